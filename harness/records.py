@@ -1,0 +1,129 @@
+"""The records that pass between tasks, methods and models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, TypedDict
+
+Speaker = Literal["user", "agent"]
+StopReason = Literal["end", "stop", "length", "refusal"]
+
+INVALID = "invalid"
+"""The strategy of a reply whose method asked for one and could not read the answer."""
+
+
+class Message(TypedDict):
+    """One chat message."""
+
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Label(str):
+    """A strategy, emotion or topic: a string that also knows its definition and other spellings."""
+
+    definition: str
+    aliases: tuple[str, ...]
+
+    def __new__(cls, name: str, definition: str = "", aliases: Sequence[str] = ()) -> Self:
+        label = super().__new__(cls, name)
+        label.definition = definition
+        label.aliases = tuple(aliases)
+        return label
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """One message of a dialogue. Labels are present in a corpus and absent from a turn's history."""
+
+    speaker: Speaker
+    text: str
+    strategy: str | None = None
+    emotion: str | None = None
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """A whole conversation from a corpus, with the user's situation and emotion where it has them."""
+
+    id: str
+    utterances: tuple[Utterance, ...]
+    description: str | None = None
+    emotion: str | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    """All that a method may know when it replies. Nothing here leads to the reference."""
+
+    id: str
+    dialogue: str
+    history: tuple[Utterance, ...]
+    description: str | None = None
+    emotion: str | None = None
+    goal: str | None = None
+    strategies: tuple[Label, ...] = ()
+    emotions: tuple[Label, ...] = ()
+    topics: tuple[Label, ...] = ()
+    omitted: int = 0
+    """How many of the oldest utterances `transcript` and `messages` leave out to fit the model."""
+
+    @property
+    def query(self) -> str:
+        """The latest thing the user said; empty if the user has not spoken."""
+        return next((said.text for said in reversed(self.history) if said.speaker == "user"), "")
+
+    def background(self) -> str:
+        """The situation, emotion and goal, a line each. Absent fields are left out."""
+        fields = {"User's situation": self.description, "User's emotion": self.emotion, "Your goal": self.goal}
+        return "\n".join(f"{name}: {value}" for name, value in fields.items() if value)
+
+    def transcript(self) -> str:
+        """The background and history as one text."""
+        names = {"user": "User", "agent": "Assistant"}
+        lines = "\n".join(f"{names[said.speaker]}: {said.text}" for said in self.history[self.omitted :])
+        return "\n\n".join(part for part in (self.background(), lines) if part)
+
+    def messages(self, instructions: str = "", request: str = "") -> list[Message]:
+        """The background and history as chat messages.
+
+        `instructions` opens the system message and should be the same for every turn, so that turns
+        share their first tokens. `request` follows the history and holds whatever varies.
+        """
+        system = "\n\n".join(part for part in (instructions, self.background()) if part)
+        messages = [Message(role="system", content=system)] if system else []
+        for said in self.history[self.omitted :]:
+            messages.append(Message(role="user" if said.speaker == "user" else "assistant", content=said.text))
+        if request:
+            messages.append(Message(role="user", content=request))
+        return messages
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A method's answer. `response` holds only what the user would read."""
+
+    response: str
+    strategy: str | None = None
+    emotion: str | None = None
+    concepts: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Example:
+    """A turn with the corpus's own reply, for scorers and trainers."""
+
+    turn: Turn
+    reference: str
+    strategy: str | None = None
+
+
+@dataclass(frozen=True)
+class Completion:
+    """What a model wrote. `text` includes the prefill, if the back end applied one."""
+
+    text: str
+    tokens: int
+    stop_reason: StopReason = "end"
+    prompt_tokens: int = 0
+    truncated: bool = False
+    """The back end dropped the prompt's oldest messages to fit the model."""
