@@ -30,18 +30,19 @@ class Ramp:
         return min(1.0, max(0.0, (value - self.zero) / (self.one - self.zero)))
 
 
-# Chosen on the training split of ESConv.
-WELL_ORDERED = Ramp(0.5, 2.0)
-UNREPEATED = Ramp(0.5, 0.25)
-ENDS_MARKED = Ramp(-8.0, -4.0)
-ENDS_UNMARKED = Ramp(-4.0, -0.5)
-UNCOPIED = Ramp(0.85, 0.45)
+# Read off the spread of each signal over real and bad replies in the training split of ESConv.
+WELL_ORDERED = Ramp(1.8, 3.0)
+UNREPEATED = Ramp(0.45, 0.22)
+UNCLUTTERED = Ramp(0.5, 0.2)
+ENDS_MARKED = Ramp(-6.0, -3.0)
+ENDS_UNMARKED = Ramp(-5.0, -2.0)
+UNCOPIED = Ramp(0.8, 0.4)
 UNPARAPHRASED = Ramp(0.9, 0.7)
 ENOUGH_WORDS = Ramp(0.0, 5.0)
-CIVIL = Ramp(0.7, 0.35)
-IN_TUNE = Ramp(0.8, 0.3)
-ON_TOPIC = Ramp(-0.05, 0.3)
-ON_SITUATION = Ramp(-0.05, 0.3)
+CIVIL = Ramp(0.6, 0.3)
+IN_TUNE = Ramp(0.5, 0.2)
+ON_TOPIC = Ramp(0.0, 0.35)
+ON_SITUATION = Ramp(0.0, 0.3)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Evidence:
     marked: bool
     """Whether it closes with a mark that ends a sentence."""
     repetition: float
+    clutter: float
     copying: float
     closeness: float
     """Cosine with the nearest of the recent utterances and the description."""
@@ -69,18 +71,19 @@ class Evidence:
 
 def score(evidence: Evidence) -> dict[str, float]:
     """The five dimensions, each in [0, 1]. A broken, copied or rude reply forfeits its relevance."""
-    readable = WELL_ORDERED(evidence.order) * UNREPEATED(evidence.repetition)
+    legible = WELL_ORDERED(evidence.order) * UNREPEATED(evidence.repetition) * UNCLUTTERED(evidence.clutter)
     finished = (ENDS_MARKED if evidence.marked else ENDS_UNMARKED)(evidence.ending)
     original = UNCOPIED(evidence.copying) * UNPARAPHRASED(evidence.closeness)
     civil = CIVIL(evidence.hostility)
-    sincere = readable * original
-    usable = sincere * civil * ENOUGH_WORDS(evidence.words) * _halved(finished)
+    genuine = legible * original
+    substance = genuine * ENOUGH_WORDS(evidence.words)
+    usable = substance * civil * _halved(finished)
     return {
-        "acceptance": civil * _halved(sincere),
+        "acceptance": civil * _halved(genuine),
         "effectiveness": usable * ON_TOPIC(evidence.topic),
         "sensitivity": usable * ON_SITUATION(evidence.situation),
-        "fluency": readable * finished,
-        "emotion": civil * _halved(sincere) * IN_TUNE(evidence.discord),
+        "fluency": legible * finished,
+        "emotion": civil * _halved(substance) * IN_TUNE(evidence.discord),
     }
 
 
@@ -131,6 +134,7 @@ class LocalJudge:
             ending=reading.ending,
             marked=any(mark in wording.split_closing(reply)[1] for mark in ".!?…)"),
             repetition=wording.repetition(words),
+            clutter=wording.clutter(reply),
             copying=wording.copying(words, [wording.words(wording.tidy(text)) for text in sources]),
             closeness=max((float(vector @ said) for said in recent + user), default=0.0),
             topic=self._relevance(vector, recent),
@@ -143,8 +147,8 @@ class LocalJudge:
         """Cosine with the context once stock sympathy, which resembles every context, is taken out."""
         if not context:
             return 0.0
-        centre = self._tones.commonplace
-        said, about = reply - centre, np.mean(context, axis=0) - centre
+        stock = self._tones.commonplace
+        said, about = (vector - (vector @ stock) * stock for vector in (reply, np.mean(context, axis=0)))
         return float(said @ about / (np.linalg.norm(said) * np.linalg.norm(about)))
 
 

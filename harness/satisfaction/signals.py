@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer
 
 Floats = NDArray[np.float32]
 
@@ -21,8 +21,13 @@ REPLY_TOKENS = 80
 OPENING = '"'
 """An open quotation mark tells a model trained on web pages to expect speech."""
 ENDINGS = (".", "!", "?", '."', '!"', '?"', ',"', '"')
+COMMON_TOKENS = 8192
+"""A token is weighed against only the commonest others. The whole vocabulary would double the work."""
 MAX_GAIN = 5.0
 """The second half of a rare word is nearly certain, which says nothing about word order."""
+BYTE_TOKENS = 256
+ZIPF_OFFSET = 30
+ZIPF_SCALE = 10.0
 
 
 class Encoder:
@@ -61,8 +66,9 @@ class LanguageModel:
 
     def __init__(self, name: str, device: str) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(name)
-        self._model: torch.nn.Module = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-        self._model.to(device).eval()
+        self._model = AutoModel.from_pretrained(name, dtype=torch.float32).to(device).eval()
+        # GPT-2's output layer is its input embedding.
+        self._vocabulary = self._model.get_input_embeddings().weight
         self._device = device
         self._opening = self._encode(OPENING)
         self._endings = [self._encode(mark)[0] for mark in ENDINGS]
@@ -75,15 +81,18 @@ class LanguageModel:
         start = len(self._opening)
         readings = {}
         for indices, ids, mask in _batches(rows, self._device):
-            logits = self._model(input_ids=ids, attention_mask=mask, use_cache=False).logits
+            hidden = self._model(input_ids=ids, attention_mask=mask, use_cache=False).last_hidden_state
+            common = hidden @ self._vocabulary[:COMMON_TOKENS].T
+            totals = common.logsumexp(-1)
             for at, index in enumerate(indices):
-                end = len(rows[index])
-                tokens = ids[at, start:end]
-                logp = logits[at, start - 1 : end].log_softmax(-1)
-                gains = logp[:-1].gather(1, tokens[:, None])[:, 0] - _zipf(tokens)
+                last = len(rows[index]) - 1
+                tokens, before = ids[at, start : last + 1], slice(start - 1, last)
+                logits, total = (hidden[at, before] * self._vocabulary[tokens]).sum(-1), totals[at, before]
+                total = torch.where(tokens < COMMON_TOKENS, total, total.logaddexp(logits))
+                gains = logits - total - _zipf(tokens)
                 readings[distinct[index]] = Reading(
                     order=float(gains.clamp(max=MAX_GAIN).mean()),
-                    ending=float(logp[-1, self._endings].logsumexp(0)),
+                    ending=float(common[at, last, self._endings].logsumexp(0) - totals[at, last]),
                 )
         return readings
 
@@ -92,9 +101,9 @@ class LanguageModel:
 
 
 def _zipf(tokens: torch.Tensor) -> torch.Tensor:
-    """Log-frequencies without a corpus: GPT-2 numbers its merges from common to rare, after 256 bytes."""
-    rank = (tokens - 256).clamp(min=0) + 30
-    return -(rank * 10.0).log()
+    """Log-frequencies by Zipf's law, without a corpus: GPT-2 numbers its merges from common to rare."""
+    rank = (tokens - BYTE_TOKENS).clamp(min=0)
+    return -(ZIPF_SCALE * (rank + ZIPF_OFFSET)).log()
 
 
 def _batches(

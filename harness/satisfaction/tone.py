@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from harness.satisfaction.signals import Encoder, Floats
 
-INVERSE_PENALTY = 10.0
+INVERSE_PENALTY = 3.0
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,9 @@ class ToneReader:
         # Solved tightly and in float64, so that every machine arrives at the same weights.
         self._head = LogisticRegression(C=INVERSE_PENALTY, solver="newton-cg", tol=1e-8)
         self._head.fit(np.array([vectors[text] for text in tones], dtype=np.float64), list(tones.values()))
-        self.commonplace: Floats = np.mean([vectors[text] for text in tones if tones[text] == "caring"], 0)
-        """The mean embedding of kind words that could be said to anyone."""
+        stock = np.mean([vectors[text] for text in tones if tones[text] in ("caring", "distressed")], axis=0)
+        self.commonplace: Floats = stock / np.linalg.norm(stock)
+        """The direction that all talk of troubles shares, whatever the trouble is."""
 
     def read(self, vector: Floats) -> Tone:
         """The tone of one embedded text."""

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 NEARBY_WORDS = 10
+FREE_MARKS = 2
+LONGEST_WORD = 20
 
 _WORD = re.compile(r"\w+(?:'\w+)?")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+")
@@ -59,6 +61,15 @@ def repetition(said: Sequence[str]) -> float:
         repeats += trigram in seen or word in said[max(0, at - NEARBY_WORDS) : at]
         seen.add(trigram)
     return repeats / max(1, len(said))
+
+
+def clutter(text: str) -> float:
+    """The share of characters that are marks, beyond the first few, or overrun the length of any word."""
+    if not any(character.isalnum() for character in text):
+        return 1.0
+    marks = sum(not (character.isalnum() or character.isspace()) for character in text)
+    overrun = sum(max(0, len(word) - LONGEST_WORD) for word in words(text))
+    return (max(0, marks - FREE_MARKS) + overrun) / len(text)
 
 
 def copying(said: Sequence[str], sources: Sequence[Sequence[str]]) -> float:
