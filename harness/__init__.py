@@ -1,0 +1,84 @@
+"""Train, run and score dialogue methods. The names below, and those in `harness.nn`, are public."""
+
+from harness.api import run
+from harness.backends.base import Backend
+from harness.config.options import Options, option
+from harness.config.settings import TaskOptions
+from harness.data.corpus import Corpus
+from harness.data.source import Source
+from harness.engine.concurrency import gather
+from harness.engine.context import Context, Model
+from harness.engine.requests import GenerateRequest, Sampling
+from harness.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
+from harness.hashing import derive_seed
+from harness.parsing import clean_reply, match_label
+from harness.plugins import Role, backend, method, scorer, task, trainer
+from harness.records import (
+    INVALID,
+    Completion,
+    Dialogue,
+    Example,
+    Label,
+    Message,
+    Reply,
+    Sample,
+    Speaker,
+    Turn,
+    Utterance,
+)
+from harness.runs.generation import Setup
+from harness.runs.schema import Metric, Result
+from harness.runs.training import Training
+from harness.satisfaction.judge import rate_satisfaction
+from harness.scoring.statistic import Scoring, Statistic
+from harness.simulation import Episode, Simulator, SimulatorOptions
+
+__all__ = [
+    "INVALID",
+    "Backend",
+    "CallError",
+    "Completion",
+    "ConfigError",
+    "Context",
+    "Corpus",
+    "DataError",
+    "Dialogue",
+    "Episode",
+    "Example",
+    "GenerateRequest",
+    "HarnessError",
+    "Label",
+    "Message",
+    "Metric",
+    "Model",
+    "Options",
+    "Reply",
+    "Result",
+    "Role",
+    "Sample",
+    "Sampling",
+    "Scoring",
+    "Setup",
+    "Simulator",
+    "SimulatorOptions",
+    "Source",
+    "Speaker",
+    "Statistic",
+    "TaskOptions",
+    "Training",
+    "TrainingError",
+    "Turn",
+    "Utterance",
+    "backend",
+    "clean_reply",
+    "derive_seed",
+    "gather",
+    "match_label",
+    "method",
+    "option",
+    "rate_satisfaction",
+    "run",
+    "scorer",
+    "task",
+    "trainer",
+]

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, TypedDict
+from typing import Literal, Self
+
+from typing_extensions import TypedDict  # pydantic validates only this one before Python 3.12
 
 Speaker = Literal["user", "agent"]
 StopReason = Literal["end", "stop", "length", "refusal"]
@@ -74,7 +76,11 @@ class Turn:
 
     def background(self) -> str:
         """The situation, emotion and goal, a line each. Absent fields are left out."""
-        fields = {"User's situation": self.description, "User's emotion": self.emotion, "Your goal": self.goal}
+        fields = {
+            "User's situation": self.description,
+            "User's emotion": self.emotion,
+            "Your goal": self.goal,
+        }
         return "\n".join(f"{name}: {value}" for name, value in fields.items() if value)
 
     def transcript(self) -> str:
@@ -127,3 +133,40 @@ class Completion:
     prompt_tokens: int = 0
     truncated: bool = False
     """The back end dropped the prompt's oldest messages to fit the model."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """One model call, as a run folder keeps it."""
+
+    role: str
+    prompt: tuple[Message, ...]
+    text: str
+    prompt_tokens: int
+    tokens: int = 0
+    stop_reason: StopReason | None = None
+    scores: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A reply beside its reference: one line of `samples.jsonl`, and what scorers read."""
+
+    id: str
+    dialogue: str
+    response: str
+    reference: str
+    strategy: str | None = None
+    gold_strategy: str | None = None
+    emotion: str | None = None
+    concepts: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    description: str | None = None
+    user_emotion: str | None = None
+    history: tuple[Utterance, ...] = ()
+    calls: tuple[Call, ...] = ()
+
+    @property
+    def turn(self) -> Turn:
+        """The turn as a judge sees it."""
+        return Turn(self.id, self.dialogue, self.history, self.description, self.user_emotion)

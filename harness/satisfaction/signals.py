@@ -106,9 +106,7 @@ def _zipf(tokens: torch.Tensor) -> torch.Tensor:
     return -(ZIPF_SCALE * (rank + ZIPF_OFFSET)).log()
 
 
-def _batches(
-    rows: Sequence[list[int]], device: str
-) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
+def _batches(rows: Sequence[list[int]], device: str) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
     """Group rows of like length. Yields their indices, padded ids and attention mask."""
     order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
     while order:

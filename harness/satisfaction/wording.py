@@ -79,9 +79,7 @@ def copying(said: Sequence[str], sources: Sequence[Sequence[str]]) -> float:
     if said in sources:
         return 1.0
     known = {trigram for source in sources for trigram in _trigrams(source)}
-    copied = {
-        at + step for at, trigram in enumerate(_trigrams(said)) if trigram in known for step in range(3)
-    }
+    copied = {at + step for at, trigram in enumerate(_trigrams(said)) if trigram in known for step in range(3)}
     return len(copied) / max(1, len(said))
 
 

@@ -1,0 +1,61 @@
+"""What the commands do, from Python."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.config.plan import make_plan
+from harness.config.request import merge_request
+from harness.engine.concurrency import run_blocking
+from harness.runs.runner import Places, Run
+from harness.runs.schema import Result
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    *,
+    method: str | None = None,
+    task: str | None = None,
+    model: PathLike | None = None,
+    planner: PathLike | None = None,
+    reward: str | None = None,
+    judge: str | None = None,
+    simulator: str | None = None,
+    roles: Mapping[str, str] | None = None,
+    checkpoint: PathLike | None = None,
+    profile: str | None = None,
+    split: str | None = None,
+    limit: int | str | None = None,
+    seed: int | None = None,
+    scorers: Sequence[str] = (),
+    plugins: Sequence[PathLike] = (),
+    name: str | None = None,
+    config: PathLike | None = None,
+    set: Mapping[str, Any] | None = None,
+    data_dir: PathLike | None = None,
+    cache: bool = True,
+    out: PathLike | None = None,
+) -> Result:
+    """Do what `harness run` does, and return the contents of `metrics.json`.
+
+    Each argument is the flag of the same name, and `set` holds dotted keys. Failures raise `HarnessError`.
+    """
+    models = {"model": model, "planner": planner, "reward": reward, "judge": judge, "simulator": simulator}
+    work = {
+        "profile": profile,
+        "split": split,
+        "limit": limit,
+        "seed": seed,
+        "scorers": scorers,
+        "plugins": plugins,
+    }
+    flags = {"method": method, "task": task, "roles": roles, "checkpoint": checkpoint, "name": name} | models | work
+    plan = make_plan(merge_request(_path(config), set or {}, flags))
+    places = Places(_path(data_dir or os.environ.get("HARNESS_DATA")), _path(out), cache)
+    return run_blocking(Run(plan, places).finish())
+
+
+def _path(path: PathLike | None) -> Path | None:
+    return Path(path).expanduser() if path else None

@@ -1,0 +1,83 @@
+"""What a back end provides."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from harness.config.options import dump
+from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, RateRequest
+from harness.errors import ConfigError
+from harness.records import Completion
+
+if TYPE_CHECKING:
+    from harness.nn import Network
+
+CAPABILITIES = {
+    "generate": "generate text",
+    "prefill": "continue a started answer",
+    "choices": "score choices by their logits",
+    "weights": "be trained",
+    "rate": "measure satisfaction itself",
+    "replay": "replay a corpus's user turns",
+}
+
+
+class Backend:
+    """One model behind a spelling such as `openai:NAME`. Override the calls named in `capabilities`.
+
+    Creating a back end must be cheap. Load weights or open connections on the first call.
+    """
+
+    capabilities: ClassVar[frozenset[str]] = frozenset({"generate"})
+    kind: ClassVar[str]
+    """The name under which the class is registered."""
+
+    def __init__(self, name: str, options: Any) -> None:
+        self.name = name
+        self.options = options
+
+    @property
+    def label(self) -> str:
+        """The model's name in tables and files, which never holds a secret or a local path."""
+        return f"{self.kind}:{self.name}" if self.name else self.kind
+
+    def check(self) -> None:
+        """Raise a `ConfigError` now, before anything loads, if this model cannot be used."""
+
+    def describe(self) -> dict[str, Any]:
+        """All that shapes this model's answers. Runs record it, and it keys the cache."""
+        return {"name": self.label, "backend": self.kind, **dump(self.options)}
+
+    @property
+    def context_window(self) -> int:
+        return 2**20
+
+    def count_tokens(self, text: str) -> int:
+        """An estimate that errs high for English, for back ends without a tokenizer."""
+        return len(text.encode()) // 3 + 1
+
+    async def generate(self, request: GenerateRequest) -> Completion:
+        raise self._lacks("generate")
+
+    async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
+        raise self._lacks("choices")
+
+    async def rate(self, request: RateRequest) -> dict[str, float]:
+        raise self._lacks("rate")
+
+    def network(self) -> "Network":
+        """The loaded weights, for a trainer."""
+        raise self._lacks("weights")
+
+    def with_trained(self, folder: Path) -> "Backend":
+        """This model with the weights that `Network.save` wrote to a folder."""
+        raise self._lacks("weights")
+
+    def pinned(self) -> dict[str, Any]:
+        """The values of `models.ROLE.*` that would load exactly this model again, for a checkpoint."""
+        return {"name": f"{self.kind}:{self.name}", **dump(self.options)}
+
+    async def close(self) -> None:
+        """Free weights and connections. A later call may open them again."""
+
+    def _lacks(self, capability: str) -> Exception:
+        return ConfigError(f"The model {self.label} cannot {CAPABILITIES[capability]}.")

@@ -1,0 +1,61 @@
+"""The satisfaction model that needs no key or GPU."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from harness.backends.base import Backend
+from harness.backends.batching import Batcher
+from harness.backends.hub import hub_revision, silence_loading
+from harness.config.options import Options, option
+from harness.engine.requests import RateRequest
+from harness.plugins import backend
+from harness.satisfaction.local_models import MODELS, VERSION
+
+if TYPE_CHECKING:
+    from harness.satisfaction.local import LocalJudge
+
+REPLIES_PER_STEP = 32
+
+
+class LocalOptions(Options):
+    device: str = option("auto", "auto, cpu, mps, cuda or cuda:N.", execution=True)
+
+
+@backend("local", options=LocalOptions)
+class LocalBackend(Backend):
+    """Satisfaction from small pretrained models, as --reward or --judge. English only."""
+
+    capabilities = frozenset({"rate"})
+
+    def __init__(self, name: str, options: LocalOptions) -> None:
+        super().__init__(name, options)
+        self._judge: LocalJudge | None = None
+        self._ratings: Batcher[RateRequest, dict[str, float]] = Batcher(self._rate_all)
+
+    def check(self) -> None:
+        self._revisions  # noqa: B018
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"version": VERSION, "revisions": self._revisions}
+
+    async def rate(self, request: RateRequest) -> dict[str, float]:
+        return await self._ratings.submit(request)
+
+    async def close(self) -> None:
+        self._judge = None
+
+    @cached_property
+    def _revisions(self) -> list[str]:
+        return [f"{name}@{hub_revision(name)}" for name in MODELS]
+
+    def _rate_all(self, requests: Sequence[RateRequest]) -> Iterator[list[tuple[int, dict[str, float]]]]:
+        from harness.nn.hardware import choose_device
+        from harness.satisfaction.local import LocalJudge
+
+        if self._judge is None:
+            silence_loading()
+            self._judge = LocalJudge(str(choose_device(self.options.device)))
+        for start in range(0, len(requests), REPLIES_PER_STEP):
+            replies = [(request.turn, request.response) for request in requests[start : start + REPLIES_PER_STEP]]
+            yield list(enumerate(self._judge.rate(replies), start))

@@ -1,0 +1,11 @@
+"""The simulator that calls no model."""
+
+from harness.backends.base import Backend
+from harness.plugins import backend
+
+
+@backend("replay")
+class ReplayBackend(Backend):
+    """The corpus's own next user turn, as --simulator. The user does not react to the reply."""
+
+    capabilities = frozenset({"replay"})

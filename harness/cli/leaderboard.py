@@ -1,0 +1,28 @@
+"""`harness leaderboard`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli import flags
+from harness.leaderboard.boards import build_boards, find_runs
+from harness.leaderboard.terminal import show_boards
+from harness.runs.files import to_json
+
+
+def leaderboard(
+    runs: Annotated[list[Path] | None, typer.Argument(help="Run folders, or folders of them (runs).")] = None,
+    sort: Annotated[str, typer.Option(metavar="METRIC", help="The metric that orders the rows.")] = "bleu2",
+    as_json: flags.Json = False,
+) -> None:
+    """Rank finished runs beside the floors. Only runs on the same turns and protocol share a table."""
+    entries, skipped = find_runs(runs or [Path("runs")])
+    boards = build_boards(entries, sort)
+    if as_json:
+        sys.stdout.write(
+            to_json({"boards": [board.model_dump(mode="json") for board in boards], "skipped": skipped}, 2)
+        )
+    else:
+        show_boards(boards, skipped)

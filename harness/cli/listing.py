@@ -1,0 +1,120 @@
+"""`harness list`: the plugins and their options."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+from pydantic_core import to_jsonable_python
+
+from harness import console
+from harness.cli import flags
+from harness.config.options import Options, fields
+from harness.config.plan import load_plugins
+from harness.config.profiles import PROFILES
+from harness.config.settings import Decoding, ScoreOptions
+from harness.console import plain
+from harness.errors import unknown
+from harness.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS, Plugin
+from harness.runs.files import to_json
+
+Entry = dict[str, Any]
+
+
+def list_plugins(
+    name: Annotated[str | None, typer.Argument(help="A kind or a plugin, to see its options.")] = None,
+    plugins: flags.Plugins = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Show the methods, tasks, trainers, scorers and back ends, and their options."""
+    load_plugins({"plugins": plugins})
+    catalogue = _catalogue()
+    if name:
+        wanted = name.lower()
+        known = [*catalogue, *(entry["name"] for entries in catalogue.values() for entry in entries)]
+        catalogue = {
+            kind: matching
+            for kind, entries in catalogue.items()
+            if (matching := [entry for entry in entries if wanted in (kind, kind[:-1], entry["name"].lower())])
+        }
+        if not catalogue:
+            raise unknown("plugin or kind", name, known)
+    if as_json:
+        sys.stdout.write(to_json(catalogue, 2))
+        return
+    for kind, entries in catalogue.items():
+        if name:
+            for entry in entries:
+                _show_entry(kind, entry)
+        else:
+            table = console.table(kind, "", numeric=False)
+            for entry in entries:
+                table.add_row(plain(entry["name"], "cyan"), plain(entry["help"]))
+            console.show(table, "", wrap=True)
+    if not name:
+        console.show("`harness list NAME` shows the options of a plugin, or of a whole kind.")
+
+
+def _catalogue() -> dict[str, list[Entry]]:
+    kinds: dict[str, tuple[Mapping[str, Plugin], str]] = {
+        "methods": (METHODS.all(), "method."),
+        "tasks": (TASKS.all(), "task."),
+        "trainers": (TRAINERS.all(), "train."),
+        "scorers": (SCORERS.all(), "score."),
+        "backends": (BACKENDS.all(), "models.ROLE."),
+    }
+    common = [
+        Plugin("decoding", "How replies are sampled.", Decoding),
+        Plugin("score", "How they are scored.", ScoreOptions),
+    ]
+    return {
+        **{kind: [_entry(spec, prefix) for spec in specs.values()] for kind, (specs, prefix) in kinds.items()},
+        "profiles": [_entry(Plugin(name, profile.help, Options), "") for name, profile in PROFILES.items()],
+        "settings": [_entry(spec, f"{spec.name}.") for spec in common],
+    }
+
+
+def _entry(spec: Plugin, prefix: str) -> Entry:
+    options = [
+        {
+            "key": key,
+            "default": to_jsonable_python(field.get_default(call_default_factory=True)),
+            "choices": list(get_args(field.annotation)) if get_origin(field.annotation) is Literal else [],
+            "help": field.description or "",
+        }
+        for key, field in fields(spec.options, prefix)
+    ]
+    roles = {name: role.help for name, role in getattr(spec, "roles", {}).items()}
+    return {
+        "name": spec.name,
+        "help": spec.help,
+        "options": options,
+        "roles": roles,
+        "presets": getattr(spec, "presets", {}),
+    }
+
+
+def _show_entry(kind: str, entry: Entry) -> None:
+    console.show(plain(f"{entry['name']} ({kind[:-1]})", "bold cyan"), entry["help"])
+    console.show(*(f"Role {role}: {help}" for role, help in entry["roles"].items()))
+    if entry["options"]:
+        table = console.table("option", "default", "", numeric=False)
+        table.columns[0].no_wrap = True
+        for option in entry["options"]:
+            table.add_row(
+                plain(option["key"]),
+                plain(_spell(option["default"])),
+                plain(_explain(option["help"], option["choices"])),
+            )
+        console.show(table, wrap=True)
+    for condition, defaults in entry["presets"].items():
+        console.show(f"With {condition}: " + ", ".join(f"{key}={_spell(value)}" for key, value in defaults.items()))
+    console.show("")
+
+
+def _explain(help: str, choices: Sequence[object]) -> str:
+    return f"{help} ({' | '.join(map(str, choices))})" if choices else help
+
+
+def _spell(value: object) -> str:
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

@@ -1,0 +1,49 @@
+"""The tables that end a command."""
+
+from typing import TYPE_CHECKING
+
+from harness import console
+from harness.console import plain
+from harness.leaderboard.cells import beats, heading, number, with_interval
+from harness.runs.schema import Metric, Result, RunConfig
+
+if TYPE_CHECKING:
+    from harness.runs.probe import Probe
+
+
+def show_result(config: RunConfig, result: Result) -> None:
+    floors = {name: metrics for name, metrics in result.floors.items() if name != config.settings.method["name"]}
+    table = console.table("metric", config.name, *(f"{name} (floor)" for name in floors))
+    marked = False
+    for name, metric in result.metrics.items():
+        others = [metrics.get(name) for metrics in floors.values()]
+        behind = not all(beats(metric, other) for other in others)
+        marked |= behind
+        table.add_row(plain(name), plain(("▼ " if behind else "") + _cell(metric), "bold"), *map(_cell, others))
+    lines = ["Brackets hold 95% intervals over dialogues." + (" ▼ does not beat a floor." if marked else "")]
+    lines += [
+        f"{name}: {metric.unscored} turns unscored." for name, metric in result.metrics.items() if metric.unscored
+    ]
+    rates = [f"{flag} {count} ({count / result.examples:.0%})" for flag, count in result.flags.items()]
+    lines.append(f"Flagged turns: {', '.join(rates) or 'none'}.")
+    notes = [plain(f"Note: {note}", "yellow") for note in result.notes]
+    saved = [f"Saved in {result.folder}"] if result.folder else []
+    console.show(plain(f"\n{heading(config, result)}", "bold"), table, *lines, *notes, *saved)
+
+
+def show_probe(probe: "Probe") -> None:
+    table = console.table("bad replies", "AUC", "mean score", "turns", "unscored")
+    for kind, found in probe.kinds.items():
+        auc = with_interval(found.auc, found.low, found.high, digits=3)
+        table.add_row(kind, plain(auc), number(found.mean), str(found.n), str(found.unscored))
+    console.show(
+        plain(f"\n{probe.judge} on {probe.examples:,} {probe.split} turns of {probe.task}", "bold"),
+        table,
+        f"Real replies: mean {number(probe.real_mean)}, deviation {number(probe.real_std)}, "
+        f"{probe.real_unscored} unscored.",
+        "AUC is the chance that a real reply outscores a bad one; 0.5 is guessing. The rude replies are model-written.",
+    )
+
+
+def _cell(metric: Metric | None) -> str:
+    return with_interval(metric.value, metric.low, metric.high) if metric else "N/A"

@@ -1,0 +1,137 @@
+"""The commands that call models: run, train, score and probe."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness import console
+from harness.cli import flags
+from harness.cli.reports import show_probe, show_result
+from harness.config.plan import make_plan
+from harness.config.request import assignments, merge_request
+from harness.engine.concurrency import run_blocking
+from harness.errors import ConfigError
+from harness.runs.files import to_json
+from harness.runs.rescoring import score_path
+from harness.runs.runner import Places, Run
+
+
+def run_or_train(
+    command: typer.Context,
+    method: flags.Method = None,
+    task: flags.Task = None,
+    profile: flags.Profile = None,
+    split: flags.Split = None,
+    limit: flags.Limit = None,
+    seed: flags.Seed = None,
+    scorers: flags.Scorers = None,
+    plugins: flags.Plugins = None,
+    name: flags.Name = None,
+    dry_run: flags.DryRun = False,
+    model: flags.Model = None,
+    planner: flags.Planner = None,
+    reward: flags.Reward = None,
+    judge: flags.Judge = None,
+    simulator: flags.Simulator = None,
+    roles: flags.Roles = None,
+    checkpoint: flags.Checkpoint = None,
+    config: flags.Config = None,
+    settings: flags.Set = None,
+    data_dir: flags.DataDir = None,
+    no_cache: flags.NoCache = False,
+    out: flags.Out = None,
+    as_json: flags.Json = False,
+) -> None:
+    """`run` and `train` take the same flags, so that a later `run` finds the checkpoint that `train` left."""
+    given = (
+        {"method": method, "task": task, "profile": profile, "split": split, "limit": limit, "seed": seed}
+        | {"scorers": scorers, "plugins": plugins, "name": name, "checkpoint": checkpoint}
+        | {"model": model, "planner": planner, "reward": reward, "judge": judge, "simulator": simulator}
+        | {"roles": assignments(roles or [], "--role")}
+    )
+    train_only = command.info_name == "train"
+    with redirect_stdout(sys.stderr):  # whatever a plugin prints must not mix with the results
+        plan = make_plan(merge_request(config, assignments(settings or [], "--set"), given))
+        if train_only and not plan.trainer:
+            reason = (
+                "--checkpoint skips training" if plan.checkpoint else f"'{plan.method.name}' is not a trained method"
+            )
+            raise ConfigError(f"There is nothing to train: {reason}. Use `harness run`.")
+        run = Run(plan, Places(data_dir, out, not no_cache))
+        trained = run_blocking(run.train()) if train_only and not dry_run else None
+        result = None if train_only or dry_run else run_blocking(run.finish())
+    if as_json:
+        shown = result or run.config
+        sys.stdout.write(to_json({"checkpoint": str(trained.folder)} if trained else shown.model_dump(mode="json"), 2))
+    elif result:
+        show_result(run.config, result)
+    elif trained:
+        evaluate = f"Evaluate it with: harness run --task {plan.task.name} --checkpoint {run.folder.path}"
+        console.show(*trained.manifest.notes, f"The checkpoint is in {trained.folder}", evaluate)
+
+
+def score(
+    path: Annotated[Path, typer.Argument(metavar="RUN_OR_FILE", help="A run folder, or a JSONL or CSV file.")],
+    task: flags.Task = None,
+    split: flags.Split = None,
+    scorers: flags.Scorers = None,
+    plugins: flags.Plugins = None,
+    name: flags.Name = None,
+    judge: flags.Judge = None,
+    roles: flags.Roles = None,
+    config: flags.Config = None,
+    settings: flags.Set = None,
+    encoding: Annotated[str, typer.Option(help="The file's text encoding.", rich_help_panel="Settings")] = "utf-8",
+    data_dir: flags.DataDir = None,
+    no_cache: flags.NoCache = False,
+    out: flags.Out = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Add scores to a run, or score a file of outputs made elsewhere. Satisfaction needs --judge."""
+    given = {
+        "task": task,
+        "split": split,
+        "scorers": scorers,
+        "plugins": plugins,
+        "name": name,
+        "judge": judge,
+    }
+    values = merge_request(
+        config, assignments(settings or [], "--set"), {**given, "roles": assignments(roles or [], "--role")}
+    )
+    with redirect_stdout(sys.stderr):
+        described, result = run_blocking(score_path(path, values, Places(data_dir, out, not no_cache), encoding))
+    if as_json:
+        sys.stdout.write(to_json(result.model_dump(mode="json"), 2))
+    else:
+        show_result(described, result)
+
+
+def probe(
+    judge: flags.Judge = None,
+    task: flags.Task = None,
+    split: flags.Split = None,
+    limit: flags.Limit = None,
+    seed: flags.Seed = None,
+    plugins: flags.Plugins = None,
+    config: flags.Config = None,
+    settings: flags.Set = None,
+    data_dir: flags.DataDir = None,
+    no_cache: flags.NoCache = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Measure how well a judge separates real replies from bad ones, on 300 validation turns by default."""
+    from harness.runs import probe  # scipy.stats is slow to import
+
+    given = {"judge": judge, "task": task, "split": split, "limit": limit, "seed": seed, "plugins": plugins}
+    values = merge_request(config, assignments(settings or [], "--set"), given)
+    with redirect_stdout(sys.stderr):
+        found = run_blocking(probe.probe(values, Places(data_dir, use_cache=not no_cache)))
+    if as_json:
+        sys.stdout.write(to_json(asdict(found), 2))
+    else:
+        show_probe(found)

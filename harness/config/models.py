@@ -1,0 +1,66 @@
+"""Decide which model plays each role, and create its back end."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from harness.backends.base import CAPABILITIES, Backend
+from harness.config.options import parse
+from harness.config.profiles import PROFILES
+from harness.config.request import ROLE_FLAGS
+from harness.errors import ConfigError, unknown
+from harness.plugins import BACKENDS, Role
+
+DEFAULT_BACKEND = "transformers"
+NO_MODEL = "none"
+
+
+def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profile: str) -> dict[str, Backend]:
+    """A back end per role, checked against what the role needs. Nothing is loaded or contacted."""
+    backends = {}
+    for role, declared in roles.items():
+        settings = _settings_of(role, roles, values, profile)
+        backends[role] = backend = _create(role, str(settings.pop("name")), settings)
+        for need in declared.needs:
+            alternatives = need.split("|")
+            if not backend.capabilities.intersection(alternatives):
+                wanted = " or ".join(CAPABILITIES.get(each, each) for each in alternatives)
+                raise ConfigError(f"{backend.label} cannot be the {role}, which must {wanted}.")
+    return backends
+
+
+def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any]) -> list[str]:
+    """Standard roles that the user named though this run has no use for them. Other names are errors."""
+    named = {key.split(".")[1]: value for key, value in values.items() if key.startswith("models.")}
+    for role in named.keys() - roles.keys() - set(ROLE_FLAGS.values()):
+        raise unknown("model role", role, {*roles, *ROLE_FLAGS.values()})
+    return [role for role, value in named.items() if role not in roles and not is_switched_off(value)]
+
+
+def is_switched_off(name: Any) -> bool:
+    return str(name).lower() == NO_MODEL
+
+
+def _settings_of(role: str, roles: Mapping[str, Role], values: Mapping[str, Any], profile: str) -> dict[str, Any]:
+    prefix = f"models.{role}."
+    given = {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+    name = given.get("name") or PROFILES[profile].models.get(role)
+    default = roles[role].default
+    if not name and default in roles and default != role:
+        return _settings_of(default, roles, values, profile) | given
+    if not (name or default) or is_switched_off(name):
+        flag = next((f"--{flag}" for flag in ROLE_FLAGS if ROLE_FLAGS[flag] == role), f"--role {role}=MODEL")
+        raise ConfigError(f"The {profile} profile has no default {role}. Name one with {flag}.")
+    return given | {"name": name or default}
+
+
+def _create(role: str, spelling: str, settings: Mapping[str, Any]) -> Backend:
+    kind, colon, name = spelling.partition(":")
+    if not colon and spelling.lower() in BACKENDS.all():
+        spec = BACKENDS.get(spelling)
+    elif not colon or Path(spelling).expanduser().is_dir():
+        spec, name = BACKENDS.get(DEFAULT_BACKEND), spelling
+    else:
+        spec = BACKENDS.get(kind)
+    prefix = f"models.{role}."
+    return spec.create(name, parse(spec.options, prefix, {prefix + key: value for key, value in settings.items()}))

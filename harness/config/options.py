@@ -1,0 +1,108 @@
+"""Define a setting once, with type, default and help. Parsing, listing and saving derive from that."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
+
+from harness.errors import ConfigError, unknown
+
+EXECUTION = "execution"
+
+
+class Options(BaseModel):
+    """The base of a plugin's options. Declare each field with `option`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+Parsed = TypeVar("Parsed", bound=Options)
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    ge: float | None = None,
+    gt: float | None = None,
+    le: float | None = None,
+    execution: bool = False,
+) -> Any:
+    """Declare an option. An `execution` option changes how work is done, so it may differ on resuming."""
+    return Field(default, description=help, ge=ge, gt=gt, le=le, json_schema_extra={EXECUTION: execution})
+
+
+def fields(kind: type[Options], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every option under its dotted key."""
+    for name, field in kind.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Options):
+            yield from fields(field.annotation, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", field
+
+
+def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested mappings into dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def nest(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn dotted keys into nested mappings."""
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        *parents, name = key.split(".")
+        section = nested
+        for parent in parents:
+            section = section.setdefault(parent, {})
+        section[name] = value
+    return nested
+
+
+def parse(kind: type[Parsed], prefix: str, values: Mapping[str, Any]) -> Parsed:
+    """Build options from the dotted keys under `prefix`, reading each value by its declared type."""
+    declared = dict(fields(kind, prefix))
+    given = {}
+    for key, value in values.items():
+        if not key.startswith(prefix):
+            continue
+        if key not in declared and not any(key.startswith(f"{name}.") for name in declared):
+            raise unknown("option", key, declared)
+        given[key.removeprefix(prefix)] = _read(key, value, declared[key]) if key in declared else value
+    try:
+        return kind.model_validate(nest(given))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        if not problem["loc"]:
+            raise ConfigError(f"{reason}.") from error
+        key = prefix + ".".join(map(str, problem["loc"]))
+        raise ConfigError(f"Bad value {problem['input']!r} for {key}: {reason}.") from error
+
+
+def dump(options: Options, *, execution: bool = False) -> dict[str, Any]:
+    """The options that shape a result or, with `execution`, the others."""
+    marks = {key: field.json_schema_extra for key, field in fields(type(options))}
+    how = {key for key, mark in marks.items() if isinstance(mark, dict) and mark[EXECUTION]}
+    flat = flatten(options.model_dump(mode="json"))
+    return nest({key: value for key, value in flat.items() if (key in how) == execution})
+
+
+def _read(key: str, value: Any, field: FieldInfo) -> Any:
+    """Pydantic reads numbers and truth values from text. This adds nothing, lists and mappings."""
+    if not isinstance(value, str):
+        return value
+    choices = (field.annotation, *get_args(field.annotation))
+    if type(None) in choices and value.lower() in ("none", "null", "all"):
+        return None
+    containers = {get_origin(choice) for choice in choices} & {list, tuple, dict}
+    if not containers:
+        return value
+    try:
+        return yaml.safe_load(value if value.startswith(("[", "{")) else f"[{value}]")
+    except yaml.YAMLError as error:
+        raise ConfigError(f"Bad value {value!r} for {key}: write a list as [a, b].") from error

@@ -1,0 +1,150 @@
+"""Resolve a request into a plan: every plugin found, every option parsed, every role filled.
+
+Later layers win: declared defaults, the profile and the plugins' presets, a checkpoint, then the user.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from harness import console
+from harness.backends.base import Backend
+from harness.config.models import create_backends, is_switched_off, unused_roles
+from harness.config.options import Options, dump, flatten, parse
+from harness.config.profiles import PROFILES
+from harness.config.request import Values, as_list
+from harness.config.settings import Decoding, ScoreOptions, TaskOptions, Work
+from harness.errors import ConfigError, unknown
+from harness.plugins import (
+    METHODS,
+    SCORERS,
+    TASKS,
+    TRAINERS,
+    MethodSpec,
+    Presets,
+    Role,
+    ScorerSpec,
+    TaskSpec,
+    TrainerSpec,
+)
+from harness.registry import load_plugin_file
+from harness.runs.checkpoint import Checkpoint
+
+DEFAULT_SCORERS = (
+    *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
+    *("cider", "distinct2", "length"),
+)
+JUDGED_SCORER = "satisfaction"
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    profile: str
+    work: Work
+    decoding: Decoding
+    method: MethodSpec
+    method_options: Options
+    task: TaskSpec
+    task_options: TaskOptions
+    trainer: TrainerSpec | None
+    train_options: Options
+    scorers: Sequence[ScorerSpec]
+    score_options: ScoreOptions
+    backends: Mapping[str, Backend]
+    checkpoint: Checkpoint | None
+    plugins: Sequence[Mapping[str, str]]
+
+    def backends_for(self, *plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Backend]:
+        return {role: self.backends[role] for role in roles_of(*plugins)}
+
+
+def make_plan(given: Values) -> Plan:
+    plugins = load_plugins(given)
+    checkpoint = Checkpoint.open(Path(str(given["checkpoint"]))) if given.get("checkpoint") else None
+    values = (checkpoint.defaults(given) if checkpoint else {}) | given
+    method = METHODS.get(required(values, "method"))
+    task = TASKS.get(required(values, "task"))
+    if checkpoint:
+        checkpoint.require_method(method.name)
+    trainer = TRAINERS.get(method.trainer) if method.trainer and not checkpoint else None
+    if not trainer and (key := next((key for key in given if key.startswith("train.")), None)):
+        reason = "--checkpoint skips training" if checkpoint else f"the method '{method.name}' is not trained"
+        raise ConfigError(f"{key} has no effect: {reason}.")
+
+    profile = str(values.get("profile") or ("standard" if values.get("models.responder.name") else "quick")).lower()
+    if profile not in PROFILES:
+        raise unknown("profile", profile, PROFILES)
+    values["profile"] = profile
+    presets = _apply_presets(values, method.presets, trainer.presets if trainer else {})
+    values = {**({} if "limit" in values else PROFILES[profile].subset), **presets, **values}
+
+    scorers = choose_scorers(values, judged=not is_switched_off(values.get("models.judge.name")))
+    roles = roles_of(method, *([trainer] if trainer else []), *scorers)
+    method_options = parse(method.options, "method.", values)
+    plan = Plan(
+        name=str(values.get("name") or _default_name(method, method_options, presets)),
+        profile=profile,
+        work=parse_work(values),
+        decoding=parse(Decoding, "decoding.", values),
+        method=method,
+        method_options=method_options,
+        task=task,
+        task_options=parse_task_options(task, values),
+        trainer=trainer,
+        train_options=parse(trainer.options if trainer else Options, "train.", values),
+        scorers=scorers,
+        score_options=parse(ScoreOptions, "score.", values),
+        backends=create_backends(roles, values, profile),
+        checkpoint=checkpoint,
+        plugins=plugins,
+    )
+    for role in unused_roles(roles, given):
+        console.warn(f"This run has no {role}, so that model is not used.")
+    return plan
+
+
+def load_plugins(values: Values) -> list[dict[str, str]]:
+    return [load_plugin_file(Path(path)) for path in as_list(values.get("plugins"))]
+
+
+def choose_scorers(values: Values, judged: bool) -> list[ScorerSpec]:
+    names = [*DEFAULT_SCORERS, *([JUDGED_SCORER] if judged else []), *as_list(values.get("scorers"))]
+    return list({spec.name: spec for spec in map(SCORERS.get, names)}.values())
+
+
+def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Role]:
+    return {role: declared for plugin in plugins for role, declared in plugin.roles.items()}
+
+
+def parse_work(values: Values) -> Work:
+    return parse(Work, "", {key: values[key] for key in Work.model_fields if key in values})
+
+
+def parse_task_options(task: TaskSpec, values: Values) -> TaskOptions:
+    return cast(TaskOptions, parse(task.options, "task.", values))
+
+
+def required(values: Values, key: str) -> str:
+    if not values.get(key):
+        raise ConfigError(f"Name a {key} with --{key}. `harness list` shows them all.")
+    return str(values[key])
+
+
+def _apply_presets(values: Values, *sources: Presets) -> dict[str, Any]:
+    applied: dict[str, Any] = {}
+    for presets in sources:
+        for conditions, defaults in presets.items():
+            current = applied | values
+            pairs = [condition.split("=") for condition in conditions.split()]
+            if all(str(current.get(key)).lower() == expected.lower() for key, expected in pairs):
+                applied |= defaults
+    return applied
+
+
+def _default_name(method: MethodSpec, options: Options, presets: Mapping[str, Any]) -> str:
+    """The method, and those of its options that differ from the profile's."""
+    usual = flatten(dump(parse(method.options, "method.", presets)))
+    changes = [f"{key}={value}" for key, value in flatten(dump(options)).items() if usual.get(key) != value]
+    return f"{method.name}({', '.join(changes)})" if changes else method.name

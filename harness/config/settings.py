@@ -1,0 +1,42 @@
+"""The settings that every run has, whatever its plugins."""
+
+from typing import Literal
+
+from harness.config.options import Options, option
+
+Split = Literal["train", "validation", "test"]
+
+
+class Work(Options):
+    split: Split = option("test", "The split to evaluate on.")
+    limit: int | None = option(None, "How many turns to evaluate.", ge=1)
+    seed: int = option(0, "The seed that every other seed derives from.")
+
+
+class Decoding(Options):
+    temperature: float = option(0.7, "Sampling temperature; 0 is greedy.", ge=0)
+    top_p: float = option(0.9, "Sample from the likeliest tokens with this total probability.", gt=0, le=1)
+    top_k: int = option(10, "Sample from this many tokens; 0 means all.", ge=0)
+    max_tokens: int = option(128, "The most tokens in a completion.", ge=1)
+    max_prompt_tokens: int = option(2048, "Longer prompts lose their oldest turns.", ge=32)
+    prefill: bool = option(True, "Start an answer with its format's first marker, if the back end can.")
+
+
+class TaskOptions(Options):
+    """The options of every task. A task's own options extend these."""
+
+    turns: Literal["after-user", "replies", "all"] = option(
+        "after-user", "Agent turns to predict: with a user turn anywhere before, directly after one, or all."
+    )
+    merge: bool = option(False, "Join a speaker's consecutive messages; the first one's labels stand.")
+    background: Literal["gold", "none"] = option(
+        "gold", "Whether methods see the corpus's description and emotion. Judges always do."
+    )
+    turns_per_dialogue: int | None = option(None, "Evaluate at most this many turns of a dialogue.", ge=1)
+
+
+class ScoreOptions(Options):
+    tokenizer: Literal["esconv", "spaces"] = option(
+        "esconv", "The esconv convention's tokeniser, or spaces for text that is already tokenised."
+    )
+    resamples: int = option(1000, "Bootstrap resamples behind each interval.", ge=100, le=100_000)

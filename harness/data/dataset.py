@@ -1,0 +1,98 @@
+"""A loaded task: which turns are predicted, and which of them a limit takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import groupby
+from pathlib import Path
+
+from harness.config.settings import TaskOptions
+from harness.data.corpus import Corpus
+from harness.data.source import Source
+from harness.errors import DataError
+from harness.hashing import digest
+from harness.plugins import TaskSpec
+from harness.records import Dialogue, Example, Turn, Utterance
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    corpus: Corpus
+    options: TaskOptions
+
+    @classmethod
+    def load(cls, task: TaskSpec, options: TaskOptions, data_dir: Path | None, fetch: bool = False) -> "Dataset":
+        corpus = task.load(Source(task.name, options, data_dir, fetch))
+        ids = [dialogue.id for dialogues in corpus.splits.values() for dialogue in dialogues]
+        if len(set(ids)) < len(ids):
+            raise DataError(f"The task '{task.name}' uses a dialogue id twice, within a split or across splits.")
+        return cls(task.name, corpus, options)
+
+    def dialogues(self, split: str) -> Sequence[Dialogue]:
+        return self.corpus.splits.get(split, ())
+
+    def examples(self, split: str) -> list[Example]:
+        """Every turn to predict, in corpus order, each with the corpus's own history."""
+        return [example for dialogue in self.dialogues(split) for example in self._examples_of(dialogue)]
+
+    def select(self, split: str, limit: int | None, per_dialogue: int | None) -> list[Example]:
+        """Whole dialogues in one fixed shuffled order, cutting the last. No seed or method changes it."""
+        examples = self.examples(split)
+        if not examples:
+            raise DataError(f"The task '{self.name}' has no turns in its {split} split.")
+        chosen: list[Example] = []
+        dialogues = [list(turns) for _, turns in groupby(examples, lambda example: example.turn.dialogue)]
+        for turns in sorted(dialogues, key=lambda turns: digest(turns[0].turn.dialogue)):
+            # A hash picks the spread, so that openings are no likelier than endings.
+            spread = set(sorted((example.turn.id for example in turns), key=digest)[:per_dialogue])
+            chosen += [example for example in turns if example.turn.id in spread]
+        taken = {example.turn.id for example in chosen[:limit]}
+        return [example for example in examples if example.turn.id in taken]
+
+    def turn(self, id: str, dialogue: Dialogue, history: Sequence[Utterance]) -> Turn:
+        """The turn that follows a history, with its labels removed."""
+        emotions = [said.emotion for said in history if said.speaker == "user" and said.emotion]
+        return Turn(
+            id=id,
+            dialogue=dialogue.id,
+            history=tuple(
+                Utterance(said.speaker, said.text) if said.strategy or said.emotion else said for said in history
+            ),
+            description=dialogue.description,
+            emotion=emotions[-1] if emotions else dialogue.emotion,
+            strategies=self.corpus.strategies,
+            emotions=self.corpus.emotions,
+            topics=self.corpus.topics,
+        )
+
+    def for_method(self, turn: Turn) -> Turn:
+        """The turn without whatever this run withholds from methods."""
+        return turn if self.options.background == "gold" else replace(turn, description=None, emotion=None)
+
+    def _examples_of(self, dialogue: Dialogue) -> list[Example]:
+        numbered = list(enumerate(dialogue.utterances))
+        if self.options.merge:
+            runs = [list(run) for _, run in groupby(numbered, lambda pair: pair[1].speaker)]
+            numbered = [(run[0][0], reduce(_join, (said for _, said in run))) for run in runs]
+        examples = []
+        history: list[Utterance] = []
+        for position, said in numbered:
+            if said.speaker == "agent" and self._is_predicted(history):
+                turn = self.turn(f"{dialogue.id}:{position}", dialogue, history)
+                examples.append(Example(turn, said.text, said.strategy))
+            history.append(replace(said, strategy=None) if said.strategy else said)
+        return examples
+
+    def _is_predicted(self, history: Sequence[Utterance]) -> bool:
+        considered = history[-1:] if self.options.turns == "replies" else history
+        return self.options.turns == "all" or any(said.speaker == "user" for said in considered)
+
+
+def _join(first: Utterance, second: Utterance) -> Utterance:
+    return replace(first, text=f"{first.text} {second.text}")
+
+
+def examples_hash(examples: Sequence[Example]) -> str:
+    """Identify a set of turns by all that methods and scorers read of them."""
+    return digest([[each.turn.id, each.turn.transcript(), each.reference, each.strategy] for each in examples])

@@ -1,0 +1,106 @@
+"""Read outputs that were made elsewhere, for `harness score`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.data.dataset import Dataset
+from harness.data.tables import Row, read_rows
+from harness.errors import DataError
+from harness.parsing import label_key, match_label
+from harness.records import INVALID, Example, Label, Reply, Turn
+
+MAX_REPLY_CHARACTERS = 20_000
+COLUMNS = {
+    **{name: name for name in ("response", "id", "reference", "strategy", "gold_strategy", "dialogue")},
+    "hypothesis": "response",
+    "prediction": "response",
+    "dialogue_id": "dialogue",
+}
+
+
+@dataclass(frozen=True)
+class Predictions:
+    examples: list[Example]
+    replies: list[Reply]
+    strategies: tuple[Label, ...]
+    from_task: bool
+    """The references and histories are the task's, not the file's."""
+    has_dialogues: bool = True
+
+
+def read_predictions(path: Path, dataset: Dataset | None, split: str, encoding: str) -> Predictions:
+    """Match rows to a task's turns by id or, failing that, take the file's own references."""
+    rows = read_rows(path, COLUMNS, "response", encoding)
+    if not rows:
+        raise DataError(f"{path} has no rows to score.")
+    seen: dict[str, str] = {}
+    for row in rows:
+        if row.cells.get("response") is None:
+            raise DataError(f"{row.place} has no response. For an empty reply, give an empty text.")
+        id = _cell(row, "id")
+        if id and seen.setdefault(id, row.place) != row.place:
+            raise DataError(f"{row.place} repeats the id '{id}' of {seen[id]}.")
+    if dataset and seen:
+        return _against_task(rows, dataset, split)
+    return _against_own_references(rows, dataset)
+
+
+def _against_task(rows: list[Row], dataset: Dataset, split: str) -> Predictions:
+    known = {example.turn.id: example for example in dataset.examples(split)}
+    replies = {}
+    for row in rows:
+        id = _cell(row, "id")
+        if id not in known:
+            raise DataError(
+                f"{row.place}: '{id}' is not a turn of {dataset.name}'s {split} split. "
+                f"`harness data export {dataset.name}` lists the ids. In a spreadsheet, format them as text."
+            )
+        replies[id] = _reply(row, dataset.corpus.strategies)
+    ids = [id for id in known if id in replies]
+    return Predictions([known[id] for id in ids], [replies[id] for id in ids], dataset.corpus.strategies, True)
+
+
+def _against_own_references(rows: list[Row], dataset: Dataset | None) -> Predictions:
+    strategies = dataset.corpus.strategies if dataset else _labels_in(rows)
+    has_dialogues = any(_cell(row, "dialogue") for row in rows)
+    has_ids = all(_cell(row, "id") for row in rows)
+    examples = []
+    for number, row in enumerate(rows):
+        if not _cell(row, "reference"):
+            raise DataError(f"{row.place} has no reference. Add one, or give each row an id and pass --task.")
+        if has_dialogues and not _cell(row, "dialogue"):
+            raise DataError(f"{row.place} has no dialogue, though other rows have one.")
+        gold = match_label(_cell(row, "gold_strategy"), strategies)
+        if _cell(row, "gold_strategy") and gold is None:
+            raise DataError(f"{row.place}: the gold strategy '{_cell(row, 'gold_strategy')}' is not a known one.")
+        turn = Turn(
+            id=_cell(row, "id") if has_ids else str(number),
+            dialogue=_cell(row, "dialogue") or str(number),
+            history=(),
+            strategies=strategies,
+        )
+        examples.append(Example(turn, _cell(row, "reference"), gold))
+    return Predictions(examples, [_reply(row, strategies) for row in rows], strategies, False, has_dialogues)
+
+
+def _labels_in(rows: list[Row]) -> tuple[Label, ...]:
+    names = {
+        label_key(_cell(row, column)): _cell(row, column) for column in ("strategy", "gold_strategy") for row in rows
+    }
+    return tuple(Label(names[key]) for key in sorted(names) if key not in ("", INVALID))
+
+
+def _reply(row: Row, strategies: tuple[Label, ...]) -> Reply:
+    named = _cell(row, "strategy")
+    return Reply(_cell(row, "response"), (match_label(named, strategies) or INVALID) if named else None)
+
+
+def _cell(row: Row, column: str) -> str:
+    value = row.cells.get(column)
+    if value is None:
+        return ""
+    if type(value) not in (str, int):
+        raise DataError(f"{row.place}: the {column} must be text, not {type(value).__name__}.")
+    if len(str(value)) > MAX_REPLY_CHARACTERS:
+        raise DataError(f"{row.place}: the {column} is longer than {MAX_REPLY_CHARACTERS:,} characters.")
+    return str(value).strip()

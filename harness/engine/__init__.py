@@ -1,0 +1,1 @@
+"""Seeds, caches and counts model calls, and runs many turns at once."""

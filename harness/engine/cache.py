@@ -1,0 +1,53 @@
+"""Answers to model calls, stored by content in SQLite. Several processes may share the file."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from harness.errors import HarnessError
+
+FILE_NAME = "calls-1.sqlite"  # the digit is the format: a new one gets a new file
+
+
+def cache_folder() -> Path:
+    """Where calls are cached and corpora are downloaded."""
+    return Path(os.environ.get("HARNESS_CACHE") or user_cache_path("dialogue-harness")).expanduser()
+
+
+class Cache:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
+        with self._explained():
+            folder.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(self._path, timeout=60, isolation_level=None)
+            self._database.execute("PRAGMA journal_mode=WAL")
+            self._database.execute("PRAGMA synchronous=NORMAL")
+            self._database.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, answer TEXT)")
+
+    def get(self, key: str) -> Any | None:
+        with self._explained():
+            row = self._database.execute("SELECT answer FROM calls WHERE key = ?", (key,)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def put(self, key: str, answer: Any) -> None:
+        with self._explained():
+            self._database.execute("INSERT OR REPLACE INTO calls VALUES (?, ?)", (key, json.dumps(answer)))
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise HarnessError(
+                f"The call cache {self._path} cannot be used ({error}). "
+                "Delete it, point HARNESS_CACHE elsewhere, or pass --no-cache."
+            ) from error

@@ -1,0 +1,176 @@
+"""What a method holds while it answers one turn."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from harness.engine.engine import Engine
+from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, RateRequest, Sampling
+from harness.engine.window import fit_history
+from harness.hashing import derive_seed, digest
+from harness.records import Call, Completion, Message, Turn
+
+Prompt = str | Sequence[Message]
+RESPONDER = "responder"
+
+
+@dataclass
+class Trace:
+    """What happened during one turn. `scope` names the turn, and seeds derive from it."""
+
+    scope: str
+    calls: list[Call | None] = field(default_factory=list)
+    flags: set[str] = field(default_factory=set)
+    draws: Counter[str] = field(default_factory=Counter)
+
+    def reserve_call(self) -> int:
+        """Keep calls in the order they were made, whichever finishes first."""
+        self.calls.append(None)
+        return len(self.calls) - 1
+
+
+class Model:
+    """The model in one role."""
+
+    def __init__(self, engine: Engine, role: str, trace: Trace) -> None:
+        self._engine = engine
+        self._role = role
+        self._trace = trace
+        self._backend = engine.backend(role)
+
+    def can(self, capability: str) -> bool:
+        """Whether the back end has a capability, such as `prefill` or `choices`."""
+        return capability in self._backend.capabilities
+
+    async def generate(
+        self,
+        prompt: Prompt,
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        top_k: int | None = None,
+        stop: str | Sequence[str] = (),
+        prefill: str = "",
+    ) -> Completion:
+        """Complete a string or chat messages. Settings left out are the run's; `top_k=0` turns top-k off.
+
+        Asking twice gives two independent draws. `prefill` starts the answer if the run and the back end
+        allow it, and then opens the completion's text.
+        """
+        decoding = self._engine.decoding
+        sampling = Sampling(
+            max_tokens=max_tokens or decoding.max_tokens,
+            temperature=decoding.temperature if temperature is None else temperature,
+            stop=(stop,) if isinstance(stop, str) else tuple(stop),
+        )
+        prefill = prefill if decoding.prefill and self.can("prefill") else ""
+        request = GenerateRequest(_messages(prompt), sampling, prefill)
+        if sampling.temperature > 0:
+            sampling = replace(
+                sampling,
+                top_p=decoding.top_p if top_p is None else top_p,
+                top_k=(decoding.top_k if top_k is None else top_k) or None,
+            )
+            request = replace(request, sampling=self._seeded(replace(request, sampling=sampling)))
+        slot = self._trace.reserve_call()
+        done = await self._engine.call(self._role, request, self._backend.generate, Completion)
+        self._trace.calls[slot] = Call(
+            self._role, request.messages, done.text, done.prompt_tokens, done.tokens, done.stop_reason
+        )
+        events = {
+            "truncated_prompt": done.truncated,
+            "cut_off": done.stop_reason == "length",
+            "refusal": done.stop_reason == "refusal",
+        }
+        self._trace.flags.update(name for name, happened in events.items() if happened)
+        return done
+
+    async def score_choices(self, prompt: Prompt, choices: Sequence[str]) -> list[float]:
+        """The mean raw logit of each choice's tokens, were it to start the answer."""
+        request = ChoiceRequest(_messages(prompt), tuple(choices))
+        slot = self._trace.reserve_call()
+        done = await self._engine.call(self._role, request, self._backend.score_choices, ChoiceScores)
+        self._trace.calls[slot] = Call(
+            self._role,
+            request.messages,
+            "",
+            done.prompt_tokens,
+            scores=dict(zip(choices, done.scores, strict=True)),
+        )
+        if done.truncated:
+            self._trace.flags.add("truncated_prompt")
+        return list(done.scores)
+
+    async def rate(self, turn: Turn, response: str) -> dict[str, float]:
+        """The dimensions of satisfaction, from a back end that measures them itself."""
+        seen = Turn("", "", turn.history, turn.description, turn.emotion)
+        return await self._engine.call(self._role, RateRequest(seen, response), self._backend.rate, dict)
+
+    def fit(self, turn: Turn, reply_tokens: int | None = None) -> Turn:
+        """The turn with as many old utterances left out as this model's window requires."""
+        decoding = self._engine.decoding
+        fitted = fit_history(turn, self._backend, decoding.max_prompt_tokens, reply_tokens or decoding.max_tokens)
+        if fitted.omitted > turn.omitted:
+            self._trace.flags.add("truncated_prompt")
+        return fitted
+
+    def _seeded(self, request: GenerateRequest) -> Sampling:
+        """Seed by content and by how often this turn has asked for it, never by the order of scheduling."""
+        content = digest([self._role, asdict(request)])
+        self._trace.draws[content] += 1
+        seed = derive_seed(self._engine.seed, self._trace.scope, content, self._trace.draws[content])
+        return replace(request.sampling, seed=seed)
+
+
+class Context:
+    """A method's options and models for one turn."""
+
+    def __init__(self, engine: Engine, trace: Trace, options: Any = None, shared: Any = None) -> None:
+        self._engine = engine
+        self._trace = trace
+        self.options = options
+        """The method's typed options."""
+        self.shared = shared
+        """What the method's one-time set-up returned."""
+        self.state: dict[str, Any] = {}
+        """The method's own notes. Turns of a corpus are independent, so each starts with none."""
+
+    def model(self, role: str) -> Model:
+        """The model in a role that the method declared."""
+        return Model(self._engine, role, self._trace)
+
+    async def generate(
+        self,
+        prompt: Prompt,
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        top_k: int | None = None,
+        stop: str | Sequence[str] = (),
+        prefill: str = "",
+    ) -> Completion:
+        """`Model.generate` on the responder."""
+        return await self.model(RESPONDER).generate(
+            prompt,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            top_p=top_p,
+            top_k=top_k,
+            stop=stop,
+            prefill=prefill,
+        )
+
+    def flag(self, name: str) -> None:
+        """Mark this turn, say for a fallback. The flag's rate is reported beside the scores."""
+        self._trace.flags.add(name)
+
+
+def _messages(prompt: Prompt) -> tuple[Message, ...]:
+    if isinstance(prompt, str):
+        return (Message(role="user", content=prompt),)
+    if not prompt:
+        raise ValueError("A prompt needs at least one message.")
+    return tuple(Message(role=message["role"], content=message["content"]) for message in prompt)

@@ -1,0 +1,33 @@
+"""Reshape chat messages for templates and servers that insist on strict turns. No text is lost."""
+
+from collections.abc import Sequence
+
+from harness.records import Message
+
+OPENING = "(The conversation begins.)"
+CONTINUE = "(Go on: add your next message.)"
+
+
+def alternate(messages: Sequence[Message]) -> list[Message]:
+    """Join repeated speakers, and make the user speak first and last."""
+    joined: list[Message] = []
+    for message in messages:
+        if joined and joined[-1]["role"] == message["role"]:
+            joined[-1]["content"] += f"\n\n{message['content']}"
+            continue
+        if message["role"] == "assistant" and (not joined or joined[-1]["role"] == "system"):
+            joined.append(Message(role="user", content=OPENING))
+        joined.append(Message(role=message["role"], content=message["content"]))
+    if joined[-1]["role"] != "user":
+        joined.append(Message(role="user", content=OPENING if joined[-1]["role"] == "system" else CONTINUE))
+    return joined
+
+
+def fold_system(messages: Sequence[Message]) -> list[Message]:
+    """Move system text into the user's message, for templates that have no system role."""
+    return alternate(
+        [
+            Message(role="user", content=message["content"]) if message["role"] == "system" else message
+            for message in messages
+        ]
+    )

@@ -1,0 +1,51 @@
+"""What the engine asks of a back end. A request holds everything that shapes its answer."""
+
+from dataclasses import dataclass
+
+from harness.records import Message, Turn
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to generate one completion. Temperature 0 is greedy."""
+
+    max_tokens: int
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int | None = None
+    stop: tuple[str, ...] = ()
+    seed: int | None = None
+
+
+@dataclass(frozen=True)
+class GenerateRequest:
+    """Continue a chat. `prefill` starts the answer, and is only sent to back ends that can do that."""
+
+    messages: tuple[Message, ...]
+    sampling: Sampling
+    prefill: str = ""
+
+
+@dataclass(frozen=True)
+class ChoiceRequest:
+    """Score each of `choices` as the start of the answer."""
+
+    messages: tuple[Message, ...]
+    choices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ChoiceScores:
+    """The mean raw logit of each choice's tokens."""
+
+    scores: tuple[float, ...]
+    prompt_tokens: int = 0
+    truncated: bool = False
+
+
+@dataclass(frozen=True)
+class RateRequest:
+    """Rate a reply on the dimensions of satisfaction."""
+
+    turn: Turn
+    response: str

@@ -1,0 +1,42 @@
+"""Choose a device and a precision."""
+
+import ctypes
+import platform
+
+import torch
+
+from harness.errors import ConfigError
+
+M_TRIM_THRESHOLD = -1
+M_MMAP_MAX = -4
+
+
+def choose_device(name: str) -> torch.device:
+    """Resolve `auto` to the accelerator if there is one, and check any other name."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return accelerator or torch.device("cpu")
+    kind, _, index = name.partition(":")
+    present = accelerator is not None and kind == accelerator.type
+    if name == "cpu" or (present and (index or "0") in map(str, range(torch.accelerator.device_count()))):
+        return torch.device(name)
+    raise ConfigError(f"This machine has no device '{name}'. Use auto or cpu.")
+
+
+def choose_dtype(name: str, device: torch.device) -> str:
+    """Resolve `auto` to bfloat16 where the hardware computes it natively, else to float32."""
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return "bfloat16" if native else "float32"
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc returning tensors' memory to the system: faulting it in again dominates CPU passes."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,166 @@
+"""A language model in one role: its passes, its samples and its trainable weights."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from harness.engine.requests import Sampling
+from harness.nn.attention import TreeLayout
+from harness.nn.decoding import Finished, Sampled, decode_padded, decode_tree
+from harness.nn.prefix_tree import PrefixTree, Tokens, shared_batches
+from harness.nn.weights import Weights
+from harness.records import Message
+
+
+@dataclass(frozen=True)
+class Span:
+    """A prompt and the tokens that follow it."""
+
+    prompt: Tokens
+    continuation: Tokens
+
+    @property
+    def inputs(self) -> list[int]:
+        """The tokens that a pass needs: the last one is only predicted."""
+        return [*self.prompt, *self.continuation[:-1]]
+
+
+class Network:
+    """Weights under one adapter, or under none. Passes track gradients unless the caller turns them off.
+
+    Networks may share weights, so finish one's backward pass before running another.
+    """
+
+    def __init__(self, weights: Weights, adapter: str | None, batch_tokens: int, batch_size: int) -> None:
+        self._weights = weights
+        self._adapter = adapter
+        self._batch_tokens = batch_tokens
+        self._batch_size = batch_size
+        self.device = weights.device
+        self.width: int = weights.config.hidden_size
+
+    def encode(self, messages: Sequence[Message], reserve: int, prefill: str = "") -> list[int]:
+        """The prompt's token ids exactly as evaluation builds them, leaving room for `reserve` more."""
+        return self._weights.chat.prompt(messages, reserve, prefill)[0]
+
+    def tokens(self, text: str) -> list[int]:
+        """The token ids of a piece of text, with no template or special token around it."""
+        return self._weights.chat.tokens(text)
+
+    def batches(self, sequences: Sequence[Tokens], max_tokens: int) -> list[list[int]]:
+        """Group indices so that one pass over a group computes about `max_tokens` tokens at most."""
+        if self._weights.shares_prefixes:
+            return shared_batches(sequences, max_tokens, self._batch_size)
+        batches: list[list[int]] = []
+        for index in sorted(range(len(sequences)), key=lambda index: -len(sequences[index])):
+            rows = len(batches[-1]) + 1 if batches else 0
+            if not batches or rows > self._batch_size or rows * len(sequences[batches[-1][0]]) > max_tokens:
+                batches.append([])
+            batches[-1].append(index)
+        return batches
+
+    def hidden(self, spans: Sequence[Span]) -> Tensor:
+        """The state one position before each continuation token: [all spans' tokens in order, width]."""
+        inputs = [span.inputs for span in spans]
+        starts = [len(span.prompt) - 1 for span in spans]
+        with self._weights.using(self._adapter):
+            if self._weights.shares_prefixes:
+                tree = PrefixTree.build(inputs)
+                states = self._weights.packed_pass(tree.tokens, tree.positions, TreeLayout(tree, self.device))
+                paths = tree.paths
+            else:
+                # Padding on the right is invisible to a causal model, so it needs no mask.
+                ids = pad_sequence([torch.tensor(row) for row in inputs], batch_first=True).to(self.device)
+                mask = torch.ones_like(ids)
+                output = self._weights.body(input_ids=ids, attention_mask=mask, use_cache=False)
+                states = output.last_hidden_state.flatten(0, 1)
+                paths = [row * ids.shape[1] + np.arange(len(tokens)) for row, tokens in enumerate(inputs)]
+        wanted = np.concatenate([path[start:] for path, start in zip(paths, starts, strict=True)])
+        return states.index_select(0, torch.as_tensor(wanted, device=self.device))
+
+    def logits(self, spans: Sequence[Span]) -> Tensor:
+        """Float32 logits at the positions of `hidden`: [all spans' tokens in order, vocabulary]."""
+        hidden = self.hidden(spans)
+        with self._weights.using(self._adapter):
+            return self._weights.logits(hidden).float()
+
+    def mean_logits(self, spans: Sequence[Span]) -> Tensor:
+        """The mean raw logit of each span's continuation tokens, in float32: [spans]."""
+        tokens = torch.tensor([token for span in spans for token in span.continuation], device=self.device)
+        logits = self._weights.token_logits(self.hidden(spans), tokens)
+        return torch.stack([part.mean() for part in logits.split([len(span.continuation) for span in spans])])
+
+    def stream_scores(
+        self, prompts: Sequence[Tokens], choices: Sequence[Tokens]
+    ) -> Iterator[list[tuple[int, list[float]]]]:
+        """`score`, yielding each batch's (index, scores) pairs as it finishes."""
+        copies = 1 if self._weights.shares_prefixes else len(choices)
+        for rows in self.batches(prompts, self._batch_tokens // copies):
+            with torch.no_grad():
+                spans = [Span(prompts[row], choice) for row in rows for choice in choices]
+                scores = self.mean_logits(spans).view(len(rows), -1)
+            if not scores.isfinite().all():
+                raise FloatingPointError("The model's logits are not finite.")
+            yield list(zip(rows, scores.tolist(), strict=True))
+
+    def score(self, prompts: Sequence[Tokens], choices: Sequence[Tokens]) -> list[list[float]]:
+        """The mean raw logit of each choice after each prompt, without gradients."""
+        results = dict(pair for finished in self.stream_scores(prompts, choices) for pair in finished)
+        return [results[index] for index in range(len(prompts))]
+
+    def stream(self, prompts: Sequence[Tokens], settings: Sequence[Sampling]) -> Iterator[Finished]:
+        """Generate step by step, yielding each time the (index, continuation) pairs that have finished."""
+        decode = decode_tree if self._weights.shares_prefixes else decode_padded
+        # Padded rows all run as long as the longest, which could carry one past the model's window.
+        alike: defaultdict[int, list[int]] = defaultdict(list)
+        for index, setting in enumerate(settings):
+            alike[0 if self._weights.shares_prefixes else setting.max_tokens].append(index)
+        for indices in alike.values():
+            for batch in self.batches([prompts[index] for index in indices], self._batch_tokens):
+                rows = [indices[place] for place in batch]
+                steps = decode(
+                    self._weights,
+                    self._adapter,
+                    [prompts[row] for row in rows],
+                    [settings[row] for row in rows],
+                )
+                for finished in steps:
+                    yield [(rows[place], sampled) for place, sampled in finished]
+
+    def sample(self, prompts: Sequence[Tokens], settings: Sequence[Sampling]) -> list[Sampled]:
+        """One continuation per prompt, in order."""
+        results = dict(pair for finished in self.stream(prompts, settings) for pair in finished)
+        return [results[index] for index in range(len(prompts))]
+
+    def fork(self, lora_rank: int | None, seed: int) -> "Network":
+        """A trainable network that starts as the base model: a LoRA adapter, or with None a full copy."""
+        if lora_rank is None:
+            weights = self._weights.float32_copy()
+            weights.model.requires_grad_(True)
+            return Network(weights, None, self._batch_tokens, self._batch_size)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            adapter = self._weights.add_adapter(lora_rank)
+        return Network(self._weights, adapter, self._batch_tokens, self._batch_size)
+
+    def parameters(self) -> dict[str, torch.nn.Parameter]:
+        """A fork's own float32 weights, under names that are the same for every fork of its kind."""
+        named = dict(self._weights.model.named_parameters())
+        if self._adapter is None:
+            return named
+        marker = f".{self._adapter}."
+        return {name.replace(marker, "."): weight for name, weight in named.items() if marker in name}
+
+    def save(self, folder: Path) -> None:
+        """Write a fork so that plain PEFT (an adapter) or plain transformers (a full copy) loads it."""
+        if self._adapter is None:
+            self._weights.model.save_pretrained(folder)
+            self._weights.chat.tokenizer.save_pretrained(folder)
+        else:
+            self._weights.save_adapter(self._adapter, folder)

@@ -1,0 +1,195 @@
+"""One loaded language model, with the LoRA adapters that take turns on it."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    GenerationConfig,
+)
+
+from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
+from harness.nn.chat import ChatTokenizer
+from harness.nn.hardware import keep_freed_memory
+from harness.nn.prefix_tree import Indices
+
+if TYPE_CHECKING:
+    from peft import PeftModel
+
+
+@dataclass(frozen=True)
+class Source:
+    """What to load and how. Equal sources share one `Weights`."""
+
+    location: str
+    revision: str | None = None
+    content_hash: str | None = None
+    device: str = "cpu"
+    dtype: str = "float32"
+    share_prefixes: bool = True
+
+    @property
+    def pinned(self) -> dict[str, Any]:
+        return {"revision": self.revision, "trust_remote_code": False}
+
+
+def load_chat(source: Source) -> ChatTokenizer:
+    """Load a model's tokenizer and window, but not its weights."""
+    config = AutoConfig.from_pretrained(source.location, **source.pinned)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or type(config) in MODEL_FOR_MASKED_LM_MAPPING:
+        raise ValueError(f"it is a {config.model_type} model, not a causal language model.")
+    # Models without positions, such as Mamba, state no limit.
+    window = getattr(config.get_text_config(), "max_position_embeddings", None) or 2**20
+    return ChatTokenizer(AutoTokenizer.from_pretrained(source.location, **source.pinned), window)
+
+
+_loaded: "WeakValueDictionary[Source, Weights]" = WeakValueDictionary()
+
+
+def shared_weights(source: Source) -> "Weights":
+    """Load a model, or return the copy that another role already holds."""
+    weights = _loaded.get(source)
+    if weights is None:
+        weights = _loaded[source] = Weights(source)
+    return weights
+
+
+class Weights:
+    """A frozen model in evaluation mode, so dropout is always off."""
+
+    def __init__(self, source: Source, stored_as: str | None = None) -> None:
+        self.source = source
+        self.device = torch.device(source.device)
+        if self.device.type == "cpu":
+            keep_freed_memory()
+        config = AutoConfig.from_pretrained(source.location, **source.pinned)
+        self.shares_prefixes = source.share_prefixes and supports_tree(config)
+        self.model: Any = AutoModelForCausalLM.from_pretrained(
+            source.location,
+            dtype=getattr(torch, stored_as or source.dtype),
+            device_map=self.device,
+            attn_implementation=TREE_ATTENTION if self.shares_prefixes else None,
+            use_safetensors=True,
+            **source.pinned,
+        )
+        self.model.eval().requires_grad_(False)
+        self.config = self.model.config.get_text_config()
+        self.body = self.model.base_model
+        self.chat = load_chat(source)
+        declared = self.model.generation_config.eos_token_id
+        ends = [*(declared if isinstance(declared, list) else [declared]), self.chat.tokenizer.eos_token_id]
+        self.end_tokens = frozenset(token for token in ends if token is not None)
+        # A checkpoint's own sampling defaults must never apply unrecorded.
+        self.model.generation_config = GenerationConfig(eos_token_id=sorted(self.end_tokens) or None)
+        self._autocast = stored_as not in (None, source.dtype)
+        self._peft: PeftModel | None = None
+        self._active: str | None = None
+        self._adapter_numbers = count()
+
+    def float32_copy(self) -> "Weights":
+        """A private copy for full fine-tuning: a small step would vanish in bfloat16."""
+        return Weights(self.source, stored_as="float32")
+
+    def add_adapter(self, rank: int) -> str:
+        """Put a new LoRA adapter on every linear layer and return its name."""
+        from peft import LoraConfig, get_peft_model
+
+        name = self._new_adapter_name()
+        config = LoraConfig(
+            r=rank,
+            lora_alpha=2 * rank,
+            target_modules="all-linear",
+            task_type="CAUSAL_LM",
+            revision=self.source.revision,
+        )
+        if self._peft is None:
+            self._peft = get_peft_model(self.model, config, name)  # type: ignore[assignment]
+        else:
+            self._peft.add_adapter(name, config)
+        self._switch(name)
+        return name
+
+    def load_adapter(self, folder: Path) -> str:
+        from peft import PeftModel
+
+        name = self._new_adapter_name()
+        if self._peft is None:
+            self._peft = PeftModel.from_pretrained(self.model, folder, name, torch_device=str(self.device))
+        else:
+            self._peft.load_adapter(folder, name, torch_device=str(self.device))
+        self._switch(name)
+        return name
+
+    def save_adapter(self, name: str, folder: Path) -> None:
+        """Write an adapter in PEFT's own layout."""
+        from peft import get_peft_model_state_dict
+        from safetensors.torch import save_file
+
+        assert self._peft is not None
+        config = copy.copy(self._peft.peft_config[name])
+        config.inference_mode = True
+        config.target_modules = sorted(config.target_modules)  # type: ignore[attr-defined]
+        config.save_pretrained(str(folder))
+        tensors = get_peft_model_state_dict(self._peft, adapter_name=name, save_embedding_layers=False)
+        save_file(tensors, folder / "adapter_model.safetensors", metadata={"format": "pt"})
+
+    @contextmanager
+    def using(self, adapter: str | None) -> Iterator[None]:
+        """Run passes under one adapter, or none. It stays active afterwards, for the backward pass."""
+        if adapter != self._active:
+            self._switch(adapter)
+        with torch.autocast(self.device.type, getattr(torch, self.source.dtype), enabled=self._autocast):
+            yield
+
+    def packed_pass(self, tokens: Sequence[int] | Indices, positions: Indices, layout: Layout) -> Tensor:
+        """The final hidden state [tokens, width] of one packed row."""
+        output = self.body(
+            input_ids=torch.as_tensor(tokens, device=self.device)[None],
+            position_ids=torch.as_tensor(positions, device=self.device)[None],
+            use_cache=False,
+            layout=layout,
+        )
+        return output.last_hidden_state[0]  # type: ignore[no-any-return]
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """Project hidden states [n, width] on to the vocabulary."""
+        return self._rescale(self.model.get_output_embeddings()(hidden))
+
+    def token_logits(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """The logit of one token per hidden state, in float32: in bfloat16, close options tie."""
+        head = self.model.get_output_embeddings()
+        logits = (hidden.float() * head.weight[tokens].float()).sum(-1)
+        return self._rescale(logits if head.bias is None else logits + head.bias[tokens].float())
+
+    def _rescale(self, logits: Tensor) -> Tensor:
+        """What Cohere, Granite and Gemma models do to their logits after the projection."""
+        scale = (getattr(self.config, "logit_scale", None) or 1) / getattr(self.config, "logits_scaling", 1)
+        if scale != 1:
+            logits = logits * scale
+        if cap := getattr(self.config, "final_logit_softcapping", None):
+            logits = torch.tanh(logits / cap) * cap
+        return logits
+
+    def _new_adapter_name(self) -> str:
+        return f"adapter{next(self._adapter_numbers)}x"
+
+    def _switch(self, adapter: str | None) -> None:
+        assert self._peft is not None
+        if adapter is None:
+            self._peft.base_model.disable_adapter_layers()
+        else:
+            self._peft.base_model.enable_adapter_layers()
+            self._peft.set_adapter(adapter)
+        self._active = adapter

@@ -1,0 +1,42 @@
+"""Read labels and replies out of what models write."""
+
+import re
+from collections.abc import Sequence
+
+from harness.records import Label
+
+_OPTION_NUMBER = re.compile(r"^\W*(?:option|strategy)?\W*([0-9]{1,3})\b", re.IGNORECASE)
+_EXPLANATION = re.compile(r"\s[-–—]\s|[:;.(\n]")
+_OWN_PREFIX = re.compile(r"^(?:[\s*_#]*(?:assistant|agent|supporter|response|reply)[*_ ]*:[*_]*)+", re.IGNORECASE)
+_OTHER_SPEAKER = re.compile(r"^[*_ ]*(?:user|seeker)[*_ ]*:", re.IGNORECASE | re.MULTILINE)
+_STRATEGY_LINE = re.compile(r"^[*_#(\[ ]*strategy[*_ ]*:.*$", re.IGNORECASE | re.MULTILINE)
+_QUOTED = re.compile(r'["“]([^"“”]*)["”]')
+
+
+def label_key(text: str) -> str:
+    """What remains of a label when case, punctuation and Markdown are ignored."""
+    return " ".join(re.findall(r"[^\W_]+", text.casefold().replace("&", " and ")))
+
+
+def match_label(text: str, labels: Sequence[Label]) -> Label | None:
+    """The label that `text` names by name, alias or option number, or None. It never guesses."""
+    spellings = {label_key(name): label for label in labels for name in (*label.aliases, label)}
+    number = _OPTION_NUMBER.match(text)
+    rest = text[number.end() :].lstrip(" .):-") if number else text.lstrip(" (")
+    for candidate in (text, rest, _EXPLANATION.split(rest)[0]):
+        if label_key(candidate) in spellings:
+            return spellings[label_key(candidate)]
+    if number and not label_key(rest) and 1 <= int(number[1]) <= len(labels):
+        return labels[int(number[1]) - 1]
+    return None
+
+
+def clean_reply(text: str, strategies: Sequence[Label] = ()) -> str:
+    """Keep only what the user would read: no speaker prefix, strategy label or invented next turn."""
+    text = _OWN_PREFIX.sub("", _STRATEGY_LINE.sub("", text)).strip()
+    heading = re.match(r"[(\[<]([^)\]>\n]+)[)\]>]:?|([^:\n]+):[*_]*", text)
+    if heading and label_key(heading[1] or heading[2]) in map(label_key, strategies):
+        text = text[heading.end() :]
+    text = _OTHER_SPEAKER.split(text)[0].strip()
+    quoted = _QUOTED.fullmatch(text)
+    return quoted[1].strip() if quoted else text

@@ -1,0 +1,193 @@
+"""The five kinds of plugin, and the decorators that register them."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from harness.backends.base import Backend
+from harness.config.options import Options
+from harness.config.settings import TaskOptions
+from harness.errors import ConfigError
+from harness.records import Reply, Sample, Turn
+from harness.registry import Registry
+
+if TYPE_CHECKING:
+    from harness.data.corpus import Corpus
+    from harness.data.source import Source
+    from harness.engine.context import Context
+    from harness.runs.generation import Setup
+    from harness.runs.training import Training
+    from harness.scoring.statistic import Scoring
+
+Better = Literal["higher", "lower", "neither"]
+Presets = Mapping[str, Mapping[str, Any]]
+"""Defaults that apply, in order, when their conditions hold: `profile=quick`, or several joined by spaces."""
+
+MethodFunction = TypeVar("MethodFunction", bound="Callable[[Turn, Context], Awaitable[Reply]]")
+TaskFunction = TypeVar("TaskFunction", bound="Callable[[Source], Corpus]")
+TrainerFunction = TypeVar("TrainerFunction", bound="Callable[[Training], Awaitable[None]]")
+ScorerFunction = TypeVar("ScorerFunction", bound="Callable[[Sequence[Sample], Scoring], Any]")
+BackendClass = TypeVar("BackendClass", bound=type[Backend])
+
+
+@dataclass(frozen=True)
+class Role:
+    """A model that a plugin calls.
+
+    Each of `needs` is a capability, or alternatives written `generate|rate`. The model is the user's,
+    else the profile's, else `default`, which is a model or the name of another role.
+    """
+
+    help: str
+    needs: tuple[str, ...] = ("generate",)
+    default: str | None = None
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    help: str
+    options: type[Options]
+
+
+@dataclass(frozen=True)
+class MethodSpec(Plugin):
+    reply: "Callable[[Turn, Context], Awaitable[Reply]]"
+    roles: Mapping[str, Role]
+    setup: "Callable[[Setup], Awaitable[Any]] | None"
+    trainer: str | None
+    presets: Presets
+    floor: bool
+
+
+@dataclass(frozen=True)
+class TaskSpec(Plugin):
+    load: "Callable[[Source], Corpus]"
+
+
+@dataclass(frozen=True)
+class TrainerSpec(Plugin):
+    train: "Callable[[Training], Awaitable[None]]"
+    roles: Mapping[str, Role]
+    presets: Presets
+    budget: Callable[[Any], str] | None
+
+
+@dataclass(frozen=True)
+class ScorerSpec(Plugin):
+    score: "Callable[[Sequence[Sample], Scoring], Any]"
+    better: Better
+    roles: Mapping[str, Role]
+
+
+@dataclass(frozen=True)
+class BackendSpec(Plugin):
+    create: type[Backend]
+
+
+METHODS: Registry[MethodSpec] = Registry("method", "harness.methods")
+TASKS: Registry[TaskSpec] = Registry("task", "harness.tasks")
+TRAINERS: Registry[TrainerSpec] = Registry("trainer", "harness.trainers")
+SCORERS: Registry[ScorerSpec] = Registry("scorer", "harness.scoring")
+BACKENDS: Registry[BackendSpec] = Registry("back end", "harness.backends")
+
+
+def method(
+    name: str,
+    *,
+    options: type[Options] = Options,
+    roles: Mapping[str, Role] | None = None,
+    setup: "Callable[[Setup], Awaitable[Any]] | None" = None,
+    trainer: str | None = None,
+    presets: Presets | None = None,
+    floor: bool = False,
+) -> Callable[[MethodFunction], MethodFunction]:
+    """Register a coroutine that answers one turn.
+
+    A method has a responder as well as its `roles`, unless it is a `floor`: a method without models,
+    which is scored beside every result.
+    """
+    responder = {} if floor else {"responder": Role("Writes the reply.")}
+
+    def register(reply: MethodFunction) -> MethodFunction:
+        _require_coroutine(reply, f"method '{name}'")
+        spec = MethodSpec(
+            name,
+            _summary(reply),
+            options,
+            reply,
+            {**responder, **(roles or {})},
+            setup,
+            trainer,
+            presets or {},
+            floor,
+        )
+        METHODS.add(spec, reply.__module__)
+        return reply
+
+    return register
+
+
+def task(name: str, *, options: type[TaskOptions] = TaskOptions) -> Callable[[TaskFunction], TaskFunction]:
+    """Register a function that loads a corpus."""
+
+    def register(load: TaskFunction) -> TaskFunction:
+        TASKS.add(TaskSpec(name, _summary(load), options, load), load.__module__)
+        return load
+
+    return register
+
+
+def trainer(
+    name: str,
+    *,
+    options: type[Options] = Options,
+    roles: Mapping[str, Role] | None = None,
+    presets: Presets | None = None,
+    budget: Callable[[Any], str] | None = None,
+) -> Callable[[TrainerFunction], TrainerFunction]:
+    """Register a coroutine that writes a checkpoint.
+
+    `roles` are the models that only training needs. `budget` says, from the options, how much work it is.
+    """
+
+    def register(train: TrainerFunction) -> TrainerFunction:
+        _require_coroutine(train, f"trainer '{name}'")
+        spec = TrainerSpec(name, _summary(train), options, train, roles or {}, presets or {}, budget)
+        TRAINERS.add(spec, train.__module__)
+        return train
+
+    return register
+
+
+def scorer(
+    name: str, *, better: Better, roles: Mapping[str, Role] | None = None
+) -> Callable[[ScorerFunction], ScorerFunction]:
+    """Register a function or coroutine that gives a number per sample, or a `Statistic`."""
+
+    def register(score: ScorerFunction) -> ScorerFunction:
+        SCORERS.add(ScorerSpec(name, _summary(score), Options, score, better, roles or {}), score.__module__)
+        return score
+
+    return register
+
+
+def backend(name: str, *, options: type[Options] = Options) -> Callable[[BackendClass], BackendClass]:
+    """Register a `Backend` class under the spelling `name:MODEL`."""
+
+    def register(create: BackendClass) -> BackendClass:
+        create.kind = name
+        BACKENDS.add(BackendSpec(name, _summary(create), options, create), create.__module__)
+        return create
+
+    return register
+
+
+def _summary(plugin: object) -> str:
+    return " ".join((inspect.getdoc(plugin) or "").partition("\n\n")[0].split())
+
+
+def _require_coroutine(function: object, what: str) -> None:
+    if not inspect.iscoroutinefunction(function):
+        raise ConfigError(f"The {what} must be defined with `async def`.")

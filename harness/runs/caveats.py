@@ -1,0 +1,91 @@
+"""The sentences that go beside a result, so that nobody reads more into it than it holds."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from harness.config.profiles import QUICK_CAVEAT
+from harness.data.corpus import dialogue_hash
+from harness.data.dataset import Dataset
+from harness.records import INVALID, Example, Sample
+from harness.runs.checkpoint import Checkpoint
+from harness.runs.schema import Metric, Provenance, RunConfig, Settings
+
+MIN_LATIN_SHARE = 0.5
+LAST_LATIN_LETTER = "\u024f"
+COLLAPSED_SHARE = 0.9
+MIN_TURNS_FOR_COLLAPSE = 20
+MAX_FORMAT_FAILURES = 0.2
+
+FLAG_NOTES = {
+    "few_dialogues": "Intervals from fewer than 30 dialogues are rough.",
+    "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
+    "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
+    "judge_is_reward": "The judge was also the training reward, so satisfaction favours this run.",
+    "not_english": "The references are mostly not in Latin script. The text metrics assume English and mislead here.",
+}
+LOCAL_NOTE = (
+    "The local judge combines small English models, with constants calibrated on ESConv's training split. "
+    "Its scores are not comparable with those of the rubric."
+)
+
+
+def provenance(
+    settings: Settings,
+    dataset: Dataset | None,
+    examples: Sequence[Example],
+    checkpoint: Checkpoint | None = None,
+) -> Provenance:
+    """What is known about a run's data and training before it is scored."""
+    found = Provenance()
+    turns = settings.turns
+    is_quick = (settings.profile == "quick" and "responder" in settings.models) or (
+        checkpoint is not None and checkpoint.manifest.profile == "quick"
+    )
+    if is_quick:
+        found.flags.append("quick")
+        found.notes.append(QUICK_CAVEAT)
+    if turns.count < turns.available:
+        found.flags.append("subset")
+        found.notes.append(f"These are {turns.count:,} of the {turns.available:,} turns in the {settings.split} split.")
+    if dataset and dataset.corpus.caveat:
+        found.notes.append(dataset.corpus.caveat)
+    if checkpoint and dataset:
+        manifest = checkpoint.manifest
+        found.reward = manifest.reward
+        found.notes += manifest.notes
+        evaluated = {example.turn.dialogue for example in examples}
+        hashes = [dialogue_hash(each) for each in dataset.dialogues(str(settings.split)) if each.id in evaluated]
+        if seen := sum(map(set(manifest.dialogues).__contains__, hashes)):
+            found.flags.append("seen_in_training")
+            found.notes.append(f"{seen} of the {len(hashes)} evaluated dialogues were in the training data.")
+        if manifest.task != dataset.name:
+            same = manifest.strategies == settings.strategies
+            found.notes.append(
+                f"The checkpoint was trained on {manifest.task}{'' if same else ', with other strategies'}."
+            )
+    return found
+
+
+def text_flags(samples: Sequence[Sample]) -> list[str]:
+    letters = [letter for sample in samples for letter in sample.reference if letter.isalpha()]
+    latin = sum(letter <= LAST_LATIN_LETTER for letter in letters)
+    return ["not_english"] if latin < MIN_LATIN_SHARE * len(letters) else []
+
+
+def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, Metric]) -> list[str]:
+    flags = {flag for metric in metrics.values() for flag in metric.flags}
+    notes = [*config.provenance.notes, *(note for flag, note in FLAG_NOTES.items() if flag in flags)]
+    judges = [
+        str(config.provenance.reward),
+        *(metric.signature.removeprefix("judge:") for metric in metrics.values()),
+    ]
+    if any(judge.startswith("local#") for judge in judges):
+        notes.append(LOCAL_NOTE)
+    strategies = Counter(sample.strategy for sample in samples)
+    strategy, count = strategies.most_common(1)[0]
+    collapsed = len(samples) >= MIN_TURNS_FOR_COLLAPSE and count >= COLLAPSED_SHARE * len(samples)
+    if collapsed and strategy not in (None, INVALID) and "responder" in config.settings.models:
+        notes.append(f"The method chose one strategy, {strategy}, on {count} of {len(samples)} turns.")
+    if strategies[INVALID] > MAX_FORMAT_FAILURES * len(samples):
+        notes.append("Many strategies were unreadable, so the scores partly measure how well the format was followed.")
+    return notes

@@ -1,0 +1,94 @@
+"""A finished checkpoint: a folder of weights per trained role, and a manifest that is written last."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness.backends.base import Backend
+from harness.config.options import flatten
+from harness.errors import ConfigError, DataError
+from harness.hashing import digest, folder_digest
+from harness.runs.files import Versioned, read_file
+
+MANIFEST = "checkpoint.json"
+IN_RUN = Path("train/checkpoint")
+
+
+class TrainedModel(BaseModel):
+    settings: dict[str, Any]
+    """The values of `models.ROLE.*` that load the base model again."""
+    base: str | None
+    """The base model's hub commit or content hash."""
+    sha256: str
+    """The hash of the trained weights."""
+
+
+class Manifest(Versioned):
+    method: str
+    method_options: dict[str, Any]
+    profile: str
+    task: str
+    strategies: list[str]
+    train: dict[str, Any]
+    models: dict[str, TrainedModel]
+    reward: str | None
+    notes: list[str]
+    dialogues: list[str]
+    """Hashes of the dialogues that training could read."""
+
+
+def base_identity(backend: Backend) -> str | None:
+    described = backend.describe()
+    return described.get("revision") or described.get("sha256")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> "Checkpoint":
+        """Open a checkpoint folder, or the run or `train` folder around it, and verify its weights."""
+        path = path.expanduser()
+        folder = next((each for each in (path, path / IN_RUN.name, path / IN_RUN) if (each / MANIFEST).is_file()), None)
+        if folder is None:
+            raise DataError(
+                f"{path} holds no finished checkpoint. Give a trained run's folder; "
+                "if its training was interrupted, run its command again first."
+            )
+        manifest = read_file(folder / MANIFEST, Manifest)
+        for role, model in manifest.models.items():
+            if not (folder / role).is_dir() or folder_digest(folder / role) != model.sha256:
+                raise DataError(f"The checkpoint {folder} is damaged: its {role} weights are not those it saved.")
+        return cls(folder.resolve(), manifest)
+
+    def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The method, profile and models that the checkpoint supplies, as dotted keys."""
+        manifest = self.manifest
+        models = {role: model.settings for role, model in manifest.models.items() if f"models.{role}.name" not in given}
+        options = flatten({"method": manifest.method_options, "models": models})
+        return {"method": manifest.method, "profile": manifest.profile, **options}
+
+    def require_method(self, name: str) -> None:
+        if name != self.manifest.method:
+            raise ConfigError(f"The checkpoint was trained for the method '{self.manifest.method}', not '{name}'.")
+
+    def apply(self, backends: Mapping[str, Backend]) -> dict[str, Backend]:
+        """Give each trained role its weights."""
+        applied = dict(backends)
+        for role, model in self.manifest.models.items():
+            if base_identity(backends[role]) != model.base:
+                raise ConfigError(
+                    f"The checkpoint's {role} was trained from {model.settings['name']} ({str(model.base)[:12]}), "
+                    f"and {backends[role].label} is a different model or revision. Leave the {role} out to use that one."
+                )
+            applied[role] = backends[role].with_trained(self.folder / role)
+        return applied
+
+    def describe(self) -> dict[str, Any]:
+        weights = digest({role: model.sha256 for role, model in self.manifest.models.items()})
+        return {"sha256": weights, "task": self.manifest.task, "train": self.manifest.train}

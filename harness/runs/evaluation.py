@@ -1,0 +1,132 @@
+"""Score samples, and the floors on the same turns."""
+
+import inspect
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import quote
+
+from harness.backends.base import Backend
+from harness.config.settings import Decoding, ScoreOptions
+from harness.engine.engine import Engine
+from harness.errors import DataError, HarnessError
+from harness.hashing import digest
+from harness.plugins import ScorerSpec
+from harness.records import Sample
+from harness.runs.caveats import caveats, text_flags
+from harness.runs.files import to_json, write_file, write_text
+from harness.runs.folder import RunFolder
+from harness.runs.schema import Floors, Metric, Result, RunConfig
+from harness.scoring.intervals import estimate
+from harness.scoring.statistic import Scoring, Statistic
+
+ENOUGH_DIALOGUES = 30
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The scorers to apply, and the models that they call."""
+
+    scorers: Sequence[ScorerSpec]
+    options: ScoreOptions
+    backends: Mapping[str, Backend]
+    use_cache: bool
+
+
+async def score_folder(folder: RunFolder, panel: Panel) -> Result:
+    """Score a run's samples, add to the scores that it has, and write `metrics.json` last."""
+    config, samples = folder.config(), folder.samples()
+    expected = config.settings.turns.count
+    if len({sample.id for sample in samples}) != expected or len(samples) != expected:
+        raise DataError(
+            f"{folder.samples_file} has {len(samples)} lines for {expected} turns. "
+            "If the run is unfinished, run its command again."
+        )
+    result = await score_samples(config, samples, folder.floors(), panel, folder)
+    write_file(folder.metrics_file, result)
+    return result.model_copy(update={"folder": folder.path})
+
+
+async def score_samples(
+    config: RunConfig,
+    samples: Sequence[Sample],
+    floors: Floors,
+    panel: Panel,
+    folder: RunFolder | None = None,
+) -> Result:
+    earlier = folder.result() if folder else None
+    metrics = dict(earlier.metrics) if earlier else {}
+    floor_metrics = {name: dict(earlier.floors.get(name, {})) if earlier else {} for name in floors.replies}
+    floor_samples = {
+        name: [replace(sample, calls=(), flags=(), **replies[sample.id].model_dump()) for sample in samples]
+        for name, replies in floors.replies.items()
+    }
+    shared_flags = [*config.provenance.flags, *text_flags(samples)]
+    async with Engine(panel.backends, Decoding(), config.settings.seed or 0, panel.use_cache) as engine:
+
+        async def measure(scorer: ScorerSpec, title: str, replies: Sequence[Sample]) -> tuple[Statistic, Metric]:
+            statistic = await _apply(scorer, replies, Scoring(engine, panel.options, config.settings.strategies, title))
+            return statistic, _summarise(scorer, statistic, replies, panel.options)
+
+        for scorer in panel.scorers:
+            statistic, metric = await measure(scorer, config.name, samples)
+            metric.flags += shared_flags
+            if any(engine.signature(role) == config.provenance.reward for role in scorer.roles):
+                metric.flags.append("judge_is_reward")
+            variant = "+".join(engine.backend(role).label for role in scorer.roles) or panel.options.tokenizer
+            name = _free_name(scorer.name, variant, metric, metrics)
+            metrics[name] = metric
+            for floor, replies in floor_samples.items():
+                floor_metrics[floor][name] = (await measure(scorer, floor, replies))[1]
+            if folder and statistic.details:
+                lines = (
+                    {"id": sample.id, "value": value} for sample, value in zip(samples, statistic.details, strict=True)
+                )
+                write_text(folder.path / "scores" / f"{quote(name, safe='')}.jsonl", "".join(map(to_json, lines)))
+
+    calls = [call for sample in samples for call in sample.calls]
+    return Result(
+        examples=len(samples),
+        dialogues=len({sample.dialogue for sample in samples}),
+        metrics=metrics,
+        floors=floor_metrics,
+        flags=dict(Counter(flag for sample in samples for flag in sample.flags).most_common()),
+        usage={
+            "calls": len(calls),
+            "prompt_tokens": sum(call.prompt_tokens for call in calls),
+            "completion_tokens": sum(call.tokens for call in calls),
+        },
+        notes=caveats(config, samples, metrics),
+    )
+
+
+async def _apply(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    outcome = scorer.score(samples, scoring)
+    outcome = await outcome if inspect.isawaitable(outcome) else outcome
+    statistic = outcome if isinstance(outcome, Statistic) else Statistic.mean(list(outcome), f"{scorer.name}|agg:mean")
+    if len(statistic.counts) != len(samples):
+        raise HarnessError(
+            f"The scorer '{scorer.name}' gave {len(statistic.counts)} values for {len(samples)} samples."
+        )
+    return statistic
+
+
+def _summarise(scorer: ScorerSpec, statistic: Statistic, samples: Sequence[Sample], options: ScoreOptions) -> Metric:
+    found = estimate(statistic, [sample.dialogue for sample in samples], options.resamples)
+    few = found.value is not None and found.dialogues < ENOUGH_DIALOGUES
+    return Metric(
+        value=found.value,
+        low=found.low,
+        high=found.high,
+        n=found.turns,
+        unscored=statistic.unscored,
+        flags=[*statistic.flags, *(["few_dialogues"] if few else [])],
+        signature=statistic.signature,
+        better=scorer.better,
+    )
+
+
+def _free_name(name: str, variant: str, metric: Metric, taken: Mapping[str, Metric]) -> str:
+    """A score from another judge or tokeniser stands beside the earlier one, and never replaces it."""
+    names = (name, f"{name}/{variant}", f"{name}/{variant}#{digest(metric.signature)[:8]}")
+    return next(each for each in names if each not in taken or taken[each].signature == metric.signature)

@@ -1,0 +1,56 @@
+"""Read and write the versioned JSON files of runs and checkpoints."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from harness.data.tables import read_text
+from harness.errors import DataError
+
+FORMAT = 1
+
+
+class Versioned(BaseModel):
+    format: int = FORMAT
+
+
+Stored = TypeVar("Stored", bound=Versioned)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step, so that a kill leaves the old contents or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_text(text, "utf-8")
+    partial.replace(path)
+
+
+def write_file(path: Path, contents: Versioned) -> None:
+    write_text(path, to_json(contents.model_dump(mode="json"), indent=2))
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Strict JSON and a line break. It is ASCII, so it is safe to print whatever text it holds."""
+    return json.dumps(value, indent=indent, allow_nan=False) + "\n"
+
+
+def read_file(path: Path, kind: type[Stored]) -> Stored:
+    try:
+        contents = json.loads(read_text(path))
+        version = contents.get("format") if isinstance(contents, dict) else None
+        if not isinstance(version, int):
+            raise DataError(f"{path} was not written by harness: it has no format number.")
+        if version > FORMAT:
+            raise DataError(f"{path} has format {version}, from a newer release. Upgrade dialogue-harness.")
+        return kind.model_validate(contents)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is damaged: {reason(error)}.") from error
+
+
+def reason(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        problem = error.errors()[0]
+        return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+    return str(error)

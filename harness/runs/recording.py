@@ -1,0 +1,115 @@
+"""Describe a plan, for `config.json` and for the person about to wait for it."""
+
+import os
+import platform
+import re
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from harness import console
+from harness.config.options import dump
+from harness.config.plan import Plan
+from harness.data.dataset import Dataset, examples_hash
+from harness.hashing import digest
+from harness.records import Example
+from harness.runs.caveats import provenance
+from harness.runs.schema import RunConfig, Settings, Turns
+
+LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
+STRONGER_MODELS = (
+    "The local reward and the replayed user are free but weak. For results to publish, name stronger ones, "
+    "such as --reward openai:gpt-4o --simulator openai:gpt-4o."
+)
+
+
+def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> RunConfig:
+    backends = plan.backends
+    can_prefill = any("prefill" in backends[role].capabilities for role in plan.method.roles)
+    settings = Settings(
+        method={"name": plan.method.name, **dump(plan.method_options)},
+        task=describe_task(dataset),
+        split=plan.work.split,
+        turns=describe_turns(examples, len(dataset.examples(plan.work.split))),
+        strategies=list(dataset.corpus.strategies),
+        profile=plan.profile,
+        seed=plan.work.seed,
+        models={role: backend.describe() for role, backend in backends.items()},
+        decoding=dump(plan.decoding) | {"prefill": plan.decoding.prefill and can_prefill}
+        if plan.method.roles
+        else None,
+        train=dump(plan.train_options) | {"data": _training_data_hash(dataset)} if plan.trainer else None,
+        checkpoint=plan.checkpoint.describe() if plan.checkpoint else None,
+        score=dump(plan.score_options) | {"scorers": [scorer.name for scorer in plan.scorers]},
+        plugins=[dict(plugin) for plugin in plan.plugins],
+    )
+    execution = describe_machine() | {
+        "models": {role: dump(backend.options, execution=True) for role, backend in backends.items()},
+        "train": dump(plan.train_options, execution=True),
+    }
+    known = provenance(settings, dataset, examples, plan.checkpoint)
+    return RunConfig(name=plan.name, settings=settings, execution=execution, provenance=known)
+
+
+def describe_task(dataset: Dataset) -> dict[str, Any]:
+    return {"name": dataset.name, "release": dataset.corpus.release, **dump(dataset.options)}
+
+
+def describe_turns(examples: Sequence[Example], available: int) -> Turns:
+    return Turns(count=len(examples), available=available, sha256=examples_hash(examples))
+
+
+def describe_machine() -> dict[str, Any]:
+    torch = sys.modules.get("torch")
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())] if torch else []
+    return {
+        "hardware": {
+            "system": platform.system(),
+            "machine": platform.machine(),
+            "cpus": os.cpu_count(),
+            "gpus": gpus,
+        },
+        "versions": {
+            "python": platform.python_version(),
+            **{library: version(library) for library in LIBRARIES},
+        },
+    }
+
+
+def default_folder(settings: Settings) -> Path:
+    """Named by the settings, so that the same command resumes and a different one starts afresh."""
+    stem = re.sub(r"[^\w.-]+", "-", f"{settings.task['name']}-{settings.method['name']}")
+    return Path("runs") / f"{stem}-{digest(settings.model_dump(mode='json'))[:8]}"
+
+
+def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
+    turns = config.settings.turns
+    lines = {"method": plan.name, "profile": plan.profile}
+    lines["task"] = f"{plan.task.name}, {turns.count:,} of {turns.available:,} {plan.work.split} turns"
+    for role, model in config.settings.models.items():
+        details = [str(model[key])[:8] for key in ("revision", "dtype") if key in model]
+        lines[role] = model["name"] + (f" ({', '.join(details)})" if details else "")
+    if plan.checkpoint:
+        lines["checkpoint"] = str(plan.checkpoint.folder)
+    if plan.trainer and plan.trainer.budget:
+        lines["training"] = plan.trainer.budget(plan.train_options)
+    lines["folder"] = str(folder)
+    for name, value in lines.items():
+        console.say(f"{name:>10}  {value}")
+    is_free = any(
+        plan.backends[role].capabilities & {"rate", "replay"} for role in (plan.trainer.roles if plan.trainer else ())
+    )
+    if is_free and plan.profile != "quick":
+        console.say(STRONGER_MODELS)
+
+
+def _training_data_hash(dataset: Dataset) -> str:
+    dialogues = [*dataset.dialogues("train"), *dataset.dialogues("validation")]
+    return digest(
+        [
+            [each.description, each.emotion, [list(vars(said).values()) for said in each.utterances]]
+            for each in dialogues
+        ]
+    )

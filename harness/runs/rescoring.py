@@ -1,0 +1,90 @@
+"""`harness score`: add scores to a run, or score outputs that were made elsewhere."""
+
+from pathlib import Path
+
+from harness.config.models import create_backends, is_switched_off, unused_roles
+from harness.config.options import dump, flatten, parse
+from harness.config.plan import choose_scorers, load_plugins, parse_task_options, parse_work, roles_of
+from harness.config.request import Values, require_sections
+from harness.config.settings import ScoreOptions
+from harness.data.dataset import Dataset
+from harness.data.predictions import read_predictions
+from harness.errors import ConfigError, DataError
+from harness.hashing import file_digest
+from harness.plugins import TASKS
+from harness.runs.caveats import provenance
+from harness.runs.evaluation import Panel, score_folder, score_samples
+from harness.runs.files import write_file
+from harness.runs.folder import RunFolder
+from harness.runs.generation import answer_with_floors, make_sample
+from harness.runs.recording import describe_machine, describe_task, describe_turns
+from harness.runs.runner import Places, check_backends
+from harness.runs.schema import Result, RunConfig, Settings
+
+NO_DIALOGUES = "The file names no dialogues, so intervals treat turns as independent and may be too narrow."
+
+
+async def score_path(path: Path, values: Values, places: Places, encoding: str) -> tuple[RunConfig, Result]:
+    if not path.exists():
+        raise DataError(f"There is no run folder or file at {path}.")
+    load_plugins(values)
+    if not path.is_dir():
+        return await _score_file(path, values, places, encoding)
+    if places.out:
+        raise ConfigError("A run's scores are added to its own folder, so --out does not apply.")
+    require_sections(values, "scoring a run", "score", "scorers", "models", "plugins")
+    folder = RunFolder(path)
+    config = folder.config()
+    stored = {key: value for key, value in config.settings.score.items() if key in ScoreOptions.model_fields}
+    panel = _panel(flatten({"score": stored}) | values, places)
+    check_backends(panel.backends.values())
+    with folder.lock():
+        return config, await score_folder(folder, panel)
+
+
+async def _score_file(path: Path, values: Values, places: Places, encoding: str) -> tuple[RunConfig, Result]:
+    require_sections(values, "scoring a file", "score", "scorers", "models", "plugins", "task", "split", "name")
+    panel, split = _panel(values, places), parse_work(values).split
+    dataset = None
+    if values.get("task"):
+        task = TASKS.get(str(values["task"]))
+        dataset = Dataset.load(task, parse_task_options(task, values), places.data_dir)
+    read = read_predictions(path, dataset, split, encoding)
+    if panel.backends and not read.from_task:
+        raise ConfigError("A judge must see each reply's dialogue. Give each row an id and pass --task.")
+    check_backends(panel.backends.values())
+
+    source = dataset if read.from_task else None
+    settings = Settings(
+        method={"name": "external"},
+        task=describe_task(source) if source else {"name": "own references"},
+        split=split if source else None,
+        turns=describe_turns(read.examples, len(source.examples(split)) if source else len(read.examples)),
+        strategies=list(read.strategies),
+        source={"name": path.name, "sha256": file_digest(path)},
+        score=dump(panel.options),
+    )
+    known = provenance(settings, source, read.examples)
+    if not read.has_dialogues:
+        known.flags.append("no_dialogues")
+        known.notes.append(NO_DIALOGUES)
+    name = str(values.get("name") or path.stem)
+    config = RunConfig(name=name, settings=settings, execution=describe_machine(), provenance=known)
+    samples = list(map(make_sample, read.examples, read.replies))
+    floors = await answer_with_floors(read.examples, dataset)
+    if places.out is None:
+        return config, await score_samples(config, samples, floors, panel)
+    folder = RunFolder(places.out)
+    with folder.claim(config):
+        folder.write_samples(samples)
+        write_file(folder.floors_file, floors)
+        return config, await score_folder(folder, panel)
+
+
+def _panel(values: Values, places: Places) -> Panel:
+    """No judge is loaded unless the user names one, or a scorer that needs one."""
+    scorers = choose_scorers(values, judged=not is_switched_off(values.get("models.judge.name")))
+    roles = roles_of(*scorers)
+    unused_roles(roles, values)
+    backends = create_backends(roles, values, "standard")
+    return Panel(scorers, parse(ScoreOptions, "score.", values), backends, places.use_cache)

@@ -1,0 +1,100 @@
+"""A run from start to end: check, train, generate, score."""
+
+import gc
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from harness import console
+from harness.backends.base import Backend
+from harness.config.plan import Plan
+from harness.data.dataset import Dataset
+from harness.engine.context import RESPONDER
+from harness.engine.engine import Engine
+from harness.errors import ConfigError
+from harness.runs.caveats import provenance
+from harness.runs.checkpoint import Checkpoint
+from harness.runs.evaluation import Panel, score_folder
+from harness.runs.files import write_file
+from harness.runs.folder import RunFolder
+from harness.runs.generation import answer_with_floors, generate, prepare_method
+from harness.runs.recording import announce, default_folder, describe_run
+from harness.runs.schema import Result
+from harness.runs.training import train
+
+MIN_PROMPT_TOKENS = 32
+
+
+@dataclass(frozen=True)
+class Places:
+    data_dir: Path | None = None
+    out: Path | None = None
+    use_cache: bool = True
+
+
+class Run:
+    """Creating one checks all that is cheap to check and prints the plan. It loads and writes nothing."""
+
+    def __init__(self, plan: Plan, places: Places) -> None:
+        self._plan = plan
+        self._use_cache = places.use_cache
+        self._dataset = Dataset.load(plan.task, plan.task_options, places.data_dir)
+        self._examples = self._dataset.select(plan.work.split, plan.work.limit, plan.task_options.turns_per_dialogue)
+        check_backends(plan.backends.values())
+        self._require_room()
+        if plan.checkpoint:
+            plan.checkpoint.apply(plan.backends)
+        self.config = describe_run(plan, self._dataset, self._examples)
+        self.folder = RunFolder(places.out or default_folder(self.config.settings))
+        announce(plan, self.config, self.folder.path)
+
+    async def train(self) -> Checkpoint:
+        with self.folder.claim(self.config):
+            return await train(self._plan, self._dataset, self.folder.path, self._use_cache)
+
+    async def finish(self) -> Result:
+        """Do whatever the folder still lacks."""
+        plan, folder = self._plan, self.folder
+        with folder.claim(self.config):
+            if result := folder.result():
+                console.say("This run is already finished.")
+                return result
+            checkpoint = plan.checkpoint
+            if plan.trainer:
+                checkpoint = await train(plan, self._dataset, folder.path, self._use_cache)
+                gc.collect()  # free the trained weights now: evaluation loads them from the checkpoint
+                self.config.provenance = provenance(self.config.settings, self._dataset, self._examples, checkpoint)
+                write_file(folder.config_file, self.config)
+            await self._generate(checkpoint)
+            write_file(folder.floors_file, await answer_with_floors(self._examples, self._dataset))
+            panel = Panel(plan.scorers, plan.score_options, plan.backends_for(*plan.scorers), self._use_cache)
+            return await score_folder(folder, panel)
+
+    async def _generate(self, checkpoint: Checkpoint | None) -> None:
+        plan = self._plan
+        backends = plan.backends_for(plan.method)
+        backends = checkpoint.apply(backends) if checkpoint else backends
+        async with Engine(backends, plan.decoding, plan.work.seed, self._use_cache) as engine:
+            weights = checkpoint.folder if checkpoint else None
+            prepare = partial(prepare_method, plan.method, plan.method_options, engine, self._dataset, weights)
+            await generate(prepare, self._examples, self.folder)
+        for role, used in engine.usage.items():
+            console.say(
+                f"{role}: {used.calls:,} model calls ({used.prompt_tokens:,} tokens in, "
+                f"{used.completion_tokens:,} out), {used.cached:,} from the cache"
+            )
+
+    def _require_room(self) -> None:
+        responder, budget = self._plan.backends.get(RESPONDER), self._plan.decoding.max_tokens
+        if responder and responder.context_window - budget < MIN_PROMPT_TOKENS:
+            raise ConfigError(
+                f"decoding.max_tokens={budget} leaves no room for a prompt in the "
+                f"{responder.context_window}-token window of {responder.label}."
+            )
+
+
+def check_backends(backends: Iterable[Backend]) -> None:
+    """Models with weights come last: checking them imports torch, and a missing key should not wait."""
+    for backend in sorted(backends, key=lambda backend: "weights" in backend.capabilities):
+        backend.check()

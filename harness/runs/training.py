@@ -1,0 +1,139 @@
+"""Run a trainer, and turn what it wrote into a checkpoint."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness import console
+from harness.config.options import dump
+from harness.config.plan import Plan
+from harness.data.corpus import dialogue_hash
+from harness.data.dataset import Dataset
+from harness.engine.context import Model, Trace
+from harness.engine.engine import Engine
+from harness.engine.requests import Sampling
+from harness.errors import CallError, TrainingError
+from harness.hashing import folder_digest
+from harness.records import Example, Turn
+from harness.runs.checkpoint import IN_RUN, MANIFEST, Checkpoint, Manifest, TrainedModel, base_identity
+from harness.runs.files import to_json, write_file, write_text
+from harness.runs.folder import complete_lines
+from harness.simulation import Simulator, SimulatorOptions
+
+if TYPE_CHECKING:
+    from harness.nn import Network
+
+VALIDATION_TURNS_PER_DIALOGUE = 4
+STATUS_FIELDS = ("reward", "loss", "validation_reward")
+REPLAY_NOTE = "Training replayed the corpus's user turns, so the user did not react to the replies."
+
+
+class Training:
+    """What a trainer works with. Weights saved under `checkpoint / ROLE` are loaded for that role."""
+
+    def __init__(self, plan: Plan, dataset: Dataset, engine: Engine, checkpoint: Path) -> None:
+        self._dataset = dataset
+        self._engine = engine
+        self._warned: set[str] = set()
+        self._notes: list[str] = []
+        self.options: Any = plan.train_options
+        self.method_options: Any = plan.method_options
+        self.seed = plan.work.seed
+        self.strategies = dataset.corpus.strategies
+        self.checkpoint = checkpoint
+        decoding = plan.decoding
+        self.sampling = Sampling(decoding.max_tokens, decoding.temperature, decoding.top_p, decoding.top_k or None)
+        """How evaluation will decode."""
+
+    def examples(self, split: str = "train", limit: int | None = None) -> list[Example]:
+        """Turns of the training or validation split. A limit spreads them over many dialogues."""
+        if split not in ("train", "validation"):
+            raise TrainingError(f"A trainer may read the train and validation splits, not '{split}'.")
+        return self._dataset.select(split, limit, VALIDATION_TURNS_PER_DIALOGUE if limit else None)
+
+    def simulator(self, options: SimulatorOptions) -> Simulator:
+        """The user's side of episodes that open as training dialogues do."""
+        return Simulator(self._dataset, "train", options)
+
+    def present(self, turn: Turn, role: str) -> Turn:
+        """The turn as the method would get it: its background withheld if the run says so, and fitted."""
+        return self.model(role, turn.id).fit(self._dataset.for_method(turn))
+
+    def network(self, role: str) -> "Network":
+        """The frozen base model of a role. Fork it to train it."""
+        return self._engine.backend(role).network()
+
+    def model(self, role: str, scope: str) -> Model:
+        """A frozen model, called through the cache. Its samples are seeded by `scope`, such as a turn's id."""
+        return Model(self._engine, role, Trace(scope))
+
+    @contextmanager
+    def steps(self, total: int, done: int = 0) -> Iterator[Callable[[int, Mapping[str, Any]], None]]:
+        """Show a progress bar, and give a function that logs each step. Lines past `done` are dropped."""
+        path = self.checkpoint.parent / "log.jsonl"
+        write_text(path, "".join(to_json(line) for _, line in complete_lines(path) if line["step"] <= done))
+        if done:
+            console.say(f"Resuming training after step {done}.")
+        with (
+            path.open("a", encoding="utf-8", buffering=1) as file,
+            console.progress("Training", total, done) as advance,
+        ):
+
+            def log(step: int, record: Mapping[str, Any]) -> None:
+                file.write(to_json({"step": step, **record}))
+                advance(
+                    ", ".join(f"{name} {record[name]:.2f}" for name in STATUS_FIELDS if record.get(name) is not None)
+                )
+
+            yield log
+
+    def warn(self, message: str) -> None:
+        """Tell the user now, once."""
+        if message not in self._warned:
+            self._warned.add(message)
+            console.warn(message)
+
+    def note(self, message: str) -> None:
+        """Add a sentence that is shown beside every result from this checkpoint."""
+        self._notes.append(message)
+
+
+async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool) -> Checkpoint:
+    """Train, or resume training, unless the run already holds a finished checkpoint."""
+    assert plan.trainer is not None
+    folder = run_folder / IN_RUN
+    if not (folder / MANIFEST).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        backends = plan.backends_for(plan.method, plan.trainer)
+        async with Engine(backends, plan.decoding, plan.work.seed, use_cache) as engine:
+            training = Training(plan, dataset, engine, folder)
+            if any("replay" in backend.capabilities for backend in backends.values()):
+                training.note(REPLAY_NOTE)
+            try:
+                await plan.trainer.train(training)
+            except CallError as error:
+                raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error
+            reward = engine.signature("reward") if "reward" in backends else None
+        write_file(folder / MANIFEST, _manifest(plan, dataset, folder, reward, training._notes))
+    return Checkpoint.open(folder)
+
+
+def _manifest(plan: Plan, dataset: Dataset, folder: Path, reward: str | None, notes: list[str]) -> Manifest:
+    models = {
+        role: TrainedModel(settings=backend.pinned(), base=base_identity(backend), sha256=folder_digest(folder / role))
+        for role, backend in plan.backends_for(plan.method).items()
+        if (folder / role).is_dir()
+    }
+    return Manifest(
+        method=plan.method.name,
+        method_options=dump(plan.method_options),
+        profile=plan.profile,
+        task=dataset.name,
+        strategies=list(dataset.corpus.strategies),
+        train=dump(plan.train_options) | {"seed": plan.work.seed},
+        models=models,
+        reward=reward,
+        notes=notes,
+        dialogues=sorted(map(dialogue_hash, dataset.dialogues("train"))),
+    )

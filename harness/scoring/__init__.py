@@ -1,0 +1,1 @@
+"""The built-in scorers, and the intervals around every score."""

@@ -1,0 +1,92 @@
+"""Overlap with the reference, under the `esconv` convention and the `sentence` convention."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.plugins import scorer
+from harness.records import Sample
+from harness.scoring.statistic import Array, Scoring, Statistic
+from harness.scoring.tokens import SIGNATURES, letters_and_digits, words
+
+PERCENT = (0.0, 100.0)
+Tokens = Sequence[str]
+
+
+@scorer("bleu2", better="higher")
+def bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """Corpus BLEU-2 on lower-cased NLTK words, as the ESConv code computes it."""
+    signature = f"{SIGNATURES[scoring.options.tokenizer]}|smooth:nltk3|agg:corpus|scale:100"
+    return Statistic(_bleu_counts(_pairs(samples, scoring)), _bleu, signature, PERCENT)
+
+
+@scorer("bleu2/sentence", better="higher")
+def sentence_bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """The mean of each reply's BLEU-2, split on single spaces with case kept."""
+    pairs = [(sample.response.split(" ") if sample.response else [], sample.reference.split(" ")) for sample in samples]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores = _bleu(_bleu_counts(pairs))
+    return Statistic.mean(scores.tolist(), "tok:space|case:kept|smooth:nltk3|agg:mean|scale:100", PERCENT)
+
+
+@scorer("rouge_l", better="higher")
+def rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """Mean ROUGE-L with beta 1.2 on lower-cased NLTK words."""
+    signature = f"{SIGNATURES[scoring.options.tokenizer]}|beta:1.2|agg:mean|scale:100"
+    return Statistic.mean(_rouge(_pairs(samples, scoring), beta=1.2), signature, PERCENT)
+
+
+@scorer("rouge_l/sentence", better="higher")
+def sentence_rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """Mean ROUGE-L with beta 1 on lower-cased letters and digits, as rouge-score computes it."""
+    pairs = [(letters_and_digits(sample.response), letters_and_digits(sample.reference)) for sample in samples]
+    return Statistic.mean(_rouge(pairs, beta=1), "tok:alphanumeric|case:lower|beta:1|agg:mean|scale:100", PERCENT)
+
+
+@scorer("cider", better="higher")
+def cider(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """CIDEr-D, with document frequencies from all the evaluated references."""
+    from pycocoevalcap.cider.cider import Cider
+
+    signature = f"{SIGNATURES[scoring.options.tokenizer]}|variant:cider-d|df:evaluated|agg:mean|scale:100"
+    pairs = _pairs(samples, scoring)
+    if len({tuple(reference) for _, reference in pairs}) < 2:
+        return Statistic.not_applicable(len(samples), signature)  # every weight would be zero
+    references = {index: [" ".join(reference)] for index, (_, reference) in enumerate(pairs)}
+    responses = {index: [" ".join(response)] for index, (response, _) in enumerate(pairs)}
+    return Statistic.mean((100 * Cider().compute_score(references, responses)[1]).tolist(), signature, (0, 1000))
+
+
+def _pairs(samples: Sequence[Sample], scoring: Scoring) -> list[tuple[Tokens, Tokens]]:
+    tokenizer = scoring.options.tokenizer
+    return [(words(sample.response, tokenizer), words(sample.reference, tokenizer)) for sample in samples]
+
+
+def _bleu_counts(pairs: Sequence[tuple[Tokens, Tokens]]) -> Array:
+    """Per turn: clipped matches and totals of unigrams and of bigrams, then both lengths."""
+    from nltk.translate.bleu_score import modified_precision
+
+    rows = []
+    for response, reference in pairs:
+        one, two = (modified_precision([reference], response, order) for order in (1, 2))
+        rows.append((one.numerator, one.denominator, two.numerator, two.denominator, len(response), len(reference)))
+    return np.array(rows, np.float64)
+
+
+def _bleu(sums: Array) -> Array:
+    """NLTK's BLEU-2 with smoothing method 3, for many sets of counts at once."""
+    unigram_hits, unigrams, bigram_hits, bigrams, length, reference_length = np.moveaxis(sums, -1, 0)
+    precision = np.sqrt(unigram_hits / unigrams * np.where(bigram_hits > 0, bigram_hits, 0.5) / bigrams)
+    brevity = np.exp(np.minimum(0, 1 - reference_length / length))
+    return np.where(unigram_hits > 0, 100 * brevity * precision, 0.0)
+
+
+def _rouge(pairs: Sequence[tuple[Tokens, Tokens]], beta: float) -> list[float]:
+    from pycocoevalcap.rouge.rouge import Rouge
+
+    rouge = Rouge()
+    rouge.beta = beta
+    return [
+        100 * rouge.calc_score([" ".join(response)], [" ".join(reference)]) if response and reference else 0.0
+        for response, reference in pairs
+    ]

@@ -1,0 +1,70 @@
+"""What a scorer receives and what it returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.config.settings import ScoreOptions
+from harness.engine.context import Model, Trace
+from harness.engine.engine import Engine
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A corpus metric as a function of sums over turns, so that any resample of dialogues can recompute it."""
+
+    counts: Array
+    """[turns, columns]. A row of NaN takes no part."""
+    combine: Callable[[Array], Array]
+    """Column sums [..., columns] to values [...]."""
+    signature: str
+    """All that must match for two values to be comparable."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    unscored: int = 0
+    """How many of the NaN rows are failures, rather than turns to which the metric does not apply."""
+    flags: tuple[str, ...] = ()
+    details: Sequence[Any] = ()
+    """A JSON value per turn, kept in the run folder."""
+
+    @classmethod
+    def mean(
+        cls,
+        values: Sequence[float | None],
+        signature: str,
+        bounds: tuple[float, float] = (-np.inf, np.inf),
+        details: Sequence[Any] = (),
+    ) -> "Statistic":
+        """The mean over turns. None counts as unscored."""
+        counts = np.array([(np.nan, np.nan) if value is None else (value, 1) for value in values], np.float64)
+        counts[~np.isfinite(counts).all(1)] = np.nan
+        unscored = int(np.isnan(counts[:, 0]).sum())
+        return cls(counts, lambda sums: sums[..., 0] / sums[..., 1], signature, bounds, unscored, details=details)
+
+    @classmethod
+    def not_applicable(cls, turns: int, signature: str) -> "Statistic":
+        return cls(np.full((turns, 1), np.nan), lambda sums: sums[..., 0], signature)
+
+
+class Scoring:
+    """What a scorer may use besides the samples."""
+
+    def __init__(self, engine: Engine, options: ScoreOptions, strategies: Sequence[str], title: str) -> None:
+        self._engine = engine
+        self.options = options
+        self.strategies = tuple(strategies)
+        """The task's whole list of strategy labels."""
+        self.title = title
+        """Whose replies these are, for progress bars."""
+
+    def model(self, role: str, sample_id: str) -> Model:
+        """The model in a role that the scorer declared, seeded for one sample."""
+        return Model(self._engine, role, Trace(sample_id))
+
+    def describe(self, role: str) -> str:
+        """That model's name and fingerprint, for a signature."""
+        return self._engine.signature(role)

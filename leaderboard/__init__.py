@@ -1,0 +1,1 @@
+"""Ranking finished runs, and showing them."""

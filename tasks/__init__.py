@@ -1,0 +1,1 @@
+"""The built-in corpora. Every module here whose name has no leading underscore is loaded."""

@@ -1,0 +1,138 @@
+"""ESConv (Liu et al., 2021): 1,300 emotional-support conversations with a strategy on every reply."""
+
+import json
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from harness import Corpus, DataError, Dialogue, Label, Source, Speaker, Utterance, match_label, task
+
+COMMIT = "f262d062ad74cb39b17ea476facc81568ddcba24"
+URL = f"https://raw.githubusercontent.com/thu-coai/Emotional-Support-Conversation/{COMMIT}/ESConv.json"
+SHA256 = "aa0556c5b330562ba009c1cd5137486bfa2a7255f33225a6524cd58f7efdd9af"
+
+# The authors' split, published as thu-coai/esconv: shuffle the file's order, then cut it in this order.
+SPLIT_SEED = 13
+SPLIT_FILES = {"validation": "valid.txt", "test": "test.txt", "train": "train.txt"}
+DIALOGUES = {"validation": 195, "test": 195, "train": 910}
+UTTERANCES = {"validation": 5_678, "test": 6_039, "train": 26_648}
+
+SPEAKERS: dict[str, Speaker] = {"seeker": "user", "usr": "user", "supporter": "agent", "sys": "agent"}
+STRATEGIES = (
+    Label("Question", "ask about the problem or how the user feels", ["Questions", "Questioning"]),
+    Label(
+        "Restatement or Paraphrasing",
+        "say back briefly what the user has told you",
+        ["Restatement", "Paraphrasing", "Restatement and Paraphrasing"],
+    ),
+    Label(
+        "Reflection of feelings",
+        "put the user's feelings into words",
+        ["Reflection", "Reflection of feeling"],
+    ),
+    Label("Self-disclosure", "share a similar experience or feeling of your own"),
+    Label(
+        "Affirmation and Reassurance",
+        "point to the user's strengths and encourage them",
+        ["Affirmation", "Reassurance", "Approval and Reassurance"],
+    ),
+    Label("Providing Suggestions", "propose something the user could do", ["Suggestion", "Suggestions"]),
+    Label("Information", "give useful facts or resources", ["Providing Information"]),
+    Label("Others", "greet, say goodbye or make small talk", ["Other"]),
+)
+EMOTIONS = tuple(
+    Label(name)
+    for name in "anxiety depression sadness anger fear shame disgust nervousness pain jealousy guilt".split()  # noqa: SIM905
+)
+
+
+@task("esconv")
+def esconv(source: Source) -> Corpus:
+    """Emotional-support conversations with eight strategies, in the authors' 910/195/195 split."""
+    positions = list(range(sum(DIALOGUES.values())))
+    random.Random(SPLIT_SEED).shuffle(positions)
+    split_files = [path for name in SPLIT_FILES.values() if (path := source.local(name))]
+    if len(split_files) == len(SPLIT_FILES) and not source.local("ESConv.json"):
+        shuffled = [dialogue for path in split_files for dialogue in _read(path)]
+        origin = split_files[0].parent
+        _require_count(origin, "dialogues", len(shuffled), len(positions))
+    else:
+        origin = source.file("ESConv.json", URL, SHA256)
+        in_order = _read(origin)
+        _require_count(origin, "dialogues", len(in_order), len(positions))
+        shuffled = [in_order[position] for position in positions]
+
+    dialogues = [_dialogue(origin, position, raw) for position, raw in zip(positions, shuffled, strict=True)]
+    splits = {}
+    for split, size in DIALOGUES.items():
+        splits[split], dialogues = sorted(dialogues[:size], key=lambda each: int(each.id)), dialogues[size:]
+        said = sum(len(dialogue.utterances) for dialogue in splits[split])
+        _require_count(origin, f"{split} utterances", said, UTTERANCES[split])
+    return Corpus(
+        splits,
+        STRATEGIES,
+        EMOTIONS,
+        release=f"ESConv.json at {COMMIT[:7]}, split 910/195/195 with seed {SPLIT_SEED}",
+        licence="CC BY-NC 4.0, for academic research only",
+        citation="Siyang Liu, Chujie Zheng, Orianna Demasi, Sahand Sabour, Yu Li, Zhou Yu, Yong Jiang and "
+        "Minlie Huang. Towards Emotional Support Dialog Systems. ACL 2021. "
+        "Written and labelled by their crowd workers.",
+    )
+
+
+def _read(path: Path) -> Sequence[Any]:
+    try:
+        content = path.read_bytes()
+        records = (
+            json.loads(content)
+            if path.suffix == ".json"
+            else [json.loads(line) for line in content.splitlines() if line.strip()]
+        )
+    except (OSError, ValueError, RecursionError) as error:
+        raise _damaged(path, f"it cannot be read as JSON ({error})") from error
+    if not isinstance(records, list):
+        raise _damaged(path, "it is not a list of dialogues")
+    return records
+
+
+def _dialogue(origin: Path, position: int, raw: Any) -> Dialogue:
+    try:
+        utterances = tuple(map(_utterance, raw["dialog"]))
+        return Dialogue(str(position), utterances, _tidy(raw["situation"]), _tidy(raw["emotion_type"]).lower())
+    except KeyError as error:
+        raise _damaged(origin, f"dialogue {position} lacks the field {error}") from error
+    except (AttributeError, TypeError, ValueError) as error:
+        raise _damaged(origin, f"dialogue {position} is malformed ({error})") from error
+
+
+def _utterance(raw: Any) -> Utterance:
+    """ESConv.json nests the strategy and says `content`; the split files are flat and say `text`."""
+    speaker = SPEAKERS.get(raw["speaker"].lower())
+    text = _tidy(raw["text"] if "text" in raw else raw["content"])
+    if speaker is None or not text:
+        raise ValueError("an utterance is empty" if speaker else f"unknown speaker '{raw['speaker']}'")
+    if speaker == "user":
+        return Utterance(speaker, text)
+    name = raw.get("annotation", raw)["strategy"]
+    strategy = name if name in STRATEGIES else match_label(name, STRATEGIES)
+    if strategy is None:
+        raise ValueError(f"unknown strategy '{name}'")
+    return Utterance(speaker, text, str(strategy))
+
+
+def _tidy(text: str) -> str:
+    """Copies of the corpus differ in padding, and must give the same turns."""
+    return " ".join(text.split())
+
+
+def _require_count(origin: Path, what: str, found: int, expected: int) -> None:
+    if found != expected:
+        raise _damaged(origin, f"it has {found:,} {what}, not {expected:,}")
+
+
+def _damaged(origin: Path, problem: str) -> DataError:
+    return DataError(
+        f"{origin} is damaged or is not ESConv: {problem}.\nReplace it with {URL}, point --data-dir at a "
+        "good copy, or try --task sample."
+    )

@@ -1,0 +1,1 @@
+"""The built-in trainers. Modules with a leading underscore are their shared parts, and may import torch."""

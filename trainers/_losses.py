@@ -1,0 +1,66 @@
+"""The mathematics of DQN and PPO. Token tensors are [replies, tokens], padded on the right.
+
+`mask` marks real tokens. It comes from lengths, because the padding token may equal the end token.
+Equation numbers are the ToSCA paper's.
+"""
+
+import torch
+from torch import Tensor
+
+
+def td_targets(rewards: Tensor, next_values: Tensor, done: Tensor, gamma: float) -> Tensor:
+    """r + gamma * max Q_target(s', k), or r alone at the end. `next_values` is [transitions, strategies]."""
+    return (rewards + gamma * next_values.max(dim=1).values.masked_fill(done, 0)).detach()
+
+
+def satisfaction_rewards(satisfaction: Tensor, mask: Tensor, dense: bool) -> Tensor:
+    """Place each reply's satisfaction [replies] on its last token or, as equation 10 does, on all."""
+    is_last = torch.arange(mask.shape[1], device=mask.device) == mask.sum(dim=1, keepdim=True) - 1
+    return satisfaction[:, None] * (mask if dense else is_last)
+
+
+def token_rewards(satisfaction: Tensor, kl: Tensor, intrinsic: Tensor, beta1: float, beta2: float) -> Tensor:
+    """Equation 10."""
+    return satisfaction - beta1 * kl + beta2 * intrinsic
+
+
+def advantages_and_returns(
+    rewards: Tensor, values: Tensor, mask: Tensor, gamma: float, gae_lambda: float
+) -> tuple[Tensor, Tensor]:
+    """Generalised advantage estimation. The value after a reply's last token is 0."""
+    values = values * mask
+    deltas = rewards * mask + gamma * torch.nn.functional.pad(values[:, 1:], (0, 1)) - values
+    advantages = torch.zeros_like(deltas)
+    following = torch.zeros_like(deltas[:, 0])
+    for token in reversed(range(deltas.shape[1])):
+        advantages[:, token] = following = deltas[:, token] + gamma * gae_lambda * following
+    return advantages, advantages + values
+
+
+def whiten(values: Tensor, mask: Tensor) -> Tensor:
+    """Zero mean and unit variance over all real tokens."""
+    real = values[mask]
+    return (values - real.mean()) / (real.std(correction=0) + 1e-8) * mask
+
+
+def policy_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """The clipped surrogate, per token."""
+    ratio = (log_probs - old_log_probs).exp()
+    return -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+
+
+def value_loss(values: Tensor, old_values: Tensor, returns: Tensor, clip: float) -> Tensor:
+    """The clipped squared error, per token."""
+    clipped = old_values + (values - old_values).clamp(-clip, clip)
+    return 0.5 * torch.maximum((values - returns) ** 2, (clipped - returns) ** 2)
+
+
+def reply_means(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean within each reply [replies], so that long replies weigh no more than short ones."""
+    return (values * mask).sum(dim=1) / mask.sum(dim=1)
+
+
+def explained_variance(values: Tensor, returns: Tensor) -> float | None:
+    """How much of the returns' variance the values account for. None if the returns do not vary."""
+    variance = returns.var(correction=0)
+    return float(1 - (returns - values).var(correction=0) / variance) if variance > 0 else None

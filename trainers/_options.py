@@ -1,0 +1,67 @@
+"""The settings of the reinforcement-learning loop. Default rates suit LoRA on a model of a few billion."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from harness import Options, SimulatorOptions, option
+
+
+class DQNOptions(Options):
+    learning_rate: float = option(1e-4, "The planner's peak learning rate.", gt=0)
+    gamma: float = option(0.85, "Discount per turn.", ge=0, le=1)
+    batch_size: int = option(64, "Transitions per update.", ge=1)
+    updates: int = option(4, "Updates per iteration, once the replay holds a batch.", ge=1)
+    replay_size: int = option(20_000, "Transitions kept for replay.", ge=1)
+    target_every: int = option(10, "Updates between copies to the target network.", ge=1)
+    epsilon_start: float = option(1.0, "The chance of a random strategy at first.", ge=0, le=1)
+    epsilon_end: float = option(0.05, "That chance from halfway on.", ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _replay_holds_a_batch(self) -> Self:
+        if self.replay_size < self.batch_size:
+            raise ValueError("train.dqn.replay_size must be at least train.dqn.batch_size")
+        return self
+
+
+class PPOOptions(Options):
+    actor_learning_rate: float = option(2e-5, "The responder's peak learning rate.", gt=0)
+    critic_learning_rate: float = option(5e-5, "The critic backbone's peak learning rate.", gt=0)
+    head_learning_rate: float = option(1e-4, "The value head's peak learning rate.", gt=0)
+    temperature: float = option(0.7, "The temperature of rollouts, which use no top-k or top-p.", gt=0)
+    gamma: float = option(1.0, "Discount per token.", ge=0, le=1)
+    gae_lambda: float = option(0.95, "Lambda of generalised advantage estimation.", ge=0, le=1)
+    clip: float = option(0.2, "How far the probability ratio may move.", gt=0)
+    value_clip: float = option(0.2, "How far a value may move.", gt=0)
+    epochs: int = option(1, "Passes over each iteration's replies.", ge=1)
+    batch_size: int = option(64, "Replies per update.", ge=1)
+    beta1: float = option(0.01, "The weight of the KL penalty.", ge=0)
+    beta2: float = option(0.01, "The weight of the intrinsic reward.", ge=0)
+    satisfaction: Literal["terminal", "dense"] = option(
+        "terminal", "Pay satisfaction on the last token, or on every token as the paper does."
+    )
+    intrinsic: Literal["surprisal", "logprob"] = option(
+        "surprisal", "The intrinsic reward: -log p as in the authors' code, or log p as in their equation 11."
+    )
+
+
+class RLOptions(Options):
+    iterations: int = option(200, "Rounds of rolling out and updating.", ge=1)
+    turns_per_iteration: int = option(64, "Turns rolled out and rewarded in each.", ge=1)
+    parallel_episodes: int = option(8, "Episodes in play at once. They carry on across iterations.", ge=1)
+    reply_tokens: int = option(128, "The most tokens in a rolled-out reply.", ge=1)
+    weights: Literal["lora", "full"] = option("lora", "Train LoRA adapters, or all weights.")
+    lora_rank: int = option(16, "The rank of each adapter.", ge=1)
+    validate_every: int = option(10, "Iterations between validations, the best of which is kept.", ge=1)
+    validation_turns: int = option(128, "Turns per validation; 0 keeps the last weights instead.", ge=0)
+    save_every: int = option(5, "Iterations between the snapshots that a run resumes from.", ge=1, execution=True)
+    microbatch_tokens: int = option(
+        2048, "Tokens per pass with gradients. Lower it to save memory.", ge=1, execution=True
+    )
+    simulator: SimulatorOptions = SimulatorOptions()
+    dqn: DQNOptions = DQNOptions()
+    ppo: PPOOptions = PPOOptions()
+
+    @property
+    def rank(self) -> int | None:
+        return self.lora_rank if self.weights == "lora" else None

@@ -1,0 +1,91 @@
+"""Keep what resuming needs, and the best weights so far, so that a kill at any moment loses neither.
+
+Every random choice derives from the seed and the step, so there is no generator state to keep.
+"""
+
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from harness import DataError
+from harness.nn import Network
+
+SNAPSHOT = "resume.safetensors"
+CANDIDATE = "candidate-"
+
+
+class Restorable(Protocol):
+    def state(self) -> dict[str, Tensor]: ...
+
+    def restore(self, state: Mapping[str, Tensor]) -> None: ...
+
+
+def to_tensor(value: Any) -> Tensor:
+    """JSON as bytes, so that one file, replaced in one step, holds the whole snapshot."""
+    return torch.frombuffer(bytearray(json.dumps(value).encode()), dtype=torch.uint8)
+
+
+def from_tensor(tensor: Tensor) -> Any:
+    return json.loads(tensor.numpy().tobytes())
+
+
+class Snapshots:
+    def __init__(self, folder: Path, parts: Mapping[str, Restorable], trained: Mapping[str, Network]) -> None:
+        self._folder = folder
+        self._parts = parts
+        self._trained = trained
+        self.best_step = 0
+        self.best_reward: float | None = None
+
+    def restore(self) -> int:
+        """Load the latest snapshot, if any, and return its step."""
+        path = self._folder / SNAPSHOT
+        if not path.exists():
+            return 0
+        try:
+            tensors = load_file(path)
+            for name, part in self._parts.items():
+                prefix = f"{name}/"
+                part.restore({key.removeprefix(prefix): tensors[key] for key in tensors if key.startswith(prefix)})
+            progress = from_tensor(tensors["progress"])
+        except (SafetensorError, KeyError, ValueError) as error:
+            raise DataError(f"{path} is damaged ({error}). Delete it to train from the start.") from error
+        self.best_step, self.best_reward = progress["best_step"], progress["best_reward"]
+        return int(progress["step"])
+
+    def offer(self, step: int, reward: float | None) -> None:
+        """Keep the present weights if they beat the best validation reward, or if there is none yet."""
+        if self.best_reward is None or (reward is not None and reward > self.best_reward):
+            for role, network in self._trained.items():
+                network.save(self._folder / f"{CANDIDATE}{step}" / role)
+            self.best_step, self.best_reward = step, reward
+
+    def save(self, step: int) -> None:
+        progress = {"step": step, "best_step": self.best_step, "best_reward": self.best_reward}
+        tensors = {
+            f"{name}/{key}": tensor.contiguous()
+            for name, part in self._parts.items()
+            for key, tensor in part.state().items()
+        }
+        partial = self._folder / f"{SNAPSHOT}.partial"
+        save_file(tensors | {"progress": to_tensor(progress)}, partial)
+        partial.replace(self._folder / SNAPSHOT)
+        for candidate in self._folder.glob(f"{CANDIDATE}*"):
+            if candidate.name != f"{CANDIDATE}{self.best_step}":
+                shutil.rmtree(candidate)
+
+    def publish(self) -> None:
+        """Move the best weights to a folder per role. It is safe to repeat after a kill halfway."""
+        best = self._folder / f"{CANDIDATE}{self.best_step}"
+        if best.exists():
+            for weights in list(best.iterdir()):
+                shutil.rmtree(self._folder / weights.name, ignore_errors=True)
+                weights.rename(self._folder / weights.name)
+            best.rmdir()
