@@ -21,7 +21,10 @@ class Message(TypedDict):
 
 
 class Label(str):
-    """A strategy, emotion or topic: a string that also knows its definition and other spellings."""
+    """A strategy, emotion or topic: a string that also knows its definition and other spellings.
+
+    Prompts read best when a strategy's definition is an instruction, such as "ask about the problem".
+    """
 
     definition: str
     aliases: tuple[str, ...]

@@ -8,11 +8,12 @@ import re
 
 from harness import INVALID, Context, Options, Reply, Turn, clean_reply, match_label, method, option
 
-ROLE = "You are the assistant in a conversation. Answer the user as a caring person would, in a sentence or two."
+ROLE = "You are a caring listener in a chat. Reply in one short sentence."
 STRATEGIES = "Each of your messages follows one of these strategies:\n{strategies}"
-REQUEST = (
-    "Write the assistant's next message in exactly this form:\nStrategy: <one of: {names}>\nResponse: <your message>"
-)
+REQUEST = 'Choose a strategy: {names}.\nWrite "Strategy:" and its name, then "Response:" and your reply to me.'
+REQUEST_BY_EXAMPLE = "Name one strategy, then reply to me. Use the form of these examples.\n\n{examples}"
+EXAMPLES = {"Question": "How did that start?", "Providing Suggestions": "A short walk might help."}
+MAX_LABEL_WORDS = 4
 
 _STRATEGY = re.compile(r"^[\W_]*strategy[*_ ]*:[*_\s]*(.*)", re.IGNORECASE | re.MULTILINE)
 _RESPONSE = re.compile(r"[*_]*\b(?:response|reply)[*_ ]*:[*_]*", re.IGNORECASE)
@@ -20,18 +21,24 @@ _RESPONSE = re.compile(r"[*_]*\b(?:response|reply)[*_ ]*:[*_]*", re.IGNORECASE)
 
 class DirectOptions(Options):
     ask_strategy: bool = option(True, "Have the model choose a strategy before it replies.")
+    examples: bool = option(False, "Show the form by example. Tiny models need it, but it sways their choice.")
 
 
-@method("direct", options=DirectOptions)
+@method("direct", options=DirectOptions, presets={"profile=quick": {"method.examples": True}})
 async def direct(turn: Turn, ctx: Context) -> Reply:
     """One call that names a strategy and writes the reply."""
     if not (ctx.options.ask_strategy and turn.strategies):
         return Reply(clean_reply((await ctx.generate(turn.messages(ROLE))).text))
     listed = "\n".join(f"- {label}: {label.definition}".removesuffix(": ") for label in turn.strategies)
     instructions = f"{ROLE}\n{STRATEGIES.format(strategies=listed)}"
-    request = REQUEST.format(names=", ".join(turn.strategies))
+    examples = {name: text for name, text in EXAMPLES.items() if ctx.options.examples and name in turn.strategies}
+    shown = "\n\n".join(f"Strategy: {name}\nResponse: {text}" for name, text in examples.items())
+    request = REQUEST_BY_EXAMPLE.format(examples=shown) if shown else REQUEST.format(names=", ".join(turn.strategies))
     completion = await ctx.generate(turn.messages(instructions, request), prefill="Strategy:")
-    return read_reply(completion.text, turn, ctx)
+    reply = read_reply(completion.text, turn, ctx)
+    if reply.response in examples.values():
+        ctx.flag("copied_example")
+    return reply
 
 
 def read_reply(text: str, turn: Turn, ctx: Context) -> Reply:
@@ -39,7 +46,12 @@ def read_reply(text: str, turn: Turn, ctx: Context) -> Reply:
     head, *marked = _RESPONSE.split(text)
     named = _STRATEGY.search(head) or _STRATEGY.search(text)
     strategy = match_label(named[1], turn.strategies) if named else None
-    if not marked:
+    if marked:
+        text = marked[0]
+    else:
         ctx.flag("no_response_marker")
-    response = marked[0] if marked else _STRATEGY.sub("", text, count=1) if strategy else text
-    return Reply(clean_reply(response, turn.strategies), strategy or INVALID)
+        if named:
+            # A small model may skip the label and write its reply straight after the prefill.
+            is_reply = not strategy and len(named[1].split()) > MAX_LABEL_WORDS
+            text = text[: named.start()] + text[named.start(1) if is_reply else named.end() :]
+    return Reply(clean_reply(text, turn.strategies), strategy or INVALID)

@@ -20,17 +20,15 @@ from harness import (
     method,
     option,
 )
+from harness.methods.direct import ROLE
 
-PLANNER_ROLE = "You choose the strategy for an assistant's next message. The options are:\n{options}"
-PLANNER_REQUEST = "Which option fits best now? Answer with its number."
-RESPONDER_ROLE = (
-    "You are the assistant in a conversation. Answer the user as a caring person would, in a sentence or two."
-)
-RESPONDER_REQUEST = "(Reply briefly. Strategy: {strategy}.)"
+PLANNER_ROLE = "Choose the best strategy for the assistant's next message from these options:\n{options}"
+PLANNER_REQUEST = "Which number?"
+RESPONDER_REQUEST = "Reply to me in one short sentence, and {definition} ({strategy})."
 
 
 class ToscaOptions(Options):
-    planner_history: int | None = option(None, "How many of the latest utterances the planner reads.", ge=1)
+    history: int | None = option(None, "How many of the latest utterances both levels read; by default all.", ge=1)
 
 
 def choices(strategies: Sequence[Label]) -> list[str]:
@@ -41,19 +39,24 @@ def choices(strategies: Sequence[Label]) -> list[str]:
 
 
 def planner_prompt(turn: Turn, options: ToscaOptions) -> list[Message]:
-    if options.planner_history:
-        query = max((at for at, said in enumerate(turn.history) if said.speaker == "user"), default=0)
-        turn = replace(turn, omitted=max(turn.omitted, min(query, len(turn.history) - options.planner_history)))
     listed = "\n".join(map(" ".join, zip(choices(turn.strategies), turn.strategies, strict=True)))
     return [
         Message(role="system", content=PLANNER_ROLE.format(options=listed)),
-        Message(role="user", content=f"{turn.transcript()}\n\n{PLANNER_REQUEST}"),
+        Message(role="user", content=f"{_recent(turn, options).transcript()}\n\n{PLANNER_REQUEST}"),
     ]
 
 
-def responder_prompt(turn: Turn, strategy: Label) -> list[Message]:
-    described = f"{strategy}, that is, {strategy.definition}" if strategy.definition else strategy
-    return turn.messages(RESPONDER_ROLE, RESPONDER_REQUEST.format(strategy=described))
+def responder_prompt(turn: Turn, strategy: Label, options: ToscaOptions) -> list[Message]:
+    request = RESPONDER_REQUEST.format(definition=strategy.definition or "follow this strategy", strategy=strategy)
+    return _recent(turn, options).messages(ROLE, request)
+
+
+def _recent(turn: Turn, options: ToscaOptions) -> Turn:
+    """Shorten the history, but never past the user's latest utterance."""
+    if options.history is None:
+        return turn
+    query = max((at for at, said in enumerate(turn.history) if said.speaker == "user"), default=0)
+    return replace(turn, omitted=max(turn.omitted, min(query, len(turn.history) - options.history)))
 
 
 @method(
@@ -64,12 +67,12 @@ def responder_prompt(turn: Turn, strategy: Label) -> list[Message]:
         "planner": Role("Gives each strategy a Q value.", needs=("choices", "weights"), default="responder"),
     },
     trainer="tosca",
-    presets={"profile=quick": {"method.planner_history": 2}},
+    presets={"profile=quick": {"method.history": 1}},
 )
 async def tosca(turn: Turn, ctx: Context) -> Reply:
     """A DQN planner chooses the strategy, and a PPO responder writes the reply."""
     planner = ctx.model("planner")
     values = await planner.score_choices(planner_prompt(planner.fit(turn), ctx.options), choices(turn.strategies))
     strategy = turn.strategies[values.index(max(values))]
-    completion = await ctx.generate(responder_prompt(turn, strategy))
+    completion = await ctx.generate(responder_prompt(turn, strategy, ctx.options))
     return Reply(clean_reply(completion.text, turn.strategies), strategy)

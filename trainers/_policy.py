@@ -43,7 +43,8 @@ class Policy:
         for turn, q in zip(turns, values, strict=True):
             dice = random.Random(derive_seed(seed, "explore", turn.id))
             strategies.append(dice.randrange(len(q)) if dice.random() < epsilon else q.index(max(q)))
-            messages = responder_prompt(self._training.present(turn, "responder"), turn.strategies[strategies[-1]])
+            seen = self._training.present(turn, "responder")
+            messages = responder_prompt(seen, turn.strategies[strategies[-1]], self._training.method_options)
             prompts.append(actor.encode(messages, reserve=sampling.max_tokens))
         replies = actor.sample(prompts, [replace(sampling, seed=derive_seed(seed, "reply", turn.id)) for turn in turns])
         return [

@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, pstdev
 from typing import Any
 
@@ -85,8 +85,9 @@ class Rollouts:
         return steps, _summarise(steps, self._training.strategies) | summary
 
     async def validate(self, turns: Sequence[Turn]) -> dict[str, float | None]:
-        """The mean reward on held-out turns, decoded as in evaluation and with the same seeds each time."""
-        actions = self._policy.act(turns, self._training.sampling, epsilon=0)
+        """The mean reward on held-out turns, sampled as in evaluation and with the same seeds each time."""
+        sampling = replace(self._training.sampling, max_tokens=self._options.reply_tokens)
+        actions = self._policy.act(turns, sampling, epsilon=0)
         rewards = await gather(map(self._reward, turns, actions))
         scored = [reward for reward in rewards if reward is not None]
         return {

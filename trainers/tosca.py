@@ -4,16 +4,16 @@ from harness import Role, Training, trainer
 from harness.trainers._options import RLOptions
 
 QUICK = {
-    "train.iterations": 12,
+    "train.iterations": 10,
     "train.turns_per_iteration": 16,
-    "train.reply_tokens": 48,
+    "train.parallel_episodes": 16,
+    "train.reply_tokens": 32,
     "train.lora_rank": 8,
-    "train.validate_every": 6,
+    "train.validate_every": 5,
     "train.validation_turns": 32,
     "train.save_every": 1,
-    "train.microbatch_tokens": 1024,
     "train.dqn.learning_rate": 1e-3,
-    "train.dqn.batch_size": 16,
+    "train.dqn.batch_size": 8,
     "train.dqn.updates": 2,
     "train.ppo.actor_learning_rate": 5e-4,
 }

@@ -29,7 +29,7 @@ class TransformersOptions(Options):
         "auto", "Precision; auto is bfloat16 where the hardware has it, else float32."
     )
     device: str = option("auto", "auto, cpu, mps, cuda or cuda:N.", execution=True)
-    batch_size: int = option(64, "The most requests in a batch.", ge=1, execution=True)
+    batch_size: int = option(256, "The most requests in a batch.", ge=1, execution=True)
     batch_tokens: int = option(16384, "The most prompt tokens computed in a batch.", ge=1, execution=True)
     share_prefixes: bool = option(True, "Compute shared tokens once, where the model allows.", execution=True)
 

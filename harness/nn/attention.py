@@ -59,10 +59,17 @@ def _additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
 
 
+def _unfused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, *, scale: float | None) -> Tensor:
+    scores = (query * (scale or query.shape[-1] ** -0.5)) @ key.transpose(-1, -2)
+    return (scores + mask).softmax(-1) @ value
+
+
 class TreeLayout:
     """One pass over a whole tree. Each block of queries gathers only the keys that it can see."""
 
-    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
+    def __init__(self, tree: PrefixTree, device: torch.device, for_training: bool = False) -> None:
+        # On a CPU, the fused kernel's backward pass takes twice as long as plain products in bfloat16.
+        self._unfused = for_training and device.type == "cpu"
         size = len(tree.tokens)
         blocks = [tree.visible(start, min(start + QUERY_BLOCK, size)) for start in range(0, size, QUERY_BLOCK)]
         self._keys = torch.as_tensor(np.concatenate([keys for keys, _ in blocks]), device=device)
@@ -77,8 +84,9 @@ class TreeLayout:
         # One gather and one split: a slice per block would allocate a full-size gradient per block.
         keys = key.index_select(1, self._keys).split(self._key_counts, dim=1)
         values = value.index_select(1, self._keys).split(self._key_counts, dim=1)
+        kernel = _unfused_attention if self._unfused and query.dtype == torch.bfloat16 else scaled_dot_product_attention
         outputs = [
-            scaled_dot_product_attention(q.reshape(1, key_heads, -1, width), k[None], v[None], mask, scale=scale)
+            kernel(q.reshape(1, key_heads, -1, width), k[None], v[None], mask, scale=scale)
             .reshape(heads, -1, width)
             .transpose(0, 1)
             for q, k, v, mask in zip(query.split(QUERY_BLOCK, dim=1), keys, values, self._masks, strict=True)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from harness.engine.requests import Sampling
+from harness.errors import ConfigError
 from harness.nn.attention import TreeLayout
 from harness.nn.decoding import Finished, Sampled, decode_padded, decode_tree
 from harness.nn.prefix_tree import PrefixTree, Tokens, shared_batches
@@ -72,7 +73,9 @@ class Network:
         with self._weights.using(self._adapter):
             if self._weights.shares_prefixes:
                 tree = PrefixTree.build(inputs)
-                states = self._weights.packed_pass(tree.tokens, tree.positions, TreeLayout(tree, self.device))
+                states = self._weights.packed_pass(
+                    tree.tokens, tree.positions, TreeLayout(tree, self.device, for_training=True)
+                )
                 paths = tree.paths
             else:
                 # Padding on the right is invisible to a causal model, so it needs no mask.
@@ -140,6 +143,8 @@ class Network:
 
     def fork(self, lora_rank: int | None, seed: int) -> "Network":
         """A trainable network that starts as the base model: a LoRA adapter, or with None a full copy."""
+        if self._weights.source.dtype == "float16":
+            raise ConfigError("Gradients underflow in float16. Train with models.ROLE.dtype=bfloat16 or float32.")
         if lora_rank is None:
             weights = self._weights.float32_copy()
             weights.model.requires_grad_(True)

@@ -93,7 +93,7 @@ class Weights:
         self.end_tokens = frozenset(token for token in ends if token is not None)
         # A checkpoint's own sampling defaults must never apply unrecorded.
         self.model.generation_config = GenerationConfig(eos_token_id=sorted(self.end_tokens) or None)
-        self._autocast = stored_as not in (None, source.dtype)
+        self._is_copy = stored_as is not None
         self._peft: PeftModel | None = None
         self._active: str | None = None
         self._adapter_numbers = count()
@@ -150,7 +150,9 @@ class Weights:
         """Run passes under one adapter, or none. It stays active afterwards, for the backward pass."""
         if adapter != self._active:
             self._switch(adapter)
-        with torch.autocast(self.device.type, getattr(torch, self.source.dtype), enabled=self._autocast):
+        # Trained weights are kept in float32 and multiplied in the model's precision.
+        mixed = self.source.dtype != "float32" and (adapter is not None or self._is_copy)
+        with torch.autocast(self.device.type, getattr(torch, self.source.dtype), enabled=mixed):
             yield
 
     def packed_pass(self, tokens: Sequence[int] | Indices, positions: Indices, layout: Layout) -> Tensor:
@@ -192,4 +194,7 @@ class Weights:
         else:
             self._peft.base_model.enable_adapter_layers()
             self._peft.set_adapter(adapter)
+            for module in self.model.modules():
+                if hasattr(module, "cast_input_dtype_enabled"):
+                    module.cast_input_dtype_enabled = False  # autocast would only cast each input back
         self._active = adapter

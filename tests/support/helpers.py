@@ -1,0 +1,44 @@
+import asyncio
+import json
+from pathlib import Path
+
+from harness import Sample, TaskOptions
+from harness.config.settings import Decoding, ScoreOptions
+from harness.data.dataset import Dataset
+from harness.engine.engine import Engine
+from harness.plugins import SCORERS, TASKS
+from harness.scoring.intervals import estimate
+from harness.scoring.statistic import Scoring
+
+ROOT = Path(__file__).parents[2]
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def load_task(name, data_dir=None, **options):
+    return Dataset.load(TASKS.get(name), TaskOptions(**options), data_dir)
+
+
+def text_samples(responses, references, dialogues=None):
+    dialogues = range(len(responses)) if dialogues is None else dialogues
+    rows = zip(dialogues, responses, references, strict=True)
+    return [
+        Sample(str(at), str(dialogue), response, reference) for at, (dialogue, response, reference) in enumerate(rows)
+    ]
+
+
+def statistic_of(name, samples, strategies=(), **options):
+    scoring = Scoring(Engine({}, Decoding(), 0, False), ScoreOptions(**options), strategies, "test")
+    outcome = SCORERS.get(name).score(samples, scoring)
+    return asyncio.run(outcome) if asyncio.iscoroutine(outcome) else outcome
+
+
+def measure(name, samples, strategies=(), resamples=200, **options):
+    return estimate(statistic_of(name, samples, strategies, **options), [each.dialogue for each in samples], resamples)

@@ -1,0 +1,64 @@
+import pytest
+import torch
+
+from harness.trainers._dqn import Planner, epsilon
+from harness.trainers._options import RLOptions
+from harness.trainers._replay import Replay, Transition
+from tests.support.tiny import tiny_backend
+
+START, LATER = [1, 20, 21, 22], [1, 30, 31, 32]
+A, B = 0, 1
+TWO_STEP_TASK = [
+    Transition(START, A, 1, []),
+    Transition(START, B, 0, LATER),
+    Transition(LATER, A, 5, []),
+    Transition(LATER, B, 5, []),
+]
+
+
+def make_planner(tiny, weights="lora", iterations=1, **dqn):
+    options = RLOptions(weights=weights, iterations=iterations, dqn={"batch_size": 4, "learning_rate": 0.01, **dqn})
+    return Planner(tiny_backend(tiny).network(), ["(1)", "(2)"], options, seed=0)
+
+
+@pytest.mark.parametrize("weights", ["lora", "full"])
+@pytest.mark.parametrize(("gamma", "expected"), [(0.85, [1, 4.25]), (0, [1, 0])])
+def test_the_planner_waits_for_the_larger_reward_only_if_it_looks_ahead(tiny, weights, gamma, expected):
+    planner = make_planner(tiny, weights, gamma=gamma, updates=150)
+    planner.learn(TWO_STEP_TASK)
+    (values,) = planner.values([START])
+    assert values.index(max(values)) == (B if gamma else A)
+    assert values == pytest.approx(expected, abs=0.5)
+
+
+def test_the_target_network_changes_only_at_copies(tiny):
+    planner = make_planner(tiny, iterations=7, updates=1, target_every=3)
+    assert planner.target.score([START], planner.choices) == planner.values([START])
+    changed = []
+    for _ in range(7):
+        before = planner.target.score([START], planner.choices)
+        planner.learn(TWO_STEP_TASK)
+        after = planner.target.score([START], planner.choices)
+        changed.append(after != before)
+        assert (after == planner.values([START])) == changed[-1]
+    assert changed == [False, False, True, False, False, True, False]
+
+
+def test_updates_wait_for_a_full_batch(tiny):
+    planner = make_planner(tiny)
+    assert planner.learn(TWO_STEP_TASK[:3]) == {}
+    assert planner.learn(TWO_STEP_TASK[3:])["dqn_loss"] > 0
+    assert planner.optimiser.updates == 4
+
+
+def test_exploration_falls_over_the_first_half():
+    options = RLOptions(iterations=200)
+    assert [epsilon(step, options) for step in (1, 51, 101, 200)] == pytest.approx([1, 0.525, 0.05, 0.05])
+
+
+def test_replay_forgets_the_oldest_and_survives_a_snapshot():
+    replay, restored = Replay(3), Replay(3)
+    restored.restore(replay.state())
+    replay.transitions.extend(TWO_STEP_TASK)
+    restored.restore({name: torch.clone(tensor) for name, tensor in replay.state().items()})
+    assert list(restored.transitions) == TWO_STEP_TASK[1:]

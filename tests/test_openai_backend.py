@@ -1,0 +1,121 @@
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness.backends import openai
+from harness.runs.folder import RunFolder
+from tests.support.helpers import read_lines
+from tests.support.stub_server import completion, failure
+
+RUN = "run --method direct --task sample --limit 4 --judge none --out run --model"
+KEY = "sk-test-not-a-real-key"
+
+
+def test_a_server_gets_the_settings_and_its_tokens_are_counted(cli, server):
+    result = cli(RUN, server.model, "--json").json
+    assert result["usage"] == {"calls": 4, "prompt_tokens": 44, "completion_tokens": 28}
+    body = server.bodies[0]
+    assert (body["model"], body["temperature"], body["top_p"], body["max_tokens"]) == ("stub", 0.7, 0.9, 128)
+    assert "top_k" not in body
+    assert len({body["seed"] for body in server.bodies}) == 4
+    settings = RunFolder(Path("run")).config().settings
+    assert settings.models["responder"]["send_top_k"] is False
+    assert settings.decoding["prefill"] is False
+
+
+def test_top_k_and_the_length_parameter_on_request(cli, server):
+    options = "models.responder.send_top_k=true", "models.responder.length_parameter=max_completion_tokens"
+    assert cli(RUN, server.model, "--set", options[0], "--set", options[1]).status == 0
+    assert (server.bodies[0]["top_k"], server.bodies[0]["max_completion_tokens"]) == (10, 128)
+    assert "max_tokens" not in server.bodies[0]
+
+
+def test_the_openai_key_goes_to_a_named_server_only_on_request(cli, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert cli(RUN, server.model).status == 0
+    assert KEY not in str(server.keys)
+    asked = cli(
+        RUN, server.model, "--out", "asked", "--no-cache", "--set", "models.responder.api_key_env=OPENAI_API_KEY"
+    )
+    assert asked.status == 0
+    assert server.keys[-1] == f"Bearer {KEY}"
+    assert not [path for path in Path().rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+@pytest.fixture
+def official(server, monkeypatch):
+    """The stub, standing in for OpenAI itself."""
+    monkeypatch.setattr(openai, "OPENAI_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    server.listing = 200, {"object": "list", "data": [{"id": "gpt-4o"}]}
+    return server
+
+
+def test_openai_itself_gets_the_key_and_its_own_length_parameter(cli, official):
+    assert cli(RUN, "openai:gpt-4o").status == 0
+    assert official.bodies[0]["max_completion_tokens"] == 128
+    assert set(official.keys) == {f"Bearer {KEY}"}
+
+
+def test_an_unknown_openai_model_is_caught_before_any_call(cli, official):
+    outcome = cli(RUN, "openai:gpt4o")
+    assert (outcome.status, official.bodies) == (2, [])
+    assert "Did you mean 'gpt-4o'?" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "message"),
+    [
+        (failure(401, f"Incorrect API key provided: {KEY}"), 2, "refused the key"),
+        (failure(404, "No such model"), 2, "Unknown model 'gpt-4o'"),
+        (failure(400, "temperature is not supported", "unsupported_value"), 2, "temperature is not supported"),
+        (failure(429, "Quota", "insufficient_quota"), 1, "quota"),
+        (failure(400, f"Bad request from {KEY}"), 1, "4 of 4 turns failed"),
+        ((200, {"detail": "not the API"}), 1, "without a completion"),
+    ],
+)
+def test_faults_are_reported_without_the_key_and_never_scored(cli, official, answer, status, message):
+    official.answer = lambda body: answer
+    outcome = cli(RUN, "openai:gpt-4o")
+    assert outcome.status == status
+    assert message in outcome.err
+    assert KEY not in outcome.err
+    assert not Path("run/metrics.json").exists()
+
+
+def test_rate_limits_and_server_errors_get_bounded_retries(cli, server):
+    answers = iter([failure(429, "Slow down"), failure(503, "Busy")])
+    server.answer = lambda body: next(answers, completion("Response: Hi"))
+    assert cli(RUN, server.model).status == 0
+    assert len(server.bodies) == 6
+    server.answer = lambda body: failure(500, "Down")
+    assert cli(RUN, server.model, "--out", "down", "--no-cache", "--set", "models.responder.retries=1").status == 1
+    assert len(server.bodies) == 6 + 4 * 2
+
+
+def test_null_content_and_refusals_are_flagged(cli, server):
+    server.answer = lambda body: completion(None, refusal="No.")
+    assert cli(RUN, server.model).status == 0
+    assert {"refusal", "empty_response"} <= set(read_lines("run/samples.jsonl")[0]["flags"])
+
+
+def test_requests_run_together_up_to_the_limit(cli, server):
+    together, in_flight, most = threading.Barrier(2, timeout=20), [], []
+
+    def answer(body):
+        in_flight.append(body)
+        most.append(len(in_flight))
+        together.wait()
+        in_flight.remove(body)
+        return completion("Response: Hi")
+
+    server.answer = answer
+    assert cli(RUN, server.model, "--set", "models.responder.concurrency=2").status == 0
+    assert max(most) == 2
+
+
+def test_a_password_in_the_url_is_refused_without_being_repeated(cli, server):
+    outcome = cli(RUN, server.model.replace("//", "//me:secret@"))
+    assert outcome.status == 2
+    assert "secret" not in outcome.err

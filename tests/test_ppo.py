@@ -1,0 +1,76 @@
+import pytest
+import torch
+
+from harness import Sampling
+from harness.nn import Span
+from harness.trainers._options import RLOptions
+from harness.trainers._ppo import Responder
+from tests.support.tiny import plain_model, tiny_backend
+
+PROMPT = [1, 3, 40, 41, 0, 4]
+# The last reply ends in the end token, which is also the padding token.
+SPANS = [Span(PROMPT, [50, 51, 52]), Span([*PROMPT, 9], [60]), Span(PROMPT, [50, 0])]
+
+
+def make_responder(tiny, dtype="float32", ppo=None, **options):
+    options = RLOptions(**{"iterations": 25, "turns_per_iteration": 64, **options}, ppo=ppo or {})
+    return Responder(tiny_backend(tiny, dtype=dtype).network(), options, seed=0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("weights", ["lora", "full"])
+def test_at_first_kl_is_zero_and_the_ratio_is_one(tiny, weights, dtype):
+    record = make_responder(tiny, dtype, weights=weights).learn(SPANS, [5, 0, 2])
+    assert (record["kl"], record["approx_kl"], record["clip_fraction"]) == pytest.approx((0, 0, 0), abs=1e-7)
+    assert record["actor_gradient_norm"] > 0
+
+
+def test_log_probabilities_are_read_before_each_token_at_the_sampling_temperature(tiny):
+    responder, model = make_responder(tiny), plain_model(tiny)
+    experience, summary = responder._experience(SPANS, [5, 0, 2])
+    assert experience.mask.sum(1).tolist() == [3, 1, 2]
+    for row, span in enumerate(SPANS):
+        logits = model(torch.tensor([[*span.prompt, *span.continuation]])).logits[0].detach() / 0.7
+        for at, token in enumerate(span.continuation):
+            expected = logits[len(span.prompt) - 1 + at].log_softmax(0)[token]
+            assert float(experience.log_probs[row, at]) == pytest.approx(float(expected), abs=1e-4)
+    assert summary["intrinsic_reward"] == pytest.approx(-float(experience.log_probs[experience.mask].mean()))
+    assert experience.values[experience.mask].tolist() == pytest.approx([(3 * 5 + 2 * 2) / 6] * 6)
+
+
+def test_the_intrinsic_reward_has_the_chosen_sign_and_weight(tiny):
+    def last_return(**ppo):
+        experience, _ = make_responder(tiny, ppo=ppo)._experience(SPANS, [5, 0, 2])
+        return float(experience.returns[0, 2]), float(experience.log_probs[0, 2])
+
+    without, log_prob = last_return(beta2=0)
+    assert without == pytest.approx(5)
+    assert last_return(beta2=0.1)[0] == pytest.approx(5 - 0.1 * log_prob)
+    assert last_return(beta2=0.1, intrinsic="logprob")[0] == pytest.approx(5 + 0.1 * log_prob)
+
+
+def test_microbatches_change_no_gradient(tiny):
+    whole, split = (make_responder(tiny, microbatch_tokens=size).learn(SPANS, [5, 0, 2]) for size in (1000, 1))
+    assert split == pytest.approx(whole, abs=1e-4)
+
+
+def test_further_epochs_move_the_ratio(tiny):
+    record = make_responder(tiny, ppo={"epochs": 3, "actor_learning_rate": 0.02}).learn(SPANS, [5, 0, 2])
+    assert record["clip_fraction"] > 0
+
+
+@pytest.mark.parametrize("weights", ["lora", "full"])
+def test_rewarding_one_word_raises_its_probability_while_the_reference_stays(tiny, weights):
+    responder = make_responder(tiny, weights=weights, ppo={"actor_learning_rate": 0.005, "temperature": 1})
+    with torch.no_grad():
+        initial = responder.reference.logits([Span(PROMPT, [0])])
+    word = int(initial[0].topk(3).indices[-1])
+    for step in range(25):
+        replies = responder.actor.sample([PROMPT] * 64, [Sampling(2, 1, seed=64 * step + n) for n in range(64)])
+        responder.learn(
+            [Span(PROMPT, reply.tokens) for reply in replies], [5.0 * (word in reply.tokens) for reply in replies]
+        )
+    with torch.no_grad():
+        assert initial.softmax(1)[0, word] < 0.05
+        assert responder.actor.logits([Span(PROMPT, [0])]).softmax(1)[0, word] > 0.3
+        assert torch.equal(responder.reference.logits([Span(PROMPT, [0])]), initial)
