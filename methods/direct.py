@@ -17,6 +17,7 @@ MAX_LABEL_WORDS = 4
 
 _STRATEGY = re.compile(r"^[\W_]*strategy[*_ ]*:[*_\s]*(.*)", re.IGNORECASE | re.MULTILINE)
 _RESPONSE = re.compile(r"[*_]*\b(?:response|reply)[*_ ]*:[*_]*", re.IGNORECASE)
+_NEXT_ANSWER = re.compile(r"\n[*_ ]*(?:strategy|response)[*_ ]*:", re.IGNORECASE)
 
 
 class DirectOptions(Options):
@@ -43,11 +44,11 @@ async def direct(turn: Turn, ctx: Context) -> Reply:
 
 def read_reply(text: str, turn: Turn, ctx: Context) -> Reply:
     """Without a response marker, the reply is whatever is not the strategy line."""
-    head, *marked = _RESPONSE.split(text)
+    head, *marked = _RESPONSE.split(text, maxsplit=1)
     named = _STRATEGY.search(head) or _STRATEGY.search(text)
     strategy = match_label(named[1], turn.strategies) if named else None
     if marked:
-        text = marked[0]
+        text = _NEXT_ANSWER.split(marked[0])[0]
     else:
         ctx.flag("no_response_marker")
         if named:

@@ -24,8 +24,8 @@ class Planner:
     def __init__(self, base: Network, choices: Sequence[str], options: RLOptions, seed: int) -> None:
         self._options = options
         self._seed = seed
-        self.network = base.fork(options.rank, derive_seed(seed, "planner"))
-        self.target = base.fork(options.rank, derive_seed(seed, "planner"))
+        self.network = base.fork(options.rank, derive_seed(seed, "planner"), options.lora_layers)
+        self.target = base.fork(options.rank, derive_seed(seed, "planner"), options.lora_layers)
         self.choices = [base.tokens(choice) for choice in choices]
         self.replay = Replay(options.dqn.replay_size)
         self.optimiser = Optimiser(

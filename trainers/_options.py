@@ -52,6 +52,7 @@ class RLOptions(Options):
     reply_tokens: int = option(128, "The most tokens in a rolled-out reply.", ge=1)
     weights: Literal["lora", "full"] = option("lora", "Train LoRA adapters, or all weights.")
     lora_rank: int = option(16, "The rank of each adapter.", ge=1)
+    lora_layers: int | None = option(None, "Adapt only this many of the top layers, which is faster.", ge=1)
     validate_every: int = option(10, "Iterations between validations, the best of which is kept.", ge=1)
     validation_turns: int = option(128, "Turns per validation; 0 keeps the last weights instead.", ge=0)
     save_every: int = option(5, "Iterations between the snapshots that a run resumes from.", ge=1, execution=True)

@@ -18,6 +18,8 @@ from harness.trainers._optimiser import Optimiser
 from harness.trainers._options import RLOptions
 from harness.trainers._snapshots import Restorable
 
+HEAD_SCALE = 0.01
+
 
 @dataclass(frozen=True)
 class Experience:
@@ -35,13 +37,14 @@ class Responder:
     def __init__(self, base: Network, options: RLOptions, seed: int) -> None:
         self._options = options
         self._seed = seed
-        self.actor = base.fork(options.rank, derive_seed(seed, "actor"))
-        self.critic = base.fork(options.rank, derive_seed(seed, "critic"))
+        self.actor = base.fork(options.rank, derive_seed(seed, "actor"), options.lora_layers)
+        self.critic = base.fork(options.rank, derive_seed(seed, "critic"), options.lora_layers)
         # A full fork computes a little differently from a half-precision base, which would show as KL.
         self.reference = base if options.rank else base.fork(None, seed)
         self.head = torch.nn.Linear(base.width, 1, device=base.device)
-        torch.nn.init.zeros_(self.head.weight)
-        torch.nn.init.zeros_(self.head.bias)
+        # Near zero, so that the bias sets the first values, but not zero, which would give the backbone no gradient.
+        noise = torch.randn(1, base.width, generator=torch.Generator().manual_seed(derive_seed(seed, "head")))
+        self.head.load_state_dict({"weight": noise * HEAD_SCALE / base.width, "bias": torch.zeros(1)})
         ppo = options.ppo
         updates = options.iterations * ppo.epochs * math.ceil(options.turns_per_iteration / ppo.batch_size)
         self._actor_optimiser = Optimiser([(self.actor.parameters(), ppo.actor_learning_rate)], updates)
@@ -86,7 +89,8 @@ class Responder:
         ppo, device = self._options.ppo, self.actor.device
         lengths = torch.tensor([len(span.continuation) for span in spans], device=device)
         mask = torch.arange(int(lengths.max()), device=device) < lengths[:, None]
-        paid = losses.satisfaction_rewards(torch.tensor(satisfaction, device=device), mask, ppo.satisfaction == "dense")
+        scores = torch.tensor(satisfaction, dtype=torch.float32, device=device)
+        paid = losses.satisfaction_rewards(scores, mask, ppo.satisfaction == "dense")
         if self._critic_optimiser.updates == 0:
             # A head that starts far from the returns makes the first advantages mostly noise.
             _, to_come = losses.advantages_and_returns(paid, torch.zeros_like(paid), mask, ppo.gamma, 1)

@@ -9,6 +9,7 @@ QUICK = {
     "train.parallel_episodes": 16,
     "train.reply_tokens": 32,
     "train.lora_rank": 8,
+    "train.lora_layers": 8,
     "train.validate_every": 5,
     "train.validation_turns": 32,
     "train.save_every": 1,

@@ -1,6 +1,7 @@
 """The entry point: the commands, and how failures become one message and an exit status."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -14,18 +15,26 @@ from harness.cli import data, leaderboard, listing, running
 from harness.errors import HarnessError
 
 INTERRUPTED = 130
+STDERR = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _stop_at_once(*_: object) -> None:
+    """A run survives a kill at any moment, so Ctrl-C need not wait for a long pass to end."""
+    show_cursor = "\x1b[?25h" if os.isatty(STDERR) else ""
+    os.write(STDERR, f"{show_cursor}\nInterrupted. Run the same command again to resume.\n".encode())
+    os._exit(INTERRUPTED)
 
 
 def _resumable(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def interruptible(**arguments: Any) -> None:
+        previous = signal.signal(signal.SIGINT, _stop_at_once)
         try:
             command(**arguments)
-        except KeyboardInterrupt:
-            console.say("Interrupted. Run the same command again to resume.")
-            raise typer.Exit(INTERRUPTED) from None
+        finally:
+            signal.signal(signal.SIGINT, previous)
 
     return interruptible
 

@@ -38,7 +38,7 @@ def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any]) -> list[s
 
 
 def is_switched_off(name: Any) -> bool:
-    return str(name).lower() == NO_MODEL
+    return isinstance(name, str) and name.lower() == NO_MODEL
 
 
 def _settings_of(role: str, roles: Mapping[str, Role], values: Mapping[str, Any], profile: str) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def _settings_of(role: str, roles: Mapping[str, Role], values: Mapping[str, Any]
     given = {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
     name = given.get("name") or PROFILES[profile].models.get(role)
     default = roles[role].default
-    if not name and default in roles and default != role:
+    if not name and default and default in roles and default != role:
         return _settings_of(default, roles, values, profile) | given
     if not (name or default) or is_switched_off(name):
         flag = next((f"--{flag}" for flag in ROLE_FLAGS if ROLE_FLAGS[flag] == role), f"--role {role}=MODEL")

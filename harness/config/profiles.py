@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-QUICK_CAVEAT = "A quick run is too short, and its model too small, to judge a method by."
+QUICK_CAVEAT = "A quick run is too short to judge the method by."
 
 
 @dataclass(frozen=True)

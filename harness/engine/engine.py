@@ -15,7 +15,7 @@ from harness.errors import unknown
 from harness.hashing import digest
 
 Answer = TypeVar("Answer")
-_codec = cache(TypeAdapter)
+_codec: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass

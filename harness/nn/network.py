@@ -141,8 +141,11 @@ class Network:
         results = dict(pair for finished in self.stream(prompts, settings) for pair in finished)
         return [results[index] for index in range(len(prompts))]
 
-    def fork(self, lora_rank: int | None, seed: int) -> "Network":
-        """A trainable network that starts as the base model: a LoRA adapter, or with None a full copy."""
+    def fork(self, lora_rank: int | None, seed: int, top_layers: int | None = None) -> "Network":
+        """A trainable network that starts as the base model: a LoRA adapter, or with None a full copy.
+
+        With `top_layers`, the adapter leaves the lower layers alone, and backward passes stop short of them.
+        """
         if self._weights.source.dtype == "float16":
             raise ConfigError("Gradients underflow in float16. Train with models.ROLE.dtype=bfloat16 or float32.")
         if lora_rank is None:
@@ -151,7 +154,7 @@ class Network:
             return Network(weights, None, self._batch_tokens, self._batch_size)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            adapter = self._weights.add_adapter(lora_rank)
+            adapter = self._weights.add_adapter(lora_rank, top_layers)
         return Network(self._weights, adapter, self._batch_tokens, self._batch_size)
 
     def parameters(self) -> dict[str, torch.nn.Parameter]:

@@ -14,6 +14,8 @@ def choose_tokens(logits: Tensor, settings: Sequence[Sampling], draws: Sequence[
 
     Drawing outside torch makes a row's result independent of its neighbours and of the device.
     """
+    if not logits.amax(-1).isfinite().all():
+        raise FloatingPointError("The model's logits are not finite.")
     alike: defaultdict[tuple[float, int | None, float], list[int]] = defaultdict(list)
     for row, setting in enumerate(settings):
         alike[setting.temperature, setting.top_k, setting.top_p].append(row)
@@ -38,6 +40,4 @@ def _draw(scores: Tensor, temperature: float, top_k: int | None, top_p: float, u
     cumulative = probabilities.cumsum(-1)
     # 1 - u lies in (0, 1], so the search can never land on a token of zero probability.
     picks = torch.searchsorted(cumulative, ((1 - uniform).clamp(min=1e-9) * cumulative[:, -1])[:, None])
-    if picks.max() == scores.shape[-1] or cumulative[:, -1].isnan().any():
-        raise FloatingPointError("The model's logits are not finite.")
     return (picks if candidates is None else candidates.gather(-1, picks))[:, 0]

@@ -102,20 +102,22 @@ class Weights:
         """A private copy for full fine-tuning: a small step would vanish in bfloat16."""
         return Weights(self.source, stored_as="float32")
 
-    def add_adapter(self, rank: int) -> str:
-        """Put a new LoRA adapter on every linear layer and return its name."""
+    def add_adapter(self, rank: int, top_layers: int | None) -> str:
+        """Put a new LoRA adapter on every linear map, in all layers or the top few, and return its name."""
         from peft import LoraConfig, get_peft_model
 
         name = self._new_adapter_name()
+        frozen = "|".join(map(str, range(self.config.num_hidden_layers - top_layers))) if top_layers else ""
         config = LoraConfig(
             r=rank,
             lora_alpha=2 * rank,
             target_modules="all-linear",
+            exclude_modules=rf"\D*\.({frozen})\..*" if frozen else None,  # a name's first number is its layer
             task_type="CAUSAL_LM",
             revision=self.source.revision,
         )
         if self._peft is None:
-            self._peft = get_peft_model(self.model, config, name)  # type: ignore[assignment]
+            self._peft = get_peft_model(self.model, config, name)
         else:
             self._peft.add_adapter(name, config)
         self._switch(name)
@@ -140,6 +142,7 @@ class Weights:
         assert self._peft is not None
         config = copy.copy(self._peft.peft_config[name])
         config.inference_mode = True
+        config.base_model_name_or_path = self.source.location  # PEFT fills it in for a model's first adapter only
         config.target_modules = sorted(config.target_modules)  # type: ignore[attr-defined]
         config.save_pretrained(str(folder))
         tensors = get_peft_model_state_dict(self._peft, adapter_name=name, save_embedding_layers=False)
@@ -189,10 +192,11 @@ class Weights:
 
     def _switch(self, adapter: str | None) -> None:
         assert self._peft is not None
+        tuner: Any = self._peft.base_model
         if adapter is None:
-            self._peft.base_model.disable_adapter_layers()
+            tuner.disable_adapter_layers()
         else:
-            self._peft.base_model.enable_adapter_layers()
+            tuner.enable_adapter_layers()
             self._peft.set_adapter(adapter)
             for module in self.model.modules():
                 if hasattr(module, "cast_input_dtype_enabled"):

@@ -84,7 +84,7 @@ class Checkpoint:
             if base_identity(backends[role]) != model.base:
                 raise ConfigError(
                     f"The checkpoint's {role} was trained from {model.settings['name']} ({str(model.base)[:12]}), "
-                    f"and {backends[role].label} is a different model or revision. Leave the {role} out to use that one."
+                    f"and {backends[role].label} is a different model or revision. Leave the {role} unnamed."
                 )
             applied[role] = backends[role].with_trained(self.folder / role)
         return applied

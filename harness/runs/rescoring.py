@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.config.models import create_backends, is_switched_off, unused_roles
+from harness.config.models import NO_MODEL, create_backends, is_switched_off, unused_roles
 from harness.config.options import dump, flatten, parse
 from harness.config.plan import choose_scorers, load_plugins, parse_task_options, parse_work, roles_of
 from harness.config.request import Values, require_sections
@@ -83,7 +83,7 @@ async def _score_file(path: Path, values: Values, places: Places, encoding: str)
 
 def _panel(values: Values, places: Places) -> Panel:
     """No judge is loaded unless the user names one, or a scorer that needs one."""
-    scorers = choose_scorers(values, judged=not is_switched_off(values.get("models.judge.name")))
+    scorers = choose_scorers(values, judged=not is_switched_off(values.get("models.judge.name") or NO_MODEL))
     roles = roles_of(*scorers)
     unused_roles(roles, values)
     backends = create_backends(roles, values, "standard")

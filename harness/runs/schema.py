@@ -77,7 +77,7 @@ class Result(Versioned):
     usage: dict[str, int] = {}
     """The method's calls and tokens, cached or not."""
     notes: list[str] = []
-    folder: Path | None = Field(None, exclude=True)
+    folder: Path | None = Field(default=None, exclude=True)
 
 
 class FloorReply(BaseModel):

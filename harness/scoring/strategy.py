@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.hashing import digest
+from harness.parsing import label_key
 from harness.plugins import scorer
 from harness.records import Sample
 from harness.scoring.statistic import Array, Scoring, Statistic
@@ -107,7 +108,7 @@ def _over_confusion(
     A method that names a strategy on some turns is held to it on all, or it could skip the hard ones.
     """
     size = len(labels)
-    signature = f"labels:{size}#{digest(labels)[:8]}|{recipe}"
+    signature = f"labels:{size}#{digest(list(map(label_key, labels)))[:8]}|{recipe}"
     if not labels or all(sample.strategy is None for sample in samples):
         return Statistic.not_applicable(len(samples), signature)
     places: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
