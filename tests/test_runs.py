@@ -158,7 +158,7 @@ EXAMPLE = ROOT / "examples/feel_first.py"
 SCORER = """
 from harness import scorer
 
-@scorer("questions", better="neither")
+@scorer("marks", better="neither")
 def questions(samples, scoring):
     print("noise")
     return [sample.response.count("?") for sample in samples]
@@ -168,9 +168,9 @@ def questions(samples, scoring):
 def test_plugin_files_add_a_method_and_a_scorer(cli):
     Path("mine.py").write_text(SCORER)
     model = script("m", lambda request: "Why?" if "feels glum" in prompt_of(request) else "glum")
-    command = "run --plugin mine.py --method Feel-First --task sample --scorer questions --judge none --json"
+    command = "run --plugin mine.py --method Feel-First --task sample --scorer marks --judge none --json"
     result = cli(command, "--model", model, "--plugin", EXAMPLE).json
-    assert result["metrics"]["questions"]["value"] == 1
+    assert result["metrics"]["marks"]["value"] == 1
     assert result["usage"]["calls"] == 86
 
 
@@ -178,3 +178,12 @@ def test_a_plugin_cannot_take_a_used_name(cli):
     Path("thief.py").write_text(EXAMPLE.read_text().replace("feel-first", "direct"))
     outcome = cli("list --plugin thief.py")
     assert (outcome.status, "already taken" in outcome.err) == (2, True)
+
+
+def test_the_plugin_guides_example_runs(cli):
+    guide = (ROOT / "docs/plugins.md").read_text()
+    code, command = (guide.split(f"```{language}\n")[1].split("```")[0] for language in ("python", "sh"))
+    Path("ask.py").write_text(code)
+    result = cli(command.removeprefix("harness"), "--judge=none", "--json", "--model", script("m", "No.")).json
+    assert result["flags"] == {"not_a_question": 43}
+    assert "at most 8 words" in prompt_of(REQUESTS["m"][0])
