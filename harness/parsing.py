@@ -1,6 +1,7 @@
 """Read labels and replies out of what models write."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from harness.records import Label
@@ -15,7 +16,7 @@ _QUOTED = re.compile(r'["“]([^"“”]*)["”]')
 
 def label_key(text: str) -> str:
     """What remains of a label when case, punctuation and Markdown are ignored."""
-    return " ".join(re.findall(r"[^\W_]+", text.casefold().replace("&", " and ")))
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold().replace("&", " and ")))
 
 
 def match_label(text: str, labels: Sequence[Label]) -> Label | None:

@@ -14,6 +14,7 @@ CLEAN = """response,reference,strategy,gold_strategy,dialogue
 SEMICOLONS = CLEAN.replace(",", ";").replace('"Yes; I do."', "Yes, I do.")
 SAVED_AS = {
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "semicolons": SEMICOLONS,
     "tabs": SEMICOLONS.replace(";", "\t").strip(),
     "title and empty rows": "My response study,,,,\n\n" + CLEAN.replace("1\n", "1\n,,,,\n\n"),

@@ -103,4 +103,4 @@ def _cell(row: Row, column: str) -> str:
         raise DataError(f"{row.place}: the {column} must be text, not {type(value).__name__}.")
     if len(str(value)) > MAX_REPLY_CHARACTERS:
         raise DataError(f"{row.place}: the {column} is longer than {MAX_REPLY_CHARACTERS:,} characters.")
-    return str(value).strip()
+    return str(value).replace("\N{NO-BREAK SPACE}", " ").strip()
