@@ -16,7 +16,7 @@ QUICK = {
     "train.dqn.learning_rate": 1e-3,
     "train.dqn.batch_size": 8,
     "train.dqn.updates": 2,
-    "train.ppo.actor_learning_rate": 5e-4,
+    "train.ppo.actor_learning_rate": 2e-3,
 }
 # Table 11 of the paper, except for the critic's backbone, which takes OpenRLHF's default.
 FULL_FINE_TUNING = {
