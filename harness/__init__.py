@@ -8,7 +8,7 @@ from harness.data.corpus import Corpus
 from harness.data.source import Source
 from harness.engine.concurrency import gather
 from harness.engine.context import Context, Model
-from harness.engine.requests import GenerateRequest, Sampling
+from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, RateRequest, Sampling
 from harness.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
 from harness.hashing import derive_seed
 from harness.parsing import clean_reply, match_label
@@ -37,6 +37,8 @@ __all__ = [
     "INVALID",
     "Backend",
     "CallError",
+    "ChoiceRequest",
+    "ChoiceScores",
     "Completion",
     "ConfigError",
     "Context",
@@ -52,6 +54,7 @@ __all__ = [
     "Metric",
     "Model",
     "Options",
+    "RateRequest",
     "Reply",
     "Result",
     "Role",

@@ -9,6 +9,7 @@ from harness.backends.base import Backend
 from harness.config.options import Options
 from harness.config.settings import TaskOptions
 from harness.errors import ConfigError
+from harness.hashing import code_digest
 from harness.records import Reply, Sample, Turn
 from harness.registry import Registry
 
@@ -182,6 +183,12 @@ def backend(name: str, *, options: type[Options] = Options) -> Callable[[Backend
         return create
 
     return register
+
+
+def outside_code(*functions: Callable[..., Any] | None) -> str | None:
+    """A hash of a plugin's code, so that editing it makes a new result. None for a built-in plugin."""
+    is_built_in = getattr(functions[0], "__module__", "").startswith("harness.")
+    return None if is_built_in else code_digest(*functions)
 
 
 def _summary(plugin: object) -> str:

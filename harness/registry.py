@@ -60,6 +60,8 @@ def load_plugin_file(path: Path) -> dict[str, str]:
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None or not path.is_file():
         raise ConfigError(f"The plugin {path} is not a Python file.")
+    if (beside := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(beside)  # so that it can import its neighbours, as a script can
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)

@@ -62,8 +62,6 @@ def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
             # Saved models inside a run have a config.json of their own.
             if not any(parent in folders for parent in config.resolve().parents):
                 folders[config.parent.resolve()] = config.parent
-    if not folders:
-        raise DataError(f"There are no runs in {', '.join(map(str, paths))}.")
     entries, skipped = [], {}
     for folder in map(RunFolder, folders.values()):
         try:
@@ -73,6 +71,9 @@ def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
             entries.append(Entry(described, result))
         except DataError as error:
             skipped[str(folder.path)] = str(error)
+    if not entries:
+        reasons = "".join(f"\n{folder}: {why}" for folder, why in skipped.items())
+        raise DataError(f"There are no finished runs in {', '.join(map(str, paths))}.{reasons}")
     return entries, skipped
 
 
@@ -82,7 +83,7 @@ def build_boards(entries: Sequence[Entry], sort: str) -> list[Board]:
         same_turns[entry.config.settings.task["name"], entry.config.settings.turns.sha256].append(entry)
     boards = [board for key in sorted(same_turns) for board in _boards_on_same_turns(same_turns[key])]
     columns = {column for board in boards for column in board.columns}
-    if boards and sort not in columns:
+    if sort not in columns:
         raise unknown("metric", sort, columns)
     for board in boards:
         board.rows.sort(key=lambda row: _rank(row.metrics.get(sort)))

@@ -12,6 +12,7 @@ from harness.leaderboard.cells import beats, number
 SHORT_NAMES = {
     "accuracy": "Acc",
     "macro_f1": "MaF1",
+    "bias": "bias",
     "bleu2": "B-2",
     "bleu2/sentence": "B-2/s",
     "rouge_l": "R-L",
@@ -44,7 +45,7 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
             *_variants(board),
             "",
         )
-    console.show(*([LEGEND] if boards else []), *(f"Skipped {folder}: {why}" for folder, why in skipped.items()))
+    console.show(LEGEND, *(f"Skipped {folder}: {why}" for folder, why in skipped.items()))
 
 
 def _kind(row: Row) -> str:

@@ -48,6 +48,8 @@ def plan(settings=None, config=None, **flags):
         (f"{TOSCA} --reward openai:gpt-4o", "OPENAI_API_KEY"),
         ("run --method direct --task sample --set train.iterations=3", "is not trained"),
         ("train --method direct --task sample", "nothing to train"),
+        (f"{TOSCA} --model=", "'model' is empty"),
+        (f"{TOSCA} --set train.weights=full --set train.lora_layers=2", "only with train.weights=lora"),
         ("score nowhere", "no run folder or file"),
         ("leaderboard", "no folder at runs"),
         ("list tosk", "Did you mean"),
@@ -109,6 +111,25 @@ def test_flags_win_over_set_which_wins_over_the_file():
     found = plan({"train.iterations": "3", "seed": "2"}, Path("run.yaml"), seed=3)
     assert (found.work.seed, found.work.limit, found.train_options.iterations) == (3, 7, 3)
     assert (found.train_options.dqn.gamma, found.train_options.dqn.learning_rate) == (0.5, 1e-5)
+
+
+def test_scorers_add_up_and_a_repeated_key_is_refused():
+    Path("run.yaml").write_text("scorers: [bias]\n")
+    assert merge_request(Path("run.yaml"), {}, {"scorers": ["cider"]}) == {"scorers": ["bias", "cider"]}
+    Path("run.yaml").write_text("decoding: {temperature: 0}\ndecoding: {top_k: 1}\n")
+    with pytest.raises(harness.ConfigError, match="line 2 repeats 'decoding'"):
+        plan(config=Path("run.yaml"))
+
+
+def test_option_names_ignore_case_but_the_keys_of_a_mapping_stay_as_typed():
+    class Mapped(Options):
+        K: int = option(1, "")
+        top_k: int = option(1, "")
+        names: dict[str, str] = option({}, "")
+
+    values = merge_request(None, {"Method": {"k": 2, "Top-K": 3, "names": {"Seeker-A": "user", "Dr. B": "agent"}}}, {})
+    names = {"Seeker-A": "user", "Dr. B": "agent"}
+    assert parse(Mapped, "method.", values).model_dump() == {"K": 2, "top_k": 3, "names": names}
 
 
 def test_the_default_name_shows_changed_options():

@@ -72,6 +72,8 @@ def test_an_unknown_openai_model_is_caught_before_any_call(cli, official):
         (failure(400, "temperature is not supported", "unsupported_value"), 2, "temperature is not supported"),
         (failure(429, "Quota", "insufficient_quota"), 1, "quota"),
         (failure(400, f"Bad request from {KEY}"), 1, "4 of 4 turns failed"),
+        (completion("Half an ans", "abort"), 1, "no whole answer"),
+        (completion(None, None), 1, "no whole answer"),
         ((200, {"detail": "not the API"}), 1, "without a completion"),
     ],
 )

@@ -187,3 +187,44 @@ def test_the_plugin_guides_example_runs(cli):
     result = cli(command.removeprefix("harness"), "--judge=none", "--json", "--model", script("m", "No.")).json
     assert result["flags"] == {"not_a_question": 43}
     assert "at most 8 words" in prompt_of(REQUESTS["m"][0])
+
+
+NOTEBOOK_CELL = """
+import harness
+TEXT = {text!r}
+
+@harness.method("redefined")
+async def redefined(turn, ctx):
+    return harness.Reply(TEXT * {times})
+"""
+
+
+def test_a_method_redefined_in_a_notebook_gets_a_new_result():
+    def result(text, times):
+        exec(NOTEBOOK_CELL.format(text=text, times=times), {"__name__": "notebook"})
+        return run(method="redefined", out=None)
+
+    results = [result("a ", 1), result("a b ", 1), result("a b ", 2), result("a ", 1)]
+    assert [each.metrics["length"].value for each in results] == [1, 2, 4, 1]
+    assert results[0].folder == results[-1].folder
+
+
+@harness.trainer("memorise")
+async def memorise(training):
+    answer = await training.model("responder", "training").generate("Say something.")
+    (training.checkpoint / "reply.txt").write_text(answer.text)
+
+
+async def recall(setup):
+    return (setup.checkpoint / "reply.txt").read_text()
+
+
+@harness.method("memorised", trainer="memorise", setup=recall)
+async def memorised(turn, ctx):
+    return harness.Reply(ctx.shared)
+
+
+def test_a_trainers_own_files_reach_its_method_and_tell_checkpoints_apart():
+    for words in (1, 2):
+        run("word " * words, method="memorised", out=f"trained-{words}", cache=False)
+        assert run(method="memorised", checkpoint=f"trained-{words}", out=None).metrics["length"].value == words

@@ -84,11 +84,20 @@ def test_unreadable_verdicts_are_counted_beside_the_score(cli):
     assert f"{metric.unscored} turns unscored" in cli("score", result.folder).out
 
 
+def test_a_judge_that_is_mostly_unreadable_gives_no_number():
+    answers = iter([FIVE] * 3)
+    judge = script("judge", lambda request: next(answers, "No idea"))
+    metric = harness.run(method="constant", task="sample", judge=judge).metrics["satisfaction"]
+    assert (metric.value, metric.n, metric.unscored) == (None, 3, 40)
+    assert "many_unscored" in metric.flags
+
+
 def test_an_outage_of_the_judge_is_not_a_low_score(cli, server, tmp_path):
     server.answer = lambda body: failure(400, "Not now")
     command = "run --method constant --task sample --limit 5 --out run --json --judge"
     assert cli(command, server.model).status == 1
     assert not (tmp_path / "run/metrics.json").exists()
+    assert "satisfaction" not in cli("score run --json").json["metrics"]
     server.answer = lambda body: completion(THREE)
     assert cli(command, server.model).json["metrics"]["satisfaction"]["value"] == 3
 

@@ -86,6 +86,11 @@ def test_exported_turns_answered_elsewhere_score_like_a_run_and_join_its_board(c
     assert "is not a turn of sample's validation split" in cli("score some.jsonl --task sample --split validation").err
 
 
+def test_strategies_given_as_class_ids_are_refused(cli):
+    write_lines(Path("ids.jsonl"), [{"response": "x", "reference": "y", "strategy": 1}])
+    assert "is a number" in cli("score ids.jsonl --task sample").err
+
+
 def test_text_that_the_metrics_cannot_read_is_flagged(cli):
     write_lines(Path("zh.jsonl"), [{"response": "今天天气很好", "reference": "今天天气不错"}])
     assert "not_english" in cli("score zh.jsonl --json").json["metrics"]["bleu2"]["flags"]

@@ -27,8 +27,12 @@ ONE_ITERATION = {"train.iterations": 1}
 EVALUATION = {"limit": 6, "judge": "none", "set": {"decoding.max_tokens": 6, "models.responder.device": "cpu"}}
 
 
+def manifest_of(run):
+    return json.loads(Path(run, "train/checkpoint/checkpoint.json").read_text())
+
+
 def trained_weights(run):
-    return json.loads(Path(run, "train/checkpoint/checkpoint.json").read_text())["models"]
+    return manifest_of(run)["sha256"]
 
 
 def log_of(run):
@@ -168,6 +172,16 @@ def test_a_checkpoint_evaluates_without_training_on_this_task_or_another(finishe
     assert "The checkpoint was trained on sample." in elsewhere.notes
     on_train = harness.run(task="sample", split="train", checkpoint=finished.folder, **EVALUATION)
     assert "seen_in_training" in on_train.metrics["bleu2"].flags
+    on_validation = harness.run(task="sample", split="validation", checkpoint=finished.folder, **EVALUATION)
+    assert "seen_in_validation" in on_validation.metrics["bleu2"].flags
+
+
+def test_a_checkpoint_keeps_the_background_that_it_was_trained_under(tiny):
+    harness.run(**arguments(tiny, ONE_ITERATION | {"task.background": "none"}))
+    again = harness.run(task="sample", checkpoint="run", **EVALUATION)
+    assert read_lines(again.folder / "samples.jsonl") == read_lines("run/samples.jsonl")
+    gold = harness.run(task="sample", checkpoint="run", **EVALUATION | {"set": {"task.background": "gold"}})
+    assert "The checkpoint was trained with task.background=none." in gold.notes
 
 
 def test_evaluation_takes_the_strategy_with_the_highest_trained_q(tiny, finished):
@@ -190,7 +204,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tiny, finished, tmp_path):
         )
     copy = shutil.copytree(finished.folder, tmp_path / "copy")
     (copy / "train/checkpoint/planner/adapter_model.safetensors").write_bytes(b"cut")
-    with pytest.raises(DataError, match="planner weights"):
+    with pytest.raises(DataError, match="is damaged"):
         harness.run(task="sample", checkpoint=copy)
 
 
@@ -201,6 +215,11 @@ def test_train_then_run_trains_once(cli, tiny):
     outcome = cli("run --config run.yaml")
     assert (outcome.status, "Training ━" in outcome.err) == (0, False)
     assert (checkpoint.parents[1] / "metrics.json").exists()
+    assert (
+        f"pass --checkpoint runs/{checkpoint.parents[1].name}" in cli("run --config run.yaml --limit 3 --dry-run").err
+    )
+    assert "pass --checkpoint" not in cli("run --config run.yaml --seed 1 --dry-run").err
+    assert cli("run --config run.yaml --limit 3 --checkpoint", checkpoint).status == 0
 
 
 def test_a_hosted_model_can_be_reward_simulator_and_judge(tiny, server):
@@ -239,7 +258,7 @@ def test_unreadable_verdicts_are_left_out_and_too_many_stop_training(tiny):
 def test_a_separate_planner_and_a_model_without_prefix_sharing(tiny, tmp_path):
     responder = save_tiny(tmp_path / "gpt2", "gpt2")
     harness.run(**arguments(responder, ONE_ITERATION, planner=tiny))
-    assert {role: Path(model["settings"]["name"]).name for role, model in trained_weights("run").items()} == {
+    assert {role: Path(model["settings"]["name"]).name for role, model in manifest_of("run")["models"].items()} == {
         "responder": "gpt2",
         "planner": "tiny",
     }

@@ -63,6 +63,12 @@ class RLOptions(Options):
     dqn: DQNOptions = DQNOptions()
     ppo: PPOOptions = PPOOptions()
 
+    @model_validator(mode="after")
+    def _layers_need_lora(self) -> Self:
+        if self.lora_layers and self.weights == "full":
+            raise ValueError("train.lora_layers applies only with train.weights=lora")
+        return self
+
     @property
     def rank(self) -> int | None:
         return self.lora_rank if self.weights == "lora" else None

@@ -20,6 +20,7 @@ QUICK = {
 }
 # Table 11 of the paper, except for the critic's backbone, which takes OpenRLHF's default.
 FULL_FINE_TUNING = {
+    "train.lora_layers": None,
     "train.dqn.learning_rate": 5e-6,
     "train.ppo.actor_learning_rate": 9e-7,
     "train.ppo.critic_learning_rate": 9e-6,

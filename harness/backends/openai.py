@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 OPENAI_URL = "https://api.openai.com/v1"
 OPENAI_KEY = "OPENAI_API_KEY"
-STOP_REASONS: dict[str, StopReason] = {"length": "length", "content_filter": "refusal"}
+STOP_REASONS: dict[str, StopReason] = {"stop": "end", "length": "length", "content_filter": "refusal"}
+BROKEN_OFF = ("error", "abort")  # gateways and vLLM report these under status 200
 
 
 class OpenAIOptions(Options):
@@ -100,11 +101,14 @@ class OpenAIBackend(Backend):
         if not getattr(answer, "choices", None):
             raise CallError(f"{self.label} answered without a completion. Does its URL end in /v1?")
         choice, usage = answer.choices[0], answer.usage
-        text = choice.message.content or ""
+        refused = bool(choice.message.refusal)
+        unexplained = choice.message.content is None and choice.finish_reason not in STOP_REASONS and not refused
+        if choice.finish_reason in BROKEN_OFF or unexplained:
+            raise CallError(f"{self.label} gave no whole answer (finish_reason: {choice.finish_reason}).")
         return Completion(
-            text=text,
+            text=choice.message.content or "",
             tokens=usage.completion_tokens if usage else 0,
-            stop_reason="refusal" if choice.message.refusal else STOP_REASONS.get(choice.finish_reason, "end"),
+            stop_reason="refusal" if refused else STOP_REASONS.get(choice.finish_reason, "end"),
             prompt_tokens=usage.prompt_tokens if usage else 0,
         )
 

@@ -70,7 +70,7 @@ def run_or_train(
     elif result:
         show_result(run.config, result)
     elif trained:
-        evaluate = f"Evaluate it with: harness run --task {plan.task.name} --checkpoint {run.folder.path}"
+        evaluate = f"Evaluate it with `harness run` and the same flags, or with --checkpoint {run.folder.path}"
         console.show(*trained.manifest.notes, f"The checkpoint is in {trained.folder}", evaluate)
 
 

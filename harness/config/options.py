@@ -66,13 +66,20 @@ def nest(values: Mapping[str, Any]) -> dict[str, Any]:
 def parse(kind: type[Parsed], prefix: str, values: Mapping[str, Any]) -> Parsed:
     """Build options from the dotted keys under `prefix`, reading each value by its declared type."""
     declared = dict(fields(kind, prefix))
-    given = {}
+    spellings = {_loosely(name): name for name in declared}
+    given: dict[str, Any] = {}
     for key, value in values.items():
         if not key.startswith(prefix):
             continue
-        if key not in declared and not any(key.startswith(f"{name}.") for name in declared):
+        if name := spellings.get(_loosely(key)):
+            given[name.removeprefix(prefix)] = _read(name, value, declared[name])
+        elif name := next((name for name in declared if key.startswith(f"{name}.")), None):
+            # An entry of a mapping: its key is the user's data, and stays as it is.
+            entries = given.get(name.removeprefix(prefix))
+            entry = {key.removeprefix(f"{name}."): value}
+            given[name.removeprefix(prefix)] = entries | entry if isinstance(entries, dict) else entry
+        else:
             raise unknown("option", key, declared)
-        given[key.removeprefix(prefix)] = _read(key, value, declared[key]) if key in declared else value
     try:
         return kind.model_validate(nest(given))
     except ValidationError as error:
@@ -90,6 +97,10 @@ def dump(options: Options, *, execution: bool = False) -> dict[str, Any]:
     how = {key for key, mark in marks.items() if isinstance(mark, dict) and mark[EXECUTION]}
     flat = flatten(options.model_dump(mode="json"))
     return nest({key: value for key, value in flat.items() if (key in how) == execution})
+
+
+def _loosely(key: str) -> str:
+    return key.lower().replace("-", "_")
 
 
 def _read(key: str, value: Any, field: FieldInfo) -> Any:

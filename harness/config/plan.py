@@ -70,8 +70,10 @@ def make_plan(given: Values) -> Plan:
         checkpoint.require_method(method.name)
     trainer = TRAINERS.get(method.trainer) if method.trainer and not checkpoint else None
     if not trainer and (key := next((key for key in given if key.startswith("train.")), None)):
-        reason = "--checkpoint skips training" if checkpoint else f"the method '{method.name}' is not trained"
-        raise ConfigError(f"{key} has no effect: {reason}.")
+        if not checkpoint:
+            raise ConfigError(f"{key} has no effect: the method '{method.name}' is not trained.")
+        console.warn("--checkpoint skips training, so the train.* settings are not used.")
+        values = {key: value for key, value in values.items() if not key.startswith("train.")}
 
     profile = str(values.get("profile") or ("standard" if values.get("models.responder.name") else "quick")).lower()
     if profile not in PROFILES:

@@ -36,9 +36,14 @@ Values = dict[str, Any]
 
 
 def merge_request(config: Path | None, settings: Mapping[str, Any], flags: Mapping[str, Any]) -> Values:
-    """Flags win over `--set`, which wins over the file. Flags that were not given are None or empty."""
-    given = {key: value for key, value in flags.items() if value is not None and value != ()}
-    return _canonical(_read_config(config) if config else {}) | _canonical(settings) | _canonical(given)
+    """Flags win over `--set`, which wins over the file, but scorers and plugins add up. None is not given."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    layers = [_canonical(_read_config(config) if config else {}), _canonical(settings), _canonical(given)]
+    values = layers[0] | layers[1] | layers[2]
+    for key in ("scorers", "plugins"):
+        if key in values:
+            values[key] = list(dict.fromkeys(item for layer in layers for item in as_list(layer.get(key))))
+    return values
 
 
 def assignments(pairs: Sequence[str], flag: str) -> dict[str, str]:
@@ -63,8 +68,9 @@ def as_list(value: Any) -> list[str]:
 def _canonical(values: Mapping[str, Any]) -> Values:
     canonical = {}
     for given, value in flatten(values).items():
-        key = given.removeprefix("set.").strip().lower().replace("-", "_")
-        key = _SYNONYMS.get(key, key)
+        section, dot, rest = given.removeprefix("set.").strip().partition(".")
+        key = section.lower() + dot + rest
+        key = _SYNONYMS.get(key.lower(), key)
         section, dot, rest = key.partition(".")
         if section in ("roles", "models") and rest and "." not in rest:
             key = f"models.{rest}.name"
@@ -72,15 +78,30 @@ def _canonical(values: Mapping[str, Any]) -> Values:
             raise unknown("option", given, (f"{known}.{rest}" for known in SECTIONS))
         elif not dot and key not in TOP_LEVEL:
             raise unknown("option", given, [*TOP_LEVEL, *ROLE_FLAGS, *(f"{known}.*" for known in SECTIONS)])
+        if value == "" and (key in TOP_LEVEL or (key.startswith("models.") and key.endswith(".name"))):
+            raise ConfigError(f"The value of '{given}' is empty.")  # most often an unset shell variable
         canonical[key] = value
     return canonical
 
 
 def _read_config(path: Path) -> Mapping[str, Any]:
+    text = read_text(path)
     try:
-        values = yaml.safe_load(read_text(path))
+        _refuse_repeated_keys(path, yaml.compose(text, yaml.SafeLoader))
+        values = yaml.safe_load(text)
     except (yaml.YAMLError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(values, dict | None):
         raise ConfigError(f"{path} must hold `key: value` settings.")
     return values or {}
+
+
+def _refuse_repeated_keys(path: Path, node: yaml.Node | None) -> None:
+    """YAML would silently keep the last."""
+    seen = set()
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        if str(key.value) in seen:
+            hint = f" Put `name:` among the {key.value}'s options." if key.value in ("method", "task") else ""
+            raise ConfigError(f"{path}, line {key.start_mark.line + 1} repeats '{key.value}'.{hint}")
+        seen.add(str(key.value))
+        _refuse_repeated_keys(path, value)

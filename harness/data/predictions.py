@@ -70,7 +70,7 @@ def _against_own_references(rows: list[Row], dataset: Dataset | None) -> Predict
             raise DataError(f"{row.place} has no reference. Add one, or give each row an id and pass --task.")
         if has_dialogues and not _cell(row, "dialogue"):
             raise DataError(f"{row.place} has no dialogue, though other rows have one.")
-        gold = match_label(_cell(row, "gold_strategy"), strategies)
+        gold = _label(row, "gold_strategy", strategies)
         if _cell(row, "gold_strategy") and gold is None:
             raise DataError(f"{row.place}: the gold strategy '{_cell(row, 'gold_strategy')}' is not a known one.")
         turn = Turn(
@@ -91,8 +91,16 @@ def _labels_in(rows: list[Row]) -> tuple[Label, ...]:
 
 
 def _reply(row: Row, strategies: tuple[Label, ...]) -> Reply:
-    named = _cell(row, "strategy")
-    return Reply(_cell(row, "response"), (match_label(named, strategies) or INVALID) if named else None)
+    strategy = (_label(row, "strategy", strategies) or INVALID) if _cell(row, "strategy") else None
+    return Reply(_cell(row, "response"), strategy)
+
+
+def _label(row: Row, column: str, strategies: tuple[Label, ...]) -> Label | None:
+    named = _cell(row, column)
+    if named.isdigit() and strategies and named not in strategies:
+        # Class ids may count from 0 or from 1, and in any order.
+        raise DataError(f"{row.place}: the {column} '{named}' is a number. Write its name: {', '.join(strategies)}.")
+    return match_label(named, strategies)
 
 
 def _cell(row: Row, column: str) -> str:

@@ -44,7 +44,7 @@ class ChatTokenizer:
             if all(message["role"] == "user" for message in kept[oldest:]) or len(kept) == oldest + 1:
                 raise CallError(
                     f"A prompt of {len(ids)} tokens and a reply of {reserve} do not fit the model's window of "
-                    f"{self.window}, even without history. Lower decoding.max_tokens or use another model."
+                    f"{self.window}, even without history. Allow the reply fewer tokens, or use another model."
                 )
             del kept[oldest]
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from harness.engine.requests import Sampling
-from harness.errors import ConfigError
+from harness.errors import CallError, ConfigError
 from harness.nn.attention import TreeLayout
 from harness.nn.decoding import Finished, Sampled, decode_padded, decode_tree
 from harness.nn.prefix_tree import PrefixTree, Tokens, shared_batches
@@ -48,7 +48,10 @@ class Network:
 
     def encode(self, messages: Sequence[Message], reserve: int, prefill: str = "") -> list[int]:
         """The prompt's token ids exactly as evaluation builds them, leaving room for `reserve` more."""
-        return self._weights.chat.prompt(messages, reserve, prefill)[0]
+        try:
+            return self._weights.chat.prompt(messages, reserve, prefill)[0]
+        except CallError as error:
+            raise ConfigError(str(error)) from error  # unlike a failed call, resuming would not cure it
 
     def tokens(self, text: str) -> list[int]:
         """The token ids of a piece of text, with no template or special token around it."""

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from harness.config.options import flatten
 from harness.config.profiles import QUICK_CAVEAT
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
 from harness.records import INVALID, Example, Sample
-from harness.runs.checkpoint import Checkpoint
+from harness.runs.checkpoint import Checkpoint, Manifest
 from harness.runs.schema import Metric, Provenance, RunConfig, Settings
 
 MIN_LATIN_SHARE = 0.5
@@ -18,6 +19,7 @@ MAX_FORMAT_FAILURES = 0.2
 
 FLAG_NOTES = {
     "few_dialogues": "Intervals from fewer than 30 dialogues are rough.",
+    "many_unscored": "A metric left over a fifth of the turns unscored, and the rest may not be typical.",
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
     "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
     "judge_is_reward": "The judge was also the training reward, so satisfaction favours this run.",
@@ -50,20 +52,31 @@ def provenance(
     if dataset and dataset.corpus.caveat:
         found.notes.append(dataset.corpus.caveat)
     if checkpoint and dataset:
-        manifest = checkpoint.manifest
-        found.reward = manifest.reward
-        found.notes += manifest.notes
-        evaluated = {example.turn.dialogue for example in examples}
-        hashes = [dialogue_hash(each) for each in dataset.dialogues(str(settings.split)) if each.id in evaluated]
-        if seen := sum(map(set(manifest.dialogues).__contains__, hashes)):
-            found.flags.append("seen_in_training")
-            found.notes.append(f"{seen} of the {len(hashes)} evaluated dialogues were in the training data.")
-        if manifest.task != dataset.name:
-            same = manifest.strategies == settings.strategies
-            found.notes.append(
-                f"The checkpoint was trained on {manifest.task}{'' if same else ', with other strategies'}."
-            )
+        _add_training(found, checkpoint.manifest, settings, dataset, examples)
     return found
+
+
+def _add_training(
+    found: Provenance, manifest: Manifest, settings: Settings, dataset: Dataset, examples: Sequence[Example]
+) -> None:
+    found.reward = manifest.reward
+    found.notes += manifest.notes
+    evaluated = {example.turn.dialogue for example in examples}
+    hashes = [dialogue_hash(each) for each in dataset.dialogues(str(settings.split)) if each.id in evaluated]
+    for flag, known, how in (
+        ("seen_in_training", set(manifest.dialogues), "were in the training data"),
+        ("seen_in_validation", set(manifest.validation_dialogues), "helped to choose the checkpoint"),
+    ):
+        if seen := sum(each in known for each in hashes):
+            found.flags.append(flag)
+            found.notes.append(f"{seen} of the {len(hashes)} evaluated dialogues {how}.")
+    if manifest.task != dataset.name:
+        other = "" if manifest.strategies == settings.strategies else ", with other strategies"
+        found.notes.append(f"The checkpoint was trained on {manifest.task}{other}.")
+    now = flatten({"task": settings.task, "decoding": settings.decoding})
+    for key, value in manifest.protocol.items():
+        if now.get(key) != value:
+            found.notes.append(f"The checkpoint was trained with {key}={value}.")
 
 
 def text_flags(samples: Sequence[Sample]) -> list[str]:

@@ -10,10 +10,12 @@ from pydantic import BaseModel
 from harness.backends.base import Backend
 from harness.config.options import flatten
 from harness.errors import ConfigError, DataError
-from harness.hashing import digest, folder_digest
+from harness.hashing import digest, file_digest
 from harness.runs.files import Versioned, read_file
 
 MANIFEST = "checkpoint.json"
+NOT_EVALUATED = (MANIFEST, "resume")
+PROTOCOL = ("task.background", "decoding.max_prompt_tokens")
 IN_RUN = Path("train/checkpoint")
 
 
@@ -22,8 +24,6 @@ class TrainedModel(BaseModel):
     """The values of `models.ROLE.*` that load the base model again."""
     base: str | None
     """The base model's hub commit or content hash."""
-    sha256: str
-    """The hash of the trained weights."""
 
 
 class Manifest(Versioned):
@@ -38,6 +38,18 @@ class Manifest(Versioned):
     notes: list[str]
     dialogues: list[str]
     """Hashes of the dialogues that training could read."""
+    validation_dialogues: list[str]
+    """Hashes of those that it validated on."""
+    protocol: dict[str, Any]
+    """The settings of `PROTOCOL` that it trained under."""
+    sha256: str
+    """The hash of everything that evaluation may read."""
+
+
+def contents_digest(folder: Path) -> str:
+    """Hash a checkpoint, apart from its manifest and what only resuming needs."""
+    files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("[!.]*") if path.is_file()}
+    return digest({name: file_digest(path) for name, path in files.items() if not name.startswith(NOT_EVALUATED)})
 
 
 def base_identity(backend: Backend) -> str | None:
@@ -61,17 +73,16 @@ class Checkpoint:
                 "if its training was interrupted, run its command again first."
             )
         manifest = read_file(folder / MANIFEST, Manifest)
-        for role, model in manifest.models.items():
-            if not (folder / role).is_dir() or folder_digest(folder / role) != model.sha256:
-                raise DataError(f"The checkpoint {folder} is damaged: its {role} weights are not those it saved.")
+        if contents_digest(folder) != manifest.sha256:
+            raise DataError(f"The checkpoint {folder} is damaged: its files are not those that training saved.")
         return cls(folder.resolve(), manifest)
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The method, profile and models that the checkpoint supplies, as dotted keys."""
+        """The method, profile, protocol and models that the checkpoint supplies, as dotted keys."""
         manifest = self.manifest
         models = {role: model.settings for role, model in manifest.models.items() if f"models.{role}.name" not in given}
         options = flatten({"method": manifest.method_options, "models": models})
-        return {"method": manifest.method, "profile": manifest.profile, **options}
+        return {"method": manifest.method, "profile": manifest.profile, **manifest.protocol, **options}
 
     def require_method(self, name: str) -> None:
         if name != self.manifest.method:
@@ -90,5 +101,4 @@ class Checkpoint:
         return applied
 
     def describe(self) -> dict[str, Any]:
-        weights = digest({role: model.sha256 for role, model in self.manifest.models.items()})
-        return {"sha256": weights, "task": self.manifest.task, "train": self.manifest.train}
+        return {"sha256": self.manifest.sha256, "task": self.manifest.task, "train": self.manifest.train}

@@ -11,7 +11,7 @@ from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
 from harness.errors import DataError, HarnessError
 from harness.hashing import digest
-from harness.plugins import ScorerSpec
+from harness.plugins import ScorerSpec, outside_code
 from harness.records import Sample
 from harness.runs.caveats import caveats, text_flags
 from harness.runs.files import to_json, write_file, write_text
@@ -21,6 +21,8 @@ from harness.scoring.intervals import estimate
 from harness.scoring.statistic import Scoring, Statistic
 
 ENOUGH_DIALOGUES = 30
+MANY = 0.2
+MOSTLY = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ async def score_samples(
             metric.flags += shared_flags
             if any(engine.signature(role) == config.provenance.reward for role in scorer.roles):
                 metric.flags.append("judge_is_reward")
-            variant = "+".join(engine.backend(role).label for role in scorer.roles) or panel.options.tokenizer
+            models = "+".join(engine.backend(role).label for role in scorer.roles)
+            variant = models or ("edited" if outside_code(scorer.score) else panel.options.tokenizer)
             name = _free_name(scorer.name, variant, metric, metrics)
             metrics[name] = metric
             for floor, replies in floor_samples.items():
@@ -103,7 +106,9 @@ async def score_samples(
 async def _apply(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     outcome = scorer.score(samples, scoring)
     outcome = await outcome if inspect.isawaitable(outcome) else outcome
-    statistic = outcome if isinstance(outcome, Statistic) else Statistic.mean(list(outcome), f"{scorer.name}|agg:mean")
+    statistic = outcome if isinstance(outcome, Statistic) else Statistic.mean(list(outcome), "agg:mean")
+    if code := outside_code(scorer.score):
+        statistic = replace(statistic, signature=f"{statistic.signature}|code:{code[:8]}")
     if len(statistic.counts) != len(samples):
         raise HarnessError(
             f"The scorer '{scorer.name}' gave {len(statistic.counts)} values for {len(samples)} samples."
@@ -113,14 +118,18 @@ async def _apply(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring
 
 def _summarise(scorer: ScorerSpec, statistic: Statistic, samples: Sequence[Sample], options: ScoreOptions) -> Metric:
     found = estimate(statistic, [sample.dialogue for sample in samples], options.resamples)
+    missing = statistic.unscored / max(1, statistic.unscored + found.turns)
+    if scorer.roles and missing > MOSTLY:
+        found = replace(found, value=None, low=None, high=None)  # the few verdicts left are no fair sample
     few = found.value is not None and found.dialogues < ENOUGH_DIALOGUES
+    doubts = {"few_dialogues": few, "many_unscored": missing > MANY}
     return Metric(
         value=found.value,
         low=found.low,
         high=found.high,
         n=found.turns,
         unscored=statistic.unscored,
-        flags=[*statistic.flags, *(["few_dialogues"] if few else [])],
+        flags=[*statistic.flags, *(name for name, applies in doubts.items() if applies)],
         signature=statistic.signature,
         better=scorer.better,
     )

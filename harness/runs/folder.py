@@ -37,7 +37,10 @@ class RunFolder:
                 raise ConfigError(f"{self.path} exists and is not a run folder. Choose another --out.")
         if self.config_file.exists():
             self.config()  # refuse someone else's config.json before leaving a lock beside it
-        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from error
         with self.lock():
             if not self.config_file.exists():
                 write_file(self.config_file, config)

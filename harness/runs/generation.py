@@ -79,7 +79,7 @@ def make_sample(example: Example, reply: Reply) -> Sample:
         strategy=strategy,
         gold_strategy=example.strategy and str(example.strategy),
         emotion=reply.emotion and str(reply.emotion),
-        concepts=tuple(map(str, reply.concepts)),
+        concepts=tuple(map(str, [reply.concepts] if isinstance(reply.concepts, str) else reply.concepts)),
         flags=tuple(name for name, happened in faults.items() if happened),
         description=turn.description,
         user_emotion=turn.emotion and str(turn.emotion),

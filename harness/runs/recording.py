@@ -5,6 +5,7 @@ import platform
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,17 @@ from harness import console
 from harness.config.options import dump
 from harness.config.plan import Plan
 from harness.data.dataset import Dataset, examples_hash
+from harness.errors import DataError
 from harness.hashing import digest
+from harness.plugins import outside_code
 from harness.records import Example
 from harness.runs.caveats import provenance
+from harness.runs.checkpoint import IN_RUN, MANIFEST
+from harness.runs.folder import RunFolder
 from harness.runs.schema import RunConfig, Settings, Turns
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
+EVALUATION: Any = {"split": True, "turns": True, "score": True, "models": {"judge"}, "task": {"turns_per_dialogue"}}
 STRONGER_MODELS = (
     "The local reward and the replayed user are free but weak. For results to publish, name stronger ones, "
     "such as --reward openai:gpt-4o --simulator openai:gpt-4o."
@@ -43,7 +49,7 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> R
         train=dump(plan.train_options) | {"data": _training_data_hash(dataset)} if plan.trainer else None,
         checkpoint=plan.checkpoint.describe() if plan.checkpoint else None,
         score=dump(plan.score_options) | {"scorers": [scorer.name for scorer in plan.scorers]},
-        plugins=[dict(plugin) for plugin in plan.plugins],
+        plugins=_outside_plugins(plan),
     )
     execution = describe_machine() | {
         "models": {role: dump(backend.options, execution=True) for role, backend in backends.items()},
@@ -84,6 +90,18 @@ def default_folder(settings: Settings) -> Path:
     return Path("runs") / f"{stem}-{digest(settings.model_dump(mode='json'))[:8]}"
 
 
+def trained_twin(settings: Settings, folder: Path) -> Path | None:
+    """A run beside this one that differs only in how it is evaluated, and has finished training."""
+    if (folder / IN_RUN).exists():
+        return None
+    for manifest in sorted(folder.parent.glob(f"*/{IN_RUN.as_posix()}/{MANIFEST}")):
+        other = RunFolder(manifest.parents[len(IN_RUN.parts)])
+        with suppress(DataError):
+            if other.config().settings.model_dump(exclude=EVALUATION) == settings.model_dump(exclude=EVALUATION):
+                return other.path
+    return None
+
+
 def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
     turns = config.settings.turns
     lines = {"method": plan.name, "profile": plan.profile}
@@ -103,6 +121,15 @@ def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
     )
     if is_free and plan.profile != "quick":
         console.say(STRONGER_MODELS)
+
+
+def _outside_plugins(plan: Plan) -> list[dict[str, str]]:
+    hashes = {
+        f"method {plan.method.name}": outside_code(plan.method.reply, plan.method.setup),
+        **({f"trainer {plan.trainer.name}": outside_code(plan.trainer.train)} if plan.trainer else {}),
+        **{f"scorer {scorer.name}": outside_code(scorer.score) for scorer in plan.scorers},
+    }
+    return [*map(dict, plan.plugins), *({"name": name, "sha256": code} for name, code in hashes.items() if code)]
 
 
 def _training_data_hash(dataset: Dataset) -> str:

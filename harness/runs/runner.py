@@ -19,7 +19,7 @@ from harness.runs.evaluation import Panel, score_folder
 from harness.runs.files import write_file
 from harness.runs.folder import RunFolder
 from harness.runs.generation import answer_with_floors, generate, prepare_method
-from harness.runs.recording import announce, default_folder, describe_run
+from harness.runs.recording import announce, default_folder, describe_run, trained_twin
 from harness.runs.schema import Result
 from harness.runs.training import train
 
@@ -48,6 +48,8 @@ class Run:
         self.config = describe_run(plan, self._dataset, self._examples)
         self.folder = RunFolder(places.out or default_folder(self.config.settings))
         announce(plan, self.config, self.folder.path)
+        if plan.trainer and (twin := trained_twin(self.config.settings, self.folder.path)):
+            console.say(f"{twin} was trained with these settings. To skip training, pass --checkpoint {twin}")
 
     async def train(self) -> Checkpoint:
         with self.folder.claim(self.config):
@@ -57,7 +59,8 @@ class Run:
         """Do whatever the folder still lacks."""
         plan, folder = self._plan, self.folder
         with folder.claim(self.config):
-            if result := folder.result():
+            result = folder.result()
+            if result and all(scorer.name in result.metrics for scorer in plan.scorers):
                 console.say("This run is already finished.")
                 return result
             checkpoint = plan.checkpoint

@@ -6,17 +6,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import console
-from harness.config.options import dump
+from harness.config.options import dump, flatten
 from harness.config.plan import Plan
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.requests import Sampling
-from harness.errors import CallError, TrainingError
-from harness.hashing import folder_digest
+from harness.errors import CallError, ConfigError, TrainingError
 from harness.records import Example, Turn
-from harness.runs.checkpoint import IN_RUN, MANIFEST, Checkpoint, Manifest, TrainedModel, base_identity
+from harness.runs.checkpoint import (
+    IN_RUN,
+    MANIFEST,
+    PROTOCOL,
+    Checkpoint,
+    Manifest,
+    TrainedModel,
+    base_identity,
+    contents_digest,
+)
 from harness.runs.files import to_json, write_file, write_text
 from harness.runs.folder import complete_lines
 from harness.simulation import Simulator, SimulatorOptions
@@ -37,6 +45,8 @@ class Training:
         self._engine = engine
         self._warned: set[str] = set()
         self._notes: list[str] = []
+        self._validated_on: set[str] = set()
+        self._networks: set[str] = set()
         self.options: Any = plan.train_options
         self.method_options: Any = plan.method_options
         self.seed = plan.work.seed
@@ -50,10 +60,15 @@ class Training:
         """Turns of the training or validation split. A limit spreads them over many dialogues."""
         if split not in ("train", "validation"):
             raise TrainingError(f"A trainer may read the train and validation splits, not '{split}'.")
-        return self._dataset.select(split, limit, VALIDATION_TURNS_PER_DIALOGUE if limit else None)
+        examples = self._dataset.select(split, limit, VALIDATION_TURNS_PER_DIALOGUE if limit else None)
+        if split == "validation":
+            self._validated_on.update(example.turn.dialogue for example in examples)
+        return examples
 
     def simulator(self, options: SimulatorOptions) -> Simulator:
         """The user's side of episodes that open as training dialogues do."""
+        if options.stop == "critic" and "replay" in self._engine.backend("simulator").capabilities:
+            raise ConfigError("Stopping by the critic needs a chat model as --simulator, not replay.")
         return Simulator(self._dataset, "train", options)
 
     def present(self, turn: Turn, role: str) -> Turn:
@@ -62,6 +77,7 @@ class Training:
 
     def network(self, role: str) -> "Network":
         """The frozen base model of a role. Fork it to train it."""
+        self._networks.add(role)
         return self._engine.backend(role).network()
 
     def model(self, role: str, scope: str) -> Model:
@@ -115,16 +131,19 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool)
             except CallError as error:
                 raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error
             reward = engine.signature("reward") if "reward" in backends else None
-        write_file(folder / MANIFEST, _manifest(plan, dataset, folder, reward, training._notes))
+        write_file(folder / MANIFEST, _manifest(plan, dataset, training, reward))
     return Checkpoint.open(folder)
 
 
-def _manifest(plan: Plan, dataset: Dataset, folder: Path, reward: str | None, notes: list[str]) -> Manifest:
-    models = {
-        role: TrainedModel(settings=backend.pinned(), base=base_identity(backend), sha256=folder_digest(folder / role))
-        for role, backend in plan.backends_for(plan.method).items()
-        if (folder / role).is_dir()
-    }
+def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | None) -> Manifest:
+    models = {}
+    for role, backend in plan.backends_for(plan.method).items():
+        if (training.checkpoint / role).is_dir():
+            models[role] = TrainedModel(settings=backend.pinned(), base=base_identity(backend))
+        elif role in training._networks:
+            training.note(f"The trainer saved no weights for the {role}, so that is the base model as it was.")
+    validated = [each for each in dataset.dialogues("validation") if each.id in training._validated_on]
+    settings = flatten({"task": dump(plan.task_options), "decoding": dump(plan.decoding)})
     return Manifest(
         method=plan.method.name,
         method_options=dump(plan.method_options),
@@ -134,6 +153,9 @@ def _manifest(plan: Plan, dataset: Dataset, folder: Path, reward: str | None, no
         train=dump(plan.train_options) | {"seed": plan.work.seed},
         models=models,
         reward=reward,
-        notes=notes,
+        notes=training._notes,
         dialogues=sorted(map(dialogue_hash, dataset.dialogues("train"))),
+        validation_dialogues=sorted(map(dialogue_hash, validated)),
+        protocol={key: settings[key] for key in PROTOCOL},
+        sha256=contents_digest(training.checkpoint),
     )
