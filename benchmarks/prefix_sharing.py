@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from harness import Example, Sampling, TaskOptions, console
+from harness import Example, Sampling, console
 from harness.backends.transformers import TransformersBackend, TransformersOptions
 from harness.config.profiles import PROFILES
 from harness.data.dataset import Dataset
@@ -58,7 +58,7 @@ def main(
     turns: int = 24,
     data_dir: Annotated[Path | None, typer.Option(envvar="HARNESS_DATA")] = None,
 ) -> None:
-    examples = Dataset.load(TASKS.get(task), TaskOptions(), data_dir).select("validation", turns, None)
+    examples = Dataset.load(TASKS.get(task), TASKS.get(task).options(), data_dir).select("validation", turns, None)
     backends = [TransformersBackend(model, TransformersOptions(share_prefixes=share)) for share in (False, True)]
     networks = [backend.network().fork(lora_rank=8, seed=0) for backend in backends]
     table = console.table(f"{len(examples)} turns", "padded (s)", "shared (s)", "ratio")

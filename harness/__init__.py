@@ -6,16 +6,27 @@ from harness.config.options import Options, option
 from harness.config.settings import TaskOptions
 from harness.data.corpus import Corpus
 from harness.data.source import Source
+from harness.data.tables import Row, read_rows
+from harness.data.text import read_json
 from harness.engine.concurrency import gather
 from harness.engine.context import Context, Model
-from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, RateRequest, Sampling
+from harness.engine.requests import (
+    ChoiceRequest,
+    ChoiceScores,
+    Embedding,
+    EmbedRequest,
+    GenerateRequest,
+    RateRequest,
+    Sampling,
+)
 from harness.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
 from harness.hashing import derive_seed
-from harness.parsing import clean_reply, match_label
+from harness.parsing import clean_reply, label_key, match_label
 from harness.plugins import Role, backend, method, scorer, task, trainer
 from harness.records import (
     INVALID,
     Completion,
+    Concept,
     Dialogue,
     Example,
     Label,
@@ -40,11 +51,14 @@ __all__ = [
     "ChoiceRequest",
     "ChoiceScores",
     "Completion",
+    "Concept",
     "ConfigError",
     "Context",
     "Corpus",
     "DataError",
     "Dialogue",
+    "EmbedRequest",
+    "Embedding",
     "Episode",
     "Example",
     "GenerateRequest",
@@ -58,6 +72,7 @@ __all__ = [
     "Reply",
     "Result",
     "Role",
+    "Row",
     "Sample",
     "Sampling",
     "Scoring",
@@ -76,10 +91,13 @@ __all__ = [
     "clean_reply",
     "derive_seed",
     "gather",
+    "label_key",
     "match_label",
     "method",
     "option",
     "rate_satisfaction",
+    "read_json",
+    "read_rows",
     "run",
     "scorer",
     "task",

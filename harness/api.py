@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from harness.backends.base import Backend
 from harness.config.plan import make_plan
 from harness.config.request import merge_request
 from harness.engine.concurrency import run_blocking
@@ -17,13 +18,13 @@ PathLike = str | os.PathLike[str]
 def run(
     *,
     method: str | None = None,
-    task: str | None = None,
-    model: PathLike | None = None,
-    planner: PathLike | None = None,
-    reward: str | None = None,
-    judge: str | None = None,
-    simulator: str | None = None,
-    roles: Mapping[str, str] | None = None,
+    task: PathLike | None = None,
+    model: PathLike | Backend | None = None,
+    planner: PathLike | Backend | None = None,
+    reward: str | Backend | None = None,
+    judge: str | Backend | None = None,
+    simulator: str | Backend | None = None,
+    roles: Mapping[str, PathLike | Backend] | None = None,
     checkpoint: PathLike | None = None,
     profile: str | None = None,
     split: str | None = None,

@@ -1,7 +1,10 @@
 """The failures that reach users as one message, each with its exit status."""
 
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class HarnessError(Exception):
@@ -28,6 +31,16 @@ class CallError(HarnessError):
 
 class TrainingError(HarnessError):
     """Training cannot go on."""
+
+
+def explain(error: BaseException) -> str:
+    """An exception in one line, with the place in the user's own code that led to it."""
+    if isinstance(error, HarnessError):
+        return str(error)
+    libraries = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> ConfigError:

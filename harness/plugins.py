@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from harness.backends.base import Backend
@@ -59,12 +60,15 @@ class MethodSpec(Plugin):
     setup: "Callable[[Setup], Awaitable[Any]] | None"
     trainer: str | None
     presets: Presets
+    scorers: tuple[str, ...]
     floor: bool
 
 
 @dataclass(frozen=True)
 class TaskSpec(Plugin):
     load: "Callable[[Source], Corpus]"
+    suffixes: tuple[str, ...] = ()
+    path: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ TASKS: Registry[TaskSpec] = Registry("task", "harness.tasks")
 TRAINERS: Registry[TrainerSpec] = Registry("trainer", "harness.trainers")
 SCORERS: Registry[ScorerSpec] = Registry("scorer", "harness.scoring")
 BACKENDS: Registry[BackendSpec] = Registry("back end", "harness.backends")
+REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, TRAINERS, SCORERS, BACKENDS)
 
 
 def method(
@@ -102,12 +107,13 @@ def method(
     setup: "Callable[[Setup], Awaitable[Any]] | None" = None,
     trainer: str | None = None,
     presets: Presets | None = None,
+    scorers: Sequence[str] = (),
     floor: bool = False,
 ) -> Callable[[MethodFunction], MethodFunction]:
     """Register a coroutine that answers one turn.
 
     A method has a responder as well as its `roles`, unless it is a `floor`: a method without models,
-    which is scored beside every result.
+    which is scored beside every result. Its `scorers` are added to those of every run.
     """
     responder = {} if floor else {"responder": Role("Writes the reply.")}
 
@@ -122,6 +128,7 @@ def method(
             setup,
             trainer,
             presets or {},
+            tuple(scorers),
             floor,
         )
         METHODS.add(spec, reply.__module__)
@@ -130,11 +137,15 @@ def method(
     return register
 
 
-def task(name: str, *, options: type[TaskOptions] = TaskOptions) -> Callable[[TaskFunction], TaskFunction]:
-    """Register a function that loads a corpus."""
+def task(
+    name: str, *, options: type[TaskOptions] = TaskOptions, suffixes: Sequence[str] = ()
+) -> Callable[[TaskFunction], TaskFunction]:
+    """Register a function that loads a corpus. With `suffixes`, it loads any such file that `--task` names."""
+    if not issubclass(options, TaskOptions):
+        raise ConfigError(f"The options of the task '{name}' must extend TaskOptions.")
 
     def register(load: TaskFunction) -> TaskFunction:
-        TASKS.add(TaskSpec(name, _summary(load), options, load), load.__module__)
+        TASKS.add(TaskSpec(name, _summary(load), options, load, tuple(suffixes)), load.__module__)
         return load
 
     return register

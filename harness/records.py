@@ -11,6 +11,7 @@ StopReason = Literal["end", "stop", "length", "refusal"]
 
 INVALID = "invalid"
 """The strategy of a reply whose method asked for one and could not read the answer."""
+DEFAULT_PERSONA = "You are a helpful partner in a chat."
 
 
 class Message(TypedDict):
@@ -54,6 +55,8 @@ class Dialogue:
     utterances: tuple[Utterance, ...]
     description: str | None = None
     emotion: str | None = None
+    goal: str | None = None
+    """What the agent alone is told."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ class Turn:
     strategies: tuple[Label, ...] = ()
     emotions: tuple[Label, ...] = ()
     topics: tuple[Label, ...] = ()
+    persona: str = DEFAULT_PERSONA
+    """The agent's part in this task, as the first sentence of a prompt."""
+    language: str = "English"
     omitted: int = 0
     """How many of the oldest utterances `transcript` and `messages` leave out to fit the model."""
 
@@ -78,11 +84,12 @@ class Turn:
         return next((said.text for said in reversed(self.history) if said.speaker == "user"), "")
 
     def background(self) -> str:
-        """The situation, emotion and goal, a line each. Absent fields are left out."""
+        """The situation, emotion, goal and any language but English, a line each. Absent fields are left out."""
         fields = {
             "User's situation": self.description,
             "User's emotion": self.emotion,
             "Your goal": self.goal,
+            "Language of the replies": None if self.language == "English" else self.language,
         }
         return "\n".join(f"{name}: {value}" for name, value in fields.items() if value)
 
@@ -108,13 +115,23 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Concept:
+    """A tag in a reply, and the words that it governs."""
+
+    name: str
+    type: str = "unknown"
+    """The list that it comes from, such as `emotion`, `strategy` or `topic`."""
+    text: str = ""
+
+
+@dataclass(frozen=True)
 class Reply:
     """A method's answer. `response` holds only what the user would read."""
 
     response: str
     strategy: str | None = None
     emotion: str | None = None
-    concepts: Sequence[str] = ()
+    concepts: Sequence[Concept | str] = ()
 
 
 @dataclass(frozen=True)
@@ -162,7 +179,7 @@ class Sample:
     strategy: str | None = None
     gold_strategy: str | None = None
     emotion: str | None = None
-    concepts: tuple[str, ...] = ()
+    concepts: tuple[Concept, ...] = ()
     flags: tuple[str, ...] = ()
     description: str | None = None
     user_emotion: str | None = None

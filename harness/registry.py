@@ -4,13 +4,16 @@ import importlib
 import importlib.util
 import pkgutil
 import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from harness import console
-from harness.errors import ConfigError, unknown
+from harness.errors import ConfigError, explain, unknown
 from harness.hashing import digest, file_digest
 
 ENTRY_POINT_GROUP = "dialogue_harness.plugins"
@@ -24,28 +27,53 @@ class Named(Protocol):
 Spec = TypeVar("Spec", bound=Named)
 
 
+@dataclass
+class Loaded:
+    """What came of loading one file or installed package of plugins."""
+
+    title: str
+    record: dict[str, str] | None = None
+    """The name and hash under which a run records a file; None if it failed to load."""
+    refused: list[tuple[str, str]] = field(default_factory=list)
+    """The kind and name of each plugin whose name was taken."""
+    undo: list[Callable[[], object]] = field(default_factory=list)
+
+
+_loading: ContextVar[Loaded | None] = ContextVar("loading", default=None)
+
+
 class Registry(Generic[Spec]):
     """The plugins of one kind. Built-in ones are the public modules of `package`."""
 
     def __init__(self, kind: str, package: str) -> None:
         self.kind = kind
         self._package = package
-        self._specs: dict[str, Spec] = {}
-        self._modules: dict[str, str] = {}
+        self._entries: dict[str, tuple[Spec, str]] = {}
 
     def add(self, spec: Spec, module: str) -> None:
-        if not module.startswith(f"{self._package}."):
+        is_outsider = not module.startswith(f"{self._package}.")
+        if is_outsider:
             _import_package(self._package)  # so that an outsider can never take a built-in name first
-        key = spec.name.lower()
+        key, loading = spec.name.lower(), _loading.get() if is_outsider else None
         # A module may register its own name again, as a notebook cell does when it is run twice.
-        if self._modules.setdefault(key, module) != module:
-            raise ConfigError(f"The {self.kind} name '{spec.name}' is already taken. Choose another.")
-        self._specs[key] = spec
+        if key in self._entries and self._entries[key][1] != module:
+            taken = f"The {self.kind} name '{spec.name}' is already taken"
+            if loading is None:
+                raise ConfigError(f"{taken}. Choose another.")
+            console.warn(f"{taken}, so the one in {loading.title} is left out. Choose another name for it.")
+            loading.refused.append((self.kind, key))
+            return
+        self._entries[key] = spec, module
+        if loading:
+            loading.undo.append(lambda: self._entries.pop(key, None))
+
+    def forget(self, module: str) -> None:
+        self._entries = {key: entry for key, entry in self._entries.items() if entry[1] != module}
 
     def all(self) -> dict[str, Spec]:
         _import_package(self._package)
         _import_entry_points()
-        return dict(sorted(self._specs.items()))
+        return {key: self._entries[key][0] for key in sorted(self._entries)}
 
     def get(self, name: str) -> Spec:
         specs = self.all()
@@ -54,20 +82,38 @@ class Registry(Generic[Spec]):
         return specs[name.lower()]
 
 
-def load_plugin_file(path: Path) -> dict[str, str]:
-    """Run a file of plugins, and return the name and hash under which a run records it."""
+def load_plugin_file(path: Path, *registries: Registry[Any]) -> Loaded:
+    """Run a file of plugins, in place of whatever an earlier version of it registered."""
+    path = path.expanduser()
     name = f"harness_plugin_{digest(str(path.resolve()))[:12]}"
     spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None or not path.is_file():
+    if spec is None or not path.is_file():
         raise ConfigError(f"The plugin {path} is not a Python file.")
     if (beside := str(path.resolve().parent)) not in sys.path:
         sys.path.append(beside)  # so that it can import its neighbours, as a script can
+    for registry in registries:
+        registry.forget(name)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loaded = Loaded(str(path))
+    # Compiled here: Python's bytecode cache misses an edit of equal length within one second.
+    if _load(loaded, lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module))):
+        loaded.record = {"name": path.name, "sha256": file_digest(path)}
+    return loaded
+
+
+def _load(loaded: Loaded, run: Callable[[], object]) -> bool:
+    """A plugin that fails is reported, and leaves nothing half registered."""
+    token = _loading.set(loaded)
     try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        raise ConfigError(f"The plugin {path} failed to load: {type(error).__name__}: {error}") from error
-    return {"name": path.name, "sha256": file_digest(path)}
+        run()
+    except (Exception, SystemExit) as error:
+        console.warn(f"The plugin {loaded.title} failed to load, and is left out. {explain(error)}")
+        for undo in loaded.undo:
+            undo()
+        return False
+    finally:
+        _loading.reset(token)
+    return True
 
 
 @cache
@@ -80,7 +126,4 @@ def _import_package(package: str) -> None:
 @cache
 def _import_entry_points() -> None:
     for entry in entry_points(group=ENTRY_POINT_GROUP):
-        try:
-            entry.load()
-        except Exception as error:
-            console.warn(f"The installed plugin '{entry.name}' failed to load: {type(error).__name__}: {error}")
+        _load(Loaded(f"'{entry.name}' ({entry.module})"), entry.load)

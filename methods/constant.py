@@ -9,12 +9,17 @@ REPLY = (
 )
 
 
-async def commonest_strategy(setup: Setup) -> str | None:
-    counts = Counter(example.strategy for example in setup.training_examples() if example.strategy)
-    return counts.most_common(1)[0][0] if counts else None
+async def commonest(setup: Setup) -> Reply:
+    examples = setup.training_examples()
+    replies = Counter(example.reference for example in examples)
+    strategies = Counter(example.strategy for example in examples if example.strategy)
+    return Reply(
+        max(replies, key=replies.__getitem__, default=""), max(strategies, key=strategies.__getitem__, default=None)
+    )
 
 
-@method("constant", setup=commonest_strategy, floor=True)
+@method("constant", setup=commonest, floor=True)
 async def constant(turn: Turn, ctx: Context) -> Reply:
     """One fixed, untuned reply, with the training split's commonest strategy."""
-    return Reply(REPLY, strategy=ctx.shared)
+    # The fixed reply is English, and would set no floor in another language.
+    return Reply(REPLY if turn.language == "English" else ctx.shared.response, ctx.shared.strategy)

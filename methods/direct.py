@@ -1,23 +1,23 @@
 """Direct: the base prompt of Kang et al. (2024), in which the model picks a strategy and then replies.
 
 The ToSCA paper calls Direct unguided but gives it a strategy accuracy, which this reading explains.
-`ask_strategy=false` is the bare baseline of the CoCT paper.
+`ask_strategy=false` is the bare baseline of the CoCT paper. The refining methods draft with `write`.
 """
 
 import re
+from dataclasses import replace
 
-from harness import INVALID, Context, Options, Reply, Turn, clean_reply, match_label, method, option
+from harness import INVALID, Context, Options, Reply, Turn, clean_reply, method, option
+from harness.methods._fields import field, marked_response, only_response, read_label
+from harness.methods._prompts import chat, offer_strategies
 
-ROLE = "You are a caring listener in a chat. Reply in one short sentence."
-STRATEGIES = "Each of your messages follows one of these strategies:\n{strategies}"
-REQUEST = 'Choose a strategy: {names}.\nWrite "Strategy:" and its name, then "Response:" and your reply to me.'
+REQUEST = """Answer in exactly two lines.
+Line 1: "Strategy:" and one of {names}.
+Line 2: "Response:" and your reply to me."""
 REQUEST_BY_EXAMPLE = "Name one strategy, then reply to me. Use the form of these examples.\n\n{examples}"
 EXAMPLES = {"Question": "How did that start?", "Providing Suggestions": "A short walk might help."}
+BY_EXAMPLE = {"profile=quick": {"method.examples": True}}
 MAX_LABEL_WORDS = 4
-
-_STRATEGY = re.compile(r"^[\W_]*strategy[*_ ]*:[*_\s]*(.*)", re.IGNORECASE | re.MULTILINE)
-_RESPONSE = re.compile(r"[*_]*\b(?:response|reply)[*_ ]*:[*_]*", re.IGNORECASE)
-_NEXT_ANSWER = re.compile(r"\n[*_ ]*(?:strategy|response)[*_ ]*:", re.IGNORECASE)
 
 
 class DirectOptions(Options):
@@ -25,34 +25,56 @@ class DirectOptions(Options):
     examples: bool = option(False, "Show the form by example. Tiny models need it, but it sways their choice.")
 
 
-@method("direct", options=DirectOptions, presets={"profile=quick": {"method.examples": True}})
+@method("direct", options=DirectOptions, presets=BY_EXAMPLE)
 async def direct(turn: Turn, ctx: Context) -> Reply:
     """One call that names a strategy and writes the reply."""
-    if not (ctx.options.ask_strategy and turn.strategies):
-        return Reply(clean_reply((await ctx.generate(turn.messages(ROLE))).text))
-    listed = "\n".join(f"- {label}: {label.definition}".removesuffix(": ") for label in turn.strategies)
-    instructions = f"{ROLE}\n{STRATEGIES.format(strategies=listed)}"
+    return await write(turn, ctx)
+
+
+async def write(turn: Turn, ctx: Context, preface: str = "") -> Reply:
+    """Ask for a strategy and a reply, after whatever `preface` says."""
+    turn = as_offered(turn, ctx.options)
+    if not turn.strategies:
+        completion = await ctx.generate(chat(turn, preface and f"{preface}\nWrite only your reply to me."))
+        return Reply(only_response(completion.text, turn))
     examples = {name: text for name, text in EXAMPLES.items() if ctx.options.examples and name in turn.strategies}
-    shown = "\n\n".join(f"Strategy: {name}\nResponse: {text}" for name, text in examples.items())
-    request = REQUEST_BY_EXAMPLE.format(examples=shown) if shown else REQUEST.format(names=", ".join(turn.strategies))
-    completion = await ctx.generate(turn.messages(instructions, request), prefill="Strategy:")
+    shown = "\n\n".join(spelled(Reply(text, name)) for name, text in examples.items())
+    form = REQUEST_BY_EXAMPLE.format(examples=shown) if shown else REQUEST.format(names=", ".join(turn.strategies))
+    completion = await ctx.generate(
+        chat(turn, f"{preface}\n{form}".strip(), offer_strategies(turn)), prefill="Strategy:"
+    )
     reply = read_reply(completion.text, turn, ctx)
     if reply.response in examples.values():
-        ctx.flag("copied_example")
+        ctx.flag("copied_example", fallback=False)
     return reply
+
+
+def as_offered(turn: Turn, options: DirectOptions) -> Turn:
+    return turn if options.ask_strategy else replace(turn, strategies=())
 
 
 def read_reply(text: str, turn: Turn, ctx: Context) -> Reply:
     """Without a response marker, the reply is whatever is not the strategy line."""
-    head, *marked = _RESPONSE.split(text, maxsplit=1)
-    named = _STRATEGY.search(head) or _STRATEGY.search(text)
-    strategy = match_label(named[1], turn.strategies) if named else None
-    if marked:
-        text = _NEXT_ANSWER.split(marked[0])[0]
-    else:
+    named = field(text, "strategy") or ""
+    strategy = read_label(named, turn.strategies)
+    response = marked_response(text, turn)
+    if response is None:
         ctx.flag("no_response_marker")
-        if named:
-            # A small model may skip the label and write its reply straight after the prefill.
-            is_reply = not strategy and len(named[1].split()) > MAX_LABEL_WORDS
-            text = text[: named.start()] + text[named.start(1) if is_reply else named.end() :]
-    return Reply(clean_reply(text, turn.strategies), strategy or INVALID)
+        response = only_response(re.sub(r"(?im)^\W*strategy\W*:\s*.*", "", text, count=1), turn)
+        if not (strategy or response) and len(named.split()) > MAX_LABEL_WORDS:
+            response = clean_reply(named, turn.strategies)  # a small model may reply straight after the prefill
+    return Reply(response, (strategy or INVALID) if turn.strategies else None)
+
+
+def spelled(reply: Reply) -> str:
+    """A reply as the model is asked to write it."""
+    label = f"Strategy: {reply.strategy}\n" if reply.strategy not in (None, INVALID) else ""
+    return f"{label}Response: {reply.response}"
+
+
+def revised(draft: Reply, revision: Reply, ctx: Context) -> Reply:
+    """The revision, unless it is unreadable where the draft was not."""
+    if revision.response and (revision.strategy != INVALID or draft.strategy == INVALID or not draft.response):
+        return revision
+    ctx.flag("kept_draft")
+    return draft

@@ -20,11 +20,11 @@ from harness import (
     method,
     option,
 )
-from harness.methods.direct import ROLE
+from harness.methods._prompts import chat
 
 PLANNER_ROLE = "Choose the best strategy for the assistant's next message from these options:\n{options}"
 PLANNER_REQUEST = "Which number?"
-RESPONDER_REQUEST = "Reply to me in one short sentence, and {definition} ({strategy})."
+RESPONDER_REQUEST = "Reply to me in one or two sentences, and {definition} ({strategy})."
 
 
 class ToscaOptions(Options):
@@ -48,7 +48,7 @@ def planner_prompt(turn: Turn, options: ToscaOptions) -> list[Message]:
 
 def responder_prompt(turn: Turn, strategy: Label, options: ToscaOptions) -> list[Message]:
     request = RESPONDER_REQUEST.format(definition=strategy.definition or "follow this strategy", strategy=strategy)
-    return _recent(turn, options).messages(ROLE, request)
+    return chat(_recent(turn, options), request)
 
 
 def _recent(turn: Turn, options: ToscaOptions) -> Turn:

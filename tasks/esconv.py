@@ -4,9 +4,24 @@ import json
 import random
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from harness import Corpus, DataError, Dialogue, Label, Source, Speaker, Utterance, match_label, task
+from harness import (
+    Corpus,
+    DataError,
+    Dialogue,
+    Label,
+    Source,
+    Speaker,
+    TaskOptions,
+    Utterance,
+    match_label,
+    option,
+    task,
+)
+from harness.tasks._damage import damaged
+from harness.tasks._splits import three_ways
+from harness.tasks._topics import TOPICS
 
 COMMIT = "f262d062ad74cb39b17ea476facc81568ddcba24"
 URL = f"https://raw.githubusercontent.com/thu-coai/Emotional-Support-Conversation/{COMMIT}/ESConv.json"
@@ -41,13 +56,30 @@ STRATEGIES = (
     Label("Information", "give useful facts or resources", ["Providing Information"]),
     Label("Others", "greet, say goodbye or make small talk", ["Other"]),
 )
-EMOTIONS = tuple(
-    Label(name)
-    for name in "anxiety depression sadness anger fear shame disgust nervousness pain jealousy guilt".split()  # noqa: SIM905
+EMOTIONS = (
+    Label("anxiety", aliases=["anxious"]),
+    Label("depression", aliases=["depressed"]),
+    Label("sadness", aliases=["sad"]),
+    Label("anger", aliases=["angry"]),
+    Label("fear", aliases=["afraid", "fearful", "scared"]),
+    Label("shame", aliases=["ashamed"]),
+    Label("disgust", aliases=["disgusted"]),
+    Label("nervousness", aliases=["nervous"]),
+    Label("pain"),
+    Label("jealousy", aliases=["jealous"]),
+    Label("guilt", aliases=["guilty"]),
 )
+PERSONA = "You are a caring listener in a chat."
 
 
-@task("esconv")
+class EsconvOptions(TaskOptions):
+    partition: Literal["authors", "random"] = option(
+        "authors", "The authors' 910/195/195 split, or a seeded 9:1 split like the ToSCA paper's."
+    )
+    partition_seed: int = option(0, "The seed of the random partition. The ToSCA paper does not give its own.")
+
+
+@task("esconv", options=EsconvOptions)
 def esconv(source: Source) -> Corpus:
     """Emotional-support conversations with eight strategies, in the authors' 910/195/195 split."""
     positions = list(range(sum(DIALOGUES.values())))
@@ -69,11 +101,18 @@ def esconv(source: Source) -> Corpus:
         splits[split], dialogues = sorted(dialogues[:size], key=lambda each: int(each.id)), dialogues[size:]
         said = sum(len(dialogue.utterances) for dialogue in splits[split])
         _require_count(origin, f"{split} utterances", said, UTTERANCES[split])
+    how = f"910/195/195 with seed {SPLIT_SEED}"
+    if source.options.partition == "random":
+        everything = sorted((each for part in splits.values() for each in part), key=lambda each: int(each.id))
+        splits = three_ways(everything, 0.1, source.options.partition_seed)
+        how = f"9:1 with seed {source.options.partition_seed}, validating on a tenth of the nine"
     return Corpus(
         splits,
         STRATEGIES,
         EMOTIONS,
-        release=f"ESConv.json at {COMMIT[:7]}, split 910/195/195 with seed {SPLIT_SEED}",
+        TOPICS,
+        PERSONA,
+        release=f"ESConv.json at {COMMIT[:7]}, split {how}",
         licence="CC BY-NC 4.0, for academic research only",
         citation="Siyang Liu, Chujie Zheng, Orianna Demasi, Sahand Sabour, Yu Li, Zhou Yu, Yong Jiang and "
         "Minlie Huang. Towards Emotional Support Dialog Systems. ACL 2021. "
@@ -132,7 +171,4 @@ def _require_count(origin: Path, what: str, found: int, expected: int) -> None:
 
 
 def _damaged(origin: Path, problem: str) -> DataError:
-    return DataError(
-        f"{origin} is damaged or is not ESConv: {problem}.\nReplace it with {URL}, point --data-dir at a "
-        "good copy, or try --task sample."
-    )
+    return damaged(origin, "ESConv", URL, problem)

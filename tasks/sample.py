@@ -4,7 +4,8 @@ import json
 from importlib.resources import files
 
 from harness import Corpus, Dialogue, Source, Utterance, task
-from harness.tasks.esconv import EMOTIONS, STRATEGIES
+from harness.tasks._topics import TOPICS
+from harness.tasks.esconv import EMOTIONS, PERSONA, STRATEGIES
 
 
 @task("sample")
@@ -22,6 +23,8 @@ def sample(source: Source) -> Corpus:
         splits,
         STRATEGIES,
         EMOTIONS,
+        TOPICS,
+        PERSONA,
         release="bundled, version 1",
         licence="Apache-2.0",
         caveat="The sample dialogues are model-written and model-labelled. They are for trying the harness, "

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
+from harness.nn.encoder import Encoder
 from harness.records import Turn, Utterance
 from harness.satisfaction.bad_replies import RUDE
 from harness.satisfaction.local import LocalJudge
 from harness.satisfaction.local_models import ENCODER
-from harness.satisfaction.signals import Encoder
 from harness.satisfaction.tone import tone_examples
 
 pytestmark = pytest.mark.pretrained
@@ -122,5 +122,5 @@ def test_no_replies(judge):
 
 def test_no_tone_example_is_close_to_a_rude_test_reply():
     hostile = tone_examples()["hostile"]
-    vectors = Encoder(ENCODER, "cpu").embed([*hostile, *RUDE])
+    vectors = Encoder(ENCODER, "cpu", 80).embed([*hostile, *RUDE])
     assert max(vectors[fitted] @ vectors[held_out] for fitted in hostile for held_out in RUDE) < 0.6

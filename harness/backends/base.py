@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness.config.options import dump
-from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, RateRequest
+from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, GenerateRequest, RateRequest
 from harness.errors import ConfigError
 from harness.records import Completion
 
@@ -15,6 +15,7 @@ CAPABILITIES = {
     "generate": "generate text",
     "prefill": "continue a started answer",
     "choices": "score choices by their logits",
+    "embed": "embed text",
     "weights": "be trained",
     "rate": "measure satisfaction itself",
     "replay": "replay a corpus's user turns",
@@ -30,6 +31,8 @@ class Backend:
     capabilities: ClassVar[frozenset[str]] = frozenset({"generate"})
     kind: ClassVar[str]
     """The name under which the class is registered."""
+    caveat: ClassVar[str] = ""
+    """Shown beside every result in which this back end took part."""
 
     def __init__(self, name: str, options: Any) -> None:
         self.name = name
@@ -47,6 +50,10 @@ class Backend:
         """All that shapes this model's answers. Runs record it, and it keys the cache."""
         return {"name": self.label, "backend": self.kind, **dump(self.options)}
 
+    def speaks(self, language: str) -> bool:
+        """Whether the model can work in a language, given by its code."""
+        return True
+
     @property
     def context_window(self) -> int:
         return 2**20
@@ -60,6 +67,9 @@ class Backend:
 
     async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
         raise self._lacks("choices")
+
+    async def embed(self, request: EmbedRequest) -> Embedding:
+        raise self._lacks("embed")
 
     async def rate(self, request: RateRequest) -> dict[str, float]:
         raise self._lacks("rate")

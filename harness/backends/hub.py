@@ -1,8 +1,10 @@
-"""Find models on the Hugging Face Hub without loading them."""
+"""Find models on the Hugging Face Hub or on disk, without loading them."""
 
+from functools import cached_property
 from pathlib import Path
 
 from harness.errors import ConfigError
+from harness.hashing import folder_digest
 
 
 def hub_revision(name: str, revision: str | None = None) -> str:
@@ -23,6 +25,31 @@ def hub_revision(name: str, revision: str | None = None) -> str:
             f"({type(error).__name__}). Check the name, your access and the connection. "
             "For a hosted model, write openai:NAME."
         ) from error
+
+
+class Stored:
+    """A model that is named by a hub name or a folder."""
+
+    def __init__(self, name: str, revision: str | None) -> None:
+        folder = Path(name).expanduser()
+        self._folder = folder.resolve() if folder.is_dir() else None
+        self._name = name
+        self._asked = revision
+        self.label = self._folder.name if self._folder else name
+        self.location = str(self._folder or name)
+
+    @cached_property
+    def revision(self) -> str | None:
+        return None if self._folder else hub_revision(self._name, self._asked)
+
+    @cached_property
+    def content_hash(self) -> str | None:
+        if self._folder and not (self._folder / "config.json").exists():
+            raise ConfigError(
+                f"The folder {self._name} is not a model: it has no config.json. "
+                "For weights that harness trained, use --checkpoint."
+            )
+        return folder_digest(self._folder) if self._folder else None
 
 
 def silence_loading() -> None:

@@ -8,6 +8,7 @@ from harness.backends.base import Backend
 from harness.backends.batching import Batcher
 from harness.backends.hub import hub_revision, silence_loading
 from harness.config.options import Options, option
+from harness.data.language import is_english
 from harness.engine.requests import RateRequest
 from harness.plugins import backend
 from harness.satisfaction.local_models import MODELS, VERSION
@@ -38,6 +39,9 @@ class LocalBackend(Backend):
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"version": VERSION, "revisions": self._revisions}
+
+    def speaks(self, language: str) -> bool:
+        return is_english(language)
 
     async def rate(self, request: RateRequest) -> dict[str, float]:
         return await self._ratings.submit(request)

@@ -1,14 +1,17 @@
 """OpenAI's chat API, or any server that speaks it."""
 
 import asyncio
+import math
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from harness.backends.base import Backend
 from harness.config.options import Options, option
 from harness.engine.messages import alternate
-from harness.engine.requests import GenerateRequest
+from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest
 from harness.errors import CallError, ConfigError, HarnessError, unknown
 from harness.plugins import backend
 from harness.records import Completion, StopReason
@@ -39,6 +42,7 @@ class OpenAIOptions(Options):
 class OpenAIBackend(Backend):
     """openai:NAME for OpenAI, or openai:NAME@URL for a compatible server whose URL ends in /v1."""
 
+    capabilities = frozenset({"generate", "embed"})
     options: OpenAIOptions
 
     def __init__(self, name: str, options: OpenAIOptions) -> None:
@@ -82,22 +86,8 @@ class OpenAIBackend(Backend):
         return super().describe() | {"url": self._url}
 
     async def generate(self, request: GenerateRequest) -> Completion:
-        import openai
-
-        if self._connection is None:
-            client = openai.AsyncOpenAI(
-                api_key=self._key(),
-                base_url=self._url,
-                max_retries=self.options.retries,
-                timeout=self.options.timeout,
-            )
-            self._connection = client, asyncio.Semaphore(self.options.concurrency)
-        client, slots = self._connection
-        try:
-            async with slots:
-                answer = await client.chat.completions.create(**self._parameters(request))
-        except openai.APIError as error:
-            raise self._explain(error) from None  # the cause may quote the key
+        async with self._client() as client:
+            answer = await client.chat.completions.create(**self._parameters(request))
         if not getattr(answer, "choices", None):
             raise CallError(f"{self.label} answered without a completion. Does its URL end in /v1?")
         choice, usage = answer.choices[0], answer.usage
@@ -112,10 +102,37 @@ class OpenAIBackend(Backend):
             prompt_tokens=usage.prompt_tokens if usage else 0,
         )
 
+    async def embed(self, request: EmbedRequest) -> Embedding:
+        async with self._client() as client:
+            answer = await client.embeddings.create(model=self._model, input=request.text, encoding_format="float")
+        vector = answer.data[0].embedding
+        length = math.hypot(*vector)
+        return Embedding(tuple(part / length for part in vector), answer.usage.prompt_tokens if answer.usage else 0)
+
     async def close(self) -> None:
         if self._connection:
             await self._connection[0].close()
             self._connection = None
+
+    @asynccontextmanager
+    async def _client(self) -> AsyncIterator["AsyncOpenAI"]:
+        """The client, once a slot is free."""
+        import openai
+
+        if self._connection is None:
+            client = openai.AsyncOpenAI(
+                api_key=self._key(),
+                base_url=self._url,
+                max_retries=self.options.retries,
+                timeout=self.options.timeout,
+            )
+            self._connection = client, asyncio.Semaphore(self.options.concurrency)
+        client, slots = self._connection
+        try:
+            async with slots:
+                yield client
+        except openai.APIError as error:
+            raise self._explain(error) from None  # the cause may quote the key
 
     def _key(self) -> str:
         if self._key_variable is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.base import Backend
 from harness.backends.batching import Batcher
-from harness.backends.hub import hub_revision, silence_loading
+from harness.backends.hub import Stored, silence_loading
 from harness.config.options import Options, option
 from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, Sampling
 from harness.errors import ConfigError
@@ -43,8 +43,7 @@ class TransformersBackend(Backend):
 
     def __init__(self, name: str, options: TransformersOptions, trained: Path | None = None) -> None:
         super().__init__(name, options)
-        folder = Path(name).expanduser()
-        self._folder = folder.resolve() if folder.is_dir() else None
+        self._stored = Stored(name, options.revision)
         self._trained = trained
         self._is_adapter = trained is not None and (trained / "adapter_config.json").exists()
         self._network: Network | None = None
@@ -54,7 +53,7 @@ class TransformersBackend(Backend):
 
     @property
     def label(self) -> str:
-        return self._folder.name if self._folder else self.name
+        return self._stored.label
 
     def check(self) -> None:
         self._chat  # noqa: B018
@@ -109,21 +108,19 @@ class TransformersBackend(Backend):
 
     @cached_property
     def _base(self) -> "Source":
-        if self._folder and not (self._folder / "config.json").exists():
-            raise ConfigError(
-                f"The folder {self.name} is not a model: it has no config.json. "
-                "For weights that harness trained, use --checkpoint."
-            )
-        revision = None if self._folder else hub_revision(self.name, self.options.revision)
+        revision, content_hash = (
+            self._stored.revision,
+            self._stored.content_hash,
+        )  # a wrong name need not wait for torch
 
         from harness.nn.hardware import choose_device, choose_dtype
         from harness.nn.weights import Source
 
         device = choose_device(self.options.device)
         return Source(
-            location=str(self._folder or self.name),
+            location=self._stored.location,
             revision=revision,
-            content_hash=folder_digest(self._folder) if self._folder else None,
+            content_hash=content_hash,
             device=str(device),
             dtype=choose_dtype(self.options.dtype, device),
             share_prefixes=self.options.share_prefixes,

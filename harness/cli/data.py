@@ -1,7 +1,6 @@
 """`harness data`: download a corpus, describe it, or write out its turns."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -9,16 +8,19 @@ import typer
 
 from harness import console
 from harness.cli import flags
-from harness.config.plan import load_plugins, parse_task_options, parse_work, required
+from harness.config.plan import find_task, load_plugins, parse_task_options, parse_work
 from harness.config.request import Values, assignments, merge_request, require_sections
 from harness.console import plain
-from harness.data.dataset import Dataset
+from harness.data.dataset import SPLITS, Dataset
+from harness.data.description import describe_corpus
 from harness.data.source import Source
 from harness.errors import ConfigError
-from harness.plugins import TASKS
 from harness.runs.files import to_json, write_text
 
-SPLITS = ("train", "validation", "test")
+OVERLAP_NOTE = (
+    "Overlap ignores case, spaces and punctuation. A turn counts if train has it after the same utterance. "
+    "task.drop_seen=true drops the dialogues."
+)
 
 app = typer.Typer(help="Download a corpus, describe it, or write its turns with their ids.", no_args_is_help=True)
 TaskName = Annotated[str | None, typer.Argument(metavar="[TASK]", help="The corpus; the same as --task.")]
@@ -48,33 +50,22 @@ def show(
     data_dir: flags.DataDir = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Print a corpus's counts, strategies, licence and citation."""
-    dataset = _load(_request(name or task, plugins, settings), data_dir)
-    corpus = dataset.corpus
-    credit = {
-        "release": corpus.release,
-        "licence": corpus.licence,
-        "citation": corpus.citation,
-        "note": corpus.caveat,
-    }
-    sizes, strategies = {}, {}
-    for split in SPLITS:
-        dialogues, examples = dataset.dialogues(split), dataset.examples(split)
-        said = sum(len(dialogue.utterances) for dialogue in dialogues)
-        sizes[split] = {"dialogues": len(dialogues), "utterances": said, "turns": len(examples)}
-        counts = Counter(example.strategy for example in examples)
-        strategies[split] = {str(label): counts[label] for label in corpus.strategies}
+    """Print a corpus's counts, overlap with its training split, concepts, licence and citation."""
+    found = describe_corpus(_load(_request(name or task, plugins, settings), data_dir))
     if as_json:
-        sys.stdout.write(to_json({"task": dataset.name, **credit, "splits": sizes, "strategies": strategies}, 2))
+        sys.stdout.write(to_json(found, 2))
         return
-    table = console.table(dataset.name, *SPLITS)
-    for section in (sizes, strategies):
-        for row in section["test"]:
-            table.add_row(
-                plain(row if section is sizes else f"  {row}"),
-                *(f"{section[split][row]:,}" for split in SPLITS),
-            )
-    console.show(table, "", *(f"{key.capitalize()}: {value}" for key, value in credit.items() if value))
+    table = console.table(found["task"], *SPLITS)
+    for section, label in (("splits", "{}"), ("found_in_train", "{} found in train"), ("strategies", "  {}")):
+        for row in next(iter(found[section].values()), ()):
+            counts = (found[section].get(split, {}).get(row) for split in SPLITS)
+            name = row if section == "strategies" else row.replace("_", " ")
+            table.add_row(plain(label.format(name)), *("–" if count is None else f"{count:,}" for count in counts))
+    lines = {kind: ", ".join(labels) for kind, labels in found["concepts"].items()}
+    lines |= {key: found[key] for key in ("release", "licence", "citation")}
+    notes = [*found["notes"], *([OVERLAP_NOTE] if found["found_in_train"] else [])]
+    console.show(table, "", *(f"{key.capitalize()}: {value}" for key, value in lines.items() if value))
+    console.show(*(f"Note: {note}" for note in notes))
 
 
 @app.command()
@@ -123,5 +114,5 @@ def _request(
 
 def _load(values: Values, data_dir: Path | None, download: bool = False) -> Dataset:
     load_plugins(values)
-    task = TASKS.get(required(values, "task"))
+    task = find_task(values)
     return Dataset.load(task, parse_task_options(task, values), data_dir, download)

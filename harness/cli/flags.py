@@ -14,7 +14,7 @@ Text = str | None
 Many = list[str] | None
 
 Method = Annotated[Text, _flag("Work", "The method; see `harness list`.", metavar="NAME")]
-Task = Annotated[Text, _flag("Work", "The corpus; see `harness list`.", metavar="NAME")]
+Task = Annotated[Text, _flag("Work", "A corpus from `harness list`, or your own file.", metavar="NAME|FILE")]
 Profile = Annotated[Text, _flag("Work", "quick, standard or tosca-paper.", metavar="NAME")]
 Split = Annotated[Text, _flag("Work", "train, validation or test.", metavar="NAME")]
 Limit = Annotated[Text, _flag("Work", "How many turns, taken as whole dialogues.", metavar="N|all")]

@@ -12,7 +12,7 @@ from harness.cli import flags
 from harness.config.options import Options, fields
 from harness.config.plan import load_plugins
 from harness.config.profiles import PROFILES
-from harness.config.settings import Decoding, ScoreOptions
+from harness.config.settings import Decoding, ScoreOptions, TaskOptions
 from harness.console import plain
 from harness.errors import unknown
 from harness.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS, Plugin
@@ -22,7 +22,8 @@ Entry = dict[str, Any]
 
 
 def list_plugins(
-    name: Annotated[str | None, typer.Argument(help="A kind or a plugin, to see its options.")] = None,
+    name: Annotated[str | None, typer.Argument(help="Show only this kind or plugin.")] = None,
+    brief: Annotated[bool, typer.Option("--brief", help="One line per plugin, without its options.")] = False,
     plugins: flags.Plugins = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -43,16 +44,16 @@ def list_plugins(
         sys.stdout.write(to_json(catalogue, 2))
         return
     for kind, entries in catalogue.items():
-        if name:
+        if not brief:
             for entry in entries:
-                _show_entry(kind, entry)
+                _show_entry(kind, entry, own_only=kind == "tasks" and len(entries) > 1)
         else:
             table = console.table(kind, "", numeric=False)
             for entry in entries:
                 table.add_row(plain(entry["name"], "cyan"), plain(entry["help"]))
             console.show(table, "", wrap=True)
     if not name:
-        console.show("`harness list NAME` shows the options of a plugin, or of a whole kind.")
+        console.show("`harness list NAME` shows one plugin or kind, and `harness list --brief` only the names.")
 
 
 def _catalogue() -> dict[str, list[Entry]]:
@@ -64,6 +65,7 @@ def _catalogue() -> dict[str, list[Entry]]:
         "backends": (BACKENDS.all(), "models.ROLE."),
     }
     common = [
+        Plugin("task", "The options that every task has.", TaskOptions),
         Plugin("decoding", "How replies are sampled.", Decoding),
         Plugin("score", "How they are scored.", ScoreOptions),
     ]
@@ -84,7 +86,10 @@ def _entry(spec: Plugin, prefix: str) -> Entry:
         }
         for key, field in fields(spec.options, prefix)
     ]
-    roles = {name: role.help for name, role in getattr(spec, "roles", {}).items()}
+    roles = {
+        name: role.help + (f" By default: {role.default}." if role.default else "")
+        for name, role in getattr(spec, "roles", {}).items()
+    }
     return {
         "name": spec.name,
         "help": spec.help,
@@ -94,13 +99,15 @@ def _entry(spec: Plugin, prefix: str) -> Entry:
     }
 
 
-def _show_entry(kind: str, entry: Entry) -> None:
+def _show_entry(kind: str, entry: Entry, own_only: bool) -> None:
+    shared = dict(fields(TaskOptions, "task.")) if own_only else {}
+    options = [option for option in entry["options"] if option["key"] not in shared]
     console.show(plain(f"{entry['name']} ({kind[:-1]})", "bold cyan"), entry["help"])
-    console.show(*(f"Role {role}: {help}" for role, help in entry["roles"].items()))
-    if entry["options"]:
+    console.show(*(f"Role {role}: {help}" for role, help in entry["roles"].items() if role != "responder"))
+    if options:
         table = console.table("option", "default", "", numeric=False)
         table.columns[0].no_wrap = True
-        for option in entry["options"]:
+        for option in options:
             table.add_row(
                 plain(option["key"]),
                 plain(_spell(option["default"])),

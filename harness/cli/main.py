@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from harness import console
-from harness.cli import data, leaderboard, listing, running
-from harness.errors import HarnessError
+from harness.cli import chat, data, leaderboard, listing, running, scaffold
+from harness.errors import HarnessError, explain
 
 INTERRUPTED = 130
 STDERR = 2
@@ -62,6 +62,8 @@ app.command()(running.score)
 app.command()(running.probe)
 app.command()(leaderboard.leaderboard)
 app.command("list")(listing.list_plugins)
+app.command()(chat.chat)
+app.command()(scaffold.new)
 app.add_typer(data.app, name="data")
 
 
@@ -76,5 +78,5 @@ def main() -> None:
         if isinstance(error, HarnessError):
             console.say(f"Error: {error}", "red")
             sys.exit(error.exit_status)
-        console.say(f"Error: {type(error).__name__}: {error}\nSet HARNESS_DEBUG=1 to see the traceback.", "red")
+        console.say(f"Error: {explain(error)}\nSet HARNESS_DEBUG=1 to see the traceback.", "red")
         sys.exit(1)

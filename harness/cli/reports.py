@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from harness import console
 from harness.console import plain
+from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, heading, number, with_interval
 from harness.runs.schema import Metric, Result, RunConfig
 
@@ -24,8 +25,9 @@ def show_result(config: RunConfig, result: Result) -> None:
     lines += [
         f"{name}: {metric.unscored} turns unscored." for name, metric in result.metrics.items() if metric.unscored
     ]
-    rates = [f"{flag} {count} ({count / result.examples:.0%})" for flag, count in result.flags.items()]
-    lines.append(f"Flagged turns: {', '.join(rates) or 'none'}.")
+    rates = {flag: f"{count} ({count / result.examples:.0%})" for flag, count in ({FALLBACK: 0} | result.flags).items()}
+    lines.append(f"Turns that fell back: {rates.pop(FALLBACK)}.")
+    lines.append(f"Flagged turns: {', '.join(f'{flag} {rate}' for flag, rate in rates.items()) or 'none'}.")
     notes = [plain(f"Note: {note}", "yellow") for note in result.notes]
     saved = [f"Saved in {result.folder}"] if result.folder else []
     console.show(plain(f"\n{heading(config, result)}", "bold"), table, *lines, *notes, *saved)

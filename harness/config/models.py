@@ -8,10 +8,10 @@ from harness.backends.base import CAPABILITIES, Backend
 from harness.config.options import parse
 from harness.config.profiles import PROFILES
 from harness.config.request import ROLE_FLAGS
+from harness.data.language import language_name
 from harness.errors import ConfigError, unknown
 from harness.plugins import BACKENDS, Role
 
-DEFAULT_BACKEND = "transformers"
 NO_MODEL = "none"
 
 
@@ -20,7 +20,9 @@ def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profil
     backends = {}
     for role, declared in roles.items():
         settings = _settings_of(role, roles, values, profile)
-        backends[role] = backend = _create(role, str(settings.pop("name")), settings)
+        model = settings.pop("name")
+        usual = "encoder" if "embed" in declared.needs else "transformers"
+        backends[role] = backend = model if isinstance(model, Backend) else _create(role, str(model), settings, usual)
         for need in declared.needs:
             alternatives = need.split("|")
             if not backend.capabilities.intersection(alternatives):
@@ -35,6 +37,12 @@ def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any]) -> list[s
     for role in named.keys() - roles.keys() - set(ROLE_FLAGS.values()):
         raise unknown("model role", role, {*roles, *ROLE_FLAGS.values()})
     return [role for role, value in named.items() if role not in roles and not is_switched_off(value)]
+
+
+def require_language(backends: Mapping[str, Backend], language: str | None) -> None:
+    for role, backend in backends.items():
+        if language and not backend.speaks(language):
+            raise ConfigError(f"{backend.label} does not read {language_name(language)}. Name another {role}.")
 
 
 def is_switched_off(name: Any) -> bool:
@@ -54,12 +62,13 @@ def _settings_of(role: str, roles: Mapping[str, Role], values: Mapping[str, Any]
     return given | {"name": name or default}
 
 
-def _create(role: str, spelling: str, settings: Mapping[str, Any]) -> Backend:
+def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -> Backend:
+    """`usual` is the back end of a bare hub name or folder."""
     kind, colon, name = spelling.partition(":")
     if not colon and spelling.lower() in BACKENDS.all():
         spec = BACKENDS.get(spelling)
     elif not colon or Path(spelling).expanduser().is_dir():
-        spec, name = BACKENDS.get(DEFAULT_BACKEND), spelling
+        spec, name = BACKENDS.get(usual), spelling
     else:
         spec = BACKENDS.get(kind)
     prefix = f"models.{role}."

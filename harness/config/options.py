@@ -1,6 +1,8 @@
 """Define a setting once, with type, default and help. Parsing, listing and saving derive from that."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
@@ -87,16 +89,17 @@ def parse(kind: type[Parsed], prefix: str, values: Mapping[str, Any]) -> Parsed:
         reason = problem["msg"].removeprefix("Value error, ")
         if not problem["loc"]:
             raise ConfigError(f"{reason}.") from error
-        key = prefix + ".".join(map(str, problem["loc"]))
+        path = prefix + ".".join(map(str, problem["loc"]))
+        key = next((name for name in declared if f"{path}.".startswith(f"{name}.")), path)
         raise ConfigError(f"Bad value {problem['input']!r} for {key}: {reason}.") from error
 
 
 def dump(options: Options, *, execution: bool = False) -> dict[str, Any]:
     """The options that shape a result or, with `execution`, the others."""
+    values = options.model_dump(mode="json")
     marks = {key: field.json_schema_extra for key, field in fields(type(options))}
-    how = {key for key, mark in marks.items() if isinstance(mark, dict) and mark[EXECUTION]}
-    flat = flatten(options.model_dump(mode="json"))
-    return nest({key: value for key, value in flat.items() if (key in how) == execution})
+    keys = [key for key, mark in marks.items() if bool(isinstance(mark, dict) and mark[EXECUTION]) == execution]
+    return nest({key: reduce(getitem, key.split("."), values) for key in keys})
 
 
 def _loosely(key: str) -> str:
@@ -116,4 +119,6 @@ def _read(key: str, value: Any, field: FieldInfo) -> Any:
     try:
         return yaml.safe_load(value if value.startswith(("[", "{")) else f"[{value}]")
     except yaml.YAMLError as error:
-        raise ConfigError(f"Bad value {value!r} for {key}: write a list as [a, b].") from error
+        raise ConfigError(
+            f"Bad value {value!r} for {key}: write a list as [a, b], and a mapping as {{a: b}}."
+        ) from error

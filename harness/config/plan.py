@@ -4,20 +4,22 @@ Later layers win: declared defaults, the profile and the plugins' presets, a che
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
 from harness import console
 from harness.backends.base import Backend
-from harness.config.models import create_backends, is_switched_off, unused_roles
+from harness.config.models import create_backends, is_switched_off, require_language, unused_roles
 from harness.config.options import Options, dump, flatten, parse
 from harness.config.profiles import PROFILES
 from harness.config.request import Values, as_list
 from harness.config.settings import Decoding, ScoreOptions, TaskOptions, Work
-from harness.errors import ConfigError, unknown
+from harness.errors import ConfigError, DataError, unknown
 from harness.plugins import (
+    BACKENDS,
     METHODS,
+    REGISTRIES,
     SCORERS,
     TASKS,
     TRAINERS,
@@ -36,6 +38,7 @@ DEFAULT_SCORERS = (
     *("cider", "distinct2", "length"),
 )
 JUDGED_SCORER = "satisfaction"
+ASKED_BY = {METHODS.kind: "method", TASKS.kind: "task", SCORERS.kind: "scorers"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def make_plan(given: Values) -> Plan:
     checkpoint = Checkpoint.open(Path(str(given["checkpoint"]))) if given.get("checkpoint") else None
     values = (checkpoint.defaults(given) if checkpoint else {}) | given
     method = METHODS.get(required(values, "method"))
-    task = TASKS.get(required(values, "task"))
+    task = find_task(values)
     if checkpoint:
         checkpoint.require_method(method.name)
     trainer = TRAINERS.get(method.trainer) if method.trainer and not checkpoint else None
@@ -82,7 +85,7 @@ def make_plan(given: Values) -> Plan:
     presets = _apply_presets(values, method.presets, trainer.presets if trainer else {})
     values = {**({} if "limit" in values else PROFILES[profile].subset), **presets, **values}
 
-    scorers = choose_scorers(values, judged=not is_switched_off(values.get("models.judge.name")))
+    scorers = choose_scorers(values, not is_switched_off(values.get("models.judge.name")), *method.scorers)
     roles = roles_of(method, *([trainer] if trainer else []), *scorers)
     method_options = parse(method.options, "method.", values)
     plan = Plan(
@@ -102,17 +105,45 @@ def make_plan(given: Values) -> Plan:
         checkpoint=checkpoint,
         plugins=plugins,
     )
+    require_language(plan.backends_for(method, *([trainer] if trainer else [])), plan.task_options.language)
     for role in unused_roles(roles, given):
         console.warn(f"This run has no {role}, so that model is not used.")
     return plan
 
 
 def load_plugins(values: Values) -> list[dict[str, str]]:
-    return [load_plugin_file(Path(path)) for path in as_list(values.get("plugins"))]
+    """Load the files of `--plugin`, and return the records of those that worked."""
+    files = [load_plugin_file(Path(path), *REGISTRIES) for path in as_list(values.get("plugins"))]
+    asked = {kind: as_list(values.get(key)) for kind, key in ASKED_BY.items()}
+    asked[BACKENDS.kind] = [str(value).partition(":")[0] for key, value in values.items() if key.startswith("models.")]
+    for file in files:
+        for kind, name in file.refused:
+            if name in map(str.lower, asked.get(kind, ())):  # its result would pass for the plugin's
+                raise ConfigError(
+                    f"The {kind} '{name}' could mean the one in {file.title} or another. Rename that one."
+                )
+    return [file.record for file in files if file.record]
 
 
-def choose_scorers(values: Values, judged: bool) -> list[ScorerSpec]:
-    names = [*DEFAULT_SCORERS, *([JUDGED_SCORER] if judged else []), *as_list(values.get("scorers"))]
+def find_task(values: Values) -> TaskSpec:
+    """A task by name, or the one that reads a user's file, under that file's name."""
+    name, tasks = required(values, "task"), TASKS.all()
+    path = Path(name).expanduser()
+    if name.lower() in tasks or not (path.suffix or path.exists() or len(path.parts) > 1):
+        if (task := TASKS.get(name)).suffixes:
+            raise ConfigError(f"Give the file's path, as in --task chats{task.suffixes[0]}.")
+        return task
+    if not path.is_file():
+        hint = "For a folder of corpora, use --data-dir." if path.is_dir() else f"The tasks are: {', '.join(tasks)}."
+        raise DataError(f"There is no file at {path}. {hint}")
+    readers = {suffix: task for task in tasks.values() for suffix in task.suffixes}
+    if path.suffix.lower() not in readers:
+        raise DataError(f"Cannot read {path}. Save it as one of: {', '.join(readers)}.")
+    return replace(readers[path.suffix.lower()], name=path.name, path=path)
+
+
+def choose_scorers(values: Values, judged: bool, *more: str) -> list[ScorerSpec]:
+    names = [*DEFAULT_SCORERS, *([JUDGED_SCORER] if judged else []), *more, *as_list(values.get("scorers"))]
     return list({spec.name: spec for spec in map(SCORERS.get, names)}.values())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from harness.config.options import flatten
-from harness.data.tables import read_text
+from harness.data.text import read_text
 from harness.errors import ConfigError, unknown
 
 ROLE_FLAGS = {"model": "responder", **{role: role for role in ("planner", "reward", "judge", "simulator")}}

@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+from pydantic import field_validator
+
 from harness.config.options import Options, option
+from harness.data.language import language_code
 
 Split = Literal["train", "validation", "test"]
 
@@ -25,14 +28,25 @@ class Decoding(Options):
 class TaskOptions(Options):
     """The options of every task. A task's own options extend these."""
 
-    turns: Literal["after-user", "replies", "all"] = option(
-        "after-user", "Agent turns to predict: with a user turn anywhere before, directly after one, or all."
+    turns: Literal["after-user", "replies", "all", "both"] = option(
+        "after-user",
+        "Agent turns to predict: with a user turn anywhere before, directly after one, or all. "
+        "both also has the agent take the user's side.",
     )
     merge: bool = option(False, "Join a speaker's consecutive messages; the first one's labels stand.")
     background: Literal["gold", "none"] = option(
         "gold", "Whether methods see the corpus's description and emotion. Judges always do."
     )
     turns_per_dialogue: int | None = option(None, "Evaluate at most this many turns of a dialogue.", ge=1)
+    drop_seen: bool = option(False, "Drop test and validation dialogues that the training split also has.")
+    language: str | None = option(
+        None, "The language of replies and metrics, as a name or code. By default English, which is checked."
+    )
+
+    @field_validator("language")
+    @classmethod
+    def _as_code(cls, language: str | None) -> str | None:
+        return language and language_code(language)
 
 
 class ScoreOptions(Options):

@@ -1,10 +1,11 @@
 """What a task loads."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.hashing import digest
-from harness.records import Dialogue, Label
+from harness.records import DEFAULT_PERSONA, Dialogue, Label
 
 
 @dataclass(frozen=True)
@@ -15,14 +16,23 @@ class Corpus:
     strategies: tuple[Label, ...] = ()
     emotions: tuple[Label, ...] = ()
     topics: tuple[Label, ...] = ()
+    persona: str = DEFAULT_PERSONA
+    """The agent's part, as the first sentence of a prompt."""
     release: str = ""
     """Which version of the data this is, and how it was split. Runs record it."""
     licence: str = ""
     citation: str = ""
     caveat: str = ""
     """Shown beside every result on this corpus."""
+    notes: tuple[str, ...] = ()
+    """Shown by `harness data show`."""
+
+
+def wording(text: str) -> str:
+    """A text without its case, spaces and punctuation, which differ between copies of one dialogue."""
+    return re.sub(r"[\W_]+", "", text.casefold())
 
 
 def dialogue_hash(dialogue: Dialogue) -> str:
-    """Identify a dialogue by its words, so that it is recognised in any split, file or merging."""
-    return digest(" ".join(said.text for said in dialogue.utterances).split())[:16]
+    """Identify a dialogue by its wording, so that it is recognised in any split, file or merging."""
+    return digest(wording(" ".join(said.text for said in dialogue.utterances)))[:16]

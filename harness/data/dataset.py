@@ -7,12 +7,15 @@ from itertools import groupby
 from pathlib import Path
 
 from harness.config.settings import TaskOptions
-from harness.data.corpus import Corpus
+from harness.data.corpus import Corpus, dialogue_hash
+from harness.data.language import language_name, require_english
 from harness.data.source import Source
 from harness.errors import DataError
 from harness.hashing import digest
 from harness.plugins import TaskSpec
-from harness.records import Dialogue, Example, Turn, Utterance
+from harness.records import Dialogue, Example, Label, Turn, Utterance
+
+SPLITS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,22 @@ class Dataset:
 
     @classmethod
     def load(cls, task: TaskSpec, options: TaskOptions, data_dir: Path | None, fetch: bool = False) -> "Dataset":
-        corpus = task.load(Source(task.name, options, data_dir, fetch))
-        ids = [dialogue.id for dialogues in corpus.splits.values() for dialogue in dialogues]
-        if len(set(ids)) < len(ids):
+        corpus = task.load(Source(task.name, options, data_dir, fetch, task.path))
+        if not isinstance(corpus, Corpus) or not set(corpus.splits) <= set(SPLITS):
+            raise DataError(f"The task '{task.name}' must return a Corpus whose splits are among {', '.join(SPLITS)}.")
+        dialogues = [dialogue for dialogues in corpus.splits.values() for dialogue in dialogues]
+        if len({dialogue.id for dialogue in dialogues}) < len(dialogues):
             raise DataError(f"The task '{task.name}' uses a dialogue id twice, within a split or across splits.")
-        return cls(task.name, corpus, options)
+        used = {said.strategy for dialogue in dialogues for said in dialogue.utterances}
+        if unlisted := sorted(map(str, used - {None, *corpus.strategies})):
+            raise DataError(
+                f"The task '{task.name}' uses the strategy '{unlisted[0]}', which its Corpus does not list."
+            )
+        if options.language is None:
+            require_english((said.text for dialogue in dialogues for said in dialogue.utterances), task.name)
+        lists = {kind: tuple(map(_as_label, getattr(corpus, kind))) for kind in ("strategies", "emotions", "topics")}
+        corpus = replace(corpus, **lists)  # type: ignore[arg-type]
+        return cls(task.name, _without_seen(corpus) if options.drop_seen else corpus, options)
 
     def dialogues(self, split: str) -> Sequence[Dialogue]:
         return self.corpus.splits.get(split, ())
@@ -40,7 +54,7 @@ class Dataset:
         """Whole dialogues in one fixed shuffled order, cutting the last. No seed or method changes it."""
         examples = self.examples(split)
         if not examples:
-            raise DataError(f"The task '{self.name}' has no turns in its {split} split.")
+            raise DataError(f"The task '{self.name}' has no turns in its {split} split.{self._way_to_split()}")
         chosen: list[Example] = []
         dialogues = [list(turns) for _, turns in groupby(examples, lambda example: example.turn.dialogue)]
         for turns in sorted(dialogues, key=lambda turns: digest(turns[0].turn.dialogue)):
@@ -49,6 +63,14 @@ class Dataset:
             chosen += [example for example in turns if example.turn.id in spread]
         taken = {example.turn.id for example in chosen[:limit]}
         return [example for example in examples if example.turn.id in taken]
+
+    def require_training_splits(self) -> None:
+        for split in ("train", "validation"):
+            if not self.dialogues(split):
+                raise DataError(
+                    f"The task '{self.name}' has no {split} split, which training needs.{self._way_to_split()} "
+                    "To evaluate weights that were trained on another task, pass --checkpoint."
+                )
 
     def turn(self, id: str, dialogue: Dialogue, history: Sequence[Utterance]) -> Turn:
         """The turn that follows a history, with its labels removed."""
@@ -61,6 +83,9 @@ class Dataset:
             ),
             description=dialogue.description,
             emotion=emotions[-1] if emotions else dialogue.emotion,
+            goal=dialogue.goal,
+            persona=self.corpus.persona,
+            language=language_name(self.options.language),
             strategies=self.corpus.strategies,
             emotions=self.corpus.emotions,
             topics=self.corpus.topics,
@@ -70,7 +95,17 @@ class Dataset:
         """The turn without whatever this run withholds from methods."""
         return turn if self.options.background == "gold" else replace(turn, description=None, emotion=None)
 
+    def _way_to_split(self) -> str:
+        can_hold_out = hasattr(self.options, "holdout") and set(self.corpus.splits) == {"test"}
+        return " Split it by dialogue with --set task.holdout=0.2." if can_hold_out else ""
+
     def _examples_of(self, dialogue: Dialogue) -> list[Example]:
+        examples = self._agent_examples(dialogue)
+        if self.options.turns == "both":
+            examples += self._agent_examples(_other_side(dialogue))
+        return sorted(examples, key=lambda example: len(example.turn.history))
+
+    def _agent_examples(self, dialogue: Dialogue) -> list[Example]:
         numbered = list(enumerate(dialogue.utterances))
         if self.options.merge:
             runs = [list(run) for _, run in groupby(numbered, lambda pair: pair[1].speaker)]
@@ -87,6 +122,25 @@ class Dataset:
     def _is_predicted(self, history: Sequence[Utterance]) -> bool:
         considered = history[-1:] if self.options.turns == "replies" else history
         return self.options.turns == "all" or any(said.speaker == "user" for said in considered)
+
+
+def _as_label(name: str) -> Label:
+    return name if isinstance(name, Label) else Label(name)
+
+
+def _without_seen(corpus: Corpus) -> Corpus:
+    seen = set(map(dialogue_hash, corpus.splits.get("train", ())))
+    splits = {
+        split: [each for each in dialogues if split == "train" or dialogue_hash(each) not in seen]
+        for split, dialogues in corpus.splits.items()
+    }
+    return replace(corpus, splits=splits)
+
+
+def _other_side(dialogue: Dialogue) -> Dialogue:
+    """The speakers exchanged. The background described the other one, so it goes."""
+    swapped = (replace(said, speaker="user" if said.speaker == "agent" else "agent") for said in dialogue.utterances)
+    return Dialogue(dialogue.id, tuple(swapped))
 
 
 def _join(first: Utterance, second: Utterance) -> Utterance:

@@ -9,7 +9,6 @@ from harness.errors import DataError
 from harness.parsing import label_key, match_label
 from harness.records import INVALID, Example, Label, Reply, Turn
 
-MAX_REPLY_CHARACTERS = 20_000
 COLUMNS = {
     **{name: name for name in ("response", "id", "reference", "strategy", "gold_strategy", "dialogue")},
     "hypothesis": "response",
@@ -37,7 +36,7 @@ def read_predictions(path: Path, dataset: Dataset | None, split: str, encoding: 
     for row in rows:
         if row.cells.get("response") is None:
             raise DataError(f"{row.place} has no response. For an empty reply, give an empty text.")
-        id = _cell(row, "id")
+        id = row.text("id")
         if id and seen.setdefault(id, row.place) != row.place:
             raise DataError(f"{row.place} repeats the id '{id}' of {seen[id]}.")
     if dataset and seen:
@@ -49,7 +48,7 @@ def _against_task(rows: list[Row], dataset: Dataset, split: str) -> Predictions:
     known = {example.turn.id: example for example in dataset.examples(split)}
     replies = {}
     for row in rows:
-        id = _cell(row, "id")
+        id = row.text("id")
         if id not in known:
             raise DataError(
                 f"{row.place}: '{id}' is not a turn of {dataset.name}'s {split} split. "
@@ -62,53 +61,40 @@ def _against_task(rows: list[Row], dataset: Dataset, split: str) -> Predictions:
 
 def _against_own_references(rows: list[Row], dataset: Dataset | None) -> Predictions:
     strategies = dataset.corpus.strategies if dataset else _labels_in(rows)
-    has_dialogues = any(_cell(row, "dialogue") for row in rows)
-    has_ids = all(_cell(row, "id") for row in rows)
+    has_dialogues = any(row.text("dialogue") for row in rows)
+    has_ids = all(row.text("id") for row in rows)
     examples = []
     for number, row in enumerate(rows):
-        if not _cell(row, "reference"):
+        if not row.text("reference"):
             raise DataError(f"{row.place} has no reference. Add one, or give each row an id and pass --task.")
-        if has_dialogues and not _cell(row, "dialogue"):
+        if has_dialogues and not row.text("dialogue"):
             raise DataError(f"{row.place} has no dialogue, though other rows have one.")
         gold = _label(row, "gold_strategy", strategies)
-        if _cell(row, "gold_strategy") and gold is None:
-            raise DataError(f"{row.place}: the gold strategy '{_cell(row, 'gold_strategy')}' is not a known one.")
+        if row.text("gold_strategy") and gold is None:
+            raise DataError(f"{row.place}: the gold strategy '{row.text('gold_strategy')}' is not a known one.")
         turn = Turn(
-            id=_cell(row, "id") if has_ids else str(number),
-            dialogue=_cell(row, "dialogue") or str(number),
+            id=row.text("id") if has_ids else str(number),
+            dialogue=row.text("dialogue") or str(number),
             history=(),
             strategies=strategies,
         )
-        examples.append(Example(turn, _cell(row, "reference"), gold))
+        examples.append(Example(turn, row.text("reference"), gold))
     return Predictions(examples, [_reply(row, strategies) for row in rows], strategies, False, has_dialogues)
 
 
 def _labels_in(rows: list[Row]) -> tuple[Label, ...]:
-    names = {
-        label_key(_cell(row, column)): _cell(row, column) for column in ("strategy", "gold_strategy") for row in rows
-    }
+    names = {label_key(row.text(column)): row.text(column) for column in ("strategy", "gold_strategy") for row in rows}
     return tuple(Label(names[key]) for key in sorted(names) if key not in ("", INVALID))
 
 
 def _reply(row: Row, strategies: tuple[Label, ...]) -> Reply:
-    strategy = (_label(row, "strategy", strategies) or INVALID) if _cell(row, "strategy") else None
-    return Reply(_cell(row, "response"), strategy)
+    strategy = (_label(row, "strategy", strategies) or INVALID) if row.text("strategy") else None
+    return Reply(row.text("response"), strategy)
 
 
 def _label(row: Row, column: str, strategies: tuple[Label, ...]) -> Label | None:
-    named = _cell(row, column)
+    named = row.text(column)
     if named.isdigit() and strategies and named not in strategies:
         # Class ids may count from 0 or from 1, and in any order.
         raise DataError(f"{row.place}: the {column} '{named}' is a number. Write its name: {', '.join(strategies)}.")
     return match_label(named, strategies)
-
-
-def _cell(row: Row, column: str) -> str:
-    value = row.cells.get(column)
-    if value is None:
-        return ""
-    if type(value) not in (str, int):
-        raise DataError(f"{row.place}: the {column} must be text, not {type(value).__name__}.")
-    if len(str(value)) > MAX_REPLY_CHARACTERS:
-        raise DataError(f"{row.place}: the {column} is longer than {MAX_REPLY_CHARACTERS:,} characters.")
-    return str(value).replace("\N{NO-BREAK SPACE}", " ").strip()

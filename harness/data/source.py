@@ -21,6 +21,8 @@ class Source:
     data_dir: Path | None = None
     fetching: bool = False
     """Download into `data_dir` too. Only `harness data fetch` writes there."""
+    path: Path | None = None
+    """The file that `--task` named, for a task that declares `suffixes`."""
 
     @property
     def folder(self) -> Path:

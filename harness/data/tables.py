@@ -1,18 +1,21 @@
-"""Read rows from JSONL, CSV or TSV files as people save them."""
+"""Read rows from JSON, CSV, TSV or XLSX files as people save them."""
 
 import csv
 import io
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from harness.data.text import read_json, read_text
+from harness.data.workbook import Unreadable, read_sheets
 from harness.errors import DataError
 from harness.parsing import label_key
 
-MAX_FILE_BYTES = 2**30
+MAX_CELL_CHARACTERS = 20_000
 SEPARATORS = ",;\t|"
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 @dataclass(frozen=True)
@@ -22,86 +25,110 @@ class Row:
     place: str
     cells: dict[str, Any]
 
+    @classmethod
+    def of(cls, place: str, record: Any, columns: Mapping[str, str]) -> "Row":
+        """A JSON object as a row."""
+        if not isinstance(record, dict):
+            raise DataError(f"{place} is not a JSON object.")
+        keys = list(record)
+        return cls(place, {column: record[keys[at]] for column, at in _locate(keys, _keyed(columns), place).items()})
 
-def read_text(path: Path, encoding: str = "utf-8") -> str:
-    """A text file's contents, without any byte order mark."""
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise DataError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
-        return path.read_text(encoding).removeprefix("\ufeff")
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise DataError(f"{path} is not {encoding.upper()} text. Save it as UTF-8.") from error
-    except LookupError as error:
-        raise DataError(f"Unknown encoding '{encoding}'.") from error
-
-
-def json_lines(path: Path, text: str) -> Iterator[tuple[str, Any]]:
-    """Each line's place and value. Only a line feed ends a line: JSON strings may hold other breaks."""
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            place = f"{path}, line {number}"
-            try:
-                yield place, json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise DataError(f"{place} is not a whole JSON value ({getattr(error, 'msg', error)}).") from error
+    def text(self, column: str) -> str:
+        """A cell's text without its padding; empty if there is none."""
+        value = self.cells.get(column)
+        if value is None:
+            return ""
+        if isinstance(value, Unreadable):
+            raise DataError(f"{self.place}: the {column} is {value.what}. Format the column as text and type it again.")
+        if type(value) not in (str, int):
+            raise DataError(f"{self.place}: the {column} must be text, not {type(value).__name__}.")
+        if len(str(value)) > MAX_CELL_CHARACTERS:
+            raise DataError(f"{self.place}: the {column} is longer than {MAX_CELL_CHARACTERS:,} characters.")
+        return str(value).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def read_rows(path: Path, columns: Mapping[str, str], required: str, encoding: str = "utf-8") -> list[Row]:
-    """Read a table. `columns` maps each accepted heading to its column, and other headings are ignored."""
-    suffix = path.suffix.lower()
-    if suffix not in (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt"):
-        raise DataError(f"Cannot read {path}: save it as .jsonl, .csv or .tsv.")
-    text = read_text(path, encoding)
-    headings = {label_key(heading): column for heading, column in columns.items()}
-    if "json" not in suffix:
-        return _delimited_rows(path, text, headings, required)
-    rows = []
-    for place, value in json_lines(path, text):
-        if not isinstance(value, dict):
-            raise DataError(f"{place} is not a JSON object. Write one object per line.")
-        keys = list(value)
-        rows.append(Row(place, {column: value[keys[at]] for column, at in _locate(keys, headings, place).items()}))
-    return rows
+    """Read a table. `columns` maps each accepted heading to its column, and other headings are ignored.
+
+    The header is the first row with the `required` column and another known one.
+    """
+    suffix, headings = path.suffix.lower(), _keyed(columns)
+    if suffix in JSON_SUFFIXES:
+        return [Row.of(place, record, columns) for place, record in read_json(path, encoding)]
+    if suffix == ".xlsx":
+        return _workbook_rows(path, headings, required)
+    if suffix not in (".csv", ".tsv", ".txt"):
+        raise DataError(f"Cannot read {path}: save it as .jsonl, .csv, .tsv or .xlsx.")
+    lines = io.StringIO(read_text(path, encoding)).readlines()
+    for start, line in enumerate(lines):
+        for separator in SEPARATORS:
+            if _is_header(line.split(separator), headings, required):
+                return _rows(_delimited(path, lines, start, separator), headings)
+    raise _no_header(path, headings, required)
 
 
-def _delimited_rows(path: Path, text: str, headings: Mapping[str, str], required: str) -> list[Row]:
-    lines = io.StringIO(text).readlines()
-    start, separator = _find_header(path, lines, headings, required)
+def _workbook_rows(path: Path, headings: Mapping[str, str], required: str) -> list[Row]:
+    tables = {}
+    for sheet, rows in read_sheets(path).items():
+        starts = [at for at, (_, cells) in enumerate(rows) if _is_header(cells, headings, required)]
+        if starts and (table := _rows(rows[starts[0] :], headings)):
+            tables[sheet] = table
+    if len(tables) > 1:
+        raise DataError(f"{path} has such a table on several sheets ({', '.join(tables)}). Keep one sheet per file.")
+    if not tables:
+        raise _no_header(path, headings, required)
+    return tables.popitem()[1]
+
+
+def _delimited(path: Path, lines: list[str], start: int, separator: str) -> Iterator[tuple[str, list[str]]]:
     reader = csv.reader(lines[start:], delimiter=separator, strict=True, skipinitialspace=True)
-    rows = []
-    first_line = start + 1
+    first_line, width = start + 1, 0
     try:
-        header = next(reader)
-        places = _locate(header, headings, f"{path}, line {first_line}")
-        first_line = start + reader.line_num + 1
         for cells in reader:
             place, first_line = f"{path}, line {first_line}", start + reader.line_num + 1
-            if not "".join(cells).strip() or cells == header:
-                continue
-            if "".join(cells[max(at for at, name in enumerate(header) if name.strip()) + 1 :]).strip():
+            width = width or max(at for at, name in enumerate(cells) if name.strip()) + 1
+            if "".join(cells[width:]).strip():
                 raise DataError(f"{place} has more cells than the header. Quote text that holds {separator!r}.")
-            rows.append(Row(place, {column: cells[at] for column, at in places.items() if at < len(cells)}))
+            yield place, cells
     except csv.Error as error:
         raise DataError(f"{path}, line {first_line} is not valid CSV ({error}). Check its quotes.") from error
-    return rows
 
 
-def _find_header(path: Path, lines: list[str], headings: Mapping[str, str], required: str) -> tuple[int, str]:
-    """The first line, and its separator, with the required column and another known one."""
-    for index, line in enumerate(lines):
-        for separator in SEPARATORS:
-            found = {headings.get(label_key(cell)) for cell in line.split(separator)} - {None}
-            if required in found and len(found) > 1:
-                return index, separator
-    known = ", ".join(dict.fromkeys(headings.values()))
-    raise DataError(f"{path} has no header row with '{required}' and at least one more of: {known}.")
+def _rows(table: Iterable[tuple[str, Sequence[Any]]], headings: Mapping[str, str]) -> list[Row]:
+    """The rows under a header, without empty ones and repeats of the header."""
+    (header_place, header), *body = table
+    places = _locate(header, headings, header_place)
+    return [
+        Row(place, {column: cells[at] for column, at in places.items() if at < len(cells)})
+        for place, cells in body
+        if "".join(map(str, cells)).strip() and cells != header
+    ]
 
 
-def _locate(names: list[str], headings: Mapping[str, str], place: str) -> dict[str, int]:
+def _keyed(columns: Mapping[str, str]) -> dict[str, str]:
+    return {_heading_key(heading): column for heading, column in columns.items()}
+
+
+@lru_cache(maxsize=1024)
+def _heading_key(heading: object) -> str:
+    return label_key(str(heading)).replace(" ", "")
+
+
+def _is_header(cells: Sequence[Any], headings: Mapping[str, str], required: str) -> bool:
+    found = {headings.get(_heading_key(cell)) for cell in cells} - {None}
+    return required in found and len(found) > 1
+
+
+def _no_header(path: Path, headings: Mapping[str, str], required: str) -> DataError:
+    known = ", ".join(column for column in dict.fromkeys(headings.values()) if column != required)
+    return DataError(
+        f"{path} has no header row with '{required}' and at least one more of: {known}, or no rows under it."
+    )
+
+
+def _locate(names: Sequence[Any], headings: Mapping[str, str], place: str) -> dict[str, int]:
     places: dict[str, int] = {}
     for index, name in enumerate(names):
-        if (column := headings.get(label_key(name))) and places.setdefault(column, index) != index:
-            raise DataError(f"{place}: both '{names[places[column]]}' and '{name}' could be the {column}.")
+        if (column := headings.get(_heading_key(name))) and places.setdefault(column, index) != index:
+            raise DataError(f"{place}: both '{names[places[column]]}' and '{name}' could be the {column}. Rename one.")
     return places

@@ -6,13 +6,22 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from harness.engine.engine import Engine
-from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, RateRequest, Sampling
+from harness.engine.requests import (
+    ChoiceRequest,
+    ChoiceScores,
+    Embedding,
+    EmbedRequest,
+    GenerateRequest,
+    RateRequest,
+    Sampling,
+)
 from harness.engine.window import fit_history
 from harness.hashing import derive_seed, digest
 from harness.records import Call, Completion, Message, Turn
 
 Prompt = str | Sequence[Message]
 RESPONDER = "responder"
+FALLBACK = "fallback"
 
 
 @dataclass
@@ -103,6 +112,15 @@ class Model:
             self._trace.flags.add("truncated_prompt")
         return list(done.scores)
 
+    async def embed(self, text: str) -> list[float]:
+        """The text's embedding. It has length 1, so a dot product is a cosine."""
+        slot = self._trace.reserve_call()
+        done = await self._engine.call(self._role, EmbedRequest(text), self._backend.embed, Embedding)
+        self._trace.calls[slot] = Call(self._role, _messages(text), "", done.prompt_tokens)
+        if done.truncated:
+            self._trace.flags.add("truncated_prompt")
+        return list(done.vector)
+
     async def rate(self, turn: Turn, response: str) -> dict[str, float]:
         """The dimensions of satisfaction, from a back end that measures them itself."""
         seen = Turn("", "", turn.history, turn.description, turn.emotion)
@@ -135,7 +153,7 @@ class Context:
         self.shared = shared
         """What the method's one-time set-up returned."""
         self.state: dict[str, Any] = {}
-        """The method's own notes. Turns of a corpus are independent, so each starts with none."""
+        """The method's own notes. They last through a live dialogue; each turn of a corpus starts with none."""
 
     def model(self, role: str) -> Model:
         """The model in a role that the method declared."""
@@ -163,9 +181,9 @@ class Context:
             prefill=prefill,
         )
 
-    def flag(self, name: str) -> None:
-        """Mark this turn, say for a fallback. The flag's rate is reported beside the scores."""
-        self._trace.flags.add(name)
+    def flag(self, name: str, *, fallback: bool = True) -> None:
+        """Mark this turn. The flag's rate stands beside the scores, and by default adds to the fallback rate."""
+        self._trace.flags.update((name, FALLBACK) if fallback else (name,))
 
 
 def _messages(prompt: Prompt) -> tuple[Message, ...]:

@@ -43,6 +43,9 @@ class Engine:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
         if self._cache:
             self._cache.close()
         for backend in self._backends.values():

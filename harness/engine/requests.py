@@ -44,6 +44,22 @@ class ChoiceScores:
 
 
 @dataclass(frozen=True)
+class EmbedRequest:
+    """Embed one text."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A vector of length 1."""
+
+    vector: tuple[float, ...]
+    prompt_tokens: int = 0
+    truncated: bool = False
+
+
+@dataclass(frozen=True)
 class RateRequest:
     """Rate a reply on the dimensions of satisfaction."""
 

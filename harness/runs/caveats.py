@@ -1,18 +1,19 @@
 """The sentences that go beside a result, so that nobody reads more into it than it holds."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from harness.backends.base import Backend
 from harness.config.options import flatten
 from harness.config.profiles import QUICK_CAVEAT
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
+from harness.data.language import is_english, language_name
+from harness.engine.context import FALLBACK
 from harness.records import INVALID, Example, Sample
 from harness.runs.checkpoint import Checkpoint, Manifest
 from harness.runs.schema import Metric, Provenance, RunConfig, Settings
 
-MIN_LATIN_SHARE = 0.5
-LAST_LATIN_LETTER = "\u024f"
 COLLAPSED_SHARE = 0.9
 MIN_TURNS_FOR_COLLAPSE = 20
 MAX_FORMAT_FAILURES = 0.2
@@ -23,8 +24,12 @@ FLAG_NOTES = {
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
     "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
     "judge_is_reward": "The judge was also the training reward, so satisfaction favours this run.",
-    "not_english": "The references are mostly not in Latin script. The text metrics assume English and mislead here.",
+    "english_only": "The judge reads only English, so satisfaction is not scored. Name a chat model with --judge.",
 }
+LANGUAGE_NOTE = (
+    "The replies are in {language}, but the built-in prompts and RAG's default retriever are English. "
+    "The constant floor is the training split's commonest reply, and is left out without that split."
+)
 LOCAL_NOTE = (
     "The local judge combines small English models, with constants calibrated on ESConv's training split. "
     "Its scores are not comparable with those of the rubric."
@@ -36,9 +41,10 @@ def provenance(
     dataset: Dataset | None,
     examples: Sequence[Example],
     checkpoint: Checkpoint | None = None,
+    backends: Iterable[Backend] = (),
 ) -> Provenance:
     """What is known about a run's data and training before it is scored."""
-    found = Provenance()
+    found = Provenance(notes=list(dict.fromkeys(backend.caveat for backend in backends if backend.caveat)))
     turns = settings.turns
     is_quick = (settings.profile == "quick" and "responder" in settings.models) or (
         checkpoint is not None and checkpoint.manifest.profile == "quick"
@@ -51,6 +57,8 @@ def provenance(
         found.notes.append(f"These are {turns.count:,} of the {turns.available:,} turns in the {settings.split} split.")
     if dataset and dataset.corpus.caveat:
         found.notes.append(dataset.corpus.caveat)
+    if not is_english(language := settings.task.get("language")):
+        found.notes.append(LANGUAGE_NOTE.format(language=language_name(language)))
     if checkpoint and dataset:
         _add_training(found, checkpoint.manifest, settings, dataset, examples)
     return found
@@ -79,18 +87,12 @@ def _add_training(
             found.notes.append(f"The checkpoint was trained with {key}={value}.")
 
 
-def text_flags(samples: Sequence[Sample]) -> list[str]:
-    letters = [letter for sample in samples for letter in sample.reference if letter.isalpha()]
-    latin = sum(letter <= LAST_LATIN_LETTER for letter in letters)
-    return ["not_english"] if latin < MIN_LATIN_SHARE * len(letters) else []
-
-
 def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, Metric]) -> list[str]:
     flags = {flag for metric in metrics.values() for flag in metric.flags}
     notes = [*config.provenance.notes, *(note for flag, note in FLAG_NOTES.items() if flag in flags)]
     judges = [
         str(config.provenance.reward),
-        *(metric.signature.removeprefix("judge:") for metric in metrics.values()),
+        *(metric.signature.removeprefix("judge:") for metric in metrics.values() if metric.value is not None),
     ]
     if any(judge.startswith("local#") for judge in judges):
         notes.append(LOCAL_NOTE)
@@ -99,6 +101,9 @@ def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, 
     collapsed = len(samples) >= MIN_TURNS_FOR_COLLAPSE and count >= COLLAPSED_SHARE * len(samples)
     if collapsed and strategy not in (None, INVALID) and "responder" in config.settings.models:
         notes.append(f"The method chose one strategy, {strategy}, on {count} of {len(samples)} turns.")
-    if strategies[INVALID] > MAX_FORMAT_FAILURES * len(samples):
-        notes.append("Many strategies were unreadable, so the scores partly measure how well the format was followed.")
+    fallbacks = sum(FALLBACK in sample.flags for sample in samples)
+    if fallbacks > MAX_FORMAT_FAILURES * len(samples) and "responder" in config.settings.models:
+        notes.append(
+            "Over a fifth of the turns fell back, so the scores partly measure how well the format was followed."
+        )
     return notes

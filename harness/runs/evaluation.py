@@ -13,7 +13,7 @@ from harness.errors import DataError, HarnessError
 from harness.hashing import digest
 from harness.plugins import ScorerSpec, outside_code
 from harness.records import Sample
-from harness.runs.caveats import caveats, text_flags
+from harness.runs.caveats import caveats
 from harness.runs.files import to_json, write_file, write_text
 from harness.runs.folder import RunFolder
 from harness.runs.schema import Floors, Metric, Result, RunConfig
@@ -63,16 +63,16 @@ async def score_samples(
         name: [replace(sample, calls=(), flags=(), **replies[sample.id].model_dump()) for sample in samples]
         for name, replies in floors.replies.items()
     }
-    shared_flags = [*config.provenance.flags, *text_flags(samples)]
+    strategies, language = config.settings.strategies, config.settings.task.get("language")
     async with Engine(panel.backends, Decoding(), config.settings.seed or 0, panel.use_cache) as engine:
 
         async def measure(scorer: ScorerSpec, title: str, replies: Sequence[Sample]) -> tuple[Statistic, Metric]:
-            statistic = await _apply(scorer, replies, Scoring(engine, panel.options, config.settings.strategies, title))
+            statistic = await _apply(scorer, replies, Scoring(engine, panel.options, strategies, title, language))
             return statistic, _summarise(scorer, statistic, replies, panel.options)
 
         for scorer in panel.scorers:
             statistic, metric = await measure(scorer, config.name, samples)
-            metric.flags += shared_flags
+            metric.flags += config.provenance.flags
             if any(engine.signature(role) == config.provenance.reward for role in scorer.roles):
                 metric.flags.append("judge_is_reward")
             models = "+".join(engine.backend(role).label for role in scorer.roles)

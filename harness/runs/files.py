@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from harness.data.tables import read_text
+from harness.data.text import read_text
 from harness.errors import DataError
 
 FORMAT = 1

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from harness.config.options import flatten
-from harness.data.tables import json_lines
+from harness.data.text import json_records
 from harness.errors import ConfigError, DataError, HarnessError
 from harness.records import Sample
 from harness.runs.files import read_file, reason, to_json, write_file, write_text
@@ -104,7 +104,7 @@ class RunFolder:
 def complete_lines(path: Path) -> Iterator[tuple[str, Any]]:
     """The JSON lines of a file that grows, without a last one that a kill cut short."""
     text = path.read_text("utf-8", errors="replace") if path.exists() else ""
-    return json_lines(path, text[: text.rfind("\n") + 1])
+    return json_records(path, text[: text.rfind("\n") + 1])
 
 
 @cache

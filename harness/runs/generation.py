@@ -1,6 +1,6 @@
 """Have a method answer turns."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,14 +8,15 @@ from typing import Any
 from harness import console
 from harness.config.options import Options
 from harness.config.settings import Decoding
+from harness.data.corpus import Corpus
 from harness.data.dataset import Dataset
 from harness.engine.concurrency import for_each
-from harness.engine.context import RESPONDER, Context, Model, Trace
+from harness.engine.context import FALLBACK, RESPONDER, Context, Model, Trace
 from harness.engine.engine import Engine
-from harness.errors import HarnessError
+from harness.errors import HarnessError, explain
 from harness.parsing import match_label
 from harness.plugins import METHODS, MethodSpec
-from harness.records import INVALID, Example, Reply, Sample
+from harness.records import INVALID, Concept, Example, Reply, Sample, Turn
 from harness.runs.folder import RunFolder
 from harness.runs.schema import FloorReply, Floors
 
@@ -28,6 +29,8 @@ class Setup:
         self._dataset = dataset
         self._trace = Trace("setup")
         self.options = options
+        corpus = dataset.corpus if dataset else Corpus({})
+        self.strategies, self.emotions, self.topics = corpus.strategies, corpus.emotions, corpus.topics
         self.checkpoint = checkpoint
         """The folder that the method's trainer wrote, if it has one."""
 
@@ -38,7 +41,8 @@ class Setup:
         return Model(self._engine, role, self._trace)
 
 
-Answerer = Callable[[Example], Awaitable[Sample]]
+Answerer = Callable[[Example, dict[str, Any]], Coroutine[Any, Any, Sample]]
+"""From an example and the method's `state` to its sample."""
 
 
 async def prepare_method(
@@ -51,9 +55,10 @@ async def prepare_method(
     """Run the method's set-up, and return a function that answers one example."""
     shared = await method.setup(Setup(engine, dataset, options, checkpoint)) if method.setup else None
 
-    async def answer(example: Example) -> Sample:
+    async def answer(example: Example, state: dict[str, Any]) -> Sample:
         trace = Trace(example.turn.id)
         context = Context(engine, trace, options, shared)
+        context.state = state
         turn = dataset.for_method(example.turn) if dataset else example.turn
         if RESPONDER in method.roles:
             turn = context.model(RESPONDER).fit(turn)
@@ -71,6 +76,8 @@ def make_sample(example: Example, reply: Reply) -> Sample:
     turn, response = example.turn, reply.response.strip()
     strategy = None if reply.strategy is None else str(match_label(reply.strategy, turn.strategies) or INVALID)
     faults = {"empty_response": not response, "invalid_strategy": strategy == INVALID}
+    faults[FALLBACK] = any(faults.values())
+    concepts = [reply.concepts] if isinstance(reply.concepts, str) else reply.concepts
     return Sample(
         id=turn.id,
         dialogue=turn.dialogue,
@@ -79,12 +86,19 @@ def make_sample(example: Example, reply: Reply) -> Sample:
         strategy=strategy,
         gold_strategy=example.strategy and str(example.strategy),
         emotion=reply.emotion and str(reply.emotion),
-        concepts=tuple(map(str, [reply.concepts] if isinstance(reply.concepts, str) else reply.concepts)),
+        concepts=tuple(each if isinstance(each, Concept) else _typed(str(each), turn) for each in concepts),
         flags=tuple(name for name, happened in faults.items() if happened),
         description=turn.description,
         user_emotion=turn.emotion and str(turn.emotion),
         history=turn.history,
     )
+
+
+def _typed(name: str, turn: Turn) -> Concept:
+    for kind, labels in (("strategy", turn.strategies), ("emotion", turn.emotions), ("topic", turn.topics)):
+        if label := match_label(name, labels):
+            return Concept(str(label), kind)
+    return Concept(name)
 
 
 async def generate(prepare: Callable[[], Awaitable[Answerer]], examples: Sequence[Example], folder: RunFolder) -> None:
@@ -101,7 +115,7 @@ async def generate(prepare: Callable[[], Awaitable[Answerer]], examples: Sequenc
         ):
 
             async def finish(example: Example) -> None:
-                sample = await answer(example)
+                sample = await answer(example, {})
                 append(sample)
                 done[sample.id] = sample
                 advance()
@@ -110,9 +124,9 @@ async def generate(prepare: Callable[[], Awaitable[Answerer]], examples: Sequenc
     folder.write_samples([done[example.turn.id] for example in examples if example.turn.id in done])
     if failures:
         example, error = failures[0]
-        cause = error if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
         raise HarnessError(
-            f"{len(failures)} of {len(examples)} turns failed, so nothing was scored. Turn {example.turn.id}: {cause}\n"
+            f"{len(failures)} of {len(examples)} turns failed, so nothing was scored. "
+            f"Turn {example.turn.id}: {explain(error)}\n"
             f"The other turns are saved in {folder.path}. Run the same command again to retry the failed ones."
         ) from error
 
@@ -122,8 +136,12 @@ async def answer_with_floors(examples: Sequence[Example], dataset: Dataset | Non
     replies = {}
     async with Engine({}, Decoding(), seed=0, use_cache=False) as engine:
         for floor in (method for method in METHODS.all().values() if method.floor):
-            answer = await prepare_method(floor, floor.options(), engine, dataset)
-            samples = [await answer(example) for example in examples]
+            try:
+                answer = await prepare_method(floor, floor.options(), engine, dataset)
+                samples = [await answer(example, {}) for example in examples]
+            except Exception as error:  # an installed plugin's floor joins every run, and must not spoil them
+                console.warn(f"The floor '{floor.name}' failed, and is left out. {explain(error)}")
+                continue
             if not all(sample.flags for sample in samples):
                 replies[floor.name] = {
                     sample.id: FloorReply(response=sample.response, strategy=sample.strategy) for sample in samples

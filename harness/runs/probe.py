@@ -7,13 +7,12 @@ from statistics import fmean, pstdev
 import numpy as np
 from scipy.stats import rankdata
 
-from harness.config.models import create_backends
-from harness.config.plan import load_plugins, parse_task_options, parse_work, required
+from harness.config.models import create_backends, require_language
+from harness.config.plan import find_task, load_plugins, parse_task_options, parse_work
 from harness.config.request import Values, require_sections
 from harness.config.settings import Decoding, ScoreOptions
 from harness.data.dataset import Dataset
 from harness.engine.engine import Engine
-from harness.plugins import TASKS
 from harness.records import Example, Reply
 from harness.runs.generation import make_sample
 from harness.runs.runner import Places, check_backends
@@ -53,9 +52,10 @@ async def probe(given: Values, places: Places) -> Probe:
     require_sections(given, "probing", "task", "split", "limit", "seed", "models", "plugins")
     load_plugins(given)
     values = ({"split": DEFAULTS["split"]} if "limit" in given else DEFAULTS) | given
-    task, work = TASKS.get(required(values, "task")), parse_work(values)
+    task, work = find_task(values), parse_work(values)
     backends = create_backends({"judge": JUDGE}, values, "standard")
     dataset = Dataset.load(task, parse_task_options(task, values), places.data_dir)
+    require_language(backends, dataset.options.language)
     examples = dataset.select(work.split, work.limit, dataset.options.turns_per_dialogue)
     check_backends(backends.values())
 

@@ -55,7 +55,7 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> R
         "models": {role: dump(backend.options, execution=True) for role, backend in backends.items()},
         "train": dump(plan.train_options, execution=True),
     }
-    known = provenance(settings, dataset, examples, plan.checkpoint)
+    known = provenance(settings, dataset, examples, plan.checkpoint, backends.values())
     return RunConfig(name=plan.name, settings=settings, execution=execution, provenance=known)
 
 

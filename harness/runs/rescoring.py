@@ -1,17 +1,18 @@
 """`harness score`: add scores to a run, or score outputs that were made elsewhere."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from harness.config.models import NO_MODEL, create_backends, is_switched_off, unused_roles
 from harness.config.options import dump, flatten, parse
-from harness.config.plan import choose_scorers, load_plugins, parse_task_options, parse_work, roles_of
+from harness.config.plan import choose_scorers, find_task, load_plugins, parse_task_options, parse_work, roles_of
 from harness.config.request import Values, require_sections
-from harness.config.settings import ScoreOptions
+from harness.config.settings import ScoreOptions, TaskOptions
 from harness.data.dataset import Dataset
+from harness.data.language import language_name, require_english
 from harness.data.predictions import read_predictions
 from harness.errors import ConfigError, DataError
 from harness.hashing import file_digest
-from harness.plugins import TASKS
 from harness.runs.caveats import provenance
 from harness.runs.evaluation import Panel, score_folder, score_samples
 from harness.runs.files import write_file
@@ -47,9 +48,17 @@ async def _score_file(path: Path, values: Values, places: Places, encoding: str)
     panel, split = _panel(values, places), parse_work(values).split
     dataset = None
     if values.get("task"):
-        task = TASKS.get(str(values["task"]))
+        task = find_task(values)
         dataset = Dataset.load(task, parse_task_options(task, values), places.data_dir)
     read = read_predictions(path, dataset, split, encoding)
+    language = (dataset.options if dataset else parse(TaskOptions, "task.", values)).language
+    if language is None:
+        require_english((example.reference for example in read.examples), str(path))
+    if not read.from_task:
+        spoken = language_name(language)
+        read = replace(
+            read, examples=[replace(each, turn=replace(each.turn, language=spoken)) for each in read.examples]
+        )
     if panel.backends and not read.from_task:
         raise ConfigError("A judge must see each reply's dialogue. Give each row an id and pass --task.")
     check_backends(panel.backends.values())
@@ -57,7 +66,7 @@ async def _score_file(path: Path, values: Values, places: Places, encoding: str)
     source = dataset if read.from_task else None
     settings = Settings(
         method={"name": "external"},
-        task=describe_task(source) if source else {"name": "own references"},
+        task=describe_task(source) if source else {"name": "own references", "language": language},
         split=split if source else None,
         turns=describe_turns(read.examples, len(source.examples(split)) if source else len(read.examples)),
         strategies=list(read.strategies),

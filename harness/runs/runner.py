@@ -41,6 +41,8 @@ class Run:
         self._use_cache = places.use_cache
         self._dataset = Dataset.load(plan.task, plan.task_options, places.data_dir)
         self._examples = self._dataset.select(plan.work.split, plan.work.limit, plan.task_options.turns_per_dialogue)
+        if plan.trainer:
+            self._dataset.require_training_splits()
         check_backends(plan.backends.values())
         self._require_room()
         if plan.checkpoint:
@@ -67,7 +69,9 @@ class Run:
             if plan.trainer:
                 checkpoint = await train(plan, self._dataset, folder.path, self._use_cache)
                 gc.collect()  # free the trained weights now: evaluation loads them from the checkpoint
-                self.config.provenance = provenance(self.config.settings, self._dataset, self._examples, checkpoint)
+                self.config.provenance = provenance(
+                    self.config.settings, self._dataset, self._examples, checkpoint, plan.backends.values()
+                )
                 write_file(folder.config_file, self.config)
             await self._generate(checkpoint)
             write_file(folder.floors_file, await answer_with_floors(self._examples, self._dataset))

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.nn.encoder import Encoder, Floats
 from harness.records import Turn
 from harness.satisfaction import wording
 from harness.satisfaction.local_models import ENCODER, LANGUAGE_MODEL
-from harness.satisfaction.signals import Encoder, Floats, LanguageModel, Reading
+from harness.satisfaction.signals import REPLY_TOKENS, LanguageModel, Reading
 from harness.satisfaction.tone import ToneReader
 
 RECENT_UTTERANCES = 3
@@ -97,7 +98,7 @@ class LocalJudge:
 
     def __init__(self, device: str) -> None:
         self._language_model = LanguageModel(LANGUAGE_MODEL, device)
-        self._encoder = Encoder(ENCODER, device)
+        self._encoder = Encoder(ENCODER, device, REPLY_TOKENS)
         self._tones = ToneReader(self._encoder)
 
     def rate(self, replies: Sequence[tuple[Turn, str]]) -> list[dict[str, float]]:

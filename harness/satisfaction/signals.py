@@ -1,21 +1,16 @@
-"""The local judge's pretrained models, each behind one batched call.
+"""The local judge's language model, behind one batched call.
 
-Both run in float32 and pad on the right, so a text's result does not depend on the rest of its batch.
+It runs in float32 and pads on the right, so a text's result does not depend on the rest of its batch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer
 
-Floats = NDArray[np.float32]
+from harness.nn.encoder import padded_batches
 
-BATCH_TOKENS = 384
-ENCODER_TOKENS = 80
 REPLY_TOKENS = 80
 
 OPENING = '"'
@@ -28,27 +23,6 @@ MAX_GAIN = 5.0
 BYTE_TOKENS = 256
 ZIPF_OFFSET = 30
 ZIPF_SCALE = 10.0
-
-
-class Encoder:
-    """Sentence embeddings: the mean of a transformer's last layer, scaled to unit length."""
-
-    def __init__(self, name: str, device: str) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(name)
-        self._model = AutoModel.from_pretrained(name, dtype=torch.float32).to(device).eval()
-        self._device = device
-
-    @torch.inference_mode()
-    def embed(self, texts: Sequence[str]) -> dict[str, Floats]:
-        """The embedding of each distinct text."""
-        distinct = list(dict.fromkeys(texts))
-        rows = self._tokenizer(distinct, truncation=True, max_length=ENCODER_TOKENS)["input_ids"]
-        vectors: dict[str, Floats] = {}
-        for indices, ids, mask in _batches(rows, self._device):
-            hidden = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
-            pooled = torch.nn.functional.normalize((hidden * mask[..., None]).sum(1), dim=-1)
-            vectors.update(zip((distinct[index] for index in indices), pooled.cpu().numpy(), strict=True))
-        return vectors
 
 
 @dataclass(frozen=True)
@@ -80,7 +54,7 @@ class LanguageModel:
         rows = [self._opening + self._encode(text)[-REPLY_TOKENS:] for text in distinct]
         start = len(self._opening)
         readings = {}
-        for indices, ids, mask in _batches(rows, self._device):
+        for indices, ids, mask in padded_batches(rows, self._device):
             hidden = self._model(input_ids=ids, attention_mask=mask, use_cache=False).last_hidden_state
             common = hidden @ self._vocabulary[:COMMON_TOKENS].T
             totals = common.logsumexp(-1)
@@ -104,14 +78,3 @@ def _zipf(tokens: torch.Tensor) -> torch.Tensor:
     """Log-frequencies by Zipf's law, without a corpus: GPT-2 numbers its merges from common to rare."""
     rank = (tokens - BYTE_TOKENS).clamp(min=0)
     return -(ZIPF_SCALE * (rank + ZIPF_OFFSET)).log()
-
-
-def _batches(rows: Sequence[list[int]], device: str) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
-    """Group rows of like length. Yields their indices, padded ids and attention mask."""
-    order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
-    while order:
-        size = max(1, BATCH_TOKENS // len(rows[order[0]]))
-        indices, order = order[:size], order[size:]
-        ids = [torch.tensor(rows[index]) for index in indices]
-        mask = [torch.ones_like(row) for row in ids]
-        yield indices, pad_sequence(ids, True).to(device), pad_sequence(mask, True).to(device)

@@ -11,7 +11,7 @@ from importlib.resources import files
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from harness.satisfaction.signals import Encoder, Floats
+from harness.nn.encoder import Encoder, Floats
 
 INVERSE_PENALTY = 3.0
 

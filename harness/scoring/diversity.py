@@ -9,7 +9,6 @@ import numpy as np
 from harness.plugins import scorer
 from harness.records import Sample
 from harness.scoring.statistic import Array, Scoring, Statistic
-from harness.scoring.tokens import SIGNATURES, words
 
 
 @scorer("distinct2", better="higher")
@@ -22,7 +21,7 @@ def distinct2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     counts = np.zeros((len(samples), 2))
     users: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     for row, sample in enumerate(samples):
-        for bigram in pairwise(words(sample.response, scoring.options.tokenizer)):
+        for bigram in pairwise(scoring.tokens.words.split(sample.response)):
             users[bigram].setdefault(sample.dialogue, row)
             counts[row, 1] += 1
     for rows in users.values():
@@ -33,12 +32,12 @@ def distinct2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     def combine(sums: Array) -> Array:
         return np.where(sums[..., 1] > 0, 100 * (shared + sums[..., 0]) / sums[..., 1], 0.0)
 
-    signature = f"{SIGNATURES[scoring.options.tokenizer]}|agg:pooled|turns:{len(samples)}|scale:100"
+    signature = f"{scoring.tokens.words.signature}|agg:pooled|turns:{len(samples)}|scale:100"
     return Statistic(counts, combine, signature, (0, 100))
 
 
 @scorer("length", better="neither")
 def length(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
-    """Mean words per reply."""
-    lengths = [len(sample.response.split()) for sample in samples]
-    return Statistic.mean(lengths, "tok:whitespace|agg:mean", (0, np.inf))
+    """Mean words per reply, or characters in a language without spaces."""
+    lengths = [len(scoring.tokens.length.split(sample.response)) for sample in samples]
+    return Statistic.mean(lengths, f"{scoring.tokens.length.signature}|agg:mean", (0, np.inf))

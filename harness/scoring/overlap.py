@@ -7,7 +7,7 @@ import numpy as np
 from harness.plugins import scorer
 from harness.records import Sample
 from harness.scoring.statistic import Array, Scoring, Statistic
-from harness.scoring.tokens import SIGNATURES, letters_and_digits, words
+from harness.scoring.tokens import Tokeniser
 
 PERCENT = (0.0, 100.0)
 Tokens = Sequence[str]
@@ -16,31 +16,32 @@ Tokens = Sequence[str]
 @scorer("bleu2", better="higher")
 def bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """Corpus BLEU-2 on lower-cased NLTK words, as the ESConv code computes it."""
-    signature = f"{SIGNATURES[scoring.options.tokenizer]}|smooth:nltk3|agg:corpus|scale:100"
-    return Statistic(_bleu_counts(_pairs(samples, scoring)), _bleu, signature, PERCENT)
+    signature = f"{scoring.tokens.words.signature}|smooth:nltk3|agg:corpus|scale:100"
+    return Statistic(_bleu_counts(_pairs(samples, scoring.tokens.words)), _bleu, signature, PERCENT)
 
 
 @scorer("bleu2/sentence", better="higher")
 def sentence_bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """The mean of each reply's BLEU-2, split on single spaces with case kept."""
-    pairs = [(sample.response.split(" ") if sample.response else [], sample.reference.split(" ")) for sample in samples]
+    tokeniser = scoring.tokens.spaced
     with np.errstate(divide="ignore", invalid="ignore"):
-        scores = _bleu(_bleu_counts(pairs))
-    return Statistic.mean(scores.tolist(), "tok:space|case:kept|smooth:nltk3|agg:mean|scale:100", PERCENT)
+        scores = _bleu(_bleu_counts(_pairs(samples, tokeniser)))
+    return Statistic.mean(scores.tolist(), f"{tokeniser.signature}|smooth:nltk3|agg:mean|scale:100", PERCENT)
 
 
 @scorer("rouge_l", better="higher")
 def rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """Mean ROUGE-L with beta 1.2 on lower-cased NLTK words."""
-    signature = f"{SIGNATURES[scoring.options.tokenizer]}|beta:1.2|agg:mean|scale:100"
-    return Statistic.mean(_rouge(_pairs(samples, scoring), beta=1.2), signature, PERCENT)
+    signature = f"{scoring.tokens.words.signature}|beta:1.2|agg:mean|scale:100"
+    return Statistic.mean(_rouge(_pairs(samples, scoring.tokens.words), beta=1.2), signature, PERCENT)
 
 
 @scorer("rouge_l/sentence", better="higher")
 def sentence_rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """Mean ROUGE-L with beta 1 on lower-cased letters and digits, as rouge-score computes it."""
-    pairs = [(letters_and_digits(sample.response), letters_and_digits(sample.reference)) for sample in samples]
-    return Statistic.mean(_rouge(pairs, beta=1), "tok:alphanumeric|case:lower|beta:1|agg:mean|scale:100", PERCENT)
+    tokeniser = scoring.tokens.alphanumeric
+    signature = f"{tokeniser.signature}|beta:1|agg:mean|scale:100"
+    return Statistic.mean(_rouge(_pairs(samples, tokeniser), beta=1), signature, PERCENT)
 
 
 @scorer("cider", better="higher")
@@ -48,8 +49,8 @@ def cider(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """CIDEr-D, with document frequencies from all the evaluated references."""
     from pycocoevalcap.cider.cider import Cider
 
-    signature = f"{SIGNATURES[scoring.options.tokenizer]}|variant:cider-d|df:evaluated|agg:mean|scale:100"
-    pairs = _pairs(samples, scoring)
+    signature = f"{scoring.tokens.words.signature}|variant:cider-d|df:evaluated|agg:mean|scale:100"
+    pairs = _pairs(samples, scoring.tokens.words)
     if len({tuple(reference) for _, reference in pairs}) < 2:
         return Statistic.not_applicable(len(samples), signature)  # every weight would be zero
     references = {index: [" ".join(reference)] for index, (_, reference) in enumerate(pairs)}
@@ -57,9 +58,8 @@ def cider(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     return Statistic.mean((100 * Cider().compute_score(references, responses)[1]).tolist(), signature, (0, 1000))
 
 
-def _pairs(samples: Sequence[Sample], scoring: Scoring) -> list[tuple[Tokens, Tokens]]:
-    tokenizer = scoring.options.tokenizer
-    return [(words(sample.response, tokenizer), words(sample.reference, tokenizer)) for sample in samples]
+def _pairs(samples: Sequence[Sample], tokeniser: Tokeniser) -> list[tuple[Tokens, Tokens]]:
+    return [(tokeniser.split(sample.response), tokeniser.split(sample.reference)) for sample in samples]
 
 
 def _bleu_counts(pairs: Sequence[tuple[Tokens, Tokens]]) -> Array:

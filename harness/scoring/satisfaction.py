@@ -1,6 +1,7 @@
 """The judge's satisfaction with each reply."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness import console
 from harness.engine.concurrency import for_each
@@ -16,6 +17,9 @@ JUDGE = Role("Scores the results.", needs=("generate|rate",))
 @scorer("satisfaction", better="higher", roles={"judge": JUDGE})
 async def satisfaction(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """The judge's 0–5 score: acceptance, effectiveness, sensitivity, fluency and emotion."""
+    signature = f"judge:{scoring.describe('judge')}|agg:mean|scale:0-5"
+    if not scoring.speaks("judge"):
+        return replace(Statistic.not_applicable(len(samples), signature), flags=("english_only",))
     verdicts: dict[str, dict[str, float] | None] = {}
     with console.progress(f"Judging {scoring.title}", len(samples)) as advance:
 
@@ -32,4 +36,4 @@ async def satisfaction(samples: Sequence[Sample], scoring: Scoring) -> Statistic
         ) from failures[0][1]
     ordered = [verdicts[sample.id] for sample in samples]
     scores = [sum(verdict.values()) if verdict else None for verdict in ordered]
-    return Statistic.mean(scores, f"judge:{scoring.describe('judge')}|agg:mean|scale:0-5", (0, 5), ordered)
+    return Statistic.mean(scores, signature, (0, 5), ordered)

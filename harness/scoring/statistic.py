@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.config.settings import ScoreOptions
+from harness.data.language import ENGLISH
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
+from harness.scoring.tokens import tokenisers
 
 Array = NDArray[np.float64]
 
@@ -53,17 +55,26 @@ class Statistic:
 class Scoring:
     """What a scorer may use besides the samples."""
 
-    def __init__(self, engine: Engine, options: ScoreOptions, strategies: Sequence[str], title: str) -> None:
+    def __init__(
+        self, engine: Engine, options: ScoreOptions, strategies: Sequence[str], title: str, language: str | None = None
+    ) -> None:
         self._engine = engine
         self.options = options
         self.strategies = tuple(strategies)
         """The task's whole list of strategy labels."""
+        self.language = language or ENGLISH
+        """The task's language, as a code."""
+        self.tokens = tokenisers(language, options.tokenizer)
         self.title = title
         """Whose replies these are, for progress bars."""
 
     def model(self, role: str, sample_id: str) -> Model:
         """The model in a role that the scorer declared, seeded for one sample."""
         return Model(self._engine, role, Trace(sample_id))
+
+    def speaks(self, role: str) -> bool:
+        """Whether that model can read the task's language."""
+        return self._engine.backend(role).speaks(self.language)
 
     def describe(self, role: str) -> str:
         """That model's name and fingerprint, for a signature."""

@@ -2,11 +2,12 @@ import asyncio
 import json
 from pathlib import Path
 
-from harness import Sample, TaskOptions
+from harness import Sample
+from harness.config.plan import find_task
 from harness.config.settings import Decoding, ScoreOptions
 from harness.data.dataset import Dataset
 from harness.engine.engine import Engine
-from harness.plugins import SCORERS, TASKS
+from harness.plugins import SCORERS
 from harness.scoring.intervals import estimate
 from harness.scoring.statistic import Scoring
 
@@ -23,7 +24,8 @@ def write_lines(path, records):
 
 
 def load_task(name, data_dir=None, **options):
-    return Dataset.load(TASKS.get(name), TaskOptions(**options), data_dir)
+    task = find_task({"task": name})
+    return Dataset.load(task, task.options(**options), data_dir)
 
 
 def text_samples(responses, references, dialogues=None):

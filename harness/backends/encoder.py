@@ -1,0 +1,77 @@
+"""An embedding model on transformers."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from harness.backends.base import Backend
+from harness.backends.batching import Batcher
+from harness.backends.hub import Stored, silence_loading
+from harness.config.options import Options, option
+from harness.engine.requests import Embedding, EmbedRequest
+from harness.errors import ConfigError
+from harness.plugins import backend
+
+if TYPE_CHECKING:
+    from harness.nn.encoder import Encoder
+
+TEXTS_PER_STEP = 64
+
+
+class EncoderOptions(Options):
+    revision: str | None = option(None, "A branch, tag or commit on the hub. The commit is recorded.")
+    max_tokens: int = option(512, "Longer texts lose their end.", ge=8)
+    device: str = option("auto", "auto, cpu, mps, cuda or cuda:N.", execution=True)
+
+
+@backend("encoder", options=EncoderOptions)
+class EncoderBackend(Backend):
+    """A hub name or a folder in a role that embeds: the mean of its last layer, as E5 requires."""
+
+    capabilities = frozenset({"embed"})
+    options: EncoderOptions
+
+    def __init__(self, name: str, options: EncoderOptions) -> None:
+        super().__init__(name, options)
+        self._stored = Stored(name, options.revision)
+        self._encoder: Encoder | None = None
+        self._texts: Batcher[str, Embedding] = Batcher(self._embed_all)
+
+    @property
+    def label(self) -> str:
+        return self._stored.label
+
+    def check(self) -> None:
+        self.describe()
+
+    def describe(self) -> dict[str, Any]:
+        found = super().describe() | {"revision": self._stored.revision, "sha256": self._stored.content_hash}
+        return {key: value for key, value in found.items() if value}
+
+    async def embed(self, request: EmbedRequest) -> Embedding:
+        return await self._texts.submit(request.text)
+
+    async def close(self) -> None:
+        self._encoder = None
+
+    def _embed_all(self, texts: Sequence[str]) -> Iterator[list[tuple[int, Embedding]]]:
+        encoder = self._encoder = self._encoder or self._load()
+        for start in range(0, len(texts), TEXTS_PER_STEP):
+            batch = texts[start : start + TEXTS_PER_STEP]
+            vectors, limit = encoder.embed(batch), encoder.max_tokens
+            embeddings = (
+                Embedding(tuple(vectors[text].tolist()), min(length, limit), length > limit)
+                for text, length in zip(batch, map(encoder.count_tokens, batch), strict=True)
+            )
+            yield list(enumerate(embeddings, start))
+
+    def _load(self) -> "Encoder":
+        from harness.nn.encoder import Encoder
+        from harness.nn.hardware import choose_device
+
+        silence_loading()
+        device = str(choose_device(self.options.device))
+        try:
+            return Encoder(self._stored.location, device, self.options.max_tokens, self._stored.revision)
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise ConfigError(f"The model '{self.name}' cannot be loaded: {reason}") from error

@@ -1,0 +1,107 @@
+"""`harness chat`: talk to a method."""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout, suppress
+from typing import Any
+
+from harness import console
+from harness.cli import flags
+from harness.config.plan import make_plan
+from harness.config.request import assignments, merge_request
+from harness.console import plain
+from harness.data.dataset import Dataset
+from harness.engine.context import FALLBACK
+from harness.engine.engine import Engine
+from harness.errors import CallError, ConfigError, HarnessError, explain
+from harness.records import Dialogue, Example, Sample, Utterance
+from harness.runs.generation import Answerer, prepare_method
+from harness.runs.runner import check_backends
+
+HELP = "Type a message. /reset starts a new conversation, and /quit or Ctrl-D ends."
+
+
+def chat(
+    method: flags.Method = None,
+    task: flags.Task = None,
+    profile: flags.Profile = None,
+    seed: flags.Seed = None,
+    plugins: flags.Plugins = None,
+    model: flags.Model = None,
+    planner: flags.Planner = None,
+    roles: flags.Roles = None,
+    checkpoint: flags.Checkpoint = None,
+    config: flags.Config = None,
+    settings: flags.Set = None,
+    data_dir: flags.DataDir = None,
+) -> None:
+    """Talk to a method, and see its strategy or tags. --task supplies the labels; by default they are ESConv's."""
+    given = {"method": method, "task": task, "profile": profile, "seed": seed, "plugins": plugins}
+    models = {"model": model, "planner": planner, "checkpoint": checkpoint, "roles": assignments(roles or [], "--role")}
+    values = merge_request(config, assignments(settings or [], "--set"), given | models | {"judge": "none"})
+    plan = make_plan({"task": "sample"} | values)
+    if plan.trainer:
+        raise ConfigError(f"The method '{plan.method.name}' is trained. Give a trained run's folder as --checkpoint.")
+    dataset = Dataset.load(plan.task, plan.task_options, data_dir)
+    backends = plan.backends_for(plan.method)
+    check_backends(backends.values())
+    console.say("; ".join([plan.name, *(f"{role}: {backend.label}" for role, backend in backends.items())]))
+    # What a person types is private, so it stays out of the cache.
+    engine = Engine(
+        plan.checkpoint.apply(backends) if plan.checkpoint else backends, plan.decoding, plan.work.seed, False
+    )
+    with asyncio.Runner() as runner:
+        try:
+            weights = plan.checkpoint.folder if plan.checkpoint else None
+            answer = runner.run(prepare_method(plan.method, plan.method_options, engine, dataset, weights))
+            failures = _converse(runner, answer, dataset)
+        finally:
+            runner.run(engine.close())
+    if failures:
+        raise HarnessError(f"The method failed on {failures} of the messages.")
+
+
+def _converse(runner: asyncio.Runner, answer: Answerer, dataset: Dataset) -> int:
+    """Answer each typed line, and return how many could not be answered."""
+    history: list[Utterance] = []
+    state: dict[str, Any] = {}
+    failures = 0
+    for number, text in enumerate(_typed_lines()):
+        if text == "/reset":
+            history, state = [], {}
+            continue
+        asked = [*history, Utterance("user", text)]
+        turn = dataset.turn(f"chat:{number}", Dialogue("chat", ()), asked)
+        try:
+            with redirect_stdout(sys.stderr):
+                sample = runner.run(answer(Example(turn, ""), state))
+        except Exception as error:
+            if isinstance(error, HarnessError) and not isinstance(error, CallError):
+                raise
+            failures += 1
+            console.say(f"No reply, and the message is dropped. {explain(error)}", "red")
+            continue
+        history = [*asked, Utterance("agent", sample.response)]
+        console.show(
+            plain(f"agent> {sample.response}", "bold"), *(plain(f"  {line}", "dim") for line in _labels(sample))
+        )
+    return failures
+
+
+def _typed_lines() -> Iterator[str]:
+    console.say(HELP)
+    with suppress(EOFError, KeyboardInterrupt):
+        while (line := input("you> " if sys.stdin.isatty() else "").strip()) != "/quit":
+            if line:
+                yield line
+
+
+def _labels(sample: Sample) -> list[str]:
+    shown = {
+        "strategy": sample.strategy,
+        "emotion": sample.emotion,
+        "tags": " → ".join(f"{concept.name} ({concept.type})" for concept in sample.concepts),
+        "flags": ", ".join(flag for flag in sample.flags if flag != FALLBACK),
+    }
+    return [f"{name}: {value}" for name, value in shown.items() if value]

@@ -1,0 +1,66 @@
+"""`harness new`: write a working plugin and its test."""
+
+import keyword
+import re
+import sys
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+from typing import Annotated, Any
+
+import typer
+
+from harness import console
+from harness.errors import ConfigError, unknown
+from harness.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS
+from harness.registry import Registry
+
+# Each kind's registries (a trainer comes with a method of its name), and the flags that try it.
+KINDS: dict[str, tuple[list[Registry[Any]], str]] = {
+    "method": ([METHODS], "--method $name --task sample"),
+    "task": ([TASKS], "--method direct --task $name"),
+    "trainer": ([TRAINERS, METHODS], "--method $name --task sample"),
+    "scorer": ([SCORERS], "--method previous --task sample --scorer $name"),
+    "backend": ([BACKENDS], "--method direct --task sample --model $name:HuggingFaceTB/SmolLM2-135M-Instruct"),
+}
+
+
+def new(
+    kind: Annotated[str, typer.Argument(help=f"One of: {', '.join(KINDS)}.")],
+    name: Annotated[str, typer.Argument(help="The plugin's name, such as feel-first.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write into.")] = Path(),
+) -> None:
+    """Write a working plugin, and a test for it that needs no weights."""
+    kind = kind.lower().replace("-", "")
+    if kind not in KINDS:
+        raise unknown("kind of plugin", kind, KINDS)
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
+        raise ConfigError(f"'{name}' cannot be a name. Start with a letter, then use letters, digits, - and _.")
+    registries, how = KINDS[kind]
+    if taken := [registry.kind for registry in registries if name.lower() in registry.all()]:
+        raise ConfigError(f"The {taken[0]} name '{name}' is already taken. Choose another.")
+    module = name.lower().replace("-", "_")
+    if (
+        keyword.iskeyword(module)
+        or module in (*sys.stdlib_module_names, "conftest")
+        or module.startswith("test_")
+        or find_spec(module)
+    ):
+        module = f"my_{module}"  # the file would otherwise hide, or be taken for, another module
+    targets = {f"{kind}.txt": out / f"{module}.py", f"test_{kind}.txt": out / f"test_{module}.py"}
+    if existing := [path for path in targets.values() if path.exists()]:
+        raise ConfigError(f"{existing[0]} already exists. Choose another name, or another folder with --out.")
+    plugin, test = targets.values()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        for template, path in targets.items():
+            text = (files("harness.cli") / "templates" / template).read_text("utf-8")
+            path.write_text(Template(text).substitute(name=name, module=module), "utf-8")
+    except OSError as error:
+        raise ConfigError(f"Cannot write to {out}: {error.strerror}.") from error
+    console.show(
+        f"Wrote {plugin} and {test}. Try them:",
+        f"  harness run --plugin {plugin} {Template(how).substitute(name=name)} --limit 5",
+        f"  pytest {test}",
+    )

@@ -1,0 +1,110 @@
+"""Test a plugin without weights or a network. Nothing here is available to the commands."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+from harness.api import PathLike
+from harness.backends.base import Backend
+from harness.config.options import Options
+from harness.config.plan import make_plan
+from harness.config.request import merge_request
+from harness.data.dataset import Dataset
+from harness.engine.concurrency import run_blocking
+from harness.engine.engine import Engine
+from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, GenerateRequest
+from harness.errors import ConfigError
+from harness.records import Completion, Dialogue, Example, Message, Sample, Utterance
+from harness.runs.generation import prepare_method
+
+__all__ = ["ScriptedModel", "answer"]
+
+
+class ScriptedModel(Backend):
+    """A model that says what a test tells it to. Pass it wherever `harness.run` or `answer` takes a model.
+
+    `answers` are given in turn, and start again when they run out. Each is a text, an exception to raise, or
+    a function from the prompt to a text. `scores` maps a prompt and a choice to a number, and `vectors` maps
+    a text to its embedding. `prompts` keeps every prompt as one text, and `requests` keeps the requests.
+    """
+
+    kind = "scripted"
+    capabilities = frozenset({"generate", "prefill", "choices", "embed"})
+    caveat = "A scripted model took part, so these scores measure nothing."
+
+    def __init__(
+        self,
+        *answers: str | Exception | Callable[[str], str],
+        scores: Callable[[str, str], float] | None = None,
+        vectors: Callable[[str], Sequence[float]] | None = None,
+    ) -> None:
+        super().__init__("", Options())
+        self.prompts: list[str] = []
+        self.requests: list[GenerateRequest | ChoiceRequest | EmbedRequest] = []
+        self._answers = cycle(answers)
+        self._scores = scores
+        self._vectors = vectors
+        self._identity = uuid.uuid4().hex  # no other script's cached answers can pass for this one's
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"script": self._identity}
+
+    async def generate(self, request: GenerateRequest) -> Completion:
+        prompt = self._record(request, _as_text(request.messages))
+        scripted = next(self._answers, ConfigError("This ScriptedModel was given no answers."))
+        if isinstance(scripted, Exception):
+            raise scripted
+        text = scripted(prompt) if callable(scripted) else scripted
+        return Completion(text, len(text.split()), prompt_tokens=len(prompt.split()))
+
+    async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
+        if self._scores is None:
+            raise ConfigError("This ScriptedModel was given no `scores`.")
+        prompt = self._record(request, _as_text(request.messages))
+        return ChoiceScores(tuple(self._scores(prompt, choice) for choice in request.choices))
+
+    async def embed(self, request: EmbedRequest) -> Embedding:
+        if self._vectors is None:
+            raise ConfigError("This ScriptedModel was given no `vectors`.")
+        return Embedding(tuple(self._vectors(self._record(request, request.text))))
+
+    def _record(self, request: GenerateRequest | ChoiceRequest | EmbedRequest, prompt: str) -> str:
+        self.requests.append(request)
+        self.prompts.append(prompt)
+        return prompt
+
+
+def answer(
+    method: str,
+    *history: str | Utterance,
+    model: PathLike | Backend,
+    roles: Mapping[str, PathLike | Backend] | None = None,
+    set: Mapping[str, Any] | None = None,
+    plugins: Sequence[PathLike] = (),
+    task: PathLike = "sample",
+    description: str | None = None,
+    emotion: str | None = None,
+) -> Sample:
+    """Have a method answer one turn, with a task's labels. Texts in `history` alternate, from the user."""
+    flags = {"method": method, "task": task, "model": model, "roles": roles, "plugins": plugins, "judge": "none"}
+    plan = make_plan(merge_request(None, set or {}, flags))
+    if plan.trainer:
+        raise ConfigError(f"The method '{method}' needs training. Test it through harness.run.")
+    dataset = Dataset.load(plan.task, plan.task_options, None)
+    said = [
+        each if isinstance(each, Utterance) else Utterance("agent" if at % 2 else "user", each)
+        for at, each in enumerate(history)
+    ]
+    turn = dataset.turn(f"test:{len(said)}", Dialogue("test", (), description, emotion), said)
+
+    async def ask() -> Sample:
+        async with Engine(plan.backends_for(plan.method), plan.decoding, plan.work.seed, use_cache=False) as engine:
+            reply = await prepare_method(plan.method, plan.method_options, engine, dataset)
+            return await reply(Example(turn, ""), {})
+
+    return run_blocking(ask())
+
+
+def _as_text(messages: Sequence[Message]) -> str:
+    return "\n".join(message["content"] for message in messages)

@@ -1,0 +1,47 @@
+"""The wording that the built-in methods share, so that none is favoured by its framing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness import Label, Message, Options, Turn, option
+
+LENGTH = "Keep each reply to one or two sentences."
+STRATEGIES = "Each of your messages follows one of these strategies:\n{strategies}"
+CONTINUE = "(You spoke last, so go on from there.)"
+
+
+class Reasons(Options):
+    """For methods whose calls hold more than a reply."""
+
+    reasoning_tokens: int = option(512, "The most tokens in a call that holds reasoning.", ge=1)
+
+
+class InfersEmotion(Options):
+    show_emotion: bool = option(False, "Show the corpus's emotion, though the first step then only copies it.")
+
+
+# A tiny model rambles to the limit, and the slowest turn sets the pace.
+SHORT_REASONING = {"profile=quick": {"method.reasoning_tokens": 160}}
+
+
+def chat(turn: Turn, request: str = "", instructions: str = "") -> list[Message]:
+    """The fixed text, the history as real chat turns, then a request in the user's voice."""
+    if request and turn.history and turn.history[-1].speaker == "agent":
+        request = f"{CONTINUE}\n{request}"
+    return turn.messages(f"{turn.persona} {LENGTH}\n{instructions}".strip(), request)
+
+
+def defined(labels: Sequence[Label]) -> str:
+    return "\n".join(f"- {label}: {label.definition}".removesuffix(": ") for label in labels)
+
+
+def offer_strategies(turn: Turn) -> str:
+    return STRATEGIES.format(strategies=defined(turn.strategies)) if turn.strategies else ""
+
+
+def numbered(texts: Sequence[str]) -> str:
+    return "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(texts, 1))
+
+
+def hide_emotion(turn: Turn, options: InfersEmotion) -> Turn:
+    return turn if options.show_emotion else replace(turn, emotion=None)

@@ -1,0 +1,94 @@
+"""Chain of Conceptual Thought (Gu et al., arXiv:2510.18434): each span of the reply follows a concept tag.
+
+The paper does not say whether it scores the tags; we never do. Its emotion tags are the agent's own, so
+they are not compared with the user's. The first strategy tag is the predicted strategy.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from harness import INVALID, Concept, Context, Label, Options, Reply, Turn, label_key, method, option
+from harness.methods._fields import only_response
+from harness.methods._prompts import chat
+
+OFFER = "You tag your sentences with concepts from these lists.\n{lists}"
+INVENT = "You tag your sentences with concepts of your own choice, such as an emotion, a strategy or a topic."
+REQUEST = """Reply to me. Start each sentence with a concept's tag, shaped like {shape}, and then say the sentence. \
+Chain several concepts to mark transitions.{first}"""
+FIRST = "\nStart with one of: {tags}."
+TITLES = {"emotion": "Emotions", "strategy": "Strategies", "topic": "Topics", "extra": "Others"}
+
+Lists = Mapping[str, Sequence[Label]]
+
+
+class CoctOptions(Options):
+    concept_types: tuple[Literal["emotion", "strategy", "topic"], ...] = option(
+        ("emotion", "strategy", "topic"), "The lists to offer: any of emotion, strategy and topic."
+    )
+    free: bool = option(False, "Offer no list, and let the model invent its tags.")
+    extra_concepts: tuple[str, ...] = option((), "Further concepts to offer, such as Humor and Interest.")
+    delimiter: Literal["<>", "[]", "^", "#", "@", "&"] = option("<>", "What stands on the two sides of a tag.")
+
+
+@method("coct", options=CoctOptions, scorers=("tags", "tags/off_list", "tags/untagged"))
+async def coct(turn: Turn, ctx: Context) -> Reply:
+    """One call, in which a chain of emotion, strategy and topic tags leads the reply."""
+    lists, delimiter = offered(turn, ctx.options), ctx.options.delimiter
+    first = (
+        FIRST.format(tags=" ".join(_tag(each, delimiter) for each in lists["strategy"])) if "strategy" in lists else ""
+    )
+    request = REQUEST.format(shape=_tag("XX", delimiter), first=first)
+    completion = await ctx.generate(chat(turn, request, _instructions(lists, delimiter)), prefill=delimiter[0])
+    text, concepts = read_tags(completion.text, delimiter, lists)
+    if not concepts:
+        ctx.flag("untagged")
+    strategy = next((concept.name for concept in concepts if concept.type == "strategy"), INVALID)
+    return Reply(only_response(text, turn), strategy if "strategy" in lists else None, concepts=concepts)
+
+
+def offered(turn: Turn, options: CoctOptions) -> Lists:
+    of_task = {"strategy": turn.strategies, "emotion": turn.emotions, "topic": turn.topics}
+    lists: dict[str, Sequence[Label]] = {
+        kind: labels for kind, labels in of_task.items() if kind in options.concept_types
+    }
+    lists["extra"] = tuple(map(Label, options.extra_concepts))
+    return {} if options.free else {kind: labels for kind, labels in lists.items() if labels}
+
+
+def read_tags(text: str, delimiter: str, lists: Lists) -> tuple[str, list[Concept]]:
+    """The text without its tags, and the tags in order."""
+    known = {
+        label_key(name): (str(label), kind)
+        for kind, labels in reversed(list(lists.items()))
+        for label in labels
+        for name in (*label.aliases, label)
+    }
+    left, right = re.escape(delimiter[0]), re.escape(delimiter[-1])
+    joiners = " -" if delimiter == "&" else " &-"
+    # A user's own labels may hold digits or underscores, which other tags may not.
+    body = "|".join(
+        [rf"[^\W\d_](?:[^\W\d_]|[{joiners}]){{0,39}}", *(re.escape(each) for kind in lists.values() for each in kind)]
+    )
+    text = re.sub(rf"{left}/(?:{body}){right}", " ", text, flags=re.IGNORECASE)
+    leading, *rest = re.split(rf"(?<![^\W_]){left}({body}){right}:?", text, flags=re.IGNORECASE)
+    spans = [" ".join(span.split()) for span in (leading.strip().removeprefix(delimiter[0]), *rest[1::2])]
+    concepts = [
+        Concept(*known.get(label_key(name), (name.strip(), "unknown" if lists else "free")), span)
+        for name, span in zip(rest[::2], spans[1:], strict=True)
+    ]
+    return " ".join(filter(None, spans)), concepts
+
+
+def _instructions(lists: Lists, delimiter: str) -> str:
+    def listed(labels: Sequence[Label]) -> str:
+        if any(label.definition for label in labels):
+            return "".join(f"\n{_tag(label, delimiter)} {label.definition}".rstrip() for label in labels)
+        return "".join(f" {_tag(label, delimiter)}" for label in labels)
+
+    lines = [f"{TITLES[kind]}:{listed(labels)}" for kind, labels in lists.items()]
+    return OFFER.format(lists="\n".join(lines)) if lists else INVENT
+
+
+def _tag(name: str, delimiter: str) -> str:
+    return f"{delimiter[0]}{name}{delimiter[-1]}"

@@ -1,0 +1,65 @@
+"""FSM: the dialogue state machine of Zhao et al. (FiSMiness, later EmoFSM), prompted instead of fine-tuned.
+
+A turn passes through the user's emotion, a strategy and the reply. The separate calls, and the repair of
+an unreadable label, are our reading of the machine of Wang et al. (2024), which the ToSCA paper cites.
+"""
+
+from collections.abc import Sequence
+
+from harness import INVALID, Context, Label, Message, Reply, Turn, label_key, method
+from harness.methods._fields import field, only_response, read_label
+from harness.methods._prompts import InfersEmotion, chat, hide_emotion, offer_strategies
+
+NAME_EMOTION = "Which emotion do I feel? {choose}"
+NAME_STRATEGY = "{known}Which strategy suits your next message? {choose}"
+CHOOSE = "Answer with exactly one of these and nothing else: {names}."
+FREE = "Answer with one word."
+REPAIR = 'You answered "{answer}", which is not allowed. {request}'
+FEELING = "My emotion: {emotion}.\n"
+FOLLOW = "Your strategy: {strategy}.\n"
+RESPOND = "{known}Now reply to me."
+LABEL_TOKENS = 24
+MAX_FREE_WORDS = 3
+
+
+@method("fsm", options=InfersEmotion)
+async def fsm(turn: Turn, ctx: Context) -> Reply:
+    """Three calls: the user's emotion, a strategy for it, then the reply."""
+    turn = hide_emotion(turn, ctx.options)
+    emotion = await _choose(turn, ctx, "Emotion", NAME_EMOTION.format(choose=_offer(turn.emotions)), turn.emotions)
+    known = FEELING.format(emotion=emotion) if emotion else ""
+    strategy = None
+    if turn.strategies:
+        request = NAME_STRATEGY.format(known=known, choose=_offer(turn.strategies))
+        strategy = await _choose(turn, ctx, "Strategy", request, turn.strategies, offer_strategies(turn))
+    if strategy:
+        known += FOLLOW.format(strategy=f"{strategy} ({strategy.definition})" if strategy.definition else strategy)
+    completion = await ctx.generate(chat(turn, RESPOND.format(known=known)))
+    return Reply(
+        only_response(completion.text, turn), (strategy or INVALID) if turn.strategies else None, emotion or INVALID
+    )
+
+
+async def _choose(
+    turn: Turn, ctx: Context, name: str, request: str, labels: Sequence[Label], instructions: str = ""
+) -> Label | None:
+    """One state. An unreadable label keeps the machine here for one more call."""
+    asked = request
+    for flag in ("repaired", "invalid"):
+        prompt: list[Message] = chat(turn, asked, instructions)
+        text = (await ctx.generate(prompt, max_tokens=LABEL_TOKENS, prefill=f"{name}:")).text
+        answer = field(text, name) or text.strip().partition("\n")[0]
+        if label := read_label(answer, labels) if labels else _free_label(answer):
+            return label
+        ctx.flag(f"{flag}_{name.lower()}")
+        asked = REPAIR.format(answer=answer, request=request)
+    return None
+
+
+def _offer(labels: Sequence[Label]) -> str:
+    return CHOOSE.format(names=", ".join(labels)) if labels else FREE
+
+
+def _free_label(answer: str) -> Label | None:
+    words = label_key(answer)
+    return Label(words) if 0 < len(words.split()) <= MAX_FREE_WORDS else None

@@ -1,0 +1,79 @@
+"""Tree of Thoughts (Yao et al., 2023), in the original's setting for open-ended writing.
+
+A breadth-first search of depth two: sample plans and vote, then sample replies to the kept plans and vote.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import model_validator
+
+from harness import Context, Reply, Turn, gather, method, option
+from harness.methods._fields import only_response
+from harness.methods._prompts import SHORT_REASONING, Reasons, chat, numbered
+
+PLAN = "Do not reply yet. In one short sentence, give your plan for your next message."
+WRITE = "Your plan: {plan}\n\nFollow it, and write only your reply to me."
+VOTE = """{transcript}
+
+These are candidate {kind} for the assistant's next message:
+{candidates}
+
+Which helps the user most? Give your reason in one sentence, then end with "The best is number" and its number."""
+
+_CHOICE = re.compile(r"\bbest\b[^\d\n.]{0,40}?([0-9]{1,4})(?![0-9])", re.IGNORECASE)
+_BARE_NUMBER = re.compile(r"\W*([0-9]{1,4})\W*")
+
+
+class TotOptions(Reasons):
+    samples: int = option(5, "Plans to sample, and replies for each kept plan.", ge=2)
+    votes: int = option(5, "Votes at each level.", ge=1)
+    breadth: int = option(1, "Plans to keep.", ge=1)
+    temperature: float = option(1.0, "Replaces decoding.temperature, since the candidates must vary.", gt=0)
+
+    @model_validator(mode="after")
+    def _keeps_what_it_has(self) -> Self:
+        if self.breadth > self.samples:
+            raise ValueError("method.breadth cannot exceed method.samples")
+        return self
+
+
+@method("tot", options=TotOptions, presets=SHORT_REASONING)
+async def tree_of_thoughts(turn: Turn, ctx: Context) -> Reply:
+    """Twenty calls: five plans, five votes, five replies to the best plan, five votes."""
+
+    async def sample(request: str, prefill: str = "") -> list[str]:
+        prompt, options = chat(turn, request), ctx.options
+        calls = (ctx.generate(prompt, temperature=options.temperature, prefill=prefill) for _ in range(options.samples))
+        return [completion.text.removeprefix(prefill).strip() for completion in await gather(calls)]
+
+    plans = await sample(PLAN, prefill="Plan:")
+    kept = (await _rank(turn, ctx, "plans", plans))[: ctx.options.breadth]
+    written = await gather(sample(WRITE.format(plan=plan)) for plan in kept)
+    replies = [only_response(text, turn) for texts in written for text in texts]
+    return Reply((await _rank(turn, ctx, "replies", replies))[0])
+
+
+async def _rank(turn: Turn, ctx: Context, kind: str, candidates: Sequence[str]) -> list[str]:
+    """The candidates by votes. Ties go to the earlier one."""
+    options = ctx.options
+    prompt = VOTE.format(transcript=turn.transcript(), kind=kind, candidates=numbered(candidates))
+    ballots = await gather(
+        ctx.generate(prompt, temperature=options.temperature, max_tokens=options.reasoning_tokens)
+        for _ in range(options.votes)
+    )
+    votes = Counter(vote for ballot in ballots if (vote := read_vote(ballot.text, len(candidates))) is not None)
+    if not votes:
+        ctx.flag("no_votes")
+    elif votes.total() < len(ballots):
+        ctx.flag("unreadable_vote", fallback=False)  # the other votes still decide
+    return [candidates[index] for index in sorted(range(len(candidates)), key=lambda index: -votes[index])]
+
+
+def read_vote(text: str, candidates: int) -> int | None:
+    """The index that a vote ends by naming, or None."""
+    bare = _BARE_NUMBER.fullmatch(text.strip().rpartition("\n")[2])
+    named = [bare[1]] if bare else _CHOICE.findall(text)
+    return int(named[-1]) - 1 if named and 1 <= int(named[-1]) <= candidates else None

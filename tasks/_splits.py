@@ -1,0 +1,33 @@
+"""Splitting dialogues, and checking a split against its published size."""
+
+from collections.abc import Mapping, Sequence
+
+from harness import Dialogue, derive_seed
+
+VALIDATION_SHARE = 0.1
+
+Splits = dict[str, list[Dialogue]]
+
+
+def hold_out(dialogues: Sequence[Dialogue], share: float, seed: int = 0) -> tuple[list[Dialogue], list[Dialogue]]:
+    """The kept and the held-out dialogues. Only their ids and `seed` decide, never a run's own seed."""
+    ranked = sorted(dialogues, key=lambda dialogue: derive_seed("hold out", seed, dialogue.id))
+    held = {dialogue.id for dialogue in ranked[: min(max(1, round(share * len(ranked))), len(ranked) - 1)]}
+    return [each for each in dialogues if each.id not in held], [each for each in dialogues if each.id in held]
+
+
+def three_ways(dialogues: Sequence[Dialogue], test_share: float, seed: int = 0) -> Splits:
+    """Checkpoints are chosen on validation data, so a tenth of what is not tested goes there."""
+    rest, test = hold_out(dialogues, test_share, seed)
+    train, validation = hold_out(rest, VALIDATION_SHARE, seed)
+    return {"train": train, "validation": validation, "test": test}
+
+
+def size_caveats(splits: Mapping[str, Sequence[Dialogue]], utterances: Mapping[str, int]) -> list[str]:
+    """A local copy has no checksum, and one that was cut short would still give plausible scores."""
+    found = {split: sum(len(dialogue.utterances) for dialogue in splits[split]) for split in utterances}
+    return [
+        f"This copy's {split} split has {found[split]:,} utterances, and the published one has {expected:,}."
+        for split, expected in utterances.items()
+        if found[split] != expected
+    ]
