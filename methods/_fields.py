@@ -2,33 +2,47 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
-from harness import Label, Turn, clean_reply, match_label
+from harness import Label, Turn, clean_reply, label_key, match_label
 
-_DECORATION = r"[*_# ]*(?:(?:step )?[0-9]{1,2}[.):] *|[-•] )?[*_]*"
+_DECORATION = r"[*_# ]*(?:(?:step |line )?[0-9]{1,2}[.):] *|[-•] )?[*_]*(?:(?:the )?user's |your |my )?"
 _COLON = r"[*_ ]*[:：][*_]*"  # noqa: RUF001
-RESPONSE = r"(?:(?:final|revised|improved|better|new|my) )?(?:response|reply)"
+RESPONSE = r"(?:(?:final|revised|improved|better|new) )?(?:response|reply)"
 _OTHERS = (
     r"emotion|strategy|topic|need|plan|steps?(?: [0-9]+)?|execution|draft|feedback|verdict|skill|thoughts?|"
-    r"context|own emotion|effect|reason|reasoning|explanation|note|analysis"
+    r"context|own emotion|effect|reason|reasoning|explanation|note|analysis|option"
 )
 _ANY_FIELD = re.compile(rf"^{_DECORATION}(?:{RESPONSE}|{_OTHERS}){_COLON}", re.IGNORECASE | re.MULTILINE)
 _RESPONSE_LINE = re.compile(rf"^{_DECORATION}{RESPONSE}{_COLON}", re.IGNORECASE | re.MULTILINE)
 _RESPONSE_ANYWHERE = re.compile(rf"[*_]*\b{RESPONSE}{_COLON}", re.IGNORECASE)
+_FIELD_ANYWHERE = re.compile(rf"[*_]*\b(?:{RESPONSE}|{_OTHERS}){_COLON}", re.IGNORECASE)
 _QUOTED_THEN_COMMENT = re.compile(r'\s*(["“][^"“”]+["”])\s*\n')
 _REASON = re.compile(r",?\s+(?:because|since|as|due to|about|over|from)\b", re.IGNORECASE)
 
 
 def field(text: str, name: str) -> str | None:
-    """The first line of the first field with this name, or None if there is no such field."""
-    found = re.search(rf"^{_DECORATION}{name}{_COLON}\s*(.*)", text, re.IGNORECASE | re.MULTILINE)
-    return _RESPONSE_ANYWHERE.split(found[1])[0].strip() if found else None
+    """The first field with this name, up to the next field or line. None if there is no such field."""
+    for before in (rf"^{_DECORATION}", r"[.,;] +[*_]*"):
+        if found := re.search(rf"{before}{name}{_COLON}\s*(.*)", text, re.IGNORECASE | re.MULTILINE):
+            return _FIELD_ANYWHERE.split(found[1])[0].strip(" ,;")
+    return None
 
 
 def read_label(text: str | None, labels: Sequence[Label]) -> Label | None:
     """The label that a line names, with or without a reason after it."""
     line = (text or "").strip().partition("\n")[0]
-    return match_label(line, labels) or match_label(_REASON.split(line)[0], labels)
+    if label := match_label(line, labels) or match_label(_REASON.split(line)[0], labels):
+        return label
+    # A line may open with a label and run on. One word is too weak a sign: "Others often feel this way".
+    named = mentioned(line, labels)
+    spellings = [label_key(name) for name in (named[0], *named[0].aliases)] if len(named) == 1 else []
+    return named[0] if any(" " in each and label_key(line).startswith(f"{each} ") for each in spellings) else None
+
+
+def mentioned(text: str, labels: Sequence[Label]) -> list[Label]:
+    words = f" {label_key(text)} "
+    return [label for label in labels if any(f" {label_key(name)} " in words for name in (label, *label.aliases))]
 
 
 def marked_response(text: str, turn: Turn) -> str | None:
@@ -39,9 +53,19 @@ def marked_response(text: str, turn: Turn) -> str | None:
 
 def plain_response(text: str, turn: Turn) -> str:
     """The reply that opens a text, without the fields or the commentary that a model adds after it."""
-    text = _ANY_FIELD.split(text)[0]
+    first, *others = _ANY_FIELD.split(text)[0].strip().split("\n")
+    text = "\n".join([first, *takewhile(lambda line: not _is_labelled(line, turn), others)])
     quoted = _QUOTED_THEN_COMMENT.match(text)
-    return clean_reply(quoted[1] if quoted else text, turn.strategies)
+    reply = clean_reply(quoted[1] if quoted else text, turn.strategies)
+    if reply.count('"') == 1:  # a quotation that the token limit left open
+        reply = reply.removeprefix('"')
+    is_blank = reply == "..." or label_key(reply) in map(label_key, turn.strategies)
+    return "" if is_blank else reply
+
+
+def _is_labelled(line: str, turn: Turn) -> bool:
+    heading, colon, _ = line.partition(":")
+    return bool(colon) and label_key(heading) in map(label_key, turn.strategies)
 
 
 def only_response(text: str, turn: Turn) -> str:
@@ -55,4 +79,4 @@ def last_unlabelled(text: str, turn: Turn) -> str:
     """The last paragraph that belongs to no field, or nothing."""
     lines = ("" if _ANY_FIELD.match(line) else line for line in text.splitlines())
     paragraphs = re.split(r"\n\s*\n", "\n".join(lines).strip())
-    return clean_reply(paragraphs[-1], turn.strategies)
+    return plain_response(paragraphs[-1], turn)

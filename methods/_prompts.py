@@ -1,4 +1,8 @@
-"""The wording that the built-in methods share, so that none is favoured by its framing."""
+"""The wording that the built-in methods share, so that none is favoured by its framing.
+
+Small models shaped it. They copy out a list that has a line per label, lose track of who "me" is, and follow a
+blank form better than a description of one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +10,9 @@ from dataclasses import replace
 from harness import Label, Message, Options, Turn, option
 
 LENGTH = "Keep each reply to one or two sentences."
-STRATEGIES = "Each of your messages follows one of these strategies:\n{strategies}"
+STRATEGIES = "Each of your messages follows one strategy. The strategies are {strategies}."
+OPTIONS = "Options: {names}.\n"
+RESPOND = "Write only your response to the user."
 CONTINUE = "(You spoke last, so go on from there.)"
 
 
@@ -32,7 +38,17 @@ def chat(turn: Turn, request: str = "", instructions: str = "") -> list[Message]
 
 
 def defined(labels: Sequence[Label]) -> str:
-    return "\n".join(f"- {label}: {label.definition}".removesuffix(": ") for label in labels)
+    return "; ".join(f"{label} ({label.definition})" if label.definition else label for label in labels)
+
+
+def listed(labels: Sequence[Label]) -> str:
+    return OPTIONS.format(names=", ".join(labels)) if labels else ""
+
+
+def form(*fields: str) -> str:
+    """Quotes mark the fields that hold speech, which a small model otherwise fills with a label."""
+    blanks = (f'{name}: "..."' if name in ("Draft", "Response") else f"{name}: ..." for name in fields)
+    return "Fill in this form:\n\n" + "\n".join(blanks)
 
 
 def offer_strategies(turn: Turn) -> str:

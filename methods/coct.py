@@ -10,13 +10,13 @@ from typing import Literal
 
 from harness import INVALID, Concept, Context, Label, Options, Reply, Turn, label_key, method, option
 from harness.methods._fields import only_response
-from harness.methods._prompts import chat
+from harness.methods._prompts import chat, defined
 
 OFFER = "You tag your sentences with concepts from these lists.\n{lists}"
 INVENT = "You tag your sentences with concepts of your own choice, such as an emotion, a strategy or a topic."
-REQUEST = """Reply to me. Start each sentence with a concept's tag, shaped like {shape}, and then say the sentence. \
-Chain several concepts to mark transitions.{first}"""
-FIRST = "\nStart with one of: {tags}."
+REQUEST = """{first}Write your response to the user, in one or two sentences. Start each sentence with the tag of the \
+concept that suits it, shaped like {shape}. Chain concepts to mark transitions."""
+FIRST = "Options for the first tag: {tags}.\n"
 TITLES = {"emotion": "Emotions", "strategy": "Strategies", "topic": "Topics", "extra": "Others"}
 
 Lists = Mapping[str, Sequence[Label]]
@@ -36,7 +36,7 @@ async def coct(turn: Turn, ctx: Context) -> Reply:
     """One call, in which a chain of emotion, strategy and topic tags leads the reply."""
     lists, delimiter = offered(turn, ctx.options), ctx.options.delimiter
     first = (
-        FIRST.format(tags=" ".join(_tag(each, delimiter) for each in lists["strategy"])) if "strategy" in lists else ""
+        FIRST.format(tags=", ".join(_tag(each, delimiter) for each in lists["strategy"])) if "strategy" in lists else ""
     )
     request = REQUEST.format(shape=_tag("XX", delimiter), first=first)
     completion = await ctx.generate(chat(turn, request, _instructions(lists, delimiter)), prefill=delimiter[0])
@@ -81,12 +81,10 @@ def read_tags(text: str, delimiter: str, lists: Lists) -> tuple[str, list[Concep
 
 
 def _instructions(lists: Lists, delimiter: str) -> str:
-    def listed(labels: Sequence[Label]) -> str:
-        if any(label.definition for label in labels):
-            return "".join(f"\n{_tag(label, delimiter)} {label.definition}".rstrip() for label in labels)
-        return "".join(f" {_tag(label, delimiter)}" for label in labels)
+    def tagged(labels: Sequence[Label]) -> str:
+        return defined([Label(_tag(label, delimiter), label.definition) for label in labels])
 
-    lines = [f"{TITLES[kind]}:{listed(labels)}" for kind, labels in lists.items()]
+    lines = [f"{TITLES[kind]}: {tagged(labels)}." for kind, labels in lists.items()]
     return OFFER.format(lists="\n".join(lines)) if lists else INVENT
 
 

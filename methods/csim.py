@@ -9,24 +9,38 @@ from typing import Literal
 
 from harness import Concept, Context, Label, Reply, Turn, method, option
 from harness.methods._fields import only_response, read_label
-from harness.methods._prompts import SHORT_REASONING, Reasons, chat
+from harness.methods._prompts import RESPOND, SHORT_REASONING, Reasons, chat, form, listed
 
 SKILLS = {
     Label("topic transition", "move to a nearby topic when this one is spent", ["changing topic"]): (
         "We have used up the weather, so I will bring up the weekend."
     ),
-    Label("asking questions", "ask for what is missing or unclear", ["question", "questions", "asking a question"]): (
+    Label("asking questions", "ask for what is missing or unclear", ["question", "questions", "ask questions"]): (
         "They want a book but name no kind, so I will ask."
     ),
     Label("concept guidance", "steer step by step toward a subject"): (
         "I want to reach cooking, so I will link it to their market trip."
     ),
     Label("empathy", "show that you understand the feeling"): "They failed a test, so I will say that it hurts.",
-    Label("summarising", "sum up what has been said", ["summarizing", "summary"]): (
+    Label("summarising", "sum up what has been said", ["summarizing", "summary", "summarize"]): (
         "They listed many worries, so I will gather them up."
     ),
 }
 NO_SKILL = Label("none")
+OFFER = "You have five skills: {}.".format(
+    "; ".join(f'{skill} ({skill.definition}, thinking "{example}")' for skill, example in SKILLS.items())
+)
+THINK = (
+    f"{listed([*SKILLS, NO_SKILL])}Think in one sentence about whether your next message needs a skill, and how to "
+    f"use it. Then pick one option. {form('Thought', 'Skill')}"
+)
+IMAGINE = 'Imagine the next two exchanges of this chat, in four lines that start with "Assistant:" and "User:" in turn.'
+SPEAK = {
+    "monologue": f"You thought this in private:\n{{thought}}\n\nAct on it. {RESPOND}",
+    "lookahead": f"You imagined this continuation:\n{{thought}}\n\nKeep it in mind. {RESPOND}",
+}
+
+_SKILL = Label("none")
 OFFER = "You have five skills. Before you speak, you think about them in private.\n" + "\n".join(
     f"- {skill}: {skill.definition}. Example: {example}" for skill, example in SKILLS.items()
 )

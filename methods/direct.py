@@ -7,13 +7,11 @@ The ToSCA paper calls Direct unguided but gives it a strategy accuracy, which th
 import re
 from dataclasses import replace
 
-from harness import INVALID, Context, Options, Reply, Turn, clean_reply, method, option
-from harness.methods._fields import field, marked_response, only_response, read_label
-from harness.methods._prompts import chat, offer_strategies
+from harness import INVALID, Context, Options, Reply, Turn, method, option
+from harness.methods._fields import field, marked_response, mentioned, only_response, plain_response, read_label
+from harness.methods._prompts import RESPOND, chat, form, listed, offer_strategies
 
-REQUEST = """Answer in exactly two lines.
-Line 1: "Strategy:" and one of {names}.
-Line 2: "Response:" and your reply to me."""
+REQUEST = f"Pick one option, and write your response to the user. {form('Strategy', 'Response')}"
 REQUEST_BY_EXAMPLE = "Name one strategy, then reply to me. Use the form of these examples.\n\n{examples}"
 EXAMPLES = {"Question": "How did that start?", "Providing Suggestions": "A short walk might help."}
 BY_EXAMPLE = {"profile=quick": {"method.examples": True}}
@@ -35,13 +33,13 @@ async def write(turn: Turn, ctx: Context, preface: str = "") -> Reply:
     """Ask for a strategy and a reply, after whatever `preface` says."""
     turn = as_offered(turn, ctx.options)
     if not turn.strategies:
-        completion = await ctx.generate(chat(turn, preface and f"{preface}\nWrite only your reply to me."))
+        completion = await ctx.generate(chat(turn, preface and f"{preface}\n{RESPOND}"))
         return Reply(only_response(completion.text, turn))
     examples = {name: text for name, text in EXAMPLES.items() if ctx.options.examples and name in turn.strategies}
     shown = "\n\n".join(spelled(Reply(text, name)) for name, text in examples.items())
-    form = REQUEST_BY_EXAMPLE.format(examples=shown) if shown else REQUEST.format(names=", ".join(turn.strategies))
+    request = REQUEST_BY_EXAMPLE.format(examples=shown) if shown else listed(turn.strategies) + REQUEST
     completion = await ctx.generate(
-        chat(turn, f"{preface}\n{form}".strip(), offer_strategies(turn)), prefill="Strategy:"
+        chat(turn, f"{preface}\n{request}".strip(), offer_strategies(turn)), prefill="Strategy:"
     )
     reply = read_reply(completion.text, turn, ctx)
     if reply.response in examples.values():
@@ -61,15 +59,16 @@ def read_reply(text: str, turn: Turn, ctx: Context) -> Reply:
     if response is None:
         ctx.flag("no_response_marker")
         response = only_response(re.sub(r"(?im)^\W*strategy\W*:\s*.*", "", text, count=1), turn)
-        if not (strategy or response) and len(named.split()) > MAX_LABEL_WORDS:
-            response = clean_reply(named, turn.strategies)  # a small model may reply straight after the prefill
+        is_speech = len(named.split()) > MAX_LABEL_WORDS and len(mentioned(named, turn.strategies)) < 2
+        if not (strategy or response) and is_speech:
+            response = plain_response(named, turn)  # a small model may reply straight after the prefill
     return Reply(response, (strategy or INVALID) if turn.strategies else None)
 
 
 def spelled(reply: Reply) -> str:
     """A reply as the model is asked to write it."""
     label = f"Strategy: {reply.strategy}\n" if reply.strategy not in (None, INVALID) else ""
-    return f"{label}Response: {reply.response}"
+    return f'{label}Response: "{reply.response}"'
 
 
 def revised(draft: Reply, revision: Reply, ctx: Context) -> Reply:

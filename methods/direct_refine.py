@@ -8,14 +8,11 @@ import re
 
 from harness import INVALID, Context, Reply, Turn, method, option
 from harness.methods._fields import field, marked_response, read_label
-from harness.methods._prompts import Reasons, chat, offer_strategies
+from harness.methods._prompts import Reasons, chat, form, listed, offer_strategies
 from harness.methods.direct import BY_EXAMPLE, DirectOptions, as_offered, revised, spelled, write
 
-REVISE = "This is a draft of your reply:\n{draft}\n\nWrite a better one, which supports me more."
-BOTH = """Draft a reply, then improve it so that it supports me more. Answer in these lines.
-"Draft:" and your first reply to me.
-{strategy}"Response:" and your improved reply to me."""
-STRATEGY_LINE = '"Strategy:" and the best of {names}.\n'
+REVISE = "This is your draft:\n{draft}\n\nImprove it, so that it supports the user more."
+BOTH = "{options}Draft your response to the user, then {pick}improve it so that it supports them more. {form}"
 
 
 class DirectRefineOptions(DirectOptions, Reasons):
@@ -32,8 +29,9 @@ async def direct_refine(turn: Turn, ctx: Context) -> Reply:
 
 
 async def _in_one_call(turn: Turn, ctx: Context) -> Reply:
-    line = STRATEGY_LINE.format(names=", ".join(turn.strategies)) if turn.strategies else ""
-    prompt = chat(turn, BOTH.format(strategy=line), offer_strategies(turn))
+    pick, fields = ("pick one option and ", ["Strategy"]) if turn.strategies else ("", [])
+    request = BOTH.format(options=listed(turn.strategies), pick=pick, form=form("Draft", *fields, "Response"))
+    prompt = chat(turn, request, offer_strategies(turn))
     text = (await ctx.generate(prompt, max_tokens=ctx.options.reasoning_tokens, prefill="Draft:")).text
     strategy = (read_label(field(text, "strategy"), turn.strategies) or INVALID) if turn.strategies else None
     response = marked_response(text, turn)

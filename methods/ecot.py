@@ -8,10 +8,26 @@ from typing import Literal
 
 from harness import INVALID, Context, Reply, Turn, method, option
 from harness.methods._fields import field, last_unlabelled, marked_response, read_label
-from harness.methods._prompts import SHORT_REASONING, InfersEmotion, Reasons, chat, hide_emotion, offer_strategies
+from harness.methods._prompts import (
+    SHORT_REASONING,
+    InfersEmotion,
+    Reasons,
+    chat,
+    form,
+    hide_emotion,
+    listed,
+    offer_strategies,
+)
 
-REQUEST = "Answer in exactly {count} lines.\n{lines}"
-LINE = 'Line {number}: "{name}:" and {content}.'
+EMOTIONS = "The emotions are {names}."
+FEEL = "name the user's emotion in one word and give a short reason"
+THINK = {
+    "state": (f"First {FEEL}.", ["Emotion", "Reason"]),
+    "goleman": (
+        f"First sum up the context, {FEEL}, name your own emotion, plan an empathic answer, and weigh its effect.",
+        ["Context", "Emotion", "Reason", "Own emotion", "Plan", "Effect"],
+    ),
+}
 
 
 class EcotOptions(Reasons, InfersEmotion):
@@ -19,33 +35,25 @@ class EcotOptions(Reasons, InfersEmotion):
     topics: bool = option(False, "Also choose a topic before replying, as in the CoCT paper.")
 
 
-def steps(turn: Turn, options: EcotOptions) -> dict[str, str]:
-    """The fields to ask for, in order."""
-    emotion = f"my emotion, one of {', '.join(turn.emotions)}" if turn.emotions else "my emotion in one word"
-    asked = {"Emotion": f"{emotion}, then a short reason"}
-    if options.variant == "goleman":
-        asked = {
-            "Context": "a summary of our conversation",
-            **asked,
-            "Own emotion": "what you feel yourself",
-            "Plan": "how to answer with empathy",
-            "Effect": "how that answer would affect me",
-        }
+def ask(turn: Turn, options: EcotOptions) -> tuple[str, list[str]]:
+    """The request, and its fields in order."""
+    thinking, fields = THINK[options.variant]
+    steps = []
     if turn.strategies:
-        asked["Strategy"] = f"one of {', '.join(turn.strategies)}"
+        steps, fields = ["pick one option"], [*fields, "Strategy"]
     if options.topics and turn.topics:
-        asked["Topic"] = f"one of {', '.join(turn.topics)}"
-    return asked | {"Response": "your reply to me" + (", in at most 30 words" if options.variant == "goleman" else "")}
+        steps, fields = [*steps, f"choose one topic ({', '.join(turn.topics)})"], [*fields, "Topic"]
+    steps.append("write your response to the user" + (" in at most 30 words" if options.variant == "goleman" else ""))
+    return f"{listed(turn.strategies)}{thinking} Then {', and '.join(steps)}. {form(*fields, 'Response')}", fields
 
 
 @method("ecot", options=EcotOptions, presets=SHORT_REASONING)
 async def ecot(turn: Turn, ctx: Context) -> Reply:
     """One call that gives the user's emotion with a reason, a strategy, then the reply."""
-    asked = steps(turn, ctx.options)
-    lines = (LINE.format(number=at, name=name, content=asked[name]) for at, name in enumerate(asked, 1))
-    request = REQUEST.format(count=len(asked), lines="\n".join(lines))
-    prompt = chat(hide_emotion(turn, ctx.options), request, offer_strategies(turn))
-    text = (await ctx.generate(prompt, max_tokens=ctx.options.reasoning_tokens, prefill=f"{next(iter(asked))}:")).text
+    request, fields = ask(turn, ctx.options)
+    emotions = EMOTIONS.format(names=", ".join(turn.emotions)) if turn.emotions else ""
+    prompt = chat(hide_emotion(turn, ctx.options), request, f"{offer_strategies(turn)} {emotions}".strip())
+    text = (await ctx.generate(prompt, max_tokens=ctx.options.reasoning_tokens, prefill=f"{fields[0]}:")).text
 
     response = marked_response(text, turn)
     if response is None:
@@ -55,7 +63,7 @@ async def ecot(turn: Turn, ctx: Context) -> Reply:
     if turn.emotions and not emotion:
         ctx.flag("invalid_emotion", fallback=False)  # it is not scored, and the reply does not rest on reading it
     strategy = read_label(field(text, "strategy"), turn.strategies)
-    topic = read_label(field(text, "topic"), turn.topics) if "Topic" in asked else None
+    topic = read_label(field(text, "topic"), turn.topics) if "Topic" in fields else None
     return Reply(
         response,
         (strategy or INVALID) if turn.strategies else None,

@@ -8,16 +8,15 @@ from collections.abc import Sequence
 
 from harness import INVALID, Context, Label, Message, Reply, Turn, label_key, method
 from harness.methods._fields import field, only_response, read_label
-from harness.methods._prompts import InfersEmotion, chat, hide_emotion, offer_strategies
+from harness.methods._prompts import RESPOND, InfersEmotion, chat, defined, hide_emotion, offer_strategies
 
-NAME_EMOTION = "Which emotion do I feel? {choose}"
+NAME_EMOTION = "Which emotion does the user feel? {choose}"
 NAME_STRATEGY = "{known}Which strategy suits your next message? {choose}"
 CHOOSE = "Answer with exactly one of these and nothing else: {names}."
 FREE = "Answer with one word."
 REPAIR = 'You answered "{answer}", which is not allowed. {request}'
-FEELING = "My emotion: {emotion}.\n"
-FOLLOW = "Your strategy: {strategy}.\n"
-RESPOND = "{known}Now reply to me."
+FEELING = "The user feels {emotion}. "
+FOLLOW = "Your strategy is {strategy}. "
 LABEL_TOKENS = 24
 MAX_FREE_WORDS = 3
 
@@ -33,8 +32,8 @@ async def fsm(turn: Turn, ctx: Context) -> Reply:
         request = NAME_STRATEGY.format(known=known, choose=_offer(turn.strategies))
         strategy = await _choose(turn, ctx, "Strategy", request, turn.strategies, offer_strategies(turn))
     if strategy:
-        known += FOLLOW.format(strategy=f"{strategy} ({strategy.definition})" if strategy.definition else strategy)
-    completion = await ctx.generate(chat(turn, RESPOND.format(known=known)))
+        known += FOLLOW.format(strategy=defined([strategy]))
+    completion = await ctx.generate(chat(turn, known + RESPOND))
     return Reply(
         only_response(completion.text, turn), (strategy or INVALID) if turn.strategies else None, emotion or INVALID
     )

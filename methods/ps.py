@@ -5,14 +5,13 @@ The original decodes greedily. We keep the run's settings, so that methods stay 
 
 from harness import Context, Message, Reply, Turn, method
 from harness.methods._fields import marked_response, only_response
-from harness.methods._prompts import SHORT_REASONING, Reasons, chat
+from harness.methods._prompts import RESPOND, SHORT_REASONING, Reasons, chat, form
 
-REQUEST = """Think before you reply. Answer in exactly 4 lines.
-Line 1: "Need:" and what I need.
-Line 2: "Plan:" and two short numbered steps.
-Line 3: "Execution:" and how you carry them out.
-Line 4: "Response:" and your reply to me."""
-EXTRACT = "Now write only your reply to me, without the plan."
+REQUEST = (
+    "Work out what the user needs from you, plan your message in two short numbered steps, carry them out, "
+    f"and write your response to the user. {form('Need', 'Plan', 'Execution', 'Response')}"
+)
+EXTRACT = f"Leave out the plan. {RESPOND}"
 
 
 @method("ps", options=Reasons, presets=SHORT_REASONING)

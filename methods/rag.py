@@ -9,9 +9,9 @@ from typing import Literal
 
 from harness import Concept, ConfigError, Context, Label, Options, Reply, Role, Setup, Turn, gather, method, option
 from harness.methods._fields import only_response
-from harness.methods._prompts import chat, defined
+from harness.methods._prompts import RESPOND, chat, defined
 
-REQUEST = "Use this in your next message:\n{documents}\n\nNow reply to me."
+REQUEST = f"In your next message, use {{documents}}. {RESPOND}"
 
 
 class RagOptions(Options):
@@ -36,7 +36,7 @@ async def embed_documents(setup: Setup) -> list[Document]:
         raise ConfigError("RAG retrieves strategies, and this task has none. Set task.strategies or method.corpus=all.")
 
     async def embed(label: Label, kind: str) -> Document:
-        text = setup.options.passage_prefix + defined([label]).removeprefix("- ")
+        text = setup.options.passage_prefix + f"{label}: {label.definition}".removesuffix(": ")
         return Document(label, kind, await setup.model("retriever").embed(text))
 
     return await gather(embed(label, kind) for kind, labels in lists.items() for label in labels)

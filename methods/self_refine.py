@@ -16,16 +16,16 @@ TRAITS = (
     "understanding of the user, fluency"
 )
 CRITERIA = {
-    "support": "Say what keeps it from supporting and satisfying me, and how to mend that.",
+    "support": "Say what keeps it from supporting and satisfying the user, and how to mend that.",
     "traits": f"Give it 1 to 3 points, with a reason, for each of: {TRAITS}. Add up the total out of 30.",
 }
-CRITICISE = """This is a draft of your reply:
+CRITICISE = """This is your draft:
 {draft}
 
 Give short feedback on the draft. {criteria} Do not rewrite it.
 End with "Verdict: keep" or "Verdict: revise"."""
 ATTEMPT = "Draft {number}:\n{draft}\nFeedback on it: {feedback}"
-REFINE = "{attempts}\n\nUse the feedback to write a better reply."
+REFINE = "{attempts}\n\nUse the feedback to improve your response."
 
 _VERDICT = re.compile(r"\bverdict\W*(keep|revise)\b", re.IGNORECASE)
 

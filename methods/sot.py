@@ -11,11 +11,11 @@ from harness import Context, Options, Reply, Turn, gather, label_key, method, op
 from harness.methods._fields import only_response
 from harness.methods._prompts import chat, numbered
 
-OUTLINE = "Do not reply yet. Outline your reply as a numbered list of {least} to {most} points, of 3 to 5 words each."
-EXPAND = """This is the outline of your reply:
+OUTLINE = "Outline your response to the user as a numbered list of {least} to {most} points, of 3 to 5 words each."
+EXPAND = """This is the outline of your response:
 {skeleton}
 
-Say point {number} to me, and only that point, in one or two short sentences."""
+Turn only point {number}, "{point}", into one or two short sentences that you say to the user."""
 
 _POINT = re.compile(r"^[*_# ]*([0-9]{1,2})[.)][*_]*[ \t]*(\S.*)", re.MULTILINE)
 _NUMBER = re.compile(r"^[*_# ]*(?:point *[0-9]{1,2}[.):]|[0-9]{1,2}[.)](?![0-9]))[*_]*", re.IGNORECASE | re.MULTILINE)
@@ -48,7 +48,7 @@ async def skeleton_of_thought(turn: Turn, ctx: Context) -> Reply:
         points = [skeleton]
 
     async def expand(number: int, point: str) -> str:
-        request = EXPAND.format(skeleton=numbered(points), number=number)
+        request = EXPAND.format(skeleton=numbered(points), number=number, point=point)
         completion = await ctx.generate(chat(turn, request), max_tokens=ctx.options.point_tokens)
         return only_response(_without_outline(completion.text, point), turn)
 

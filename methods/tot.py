@@ -12,16 +12,17 @@ from pydantic import model_validator
 
 from harness import Context, Reply, Turn, gather, method, option
 from harness.methods._fields import only_response
-from harness.methods._prompts import SHORT_REASONING, Reasons, chat, numbered
+from harness.methods._prompts import RESPOND, SHORT_REASONING, Reasons, chat, form, numbered
 
-PLAN = "Do not reply yet. In one short sentence, give your plan for your next message."
-WRITE = "Your plan: {plan}\n\nFollow it, and write only your reply to me."
+PLAN = "In one short sentence, give your plan for your next message to the user."
+WRITE = f"Follow this plan: {{plan}}\n\n{RESPOND}"
 VOTE = """{transcript}
 
 These are candidate {kind} for the assistant's next message:
 {candidates}
 
-Which helps the user most? Give your reason in one sentence, then end with "The best is number" and its number."""
+Which helps the user most? Give your reason in one sentence, and then its number. {form}"""
+BALLOT = form("Reason", "Best number")
 
 _CHOICE = re.compile(r"\bbest\b[^\d\n.]{0,40}?([0-9]{1,4})(?![0-9])", re.IGNORECASE)
 _BARE_NUMBER = re.compile(r"\W*([0-9]{1,4})\W*")
@@ -59,9 +60,9 @@ async def tree_of_thoughts(turn: Turn, ctx: Context) -> Reply:
 async def _rank(turn: Turn, ctx: Context, kind: str, candidates: Sequence[str]) -> list[str]:
     """The candidates by votes. Ties go to the earlier one."""
     options = ctx.options
-    prompt = VOTE.format(transcript=turn.transcript(), kind=kind, candidates=numbered(candidates))
+    prompt = VOTE.format(transcript=turn.transcript(), kind=kind, candidates=numbered(candidates), form=BALLOT)
     ballots = await gather(
-        ctx.generate(prompt, temperature=options.temperature, max_tokens=options.reasoning_tokens)
+        ctx.generate(prompt, temperature=options.temperature, max_tokens=options.reasoning_tokens, prefill="Reason:")
         for _ in range(options.votes)
     )
     votes = Counter(vote for ballot in ballots if (vote := read_vote(ballot.text, len(candidates))) is not None)

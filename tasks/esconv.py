@@ -39,12 +39,12 @@ STRATEGIES = (
     Label(
         "Restatement or Paraphrasing",
         "say back briefly what the user has told you",
-        ["Restatement", "Paraphrasing", "Restatement and Paraphrasing"],
+        ["Restatement", "Paraphrasing", "Restatement and Paraphrasing", "Restate", "Restate or paraphrase"],
     ),
     Label(
         "Reflection of feelings",
         "put the user's feelings into words",
-        ["Reflection", "Reflection of feeling"],
+        ["Reflection", "Reflection of feeling", "Reflect feelings"],
     ),
     Label("Self-disclosure", "share a similar experience or feeling of your own"),
     Label(

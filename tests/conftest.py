@@ -1,8 +1,12 @@
 import json
 import os
 import sys
+import threading
 from dataclasses import dataclass
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -52,6 +56,17 @@ def server():
     stub = StubServer()
     yield stub
     stub.close()
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A loopback web site, with the `folder` that it serves and its `url`."""
+    (folder := tmp_path / "site").mkdir()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{server.server_port}")
+    server.shutdown()
+    server.server_close()
 
 
 @dataclass

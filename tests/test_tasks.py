@@ -1,11 +1,8 @@
 import dataclasses
-import functools
 import hashlib
 import json
 import shutil
-import threading
 from collections import Counter
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -71,21 +68,9 @@ def test_the_sample_corpus_covers_every_strategy_in_every_split_and_says_what_it
     assert "model-written and model-labelled" in dataset.corpus.caveat
 
 
-@pytest.fixture
-def site(tmp_path):
-    """A loopback web site that serves `tmp_path / "site"`."""
-    (tmp_path / "site").mkdir()
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
-    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield f"http://127.0.0.1:{server.server_port}"
-    server.shutdown()
-    server.server_close()
-
-
 def test_a_download_is_verified_and_kept_but_a_local_copy_is_trusted(site, tmp_path):
     (tmp_path / "site/corpus.json").write_text("[]")
-    where = "corpus.json", f"{site}/corpus.json", hashlib.sha256(b"[]").hexdigest()
+    where = "corpus.json", f"{site.url}/corpus.json", hashlib.sha256(b"[]").hexdigest()
     assert Source("demo", None).file(*where).read_text() == "[]"
     assert Source("demo", None, tmp_path / "mine", fetching=True).file(*where) == tmp_path / "mine/demo/corpus.json"
     (tmp_path / "site/corpus.json").unlink()
@@ -96,7 +81,7 @@ def test_a_download_is_verified_and_kept_but_a_local_copy_is_trusted(site, tmp_p
 
 @pytest.mark.parametrize(("page", "cause"), [(None, "failed"), ("<html>Sign in</html>", "checksum")])
 def test_a_dead_link_or_a_web_page_explains_the_ways_forward(cli, site, tmp_path, monkeypatch, page, cause):
-    monkeypatch.setattr(esconv, "URL", f"{site}/ESConv.json")
+    monkeypatch.setattr(esconv, "URL", f"{site.url}/ESConv.json")
     if page:
         (tmp_path / "site/ESConv.json").write_text(page)
     outcome = cli("run --method tosca --task esconv")
