@@ -40,20 +40,6 @@ SPEAK = {
     "lookahead": f"You imagined this continuation:\n{{thought}}\n\nKeep it in mind. {RESPOND}",
 }
 
-_SKILL = Label("none")
-OFFER = "You have five skills. Before you speak, you think about them in private.\n" + "\n".join(
-    f"- {skill}: {skill.definition}. Example: {example}" for skill, example in SKILLS.items()
-)
-THINK = f"""Do not reply yet. Answer in exactly two lines.
-Line 1: "Thought:" and whether you need a skill, which, and how to use it.
-Line 2: "Skill:" and one of {", ".join([*SKILLS, NO_SKILL])}."""
-IMAGINE = """Do not reply yet. Imagine the next two exchanges of our chat, in four lines that start with \
-"Assistant:" and "User:" in turn."""
-SPEAK = {
-    "monologue": "You thought this in private:\n{thought}\n\nKeep it to yourself, and write only your reply to me.",
-    "lookahead": "You imagined this continuation:\n{thought}\n\nWith that in mind, write only your reply to me.",
-}
-
 _SKILL = re.compile(r"\bskill\W*?:(.*)", re.IGNORECASE)
 
 
