@@ -1,14 +1,18 @@
 import json
+import random
 import shutil
+from functools import partial
+from itertools import pairwise
 
 import pytest
 import torch
 
-from harness import CallError, ConfigError, Sampling, Turn, Utterance, gather
+from harness import CallError, ConfigError, HarnessError, Sampling, Turn, Utterance, gather
+from harness.nn import decoding
 from harness.nn.chat import ChatTokenizer
 from harness.nn.sampling import choose_tokens
 from tests.support.scripted import with_context
-from tests.support.tiny import TEMPLATE, make_tokenizer, save_tiny, tiny_backend
+from tests.support.tiny import TEMPLATE, make_tokenizer, plain_model, save_tiny, tiny_backend
 
 STRICT = (
     "{% for m in messages %}{% if m.role == 'system' %}{{ raise_exception('no system role') }}{% endif %}"
@@ -121,20 +125,63 @@ def test_broken_logits_are_an_error_not_a_reply(temperature):
         choose_tokens(torch.full((1, 4), torch.nan), [Sampling(1, temperature)], [0.5])
 
 
-def test_concurrent_multi_call_turns_fill_batches(tiny, monkeypatch):
-    backend = tiny_backend(tiny)
-    network, sizes = backend.network(), []
-    stream = network.stream
-    monkeypatch.setattr(
-        network, "stream", lambda prompts, settings: sizes.append(len(prompts)) or stream(prompts, settings)
-    )
+@pytest.fixture
+def passes(monkeypatch):
+    """The kind of each pass, with its number of rows."""
+    seen, start, step = [], decoding._start, decoding._step
+    monkeypatch.setattr(decoding, "_start", lambda *args: seen.append(("start", len(args[2]))) or start(*args))
+    monkeypatch.setattr(decoding, "_step", lambda *args: seen.append(("step", len(args[2]))) or step(*args))
+    return seen
 
+
+def test_concurrent_multi_call_turns_fill_batches_and_do_not_wait_for_a_long_answer(tiny, passes):
     async def two_calls(ctx, n):
-        first = await ctx.generate(f"Question {n}", max_tokens=1 + n)
-        await ctx.generate(first.text, max_tokens=2)
+        first = await ctx.generate(f"Question {n}", max_tokens=40 if n == 0 else 2, temperature=0)
+        await ctx.generate(first.text, max_tokens=2, temperature=0)
 
-    with_context(backend, lambda ctx: gather(two_calls(ctx, n) for n in range(12)))
-    assert sizes == [12, 12]
+    with_context(tiny_backend(tiny), lambda ctx: gather(two_calls(ctx, n) for n in range(12)))
+    assert [rows for kind, rows in passes if kind == "start"] == [12, 11, 1]
+    assert passes[3:5] == [("step", 12), ("step", 1)]
+
+
+def test_rows_that_join_and_leave_decode_as_plain_generate_does(tiny, passes):
+    draws = random.Random(0)
+    stems = [[1, *draws.choices(range(5, 600), k=20)] for _ in range(3)]
+    prompts = [draws.choice(stems) + draws.choices(range(5, 600), k=draws.randint(1, 9)) for _ in range(40)]
+    settings = [Sampling(90 if n % 7 == 0 else draws.randint(1, 6)) for n in range(40)]
+    samples = tiny_backend(tiny, batch_tokens=90).network().sample(prompts, settings)
+    assert any(first == "step" and second == "start" for (first, _), (second, _) in pairwise(passes))
+    model = plain_model(tiny)
+    for prompt, setting, sampled in zip(prompts, settings, samples, strict=True):
+        plain = model.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=setting.max_tokens)
+        assert list(sampled.tokens) == plain[0, len(prompt) :].tolist()
+
+
+@pytest.mark.parametrize("share_prefixes", [True, False])
+def test_running_out_of_memory_shrinks_the_batch_and_changes_no_answer(tiny, capsys, share_prefixes):
+    prompts = [[1, 5 + n, 6] for n in range(12)]
+    settings = [Sampling(8, temperature=1, seed=n) for n in range(12)]
+    roomy = tiny_backend(tiny, share_prefixes=share_prefixes).network()
+    expected = roomy.sample(prompts, settings), roomy.score(prompts, [[7], [8]])
+    room = 12
+
+    def allocate(module, inputs):
+        if inputs[0].numel() > room:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    hook = roomy._weights.model.get_input_embeddings().register_forward_pre_hook(allocate)
+    try:
+        fresh = partial(tiny_backend, tiny, share_prefixes=share_prefixes)
+        assert fresh().network().sample(prompts, settings) == expected[0]
+        assert "Out of memory with 12 requests at once. Going on with at most 6." in capsys.readouterr().err
+        assert torch.allclose(
+            torch.tensor(fresh().network().score(prompts, [[7], [8]])), torch.tensor(expected[1]), atol=1e-5
+        )
+        room = 2
+        with pytest.raises(HarnessError, match="out of memory on a single request"):
+            fresh().network().sample(prompts, settings)
+    finally:
+        hook.remove()
 
 
 def test_roles_share_weights_but_keep_their_own_adapters(tiny, tmp_path):

@@ -6,11 +6,14 @@ once, Ctrl-C is heard, and torch keeps one thread pool.
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
+
+Take = Callable[[], list[Request]]
 
 QUIET_ROUNDS = 16
 
@@ -19,9 +22,11 @@ _device_locks: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = Weak
 
 
 class Batcher(Generic[Request, Answer]):
-    """`work` takes all waiting requests and yields, step by step, the (index, answer) pairs that are done."""
+    """`work` calls its argument for the waiting requests, as often as it likes. Step by step it yields the
+    (index, answer) pairs that are done, counting over all the requests that it has taken.
+    """
 
-    def __init__(self, work: Callable[[Sequence[Request]], Iterator[Sequence[tuple[int, Answer]]]]) -> None:
+    def __init__(self, work: Callable[[Take[Request]], Iterator[Sequence[tuple[int, Answer]]]]) -> None:
         self._work = work
         self._waiting: list[tuple[Request, asyncio.Future[Answer]]] = []
         self._worker: asyncio.Task[None] | None = None
@@ -39,10 +44,9 @@ class Batcher(Generic[Request, Answer]):
         while self._waiting:
             async with lock:
                 await self._wait_for_quiet()
-                batch = [(request, future) for request, future in self._waiting if not future.done()]
-                self._waiting = []
-                if batch:
-                    await self._answer([request for request, _ in batch], [future for _, future in batch])
+                self._waiting = [each for each in self._waiting if not each[1].done()]
+                if self._waiting:
+                    await self._answer()
 
     async def _wait_for_quiet(self) -> None:
         """Let every coroutine that can run reach its next request."""
@@ -52,17 +56,27 @@ class Batcher(Generic[Request, Answer]):
             await asyncio.sleep(0)
             quiet = quiet + 1 if len(self._waiting) == before else 0
 
-    async def _answer(self, requests: list[Request], futures: list[asyncio.Future[Answer]]) -> None:
+    async def _answer(self) -> None:
+        numbers = count()
+        futures: dict[int, asyncio.Future[Answer]] = {}
+
+        def take() -> list[Request]:
+            taken, self._waiting = self._waiting, []
+            futures.update((next(numbers), future) for _, future in taken)
+            return [request for request, _ in taken]
+
         try:
-            for finished in self._work(requests):
+            for finished in self._work(take):
                 for index, answer in finished:
-                    if not futures[index].done():
-                        futures[index].set_result(answer)
-                await asyncio.sleep(0)
-                if all(future.done() for future in futures):
+                    if not (future := futures.pop(index)).done():
+                        future.set_result(answer)
+                await (self._wait_for_quiet() if finished else asyncio.sleep(0))
+                if all(future.done() for future in futures.values()):
                     return
             raise RuntimeError("The model left a request unanswered.")
         except Exception as error:
-            for future in futures:
+            if not futures:  # the model failed to load
+                take()
+            for future in futures.values():
                 if not future.done():
                     future.set_exception(error)

@@ -1,10 +1,10 @@
 """An embedding model on transformers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.base import Backend
-from harness.backends.batching import Batcher
+from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, silence_loading
 from harness.config.options import Options, option
 from harness.engine.requests import Embedding, EmbedRequest
@@ -53,7 +53,8 @@ class EncoderBackend(Backend):
     async def close(self) -> None:
         self._encoder = None
 
-    def _embed_all(self, texts: Sequence[str]) -> Iterator[list[tuple[int, Embedding]]]:
+    def _embed_all(self, take: Take[str]) -> Iterator[list[tuple[int, Embedding]]]:
+        texts = take()
         encoder = self._encoder = self._encoder or self._load()
         for start in range(0, len(texts), TEXTS_PER_STEP):
             batch = texts[start : start + TEXTS_PER_STEP]

@@ -1,11 +1,11 @@
 """The satisfaction model that needs no key or GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.base import Backend
-from harness.backends.batching import Batcher
+from harness.backends.batching import Batcher, Take
 from harness.backends.hub import hub_revision, silence_loading
 from harness.config.options import Options, option
 from harness.data.language import is_english
@@ -53,10 +53,11 @@ class LocalBackend(Backend):
     def _revisions(self) -> list[str]:
         return [f"{name}@{hub_revision(name)}" for name in MODELS]
 
-    def _rate_all(self, requests: Sequence[RateRequest]) -> Iterator[list[tuple[int, dict[str, float]]]]:
+    def _rate_all(self, take: Take[RateRequest]) -> Iterator[list[tuple[int, dict[str, float]]]]:
         from harness.nn.hardware import choose_device
         from harness.satisfaction.local import LocalJudge
 
+        requests = take()
         if self._judge is None:
             silence_loading()
             self._judge = LocalJudge(str(choose_device(self.options.device)))

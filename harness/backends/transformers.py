@@ -1,13 +1,13 @@
 """A hub model or a local folder, run in this process with batching and shared prefixes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.base import Backend
-from harness.backends.batching import Batcher
+from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, silence_loading
 from harness.config.options import Options, option
 from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, Sampling
@@ -47,7 +47,7 @@ class TransformersBackend(Backend):
         self._trained = trained
         self._is_adapter = trained is not None and (trained / "adapter_config.json").exists()
         self._network: Network | None = None
-        self._generations: Batcher[tuple[Tokens, Sampling], Sampled] = Batcher(self._generate_all)
+        self._generations: Batcher[tuple[Tokens, Sampling], Sampled] = Batcher(lambda take: self.network().stream(take))
         self._choices: Batcher[tuple[Tokens, tuple[str, ...]], list[float]] = Batcher(self._score_all)
         self._count_tokens = lru_cache(maxsize=8192)(lambda text: len(self._chat.tokens(text)))
 
@@ -152,13 +152,8 @@ class TransformersBackend(Backend):
         where = f" with the weights in {self._trained}" if self._trained else ""
         return ConfigError(f"The model '{self.name}' cannot be loaded{where}: {reason}")
 
-    def _generate_all(self, requests: Sequence[tuple["Tokens", Sampling]]) -> Iterator[list[tuple[int, "Sampled"]]]:
-        return self.network().stream([ids for ids, _ in requests], [sampling for _, sampling in requests])
-
-    def _score_all(
-        self, requests: Sequence[tuple["Tokens", tuple[str, ...]]]
-    ) -> Iterator[list[tuple[int, list[float]]]]:
-        network = self.network()
+    def _score_all(self, take: Take[tuple["Tokens", tuple[str, ...]]]) -> Iterator[list[tuple[int, list[float]]]]:
+        requests, network = take(), self.network()
         for choices in dict.fromkeys(choices for _, choices in requests):
             rows = [row for row, request in enumerate(requests) if request[1] == choices]
             scores = network.stream_scores([requests[row][0] for row in rows], list(map(network.tokens, choices)))

@@ -16,6 +16,10 @@ class Sampling:
     stop: tuple[str, ...] = ()
     seed: int | None = None
 
+    def before_stop(self, text: str) -> str:
+        """The text up to the first stop string in it."""
+        return text[: min((text.index(stop) for stop in self.stop if stop in text), default=None)]
+
 
 @dataclass(frozen=True)
 class GenerateRequest:

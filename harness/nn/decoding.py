@@ -1,8 +1,9 @@
-"""Generate a batch of continuations, over a prefix tree or, for other models, over padded rows."""
+"""Generate continuations in batches, over a prefix tree or, for other models, over padded rows."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from torch import Tensor
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from harness.engine.requests import Sampling
-from harness.nn.attention import DecodeLayout
+from harness.nn.key_store import KeyStore
+from harness.nn.limits import BatchLimits
 from harness.nn.prefix_tree import PrefixTree, Tokens
 from harness.nn.sampling import choose_tokens
 from harness.nn.weights import Weights
 from harness.records import StopReason
+
+JOINING_PER_ROW = 3  # a smaller batch would share too few tokens
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,15 @@ class Sampled:
 
 
 Finished = list[tuple[int, Sampled]]
+Work = Sequence[tuple[Tokens, Sampling]]
 
 
 class _Row:
     """One continuation in progress."""
 
-    def __init__(self, index: int, setting: Sampling, weights: Weights) -> None:
+    def __init__(self, index: int, prompt: Tokens, setting: Sampling, weights: Weights) -> None:
         self.index = index
+        self.prompt = prompt
         self.setting = setting
         self.random = random.Random(setting.seed)
         self.tokens: list[int] = []
@@ -47,10 +53,60 @@ class _Row:
         if not (ended or self.setting.stop or len(self.tokens) == self.setting.max_tokens):
             return
         text = self._weights.chat.text(self.tokens[:-1] if ended else self.tokens)
-        if cuts := [text.index(stop) for stop in self.setting.stop if stop in text]:
-            self.result = Sampled(tuple(self.tokens), text[: min(cuts)], "stop")
+        if (kept := self.setting.before_stop(text)) != text:
+            self.result = Sampled(tuple(self.tokens), kept, "stop")
         elif ended or len(self.tokens) == self.setting.max_tokens:
             self.result = Sampled(tuple(self.tokens), text, "end" if ended else "length")
+
+
+def decode(weights: Weights, adapter: str | None, limits: BatchLimits, take: Callable[[], Work]) -> Iterator[Finished]:
+    """Yield after every step the rows that it finished, numbered in the order that `take` gave them.
+
+    The next batch joins once few rows are left, so that one long answer does not hold up the rest.
+    """
+    numbers = count()
+    waiting: list[_Row] = []
+    rows: list[_Row] = []
+    store = KeyStore(weights.device)
+    widest = 0
+    while True:
+        waiting += (_Row(next(numbers), prompt, setting, weights) for prompt, setting in take())
+        if not (rows or waiting):
+            return
+        joining: list[_Row] = []
+        if waiting and JOINING_PER_ROW * len(rows) <= min(len(waiting), widest) and len(rows) < limits.rows:
+            joining = _oldest_batch(waiting, limits)[: limits.rows - len(rows)]
+            waiting = [row for row in waiting if row not in joining]
+            rows, widest = rows + joining, max(widest, len(joining))
+        try:
+            with torch.no_grad(), weights.using(adapter):
+                if not weights.shares_prefixes:
+                    _finish_padded(weights, rows)
+                elif joining:
+                    _start(weights, store, joining)
+                else:
+                    _step(weights, store, rows)
+        except RuntimeError as error:
+            limits.shrink(error, len(rows))
+            waiting = [_Row(row.index, row.prompt, row.setting, weights) for row in rows] + waiting
+            rows, store = [], KeyStore(weights.device)
+            continue
+        yield [(row.index, row.result) for row in rows if row.result]
+        kept = [place for place, row in enumerate(rows) if not row.result]
+        rows = [rows[place] for place in kept]
+        if rows:
+            store.keep(kept)
+        else:
+            store = KeyStore(weights.device)
+
+
+def _oldest_batch(waiting: Sequence[_Row], limits: BatchLimits) -> list[_Row]:
+    """The batch of the row that has waited longest."""
+    if not limits.shares_prefixes:
+        # Padded rows all run as long as the longest, which could carry one past the model's window.
+        waiting = [row for row in waiting if row.setting.max_tokens == waiting[0].setting.max_tokens]
+    batches = limits.batches([row.prompt for row in waiting], limits.tokens)
+    return [waiting[index] for index in next(batch for batch in batches if 0 in batch)]
 
 
 def _advance(rows: Sequence[_Row], logits: Tensor) -> None:
@@ -59,55 +115,40 @@ def _advance(rows: Sequence[_Row], logits: Tensor) -> None:
         row.append(token)
 
 
-def decode_tree(
-    weights: Weights, adapter: str | None, prompts: Sequence[Tokens], settings: Sequence[Sampling]
-) -> Iterator[Finished]:
-    """Yield after every step the rows that it finished, so that the caller can do other work between."""
-    rows = [_Row(index, setting, weights) for index, setting in enumerate(settings)]
-    tree = PrefixTree.build(prompts)
-    layout = DecodeLayout(tree, weights.device)
-    with torch.no_grad(), weights.using(adapter):
-        hidden = weights.packed_pass(tree.tokens, tree.positions, layout)
-        _advance(rows, weights.logits(hidden[[int(path[-1]) for path in tree.paths]]))
-    while True:
-        yield [(row.index, row.result) for row in rows if row.result]
-        kept = [place for place, row in enumerate(rows) if not row.result]
-        if not kept:
-            return
-        rows = [rows[place] for place in kept]
-        positions = np.array([len(prompts[row.index]) + len(row.tokens) - 1 for row in rows])
-        with torch.no_grad(), weights.using(adapter):
-            layout.next_step(kept)
-            hidden = weights.packed_pass([row.tokens[-1] for row in rows], positions, layout)
-            _advance(rows, weights.logits(hidden))
+def _start(weights: Weights, store: KeyStore, rows: Sequence[_Row]) -> None:
+    tree = PrefixTree.build([row.prompt for row in rows])
+    store.add(tree)
+    hidden = weights.packed_pass(tree.tokens, tree.positions, store)
+    _advance(rows, weights.logits(hidden[[int(path[-1]) for path in tree.paths]]))
 
 
-def decode_padded(
-    weights: Weights, adapter: str | None, prompts: Sequence[Tokens], settings: Sequence[Sampling]
-) -> Iterator[Finished]:
+def _step(weights: Weights, store: KeyStore, rows: Sequence[_Row]) -> None:
+    positions = np.array([len(row.prompt) + len(row.tokens) - 1 for row in rows])
+    store.next_step()
+    _advance(rows, weights.logits(weights.packed_pass([row.tokens[-1] for row in rows], positions, store)))
+
+
+def _finish_padded(weights: Weights, rows: Sequence[_Row]) -> None:
     """Let `generate` manage the model's own cache, while the tokens and the stopping stay ours."""
-    rows = [_Row(index, setting, weights) for index, setting in enumerate(settings)]
-    width = max(map(len, prompts))
-    tokens = [[0] * (width - len(prompt)) + list(prompt) for prompt in prompts]
-    mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
+    width = max(len(row.prompt) for row in rows)
+    tokens = [[0] * (width - len(row.prompt)) + list(row.prompt) for row in rows]
+    mask = [[0] * (width - len(row.prompt)) + [1] * len(row.prompt) for row in rows]
 
     def force_choice(_: Tensor, logits: Tensor) -> Tensor:
-        running = [row for row in rows if not row.result]
-        _advance(running, logits[[row.index for row in running]])
+        running = [place for place, row in enumerate(rows) if not row.result]
+        _advance([rows[place] for place in running], logits[running])
         chosen = torch.tensor([row.tokens[-1] for row in rows], device=logits.device)
         return torch.full_like(logits, -torch.inf).scatter_(1, chosen[:, None], 0)
 
     def has_finished(ids: Tensor, *_: Any, **__: Any) -> Tensor:
         return torch.tensor([row.result is not None for row in rows], device=ids.device)
 
-    with torch.no_grad(), weights.using(adapter):
-        weights.model.generate(
-            input_ids=torch.tensor(tokens, device=weights.device),
-            attention_mask=torch.tensor(mask, device=weights.device),
-            do_sample=False,
-            max_new_tokens=max(setting.max_tokens for setting in settings),
-            pad_token_id=0,
-            logits_processor=LogitsProcessorList([force_choice]),
-            stopping_criteria=StoppingCriteriaList([has_finished]),
-        )
-    yield [(row.index, row.result) for row in rows if row.result]
+    weights.model.generate(
+        input_ids=torch.tensor(tokens, device=weights.device),
+        attention_mask=torch.tensor(mask, device=weights.device),
+        do_sample=False,
+        max_new_tokens=rows[0].setting.max_tokens,
+        pad_token_id=0,
+        logits_processor=LogitsProcessorList([force_choice]),
+        stopping_criteria=StoppingCriteriaList([has_finished]),
+    )

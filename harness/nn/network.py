@@ -1,7 +1,6 @@
 """A language model in one role: its passes, its samples and its trainable weights."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +12,9 @@ from torch.nn.utils.rnn import pad_sequence
 from harness.engine.requests import Sampling
 from harness.errors import CallError, ConfigError
 from harness.nn.attention import TreeLayout
-from harness.nn.decoding import Finished, Sampled, decode_padded, decode_tree
-from harness.nn.prefix_tree import PrefixTree, Tokens, shared_batches
+from harness.nn.decoding import Finished, Sampled, Work, decode
+from harness.nn.limits import BatchLimits
+from harness.nn.prefix_tree import PrefixTree, Tokens
 from harness.nn.weights import Weights
 from harness.records import Message
 
@@ -41,8 +41,7 @@ class Network:
     def __init__(self, weights: Weights, adapter: str | None, batch_tokens: int, batch_size: int) -> None:
         self._weights = weights
         self._adapter = adapter
-        self._batch_tokens = batch_tokens
-        self._batch_size = batch_size
+        self._limits = BatchLimits(batch_tokens, batch_size, weights.shares_prefixes)
         self.device = weights.device
         self.width: int = weights.config.hidden_size
 
@@ -59,15 +58,7 @@ class Network:
 
     def batches(self, sequences: Sequence[Tokens], max_tokens: int) -> list[list[int]]:
         """Group indices so that one pass over a group computes about `max_tokens` tokens at most."""
-        if self._weights.shares_prefixes:
-            return shared_batches(sequences, max_tokens, self._batch_size)
-        batches: list[list[int]] = []
-        for index in sorted(range(len(sequences)), key=lambda index: -len(sequences[index])):
-            rows = len(batches[-1]) + 1 if batches else 0
-            if not batches or rows > self._batch_size or rows * len(sequences[batches[-1][0]]) > max_tokens:
-                batches.append([])
-            batches[-1].append(index)
-        return batches
+        return self._limits.batches(sequences, max_tokens)
 
     def hidden(self, spans: Sequence[Span]) -> Tensor:
         """The state one position before each continuation token: [all spans' tokens in order, width]."""
@@ -76,9 +67,7 @@ class Network:
         with self._weights.using(self._adapter):
             if self._weights.shares_prefixes:
                 tree = PrefixTree.build(inputs)
-                states = self._weights.packed_pass(
-                    tree.tokens, tree.positions, TreeLayout(tree, self.device, for_training=True)
-                )
+                states = self._weights.packed_pass(tree.tokens, tree.positions, TreeLayout(tree, self.device))
                 paths = tree.paths
             else:
                 # Padding on the right is invisible to a causal model, so it needs no mask.
@@ -107,10 +96,20 @@ class Network:
     ) -> Iterator[list[tuple[int, list[float]]]]:
         """`score`, yielding each batch's (index, scores) pairs as it finishes."""
         copies = 1 if self._weights.shares_prefixes else len(choices)
-        for rows in self.batches(prompts, self._batch_tokens // copies):
-            with torch.no_grad():
-                spans = [Span(prompts[row], choice) for row in rows for choice in choices]
-                scores = self.mean_logits(spans).view(len(rows), -1)
+        batches = self.batches(prompts, self._limits.tokens // copies)
+        while batches:
+            rows = batches.pop(0)
+            if len(rows) > self._limits.rows:
+                batches.insert(0, rows[self._limits.rows :])
+                rows = rows[: self._limits.rows]
+            try:
+                with torch.no_grad():
+                    spans = [Span(prompts[row], choice) for row in rows for choice in choices]
+                    scores = self.mean_logits(spans).view(len(rows), -1)
+            except RuntimeError as error:
+                self._limits.shrink(error, len(rows))
+                batches.insert(0, rows)
+                continue
             if not scores.isfinite().all():
                 raise FloatingPointError("The model's logits are not finite.")
             yield list(zip(rows, scores.tolist(), strict=True))
@@ -120,28 +119,17 @@ class Network:
         results = dict(pair for finished in self.stream_scores(prompts, choices) for pair in finished)
         return [results[index] for index in range(len(prompts))]
 
-    def stream(self, prompts: Sequence[Tokens], settings: Sequence[Sampling]) -> Iterator[Finished]:
-        """Generate step by step, yielding each time the (index, continuation) pairs that have finished."""
-        decode = decode_tree if self._weights.shares_prefixes else decode_padded
-        # Padded rows all run as long as the longest, which could carry one past the model's window.
-        alike: defaultdict[int, list[int]] = defaultdict(list)
-        for index, setting in enumerate(settings):
-            alike[0 if self._weights.shares_prefixes else setting.max_tokens].append(index)
-        for indices in alike.values():
-            for batch in self.batches([prompts[index] for index in indices], self._batch_tokens):
-                rows = [indices[place] for place in batch]
-                steps = decode(
-                    self._weights,
-                    self._adapter,
-                    [prompts[row] for row in rows],
-                    [settings[row] for row in rows],
-                )
-                for finished in steps:
-                    yield [(rows[place], sampled) for place, sampled in finished]
+    def stream(self, take: Callable[[], Work]) -> Iterator[Finished]:
+        """Generate step by step, yielding the (index, continuation) pairs that each step finishes.
+
+        `take` is asked before every step for any new (prompt, setting) pairs.
+        """
+        return decode(self._weights, self._adapter, self._limits, take)
 
     def sample(self, prompts: Sequence[Tokens], settings: Sequence[Sampling]) -> list[Sampled]:
         """One continuation per prompt, in order."""
-        results = dict(pair for finished in self.stream(prompts, settings) for pair in finished)
+        work = zip(prompts, settings, strict=True)
+        results = dict(pair for finished in self.stream(lambda: list(work)) for pair in finished)
         return [results[index] for index in range(len(prompts))]
 
     def fork(self, lora_rank: int | None, seed: int, top_layers: int | None = None) -> "Network":
@@ -154,11 +142,11 @@ class Network:
         if lora_rank is None:
             weights = self._weights.float32_copy()
             weights.model.requires_grad_(True)
-            return Network(weights, None, self._batch_tokens, self._batch_size)
+            return Network(weights, None, self._limits.tokens, self._limits.rows)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             adapter = self._weights.add_adapter(lora_rank, top_layers)
-        return Network(self._weights, adapter, self._batch_tokens, self._batch_size)
+        return Network(self._weights, adapter, self._limits.tokens, self._limits.rows)
 
     def parameters(self) -> dict[str, torch.nn.Parameter]:
         """A fork's own float32 weights, under names that are the same for every fork of its kind."""

@@ -1,0 +1,113 @@
+"""The keys and values of the rows being decoded. Rows join as prefix trees, and leave one by one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness.nn.attention import TreeLayout, additive, masked_attention
+from harness.nn.prefix_tree import Indices, PrefixTree
+
+GROUP_ROWS = 8
+SPARE_STEPS = 32
+REPACK_SHARE = 0.6
+
+
+class KeyStore:
+    """A layout for the pass after each `add` or `next_step`.
+
+    Each layer's keys are one pool [key heads, places, head size], and a row is a path through it. For decoding,
+    the pool is packed into equal groups: one copy of the keys that related rows need, then a slot per row and step.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._keys: dict[int, Tensor] = {}
+        self._values: dict[int, Tensor] = {}
+        self._paths: list[Indices] = []
+        self._places = 0
+        self._prefill: TreeLayout | None = None
+        self._spare_steps = self._packed_rows = 0
+
+    def add(self, tree: PrefixTree) -> None:
+        """Append a row for each of the tree's sequences."""
+        self._paths += [path + self._places for path in tree.paths]
+        self._places += len(tree.tokens)
+        self._prefill = TreeLayout(tree, self._device)
+        self._spare_steps = 0
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self._paths = [self._paths[row] for row in rows]
+        if self._spare_steps:
+            self._seats = self._seats[:, rows]
+
+    def next_step(self) -> None:
+        """Make room for one more token in each row."""
+        self._prefill = None
+        if not self._spare_steps or len(self._paths) <= REPACK_SHARE * self._packed_rows:
+            self._pack()
+        groups, slots = self._seats
+        columns = self._columns - self._spare_steps * self._width + slots
+        places = groups * self._columns + columns
+        self._spare_steps -= 1
+        self._paths = [np.append(path, place) for path, place in zip(self._paths, places, strict=True)]
+        indices = torch.as_tensor(np.stack([groups, slots, columns, places, groups * self._width + slots]))
+        group, slot, column, self._new_places, self._query_places = indices.to(self._device)
+        self._visible[group, slot, column] = True
+        self._mask: Tensor | None = None
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        if self._prefill:
+            for store, new in ((self._keys, key), (self._values, value)):
+                store[layer] = torch.cat([store[layer], new], 1) if layer in store else new.contiguous()
+            return self._prefill.attend(layer, query, key, value, scale)
+
+        key_heads, rows, size = key.shape
+        groups, fold = len(self._visible), len(query) // key_heads
+        if self._mask is None:
+            self._mask = additive(self._visible, query.dtype).repeat_interleave(fold, dim=1)[None]
+        keys = self._keys[layer].index_copy_(1, self._new_places, key)
+        values = self._values[layer].index_copy_(1, self._new_places, value)
+        queries = query.new_zeros(key_heads, groups * self._width, fold, size)
+        queries.index_copy_(1, self._query_places, query.reshape(key_heads, fold, rows, size).transpose(1, 2))
+        grouped = key_heads, groups, -1, size
+        output = masked_attention(queries.view(grouped), keys.view(grouped), values.view(grouped), self._mask, scale)
+        return output.reshape(queries.shape).transpose(0, 1)[self._query_places].reshape(rows, -1, size)
+
+    def _pack(self) -> None:
+        """Copy out what the remaining rows need, which also frees what the finished ones held."""
+        groups = _group_rows(self._paths)
+        self._width = max(len(rows) for rows, _ in groups)
+        self._columns = max(len(places) for _, places in groups) + SPARE_STEPS * self._width
+        self._seats: Indices = np.zeros((2, len(self._paths)), np.int64)
+        sources = np.zeros((len(groups), self._columns), np.int64)
+        visible = np.zeros((len(groups), self._width, self._columns), np.bool_)
+        for group, (rows, places) in enumerate(groups):
+            sources[group, : len(places)] = places
+            for slot, row in enumerate(rows):
+                columns = np.searchsorted(places, self._paths[row])
+                visible[group, slot, columns] = True
+                self._paths[row] = group * self._columns + columns
+                self._seats[:, row] = group, slot
+        self._visible = torch.as_tensor(visible, device=self._device)
+        wanted = torch.as_tensor(sources.ravel(), device=self._device)
+        for store in (self._keys, self._values):
+            for layer, pool in store.items():
+                store[layer] = pool.index_select(1, wanted)
+        self._places, self._spare_steps, self._packed_rows = sources.size, SPARE_STEPS, len(self._paths)
+
+
+def _group_rows(paths: Sequence[Indices]) -> list[tuple[list[int], Indices]]:
+    """Split rows into groups of neighbours, each with its places. Similar sizes waste little padding."""
+    max_places = 1.5 * max(map(len, paths))
+    groups: list[tuple[list[int], Indices]] = []
+    for row in sorted(range(len(paths)), key=lambda row: paths[row][-1]):
+        if groups and len(groups[-1][0]) < GROUP_ROWS:
+            rows, places = groups[-1]
+            joined = np.union1d(places, paths[row])
+            if len(joined) <= max_places:
+                groups[-1] = [*rows, row], joined
+                continue
+        groups.append(([row], paths[row]))
+    return groups

@@ -1,0 +1,40 @@
+"""How much a model computes at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from accelerate.utils.memory import should_reduce_batch_size
+
+from harness import console
+from harness.errors import HarnessError
+from harness.nn.prefix_tree import Tokens, shared_batches
+
+
+@dataclass
+class BatchLimits:
+    tokens: int
+    rows: int
+    shares_prefixes: bool
+
+    def batches(self, sequences: Sequence[Tokens], max_tokens: int) -> list[list[int]]:
+        if self.shares_prefixes:
+            return shared_batches(sequences, max_tokens, self.rows)
+        batches: list[list[int]] = []
+        for index in sorted(range(len(sequences)), key=lambda index: -len(sequences[index])):
+            rows = len(batches[-1]) + 1 if batches else 0
+            if not batches or rows > self.rows or rows * len(sequences[batches[-1][0]]) > max_tokens:
+                batches.append([])
+            batches[-1].append(index)
+        return batches
+
+    def shrink(self, error: RuntimeError, rows: int) -> None:
+        """Halve the batches if `rows` requests ran out of memory. Any other error is raised again."""
+        if not should_reduce_batch_size(error):
+            raise error
+        if rows == 1:
+            raise HarnessError(
+                "The model ran out of memory on a single request. Lower decoding.max_prompt_tokens, "
+                "or use a smaller model or a larger device. Finished work is saved."
+            ) from error
+        self.rows = max(1, min(self.rows, rows) // 2)
+        console.warn(f"Out of memory with {rows} requests at once. Going on with at most {self.rows}.")
