@@ -7,11 +7,12 @@ from itertools import takewhile
 from harness import Label, Turn, clean_reply, label_key, match_label
 
 _DECORATION = r"[*_# ]*(?:(?:step |line )?[0-9]{1,2}[.):] *|[-•] )?[*_]*(?:(?:the )?user's |your |my )?"
-_COLON = r"[*_ ]*[:：][*_]*"  # noqa: RUF001
+_COLON = r"(?: name)?[*_ ]*[:：][*_]*"  # noqa: RUF001
 RESPONSE = r"(?:(?:final|revised|improved|better|new) )?(?:response|reply)"
 _OTHERS = (
-    r"emotion|strategy|topic|need|plan|steps?(?: [0-9]+)?|execution|draft|feedback|verdict|skill|thoughts?|"
-    r"context|own emotion|effect|reason|reasoning|explanation|note|analysis|option"
+    r"emotion|strategy|topic|need|plan|steps?(?: [0-9]+)?|execution|draft|feedback|verdict|thoughts?|"
+    r"(?:final )?skill|how to use it|context|own emotion|effect|cause|reason|reasoning|explanation|note|"
+    r"analysis|option"
 )
 _ANY_FIELD = re.compile(rf"^{_DECORATION}(?:{RESPONSE}|{_OTHERS}){_COLON}", re.IGNORECASE | re.MULTILINE)
 _RESPONSE_LINE = re.compile(rf"^{_DECORATION}{RESPONSE}{_COLON}", re.IGNORECASE | re.MULTILINE)

@@ -12,12 +12,14 @@ from harness import INVALID, Concept, Context, Label, Options, Reply, Turn, labe
 from harness.methods._fields import only_response
 from harness.methods._prompts import chat, defined
 
-OFFER = "You tag your sentences with concepts from these lists.\n{lists}"
+OFFER = "You tag your sentences with concepts. {lists}"
 INVENT = "You tag your sentences with concepts of your own choice, such as an emotion, a strategy or a topic."
-REQUEST = """{first}Write your response to the user, in one or two sentences. Start each sentence with the tag of the \
-concept that suits it, shaped like {shape}. Chain concepts to mark transitions."""
-FIRST = "Options for the first tag: {tags}.\n"
-TITLES = {"emotion": "Emotions", "strategy": "Strategies", "topic": "Topics", "extra": "Others"}
+# A small model copies the paper's placeholder, XX, and walks down any list that is written as tags.
+REQUEST = """Write your response to the user in one line. Open each sentence with the name of the {kinds} that suits \
+it, as a tag, and chain tags to mark transitions. Fill in this form:
+
+{shape}"""
+TITLES = {"emotion": "emotions", "strategy": "strategies", "topic": "topics", "extra": "further concepts"}
 
 Lists = Mapping[str, Sequence[Label]]
 
@@ -35,11 +37,7 @@ class CoctOptions(Options):
 async def coct(turn: Turn, ctx: Context) -> Reply:
     """One call, in which a chain of emotion, strategy and topic tags leads the reply."""
     lists, delimiter = offered(turn, ctx.options), ctx.options.delimiter
-    first = (
-        FIRST.format(tags=", ".join(_tag(each, delimiter) for each in lists["strategy"])) if "strategy" in lists else ""
-    )
-    request = REQUEST.format(shape=_tag("XX", delimiter), first=first)
-    completion = await ctx.generate(chat(turn, request, _instructions(lists, delimiter)), prefill=delimiter[0])
+    completion = await ctx.generate(chat(turn, _request(lists, delimiter), _instructions(lists)), prefill=delimiter[0])
     text, concepts = read_tags(completion.text, delimiter, lists)
     if not concepts:
         ctx.flag("untagged")
@@ -71,8 +69,10 @@ def read_tags(text: str, delimiter: str, lists: Lists) -> tuple[str, list[Concep
         [rf"[^\W\d_](?:[^\W\d_]|[{joiners}]){{0,39}}", *(re.escape(each) for kind in lists.values() for each in kind)]
     )
     text = re.sub(rf"{left}/(?:{body}){right}", " ", text, flags=re.IGNORECASE)
+    if delimiter in ("<>", "[]"):
+        text = re.sub(rf"{left}(?:/?[^\W\d_][\w &-]{{0,39}}|/)?\Z", "", text)  # a tag that the token limit cut short
     leading, *rest = re.split(rf"(?<![^\W_]){left}({body}){right}:?", text, flags=re.IGNORECASE)
-    spans = [" ".join(span.split()) for span in (leading.strip().removeprefix(delimiter[0]), *rest[1::2])]
+    spans = [_spoken(span) for span in (leading.strip().removeprefix(delimiter[0]), *rest[1::2])]
     concepts = [
         Concept(*known.get(label_key(name), (name.strip(), "unknown" if lists else "free")), span)
         for name, span in zip(rest[::2], spans[1:], strict=True)
@@ -80,13 +80,19 @@ def read_tags(text: str, delimiter: str, lists: Lists) -> tuple[str, list[Concep
     return " ".join(filter(None, spans)), concepts
 
 
-def _instructions(lists: Lists, delimiter: str) -> str:
-    def tagged(labels: Sequence[Label]) -> str:
-        return defined([Label(_tag(label, delimiter), label.definition) for label in labels])
-
-    lines = [f"{TITLES[kind]}: {tagged(labels)}." for kind, labels in lists.items()]
-    return OFFER.format(lists="\n".join(lines)) if lists else INVENT
+def _instructions(lists: Lists) -> str:
+    sentences = (f"The {TITLES[kind]} are {defined(labels)}." for kind, labels in lists.items())
+    return OFFER.format(lists=" ".join(sentences)) if lists else INVENT
 
 
-def _tag(name: str, delimiter: str) -> str:
-    return f"{delimiter[0]}{name}{delimiter[-1]}"
+def _request(lists: Lists, delimiter: str) -> str:
+    *kinds, last = ["concept" if kind == "extra" else kind for kind in lists] or ["concept"]
+    shape = " ".join(f'{delimiter[0]}{kind}{delimiter[-1]} "..."' for kind in [*kinds, last, last][:2])
+    return REQUEST.format(kinds=f"{', '.join(kinds)} or {last}" if kinds else last, shape=shape)
+
+
+def _spoken(span: str) -> str:
+    """A span without the form's quotes, of which the token limit may have cut the second."""
+    span = " ".join(span.split())
+    quoted = re.fullmatch(r'"([^"]*)"?', span)
+    return quoted[1].removeprefix("...") if quoted else span

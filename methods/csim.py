@@ -8,39 +8,37 @@ import re
 from typing import Literal
 
 from harness import Concept, Context, Label, Reply, Turn, method, option
-from harness.methods._fields import only_response, read_label
-from harness.methods._prompts import RESPOND, SHORT_REASONING, Reasons, chat, form, listed
+from harness.methods._fields import mentioned, only_response, read_label
+from harness.methods._prompts import SHORT_REASONING, Reasons, chat, form, listed
 
 SKILLS = {
     Label("topic transition", "move to a nearby topic when this one is spent", ["changing topic"]): (
-        "We have used up the weather, so I will bring up the weekend."
+        "This topic is spent, so I will bring up a related one."
     ),
     Label("asking questions", "ask for what is missing or unclear", ["question", "questions", "ask questions"]): (
-        "They want a book but name no kind, so I will ask."
+        "I lack a detail, so I will ask for it."
     ),
     Label("concept guidance", "steer step by step toward a subject"): (
-        "I want to reach cooking, so I will link it to their market trip."
+        "I have a subject to reach, so I will link it to their last words."
     ),
-    Label("empathy", "show that you understand the feeling"): "They failed a test, so I will say that it hurts.",
+    Label("empathy", "show that you understand the feeling"): "They are hurting, so I will say that I understand.",
     Label("summarising", "sum up what has been said", ["summarizing", "summary", "summarize"]): (
-        "They listed many worries, so I will gather them up."
+        "They have said a lot, so I will gather it up."
     ),
 }
 NO_SKILL = Label("none")
 OFFER = "You have five skills: {}.".format(
-    "; ".join(f'{skill} ({skill.definition}, thinking "{example}")' for skill, example in SKILLS.items())
+    "; ".join(f'{skill} ({skill.definition}, as in "{example}")' for skill, example in SKILLS.items())
 )
 THINK = (
-    f"{listed([*SKILLS, NO_SKILL])}Think in one sentence about whether your next message needs a skill, and how to "
-    f"use it. Then pick one option. {form('Thought', 'Skill')}"
+    f"{listed([*SKILLS, NO_SKILL])}Pick the one option that your next message needs, think how to use it, and confirm "
+    f"your choice. {form('Skill name', 'How to use it', 'Final skill')}"
 )
 IMAGINE = 'Imagine the next two exchanges of this chat, in four lines that start with "Assistant:" and "User:" in turn.'
-SPEAK = {
-    "monologue": f"You thought this in private:\n{{thought}}\n\nAct on it. {RESPOND}",
-    "lookahead": f"You imagined this continuation:\n{{thought}}\n\nKeep it in mind. {RESPOND}",
-}
+NOTES = {"monologue": "Your private notes", "lookahead": "The continuation that you imagined"}
+SPEAK = "({notes}: {thought})\n\nNow answer the user in your own words, in one or two sentences."
 
-_SKILL = re.compile(r"\bskill\W*?:(.*)", re.IGNORECASE)
+_SKILL = re.compile(r"\bskill(?: name)?\W*?:(.*)", re.IGNORECASE)
 
 
 class CsimOptions(Reasons):
@@ -51,18 +49,23 @@ class CsimOptions(Reasons):
 async def csim(turn: Turn, ctx: Context) -> Reply:
     """One private call about which skill to use, then one for the reply."""
     is_monologue = ctx.options.variant == "monologue"
-    prompt, prefill = (chat(turn, THINK, OFFER), "Thought:") if is_monologue else (chat(turn, IMAGINE), "Assistant:")
+    prompt = chat(turn, THINK, OFFER) if is_monologue else chat(turn, IMAGINE)
+    prefill = "Skill name:" if is_monologue else "Assistant:"
     thought = (await ctx.generate(prompt, max_tokens=ctx.options.reasoning_tokens, prefill=prefill)).text.strip()
     if not thought.removeprefix(prefill).strip():
         ctx.flag("no_thought")
     skill = _named_skill(thought) if is_monologue else NO_SKILL
     if skill is None:
         ctx.flag("no_skill_named")
-    completion = await ctx.generate(chat(turn, SPEAK[ctx.options.variant].format(thought=thought)))
+    completion = await ctx.generate(chat(turn, SPEAK.format(notes=NOTES[ctx.options.variant], thought=thought)))
     concepts = [Concept(str(skill), "skill")] if skill and skill != NO_SKILL else []
     return Reply(only_response(completion.text, turn), concepts=concepts)
 
 
 def _named_skill(thought: str) -> Label | None:
-    named = _SKILL.findall(thought) or [thought.rpartition("\n")[2]]
-    return read_label(named[-1], [*SKILLS, NO_SKILL])
+    """The last skill that the monologue settles on."""
+    for line in reversed(_SKILL.findall(thought) or [thought.rpartition("\n")[2]]):
+        among_words = mentioned(line, list(SKILLS))
+        if skill := read_label(line, [*SKILLS, NO_SKILL]) or (among_words[0] if len(among_words) == 1 else None):
+            return skill
+    return None

@@ -20,12 +20,13 @@ from harness.methods._prompts import (
 )
 
 EMOTIONS = "The emotions are {names}."
-FEEL = "name the user's emotion in one word and give a short reason"
+FEEL = "name the user's emotion, give the cause in a few words"
+# After other fields, a small model answers a bare "Strategy:" with advice, and "Strategy name:" with a label.
 THINK = {
-    "state": (f"First {FEEL}.", ["Emotion", "Reason"]),
+    "state": ([FEEL], ["Emotion name", "Cause"]),
     "goleman": (
-        f"First sum up the context, {FEEL}, name your own emotion, plan an empathic answer, and weigh its effect.",
-        ["Context", "Emotion", "Reason", "Own emotion", "Plan", "Effect"],
+        ["sum up the context", FEEL, "name your own emotion", "plan an empathic answer", "weigh its effect"],
+        ["Context", "Emotion name", "Cause", "Own emotion", "Plan", "Effect"],
     ),
 }
 
@@ -37,14 +38,14 @@ class EcotOptions(Reasons, InfersEmotion):
 
 def ask(turn: Turn, options: EcotOptions) -> tuple[str, list[str]]:
     """The request, and its fields in order."""
-    thinking, fields = THINK[options.variant]
-    steps = []
+    steps, fields = THINK[options.variant]
     if turn.strategies:
-        steps, fields = ["pick one option"], [*fields, "Strategy"]
+        steps, fields = [*steps, "pick one option"], [*fields, "Strategy name"]
     if options.topics and turn.topics:
         steps, fields = [*steps, f"choose one topic ({', '.join(turn.topics)})"], [*fields, "Topic"]
-    steps.append("write your response to the user" + (" in at most 30 words" if options.variant == "goleman" else ""))
-    return f"{listed(turn.strategies)}{thinking} Then {', and '.join(steps)}. {form(*fields, 'Response')}", fields
+    length = " in at most 30 words" if options.variant == "goleman" else ""
+    task = f"{', '.join(steps)}, and write your response to the user{length}."
+    return f"{listed(turn.strategies)}{task[0].upper()}{task[1:]} {form(*fields, 'Response')}", fields
 
 
 @method("ecot", options=EcotOptions, presets=SHORT_REASONING)

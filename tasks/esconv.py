@@ -39,7 +39,14 @@ STRATEGIES = (
     Label(
         "Restatement or Paraphrasing",
         "say back briefly what the user has told you",
-        ["Restatement", "Paraphrasing", "Restatement and Paraphrasing", "Restate", "Restate or paraphrase"],
+        [
+            "Restatement",
+            "Paraphrasing",
+            "Restatement and Paraphrasing",
+            "Restate",
+            "Restate or paraphrase",
+            "Restate the user",
+        ],
     ),
     Label(
         "Reflection of feelings",

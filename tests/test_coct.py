@@ -28,7 +28,7 @@ def test_tags_become_ordered_concepts_and_leave_the_reply(delimiter):
     )
     assert (sample.response, sample.strategy) == ("That hurts. What happened?", "Reflection of feelings")
     assert (sample.flags, sample.emotion) == ((), None)
-    assert f"{left}Question{right}" in prompt
+    assert f"{left}strategy{right}" in prompt
 
 
 @pytest.mark.parametrize(
@@ -53,13 +53,18 @@ def test_leading_text_chained_off_list_and_closing_tags():
     assert sample.strategy == "Question"
 
 
+@pytest.mark.parametrize("end", ["", " <Reflection of", " <", " </Question", ' <fear> "..."'])
+def test_the_forms_quotes_and_a_cut_tag_stay_out_of_the_reply(end):
+    assert ask(f'<Others> "Hello." <Question> "Why?"{end}')[0].response == "Hello. Why?"
+
+
 def test_the_options_choose_what_is_offered():
     text = "<Humor> Ha. <Question> Why?"
-    assert all(part in ask(text)[1] for part in ("<anxiety>", "<travel>", "ask about the problem"))
+    assert all(part in ask(text)[1] for part in ("anxiety", "travel", "ask about the problem"))
 
     sample, prompt = ask(text, concept_types="emotion,topic", extra_concepts="Humor,Interest")
     assert (sample.strategy, [each.type for each in sample.concepts]) == (None, ["extra", "unknown"])
-    assert ("<Interest>" in prompt, "Question" in prompt) == (True, False)
+    assert ("Interest" in prompt, "Question" in prompt) == (True, False)
 
     sample, prompt = ask(text, free=True)
     assert (sample.strategy, sample.response, {each.type for each in sample.concepts}) == (None, "Ha. Why?", {"free"})

@@ -84,7 +84,7 @@ def test_ecot_reasons_in_order_and_keeps_that_out_of_the_reply():
     assert (sample.emotion, sample.strategy, sample.response) == ("anxiety", "Question", "What keeps you up?")
     assert (len(prompts), sample.flags) == (1, ())
     request = request_of(prompts)
-    assert request.index("Emotion:") < request.index("Strategy:") < request.index("Response:")
+    assert request.index("Emotion name:") < request.index("Strategy name:") < request.index("Response:")
 
 
 @pytest.mark.parametrize("method", ["ecot", "fsm"])
@@ -105,7 +105,7 @@ def test_ecots_variants():
     sample, prompts = ask("ecot", steps, variant="goleman")
     assert (sample.emotion, sample.strategy, sample.response) == ("fear", "Others", "Hello.")
     names = [line.partition(":")[0] for line in steps.splitlines()]
-    places = [request_of(prompts).index(f"{name}:") for name in names]
+    places = [request_of(prompts).index(f"\n{name}") for name in names]
     assert places == sorted(places)
 
     sample, prompts = ask("ecot", REASONED.replace("Response", "Topic: travel\nResponse"), topics=True)
