@@ -163,7 +163,7 @@ def test_own_strategies_and_their_definitions_reach_the_prompt_and_the_score():
     defined = {"task.strategies.Ask": "FIND OUT MORE", "task.strategies.Give advice": "propose a step"}
     result = harness.run(method="direct", task="a.csv", model=model, judge="none", set=defined)
     assert result.metrics["accuracy"].value == pytest.approx(200 / 3)
-    assert "Ask: FIND OUT MORE" in model.prompts[0]
+    assert "Ask (FIND OUT MORE)" in model.prompts[0]
     assert str(Path.cwd()) not in (result.folder / "config.json").read_text()
     with pytest.raises(DataError, match=r"line 5: the strategy 'Give advice' is not in task\.strategies"):
         turns("a.csv", strategies=["Ask"])

@@ -5,12 +5,13 @@ import pytest
 from nltk.translate.bleu_score import SmoothingFunction, corpus_bleu, sentence_bleu
 from rouge_score.rouge_scorer import RougeScorer
 
-from harness.scoring.tokens import words
+from harness.scoring.tokens import tokenisers
 from tests.support.helpers import load_task, measure, text_samples
 
 FIXTURE = text_samples(
     ["I am sorry. That sounds hard.", "How are you?"], ["I am so sorry. That is hard.", "How do you feel today?"]
 )
+words = tokenisers(None, "esconv").words.split
 BLEU_2 = {"weights": (0.5, 0.5), "smoothing_function": SmoothingFunction().method3}
 
 

@@ -29,6 +29,8 @@ class KeyStore:
         self._places = 0
         self._prefill: TreeLayout | None = None
         self._spare_steps = self._packed_rows = 0
+        self._seats: Indices = np.zeros((2, 0), np.int64)  # each row's group and slot
+        self._visible = torch.empty(0, dtype=torch.bool)
 
     def add(self, tree: PrefixTree) -> None:
         """Append a row for each of the tree's sequences."""
@@ -80,7 +82,7 @@ class KeyStore:
         groups = _group_rows(self._paths)
         self._width = max(len(rows) for rows, _ in groups)
         self._columns = max(len(places) for _, places in groups) + SPARE_STEPS * self._width
-        self._seats: Indices = np.zeros((2, len(self._paths)), np.int64)
+        self._seats = np.zeros((2, len(self._paths)), np.int64)
         sources = np.zeros((len(groups), self._columns), np.int64)
         visible = np.zeros((len(groups), self._width, self._columns), np.bool_)
         for group, (rows, places) in enumerate(groups):

@@ -16,7 +16,7 @@ from harness.records import Sample
 from harness.runs.caveats import caveats
 from harness.runs.files import to_json, write_file, write_text
 from harness.runs.folder import RunFolder
-from harness.runs.schema import Floors, Metric, Result, RunConfig
+from harness.runs.schema import FloorReply, Floors, Metric, Result, RunConfig
 from harness.scoring.intervals import estimate
 from harness.scoring.statistic import Scoring, Statistic
 
@@ -60,7 +60,7 @@ async def score_samples(
     metrics = dict(earlier.metrics) if earlier else {}
     floor_metrics = {name: dict(earlier.floors.get(name, {})) if earlier else {} for name in floors.replies}
     floor_samples = {
-        name: [replace(sample, calls=(), flags=(), **replies[sample.id].model_dump()) for sample in samples]
+        name: [_answered_by_floor(sample, replies[sample.id]) for sample in samples]
         for name, replies in floors.replies.items()
     }
     strategies, language = config.settings.strategies, config.settings.task.get("language")
@@ -101,6 +101,10 @@ async def score_samples(
         },
         notes=caveats(config, samples, metrics),
     )
+
+
+def _answered_by_floor(sample: Sample, reply: FloorReply) -> Sample:
+    return replace(sample, emotion=None, concepts=(), flags=(), calls=(), **reply.model_dump())
 
 
 async def _apply(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> Statistic:
