@@ -65,6 +65,13 @@ def show(*results: RenderableType, wrap: bool = False) -> None:
 
 
 @contextmanager
+def no_progress() -> Iterator[None]:
+    """Hide the bars of work that is only being rehearsed."""
+    with _stderr.capture():
+        yield
+
+
+@contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Advance]:
     """A bar on a terminal. In a log, where a bar cannot move, a line now and then as well."""
     columns = TextColumn(title, markup=False), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()

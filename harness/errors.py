@@ -4,6 +4,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -41,6 +42,11 @@ def explain(error: BaseException) -> str:
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+def require_extra(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise ConfigError(f"This needs {extra}. In the clone of dialogue-harness, run: pip install '.[{extra}]'")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> ConfigError:

@@ -62,6 +62,7 @@ class MethodSpec(Plugin):
     presets: Presets
     scorers: tuple[str, ...]
     floor: bool
+    calls: Callable[[Any], int] | None
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,9 @@ class ScorerSpec(Plugin):
     score: "Callable[[Sequence[Sample], Scoring], Any]"
     better: Better
     roles: Mapping[str, Role]
+    calls: int | None = None
+    code: str | None = None
+    """The hash of code that a built-in scorer loads from elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -109,11 +113,13 @@ def method(
     presets: Presets | None = None,
     scorers: Sequence[str] = (),
     floor: bool = False,
+    calls: Callable[[Any], int] | None = None,
 ) -> Callable[[MethodFunction], MethodFunction]:
     """Register a coroutine that answers one turn.
 
     A method has a responder as well as its `roles`, unless it is a `floor`: a method without models,
-    which is scored beside every result. Its `scorers` are added to those of every run.
+    which is scored beside every result. Its `scorers` are added to those of every run. If its number of
+    calls depends on what the model answers, `calls` tells `--dry-run` the usual one from the options.
     """
     responder = {} if floor else {"responder": Role("Writes the reply.")}
 
@@ -130,6 +136,7 @@ def method(
             presets or {},
             tuple(scorers),
             floor,
+            calls,
         )
         METHODS.add(spec, reply.__module__)
         return reply
@@ -174,12 +181,15 @@ def trainer(
 
 
 def scorer(
-    name: str, *, better: Better, roles: Mapping[str, Role] | None = None
+    name: str, *, better: Better, roles: Mapping[str, Role] | None = None, calls: int | None = None
 ) -> Callable[[ScorerFunction], ScorerFunction]:
-    """Register a function or coroutine that gives a number per sample, or a `Statistic`."""
+    """Register a function or coroutine that gives a number per sample, or a `Statistic`.
+
+    If it asks a model again after an unreadable answer, `calls` tells `--dry-run` the usual number per sample.
+    """
 
     def register(score: ScorerFunction) -> ScorerFunction:
-        SCORERS.add(ScorerSpec(name, _summary(score), Options, score, better, roles or {}), score.__module__)
+        SCORERS.add(ScorerSpec(name, _summary(score), Options, score, better, roles or {}, calls), score.__module__)
         return score
 
     return register

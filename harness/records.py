@@ -153,6 +153,8 @@ class Completion:
     prompt_tokens: int = 0
     truncated: bool = False
     """The back end dropped the prompt's oldest messages to fit the model."""
+    reasoning: str = ""
+    """What a reasoning model thought before `text`. It counts among `tokens`, and is never scored."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,7 @@ class Call:
     tokens: int = 0
     stop_reason: StopReason | None = None
     scores: dict[str, float] | None = None
+    reasoning: str = ""
 
 
 @dataclass(frozen=True)

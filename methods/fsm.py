@@ -21,7 +21,7 @@ LABEL_TOKENS = 24
 MAX_FREE_WORDS = 3
 
 
-@method("fsm", options=InfersEmotion)
+@method("fsm", options=InfersEmotion, calls=lambda options: 3)
 async def fsm(turn: Turn, ctx: Context) -> Reply:
     """Three calls: the user's emotion, a strategy for it, then the reply."""
     turn = hide_emotion(turn, ctx.options)

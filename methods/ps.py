@@ -14,7 +14,7 @@ REQUEST = (
 EXTRACT = f"Leave out the plan. {RESPOND}"
 
 
-@method("ps", options=Reasons, presets=SHORT_REASONING)
+@method("ps", options=Reasons, presets=SHORT_REASONING, calls=lambda options: 1)
 async def plan_and_solve(turn: Turn, ctx: Context) -> Reply:
     """One call that finds the user's need, plans, and ends with the reply."""
     prompt = chat(turn, REQUEST)

@@ -34,7 +34,7 @@ class SotOptions(Options):
         return points
 
 
-@method("sot", options=SotOptions)
+@method("sot", options=SotOptions, calls=lambda options: 1 + options.points[1])
 async def skeleton_of_thought(turn: Turn, ctx: Context) -> Reply:
     """One call for a skeleton, then one independent call per point."""
     least, most = ctx.options.points

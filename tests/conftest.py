@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,6 +24,8 @@ DATA = Path(os.environ["HARNESS_DATA"]).resolve() if os.environ.get("HARNESS_DAT
 def pytest_runtest_setup(item):
     if item.get_closest_marker("corpus") and not (DATA and (DATA / "esconv").is_dir()):
         pytest.skip("set HARNESS_DATA to a folder that holds the corpora")
+    if item.get_closest_marker("vllm") and not find_spec("vllm"):
+        pytest.skip("needs vLLM")
     if item.get_closest_marker("gpu"):
         import torch
 
@@ -49,6 +52,17 @@ def tiny(tmp_path_factory):
     from tests.support.tiny import save_tiny
 
     return save_tiny(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def wide(tmp_path_factory):
+    """A tiny model with heads wide enough for vLLM, and with sampling defaults that must never apply."""
+    from tests.support.tiny import save_tiny
+
+    folder = save_tiny(tmp_path_factory.mktemp("models") / "wide", hidden_size=128, head_dim=64, intermediate_size=128)
+    defaults = {"eos_token_id": 0, "do_sample": True, "repetition_penalty": 5.0, "top_k": 1}
+    (folder / "generation_config.json").write_text(json.dumps(defaults))
+    return folder
 
 
 @pytest.fixture

@@ -131,5 +131,7 @@ def test_the_floors():
     previous = harness.run(method="previous", task="sample", judge="none")
     for line in read_lines(previous.folder / "samples.jsonl"):
         earlier = [said["text"] for said in line["history"] if said["speaker"] == "agent"]
-        assert (line["response"], line["flags"]) == ((earlier[-1], []) if earlier else ("Hello.", ["fallback", "no_previous_turn"]))
+        assert (line["response"], line["flags"]) == (
+            (earlier[-1], []) if earlier else ("Hello.", ["fallback", "no_previous_turn"])
+        )
     assert previous.metrics["accuracy"].value is None

@@ -6,6 +6,7 @@ import pytest
 from harness.backends import openai
 from harness.runs.folder import RunFolder
 from tests.support.helpers import read_lines
+from tests.support.scripted import with_context
 from tests.support.stub_server import completion, failure
 
 RUN = "run --method direct --task sample --limit 4 --judge none --out run --model"
@@ -20,7 +21,8 @@ def test_a_server_gets_the_settings_and_its_tokens_are_counted(cli, server):
     assert "top_k" not in body
     assert len({body["seed"] for body in server.bodies}) == 4
     settings = RunFolder(Path("run")).config().settings
-    assert settings.models["responder"]["send_top_k"] is False
+    assert settings.models["responder"]["left_out"] == ["top_k"]
+    assert any("not sent: top_k" in note for note in result["notes"])
     assert settings.decoding["prefill"] is False
 
 
@@ -83,14 +85,16 @@ def test_faults_are_reported_without_the_key_and_never_scored(cli, official, ans
     assert outcome.status == status
     assert message in outcome.err
     assert KEY not in outcome.err
+    assert len({body["seed"] for body in official.bodies}) == len(official.bodies)  # nothing was retried
     assert not Path("run/metrics.json").exists()
 
 
 def test_rate_limits_and_server_errors_get_bounded_retries(cli, server):
     answers = iter([failure(429, "Slow down"), failure(503, "Busy")])
     server.answer = lambda body: next(answers, completion("Response: Hi"))
-    assert cli(RUN, server.model).status == 0
-    assert len(server.bodies) == 6
+    outcome = cli(RUN, server.model)
+    assert (outcome.status, len(server.bodies)) == (0, 6)
+    assert "Retry 1 of 5" in outcome.err and "2 retries in all" in outcome.err
     server.answer = lambda body: failure(500, "Down")
     assert cli(RUN, server.model, "--out", "down", "--no-cache", "--set", "models.responder.retries=1").status == 1
     assert len(server.bodies) == 6 + 4 * 2
@@ -121,3 +125,62 @@ def test_a_password_in_the_url_is_refused_without_being_repeated(cli, server):
     outcome = cli(RUN, server.model.replace("//", "//me:secret@"))
     assert outcome.status == 2
     assert "secret" not in outcome.err
+
+
+def test_a_retry_waits_as_long_as_the_server_asks(cli, server):
+    answers = iter([failure(429, "Slow down")])
+    server.answer, server.headers = lambda body: next(answers, completion("Response: Hi")), {"Retry-After": "1"}
+    assert "answered 429. Retry 1 of 5 follows in 1.0 s" in cli(RUN, server.model).err
+
+
+@pytest.mark.parametrize("accepted", ["max_tokens", "max_completion_tokens"])
+@pytest.mark.parametrize("is_openai", [False, True])
+def test_the_length_limit_gets_the_name_that_the_server_accepts(cli, server, request, accepted, is_openai):
+    other = openai.OTHER_LENGTH_NAME[accepted]
+    refusal = failure(400, f"Unsupported parameter: '{other}'. Use '{accepted}' instead.")
+    server.answer = lambda body: refusal if other in body else completion("Response: Hi")
+    model = "openai:gpt-4o" if is_openai and request.getfixturevalue("official") else server.model
+    assert cli(RUN, model).status == 0
+    assert [body[accepted] for body in server.bodies if accepted in body] == [128] * 4
+
+
+def test_a_limit_that_is_too_large_is_not_mistaken_for_a_wrong_name(cli, server):
+    server.answer = lambda body: failure(400, "max_tokens is too large")
+    assert "too large" in cli(RUN, server.model).err
+    assert all("max_tokens" in body for body in server.bodies)
+
+
+def test_a_rejected_setting_is_left_out_only_on_request_and_that_is_shown(cli, server):
+    refusal = failure(400, "Unsupported value: 'temperature' does not support 0.7", "unsupported_value")
+    server.answer = lambda body: refusal if "temperature" in body else completion("Response: Hi")
+    refused = cli(RUN, server.model)
+    assert (refused.status, "models.ROLE.omit" in refused.err) == (2, True)
+    allowed = cli(RUN, server.model, "--out", "allowed", "--set", "models.responder.omit=temperature")
+    assert (allowed.status, "not sent: temperature, top_k" in allowed.out) == (0, True)
+
+
+def test_stops_past_the_apis_four_are_applied_here(server):
+    server.answer = lambda body: completion("one two")
+    backend = openai.OpenAIBackend(f"stub@{server.url}", openai.OpenAIOptions())
+    done, _ = with_context(backend, lambda ctx: ctx.generate("Hi", stop=[*"ABCD", " two"]))
+    assert (done.text, server.bodies[0]["stop"]) == ("one", [*"ABCD"])
+
+
+def test_an_outage_stops_the_run_early(cli, server):
+    server.answer = lambda body: failure(503, "Down")
+    flags = "--set", "models.responder.retries=0", "--set", "models.responder.concurrency=1"
+    outcome = cli(RUN, server.model, "--limit", "all", *flags)
+    assert (outcome.status, "32 calls in a row" in outcome.err) == (1, True)
+    assert len(server.bodies) < 40
+
+
+@pytest.mark.parametrize("budget", ["budget_calls=3", "budget_tokens=760"])
+def test_a_budget_stops_the_run_and_resuming_repeats_no_call(cli, server, budget):
+    status, body = completion("Strategy: Question\nResponse: Why?")
+    server.answer = lambda _: (status, body | {"usage": {"prompt_tokens": 90, "completion_tokens": 10}})
+    command = RUN.replace("direct", "direct-refine"), server.model, "--set", f"models.responder.{budget}"
+    stopped = cli(*command)
+    assert (stopped.status, "allows no further call" in stopped.err) == (1, True)
+    assert 1 <= len(server.bodies) <= 3
+    assert any(cli(*command).status == 0 for _ in range(8))
+    assert len(server.bodies) == 8

@@ -40,8 +40,8 @@ def test_the_worked_fixture(name, expected):
 
 def test_bleu_equals_nltk(mismatched):
     for samples in (mismatched, text_samples(["a x b"], ["a b c d"]), text_samples(["x y"], ["a b"])):
-        references = [[words(sample.reference, "esconv")] for sample in samples]
-        expected = corpus_bleu(references, [words(sample.response, "esconv") for sample in samples], **BLEU_2)
+        references = [[words(sample.reference)] for sample in samples]
+        expected = corpus_bleu(references, [words(sample.response) for sample in samples], **BLEU_2)
         assert measure("bleu2", samples).value == pytest.approx(100 * expected)
         each = [
             sentence_bleu([sample.reference.split(" ")], sample.response.split(" "), **BLEU_2) for sample in samples

@@ -50,6 +50,10 @@ class Backend:
         """All that shapes this model's answers. Runs record it, and it keys the cache."""
         return {"name": self.label, "backend": self.kind, **dump(self.options)}
 
+    def can(self, capability: str) -> bool:
+        """Whether this model has a capability. A model may lack one that its class has."""
+        return capability in self.capabilities
+
     def speaks(self, language: str) -> bool:
         """Whether the model can work in a language, given by its code."""
         return True
@@ -80,7 +84,7 @@ class Backend:
 
     def with_trained(self, folder: Path) -> "Backend":
         """This model with the weights that `Network.save` wrote to a folder."""
-        raise self._lacks("weights")
+        raise ConfigError(f"The model {self.label} cannot load a checkpoint's weights.")
 
     def pinned(self) -> dict[str, Any]:
         """The values of `models.ROLE.*` that would load exactly this model again, for a checkpoint."""

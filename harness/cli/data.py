@@ -1,6 +1,8 @@
 """`harness data`: download a corpus, describe it, or write out its turns."""
 
+import shlex
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +17,7 @@ from harness.data.dataset import SPLITS, Dataset
 from harness.data.description import describe_corpus
 from harness.data.source import Source
 from harness.errors import ConfigError
+from harness.interop.lm_eval_export import export_task
 from harness.runs.files import to_json, write_text
 
 OVERLAP_NOTE = (
@@ -24,6 +27,11 @@ OVERLAP_NOTE = (
 
 app = typer.Typer(help="Download a corpus, describe it, or write its turns with their ids.", no_args_is_help=True)
 TaskName = Annotated[str | None, typer.Argument(metavar="[TASK]", help="The corpus; the same as --task.")]
+
+
+class Format(StrEnum):
+    JSONL = "jsonl"
+    LM_EVAL = "lm-eval"
 
 
 @app.command()
@@ -77,9 +85,22 @@ def export(
     plugins: flags.Plugins = None,
     settings: flags.Set = None,
     data_dir: flags.DataDir = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.jsonl", help="By default, standard output.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE|DIR", help="For JSONL a file, by default standard output.")
+    ] = None,
+    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.JSONL,
 ) -> None:
-    """Write turns as JSONL. Add a `response` to each line, and `harness score` can read it."""
+    """Write turns as JSONL, which `harness score` reads once each has a `response`, or write an lm-eval task."""
+    if format is Format.LM_EVAL:
+        values = _request(name or task, plugins, settings, "method", "decoding", "score", split=split, limit=limit)
+        folder = out or Path("lm_eval_tasks")
+        exported, path = export_task(values, data_dir, folder)
+        run = f"lm_eval --include_path {shlex.quote(str(folder))} --tasks {exported} --apply_chat_template"
+        console.show(
+            f"Wrote {path}. Where dialogue-harness is installed, run:",
+            f"  {run} --model hf --model_args pretrained=NAME",
+        )
+        return
     if out and out.exists():
         raise ConfigError(f"{out} already exists. Choose another --out.")
     values = _request(name or task, plugins, settings, split=split, limit=limit)
@@ -105,10 +126,10 @@ def export(
 
 
 def _request(
-    task: str | None, plugins: list[str] | None, settings: list[str] | None = None, **more: str | None
+    task: str | None, plugins: list[str] | None, settings: list[str] | None = None, *sections: str, **more: str | None
 ) -> Values:
     values = merge_request(None, assignments(settings or [], "--set"), {"task": task, "plugins": plugins, **more})
-    require_sections(values, "a corpus", "task", "plugins", *more)
+    require_sections(values, "a corpus", "task", "plugins", *sections, *more)
     return values
 
 

@@ -19,13 +19,16 @@ Profile = Annotated[Text, _flag("Work", "quick, standard or tosca-paper.", metav
 Split = Annotated[Text, _flag("Work", "train, validation or test.", metavar="NAME")]
 Limit = Annotated[Text, _flag("Work", "How many turns, taken as whole dialogues.", metavar="N|all")]
 Seed = Annotated[int | None, _flag("Work", "The seed that all others derive from (0).")]
-Scorers = Annotated[Many, _flag("Work", "Add a scorer.", "--scorer", metavar="NAME")]
+Scorers = Annotated[Many, _flag("Work", "Add a scorer, or evaluate:NAME_OR_PATH.", "--scorer", metavar="NAME")]
 Plugins = Annotated[Many, _flag("Work", "Load plugins from a file.", "--plugin", metavar="FILE.py")]
 Name = Annotated[Text, _flag("Work", "The row's label in tables.")]
-DryRun = Annotated[bool, _flag("Work", "Check everything, print the plan and stop.", "--dry-run")]
+DryRun = Annotated[bool, _flag("Work", "Check everything, estimate calls and cost, and stop.", "--dry-run")]
 
 Model = Annotated[
-    Text, _flag("Models", "The responder: a hub name, a folder or openai:NAME.", "--model", metavar="MODEL")
+    Text,
+    _flag(
+        "Models", "The responder: a hub name, a folder, or vllm:, openai: or lm-eval:NAME.", "--model", metavar="MODEL"
+    ),
 ]
 Planner = Annotated[Text, _flag("Models", "The planner; by default the responder's base.", metavar="MODEL")]
 Reward = Annotated[Text, _flag("Models", "Scores rollouts in training: local or a chat model.", metavar="MODEL")]

@@ -1,11 +1,13 @@
 """The tables that end a command."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from harness import console
 from harness.console import plain
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, heading, number, with_interval
+from harness.runs.estimate import Expected
 from harness.runs.schema import Metric, Result, RunConfig
 
 if TYPE_CHECKING:
@@ -31,6 +33,21 @@ def show_result(config: RunConfig, result: Result) -> None:
     notes = [plain(f"Note: {note}", "yellow") for note in result.notes]
     saved = [f"Saved in {result.folder}"] if result.folder else []
     console.show(plain(f"\n{heading(config, result)}", "bold"), table, *lines, *notes, *saved)
+
+
+def show_estimate(expected: Mapping[str, Expected], trains: bool) -> None:
+    table = console.table("estimate", "calls", "prompt tokens", "most completion tokens", "cost")
+    for role, work in expected.items():
+        counts = (f"{count:,}" for count in (work.calls, work.prompt_tokens, work.max_completion_tokens))
+        table.add_row(
+            plain(role), *counts, "–" if work.min_cost is None else f"{work.min_cost:,.2f} to {work.max_cost:,.2f}"
+        )
+    console.show(
+        table,
+        "This assumes an empty cache. A judge also scores the floors."
+        + (" Training's calls are not counted." if trains else ""),
+        "Cost needs models.ROLE.input_price and output_price, per million tokens.",
+    )
 
 
 def show_probe(probe: "Probe") -> None:

@@ -10,7 +10,7 @@ import typer
 
 from harness import console
 from harness.cli import flags
-from harness.cli.reports import show_probe, show_result
+from harness.cli.reports import show_estimate, show_probe, show_result
 from harness.config.plan import make_plan
 from harness.config.request import assignments, merge_request
 from harness.engine.concurrency import run_blocking
@@ -62,11 +62,17 @@ def run_or_train(
             )
             raise ConfigError(f"There is nothing to train: {reason}. Use `harness run`.")
         run = Run(plan, Places(data_dir, out, not no_cache))
+        expected = run_blocking(run.estimate()) if dry_run and not train_only else {}
         trained = run_blocking(run.train()) if train_only and not dry_run else None
         result = None if train_only or dry_run else run_blocking(run.finish())
-    if as_json:
-        shown = result or run.config
-        sys.stdout.write(to_json({"checkpoint": str(trained.folder)} if trained else shown.model_dump(mode="json"), 2))
+    if as_json and dry_run:
+        estimate = {role: asdict(work) for role, work in expected.items()}
+        sys.stdout.write(to_json(run.config.model_dump(mode="json") | {"estimate": estimate}, 2))
+    elif as_json:
+        shown = result.model_dump(mode="json") if result else {"checkpoint": str(trained and trained.folder)}
+        sys.stdout.write(to_json(shown, 2))
+    elif expected:
+        show_estimate(expected, trains=plan.trainer is not None)
     elif result:
         show_result(run.config, result)
     elif trained:

@@ -1,5 +1,6 @@
 """Define a setting once, with type, default and help. Parsing, listing and saving derive from that."""
 
+import json
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import getitem
@@ -18,6 +19,12 @@ class Options(BaseModel):
     """The base of a plugin's options. Declare each field with `option`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class OpenOptions(Options):
+    """Options that also take any other key, as an argument for another library."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 Parsed = TypeVar("Parsed", bound=Options)
@@ -80,6 +87,8 @@ def parse(kind: type[Parsed], prefix: str, values: Mapping[str, Any]) -> Parsed:
             entries = given.get(name.removeprefix(prefix))
             entry = {key.removeprefix(f"{name}."): value}
             given[name.removeprefix(prefix)] = entries | entry if isinstance(entries, dict) else entry
+        elif issubclass(kind, OpenOptions):
+            given[key.removeprefix(prefix)] = read_untyped(value)
         else:
             raise unknown("option", key, declared)
     try:
@@ -100,6 +109,17 @@ def dump(options: Options, *, execution: bool = False) -> dict[str, Any]:
     marks = {key: field.json_schema_extra for key, field in fields(type(options))}
     keys = [key for key, mark in marks.items() if bool(isinstance(mark, dict) and mark[EXECUTION]) == execution]
     return nest({key: reduce(getitem, key.split("."), values) for key in keys})
+
+
+def read_untyped(value: Any) -> Any:
+    """A value that has no declared type: a number, truth value, list or mapping if it reads as one."""
+    if not isinstance(value, str):
+        return value
+    words = {"true": True, "false": False, "none": None}
+    try:
+        return words[value.lower()] if value.lower() in words else json.loads(value)
+    except ValueError:
+        return value
 
 
 def _loosely(key: str) -> str:

@@ -32,6 +32,7 @@ from harness.plugins import (
 )
 from harness.registry import load_plugin_file
 from harness.runs.checkpoint import Checkpoint
+from harness.scoring.evaluate import evaluate_scorers
 
 DEFAULT_SCORERS = (
     *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
@@ -87,6 +88,8 @@ def make_plan(given: Values) -> Plan:
 
     scorers = choose_scorers(values, not is_switched_off(values.get("models.judge.name")), *method.scorers)
     roles = roles_of(method, *([trainer] if trainer else []), *scorers)
+    if checkpoint:  # nothing is trained, so a back end need only load the weights
+        roles = {name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in roles.items()}
     method_options = parse(method.options, "method.", values)
     plan = Plan(
         name=str(values.get("name") or _default_name(method, method_options, presets)),
@@ -144,7 +147,8 @@ def find_task(values: Values) -> TaskSpec:
 
 def choose_scorers(values: Values, judged: bool, *more: str) -> list[ScorerSpec]:
     names = [*DEFAULT_SCORERS, *([JUDGED_SCORER] if judged else []), *more, *as_list(values.get("scorers"))]
-    return list({spec.name: spec for spec in map(SCORERS.get, names)}.values())
+    specs = (spec for name in names for spec in evaluate_scorers(name) or [SCORERS.get(name)])
+    return list({spec.name: spec for spec in specs}.values())
 
 
 def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Role]:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from harness.engine.engine import Engine
+from harness.engine.reasoning import ended_while_thinking, split_reasoning
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -50,7 +51,7 @@ class Model:
 
     def can(self, capability: str) -> bool:
         """Whether the back end has a capability, such as `prefill` or `choices`."""
-        return capability in self._backend.capabilities
+        return self._backend.can(capability)
 
     async def generate(
         self,
@@ -71,7 +72,7 @@ class Model:
         decoding = self._engine.decoding
         sampling = Sampling(
             max_tokens=max_tokens or decoding.max_tokens,
-            temperature=decoding.temperature if temperature is None else temperature,
+            temperature=float(decoding.temperature if temperature is None else temperature),
             stop=(stop,) if isinstance(stop, str) else tuple(stop),
         )
         prefill = prefill if decoding.prefill and self.can("prefill") else ""
@@ -84,14 +85,21 @@ class Model:
             )
             request = replace(request, sampling=self._seeded(replace(request, sampling=sampling)))
         slot = self._trace.reserve_call()
-        done = await self._engine.call(self._role, request, self._backend.generate, Completion)
+        done = await self._complete(request)
         self._trace.calls[slot] = Call(
-            self._role, request.messages, done.text, done.prompt_tokens, done.tokens, done.stop_reason
+            self._role,
+            request.messages,
+            done.text,
+            done.prompt_tokens,
+            done.tokens,
+            done.stop_reason,
+            reasoning=done.reasoning,
         )
         events = {
             "truncated_prompt": done.truncated,
             "cut_off": done.stop_reason == "length",
             "refusal": done.stop_reason == "refusal",
+            "unclosed_reasoning": ended_while_thinking(done),
         }
         self._trace.flags.update(name for name, happened in events.items() if happened)
         return done
@@ -133,6 +141,18 @@ class Model:
         if fitted.omitted > turn.omitted:
             self._trace.flags.add("truncated_prompt")
         return fitted
+
+    async def _complete(self, request: GenerateRequest) -> Completion:
+        async def ask(sampling: Sampling) -> Completion:
+            sent = replace(request, sampling=sampling)
+            done = await self._engine.call(self._role, sent, self._backend.generate, Completion)
+            return split_reasoning(done, request.sampling)
+
+        done = await ask(request.sampling)
+        if request.sampling.stop and ended_while_thinking(done) and done.stop_reason != "length":
+            # Back ends apply stop strings to the thoughts too.
+            done = await ask(replace(request.sampling, stop=()))
+        return done
 
     def _seeded(self, request: GenerateRequest) -> Sampling:
         """Seed by content and by how often this turn has asked for it, never by the order of scheduling."""

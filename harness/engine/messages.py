@@ -31,3 +31,9 @@ def fold_system(messages: Sequence[Message]) -> list[Message]:
             for message in messages
         ]
     )
+
+
+def as_plain_text(messages: Sequence[Message]) -> str:
+    """For a model without a chat template."""
+    lines = (f"{message['role'].capitalize()}: {message['content']}\n" for message in alternate(messages))
+    return "".join(lines) + "Assistant:"

@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoTokenizer
 
 from harness.engine.messages import alternate, fold_system
+from harness.engine.reasoning import CLOSERS, OPENERS
 from harness.errors import CallError
 from harness.records import Message
 
@@ -21,32 +23,57 @@ TEMPLATE_DATE = "26 Jul 2024"
 class ChatTokenizer:
     """A tokenizer with its chat template and the model's context window."""
 
-    def __init__(self, tokenizer: Any, window: int) -> None:
+    def __init__(self, tokenizer: Any, window: int, thinking: bool = False) -> None:
         self.tokenizer = tokenizer
         self.window = window
+        self._thinking = thinking
+
+    @classmethod
+    def load(cls, location: str, revision: str | None, thinking: bool = False) -> "ChatTokenizer":
+        """Load a model's tokenizer and window, but not its weights."""
+        config = AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=False)
+        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or type(config) in MODEL_FOR_MASKED_LM_MAPPING:
+            raise ValueError(f"it is a {config.model_type} model, not a causal language model.")
+        # Models without positions, such as Mamba, state no limit.
+        window = getattr(config.get_text_config(), "max_position_embeddings", None) or 2**20
+        return cls(
+            AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False), window, thinking
+        )
+
+    @cached_property
+    def opening(self) -> str:
+        """The marker with which the template starts a reasoning block for the model, if it does."""
+        prompt = self._render([Message(role="user", content="Hello")]).rstrip()
+        return next((marker for marker in OPENERS if prompt.endswith(marker)), "")
 
     def tokens(self, text: str) -> list[int]:
         """Encode text as it stands. Templates write their own first token, so none is added."""
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def text(self, tokens: Sequence[int]) -> str:
-        return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
+        return str(self.tokenizer.decode([token for token in tokens if token not in self._unspoken]))
 
-    def prompt(self, messages: Sequence[Message], reserve: int, prefill: str = "") -> tuple[list[int], bool]:
-        """Encode a prompt that leaves `reserve` tokens free, and say whether old messages had to go."""
+    def render(self, messages: Sequence[Message]) -> str:
+        chat = alternate(messages)
+        return self._render(chat if self._has_system_role else fold_system(chat))
+
+    def fit(self, messages: Sequence[Message], reserve: int, prefill: str = "") -> tuple[list[Message], list[int]]:
+        """The newest messages that leave `reserve` tokens free, and their token ids."""
         kept = list(messages)
         oldest = int(kept[0]["role"] == "system")
-        while True:
-            chat = alternate(kept)
-            ids = self.tokens(self._render(chat if self._has_system_role else fold_system(chat)) + prefill)
-            if len(ids) + reserve <= self.window:
-                return ids, len(kept) < len(messages)
+        while len(ids := self.tokens(self.render(kept) + prefill)) + reserve > self.window:
             if all(message["role"] == "user" for message in kept[oldest:]) or len(kept) == oldest + 1:
                 raise CallError(
                     f"A prompt of {len(ids)} tokens and a reply of {reserve} do not fit the model's window of "
                     f"{self.window}, even without history. Allow the reply fewer tokens, or use another model."
                 )
             del kept[oldest]
+        return kept, ids
+
+    def prompt(self, messages: Sequence[Message], reserve: int, prefill: str = "") -> tuple[list[int], bool]:
+        """Encode a prompt that leaves `reserve` tokens free, and say whether old messages had to go."""
+        kept, ids = self.fit(messages, reserve, prefill)
+        return ids, len(kept) < len(messages)
 
     def _render(self, messages: Sequence[Message]) -> str:
         return str(
@@ -56,8 +83,16 @@ class ChatTokenizer:
                 tokenize=False,
                 add_generation_prompt=True,
                 date_string=TEMPLATE_DATE,
+                enable_thinking=self._thinking,
             )
         )
+
+    @cached_property
+    def _unspoken(self) -> frozenset[int]:
+        """Special tokens, but for those that mark reasoning."""
+        added = self.tokenizer.added_tokens_decoder
+        special = {*self.tokenizer.all_special_ids, *(id for id, token in added.items() if token.special)}
+        return frozenset(special - {id for id, token in added.items() if token.content in (*OPENERS, *CLOSERS)})
 
     @cached_property
     def _has_system_role(self) -> bool:

@@ -11,14 +11,7 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    MODEL_FOR_MASKED_LM_MAPPING,
-    AutoConfig,
-    AutoModelForCausalLM,
-    AutoTokenizer,
-    GenerationConfig,
-)
+from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
 from harness.nn.chat import ChatTokenizer
@@ -43,16 +36,6 @@ class Source:
     @property
     def pinned(self) -> dict[str, Any]:
         return {"revision": self.revision, "trust_remote_code": False}
-
-
-def load_chat(source: Source) -> ChatTokenizer:
-    """Load a model's tokenizer and window, but not its weights."""
-    config = AutoConfig.from_pretrained(source.location, **source.pinned)
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or type(config) in MODEL_FOR_MASKED_LM_MAPPING:
-        raise ValueError(f"it is a {config.model_type} model, not a causal language model.")
-    # Models without positions, such as Mamba, state no limit.
-    window = getattr(config.get_text_config(), "max_position_embeddings", None) or 2**20
-    return ChatTokenizer(AutoTokenizer.from_pretrained(source.location, **source.pinned), window)
 
 
 _loaded: "WeakValueDictionary[Source, Weights]" = WeakValueDictionary()
@@ -87,7 +70,7 @@ class Weights:
         self.model.eval().requires_grad_(False)
         self.config = self.model.config.get_text_config()
         self.body = self.model.base_model
-        self.chat = load_chat(source)
+        self.chat = ChatTokenizer.load(source.location, source.revision)
         declared = self.model.generation_config.eos_token_id
         ends = [*(declared if isinstance(declared, list) else [declared]), self.chat.tokenizer.eos_token_id]
         self.end_tokens = frozenset(token for token in ends if token is not None)

@@ -59,9 +59,19 @@ def provenance(
         found.notes.append(dataset.corpus.caveat)
     if not is_english(language := settings.task.get("language")):
         found.notes.append(LANGUAGE_NOTE.format(language=language_name(language)))
+    for role, model in settings.models.items():
+        if unsent := [name for name in model.get("left_out", ()) if _would_apply(name, role, settings)]:
+            found.notes.append(f"The {role}'s own defaults applied, since it was not sent: {', '.join(unsent)}.")
     if checkpoint and dataset:
         _add_training(found, checkpoint.manifest, settings, dataset, examples)
     return found
+
+
+def _would_apply(setting: str, role: str, settings: Settings) -> bool:
+    """Judges are asked for greedy answers, and the engine applies stop strings itself."""
+    decoding = settings.decoding or {}
+    samples = role == "responder" and decoding.get("temperature", 0) > 0
+    return setting == "temperature" or (samples and setting != "stop" and decoding.get(setting) != 0)
 
 
 def _add_training(

@@ -67,7 +67,7 @@ async def score_samples(
     async with Engine(panel.backends, Decoding(), config.settings.seed or 0, panel.use_cache) as engine:
 
         async def measure(scorer: ScorerSpec, title: str, replies: Sequence[Sample]) -> tuple[Statistic, Metric]:
-            statistic = await _apply(scorer, replies, Scoring(engine, panel.options, strategies, title, language))
+            statistic = await apply_scorer(scorer, replies, Scoring(engine, panel.options, strategies, title, language))
             return statistic, _summarise(scorer, statistic, replies, panel.options)
 
         for scorer in panel.scorers:
@@ -107,11 +107,11 @@ def _answered_by_floor(sample: Sample, reply: FloorReply) -> Sample:
     return replace(sample, emotion=None, concepts=(), flags=(), calls=(), **reply.model_dump())
 
 
-async def _apply(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     outcome = scorer.score(samples, scoring)
     outcome = await outcome if inspect.isawaitable(outcome) else outcome
     statistic = outcome if isinstance(outcome, Statistic) else Statistic.mean(list(outcome), "agg:mean")
-    if code := outside_code(scorer.score):
+    if not scorer.code and (code := outside_code(scorer.score)):
         statistic = replace(statistic, signature=f"{statistic.signature}|code:{code[:8]}")
     if len(statistic.counts) != len(samples):
         raise HarnessError(

@@ -24,6 +24,7 @@ from harness.runs.folder import RunFolder
 from harness.runs.schema import RunConfig, Settings, Turns
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
+EXTRAS = ("vllm", "lm-eval", "evaluate")
 EVALUATION: Any = {"split": True, "turns": True, "score": True, "models": {"judge"}, "task": {"turns_per_dialogue"}}
 STRONGER_MODELS = (
     "The local reward and the replayed user are free but weak. For results to publish, name stronger ones, "
@@ -33,7 +34,7 @@ STRONGER_MODELS = (
 
 def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> RunConfig:
     backends = plan.backends
-    can_prefill = any("prefill" in backends[role].capabilities for role in plan.method.roles)
+    can_prefill = any(backends[role].can("prefill") for role in plan.method.roles)
     settings = Settings(
         method={"name": plan.method.name, **dump(plan.method_options)},
         task=describe_task(dataset),
@@ -80,6 +81,7 @@ def describe_machine() -> dict[str, Any]:
         "versions": {
             "python": platform.python_version(),
             **{library: version(library) for library in LIBRARIES},
+            **{name: version(name) for name in EXTRAS if name.replace("-", "_") in sys.modules},
         },
     }
 
@@ -127,7 +129,7 @@ def _outside_plugins(plan: Plan) -> list[dict[str, str]]:
     hashes = {
         f"method {plan.method.name}": outside_code(plan.method.reply, plan.method.setup),
         **({f"trainer {plan.trainer.name}": outside_code(plan.trainer.train)} if plan.trainer else {}),
-        **{f"scorer {scorer.name}": outside_code(scorer.score) for scorer in plan.scorers},
+        **{f"scorer {scorer.name}": scorer.code or outside_code(scorer.score) for scorer in plan.scorers},
     }
     return [*map(dict, plan.plugins), *({"name": name, "sha256": code} for name, code in hashes.items() if code)]
 

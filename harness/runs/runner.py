@@ -15,6 +15,7 @@ from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.runs.caveats import provenance
 from harness.runs.checkpoint import Checkpoint
+from harness.runs.estimate import Expected, estimate_work
 from harness.runs.evaluation import Panel, score_folder
 from harness.runs.files import write_file
 from harness.runs.folder import RunFolder
@@ -45,6 +46,7 @@ class Run:
             self._dataset.require_training_splits()
         check_backends(plan.backends.values())
         self._require_room()
+        self._require_trainable()
         if plan.checkpoint:
             plan.checkpoint.apply(plan.backends)
         self.config = describe_run(plan, self._dataset, self._examples)
@@ -52,6 +54,9 @@ class Run:
         announce(plan, self.config, self.folder.path)
         if plan.trainer and (twin := trained_twin(self.config.settings, self.folder.path)):
             console.say(f"{twin} was trained with these settings. To skip training, pass --checkpoint {twin}")
+
+    async def estimate(self) -> dict[str, Expected]:
+        return await estimate_work(self._plan, self._dataset, self._examples)
 
     async def train(self) -> Checkpoint:
         with self.folder.claim(self.config):
@@ -91,6 +96,12 @@ class Run:
                 f"{role}: {used.calls:,} model calls ({used.prompt_tokens:,} tokens in, "
                 f"{used.completion_tokens:,} out), {used.cached:,} from the cache"
             )
+
+    def _require_trainable(self) -> None:
+        plan = self._plan
+        for role, declared in plan.method.roles.items() if plan.trainer else ():
+            if "weights" in declared.needs and not plan.backends[role].can("weights"):
+                raise ConfigError(f"{plan.backends[role].label} thinks before it replies, so it cannot be trained.")
 
     def _require_room(self) -> None:
         responder, budget = self._plan.backends.get(RESPONDER), self._plan.decoding.max_tokens

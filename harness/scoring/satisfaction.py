@@ -14,7 +14,7 @@ from harness.scoring.statistic import Scoring, Statistic
 JUDGE = Role("Scores the results.", needs=("generate|rate",))
 
 
-@scorer("satisfaction", better="higher", roles={"judge": JUDGE})
+@scorer("satisfaction", better="higher", roles={"judge": JUDGE}, calls=1)
 async def satisfaction(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """The judge's 0–5 score: acceptance, effectiveness, sensitivity, fluency and emotion."""
     signature = f"judge:{scoring.describe('judge')}|agg:mean|scale:0-5"

@@ -22,6 +22,7 @@ class StubServer:
         self.listing = (200, {"object": "list", "data": []})
         self.bodies = []
         self.keys = []
+        self.headers = {"Retry-After-Ms": "1"}
         stub = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -39,7 +40,8 @@ class StubServer:
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(data)))
-                self.send_header("Retry-After-Ms", "1")
+                for name, value in stub.headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(data)
 
@@ -47,7 +49,7 @@ class StubServer:
                 pass
 
         class Server(ThreadingHTTPServer):
-            request_queue_size = 64
+            request_queue_size = 512
 
         self._server = Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"

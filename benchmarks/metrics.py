@@ -1,0 +1,59 @@
+"""All default metrics with their intervals, against one plain pass of the libraries."""
+
+import asyncio
+import random
+from collections.abc import Iterator, Sequence
+
+from nltk.tokenize import word_tokenize
+from nltk.translate.bleu_score import SmoothingFunction, corpus_bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from benchmarks.workload import Row, Workload, load_task, timed
+from harness import Sample
+from harness.config.plan import choose_scorers
+from harness.config.settings import ScoreOptions
+from harness.runs.evaluation import Panel, score_samples
+from harness.runs.schema import Floors, RunConfig, Settings, Turns
+from harness.tasks.esconv import STRATEGIES
+
+
+def metrics(work: Workload) -> Iterator[Row]:
+    """MultiWOZ's test turns get training replies as answers, and random strategies so that every metric applies."""
+    dataset, dice = load_task("multiwoz", work.data_dir), random.Random(0)
+    examples = dataset.examples("test")
+    answers = dice.sample(dataset.examples("train"), len(examples))
+    samples = [
+        Sample(
+            each.turn.id,
+            each.turn.dialogue,
+            answer.reference,
+            each.reference,
+            dice.choice(STRATEGIES),
+            dice.choice(STRATEGIES),
+        )
+        for each, answer in zip(examples, answers, strict=True)
+    ]
+    turns = Turns(count=len(samples), available=len(samples), sha256="")
+    config = RunConfig(
+        name="", settings=Settings(method={}, task={}, split=None, turns=turns, strategies=list(STRATEGIES))
+    )
+    panel = Panel(choose_scorers({}, judged=False), ScoreOptions(), {}, use_cache=False)
+
+    def ours(count: int) -> None:
+        asyncio.run(score_samples(config, samples[:count], Floors(replies={}), panel))
+
+    ours(50)
+    _plain_pass(samples[:50])
+    seconds, peer = timed(lambda: ours(len(samples)))[0], timed(lambda: _plain_pass(samples))[0]
+    title = f"{len(panel.scorers)} metrics, {panel.options.resamples:,} resamples, {len(samples):,} turns"
+    yield Row(title, "BLEU-2, ROUGE-L and CIDEr, once", seconds, peer)
+
+
+def _plain_pass(samples: Sequence[Sample]) -> None:
+    responses = [word_tokenize(sample.response.lower(), preserve_line=True) for sample in samples]
+    references = [word_tokenize(sample.reference.lower(), preserve_line=True) for sample in samples]
+    corpus_bleu([[each] for each in references], responses, (0.5, 0.5), SmoothingFunction().method3)
+    joined = [{at: [" ".join(words)] for at, words in enumerate(texts)} for texts in (references, responses)]
+    Rouge().compute_score(*joined)
+    Cider().compute_score(*joined)

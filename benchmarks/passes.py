@@ -1,0 +1,55 @@
+"""The planner's and the trainers' passes, which share prefixes, against plain ones."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from benchmarks.workload import Row, Workload, timed
+from harness.methods.tosca import ToscaOptions, choices, planner_prompt, responder_prompt
+from harness.nn import Network, Span
+
+MICROBATCH_TOKENS = 2048
+
+
+def q_values(work: Workload) -> Iterator[Row]:
+    """Each state comes from a dialogue of its own, so only the instructions are shared between them."""
+    examples = work.dataset.select("validation", -(-work.turns // 8), 1)
+    network, model = work.backend().network(), work.plain_model()
+    states = [network.encode(planner_prompt(example.turn, ToscaOptions()), 8) for example in examples]
+    options = [network.tokens(choice) for choice in choices(examples[0].turn.strategies)]
+
+    @torch.no_grad()
+    def plain(batch_size: int, count: int) -> None:
+        for state in states[:count]:
+            for start in range(0, len(options), batch_size):
+                rows = [torch.tensor([*state, *option[:-1]]) for option in options[start : start + batch_size]]
+                ids = pad_sequence(rows, batch_first=True).to(work.device)
+                model(ids, logits_to_keep=ids.shape[1] - len(state) + 1, use_cache=False)
+
+    network.score(states[:1], options)
+    plain(1, 1)
+    ours = timed(lambda: network.score(states, options))[0]
+    times = {size: timed(partial(plain, size, len(states)))[0] for size in (1, len(options))}
+    note = "batch " + ", ".join(f"{size}: {seconds:.1f} s" for size, seconds in times.items())
+    yield Row(f"{len(options)} Q values, {len(states)} states", "a pass per strategy", ours, min(times.values()), note)
+
+
+def training(work: Workload) -> Iterator[Row]:
+    examples = work.examples(-(-work.turns // 4))
+
+    def forward_and_backward(network: Network, count: int) -> None:
+        spans = []
+        for example in examples[:count]:
+            prompt = responder_prompt(example.turn, example.turn.strategies[0], ToscaOptions())
+            spans.append(Span(network.encode(prompt, work.new_tokens), network.tokens(example.reference)))
+        for rows in network.batches([span.inputs for span in spans], MICROBATCH_TOKENS):
+            network.logits([spans[row] for row in rows]).logsumexp(-1).sum().backward()
+
+    times = []
+    for share in (True, False):
+        network = work.backend(share_prefixes=share).network().fork(lora_rank=8, seed=0)
+        forward_and_backward(network, 1)
+        times.append(timed(partial(forward_and_backward, network, len(examples)))[0])
+    yield Row(f"LoRA gradients, {len(examples)} turns", "our own padded batches", times[0], times[1])

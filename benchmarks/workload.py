@@ -1,0 +1,115 @@
+"""The work that we and the peers both do, and how it is timed."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import torch
+from transformers import AutoModelForCausalLM, GenerationConfig
+
+from harness import Example, Sample
+from harness.backends.base import Backend
+from harness.backends.transformers import TransformersBackend, TransformersOptions
+from harness.config.settings import Decoding, TaskOptions
+from harness.data.dataset import Dataset
+from harness.engine.engine import Engine
+from harness.nn.chat import ChatTokenizer
+from harness.nn.hardware import choose_device, choose_dtype
+from harness.plugins import METHODS, TASKS
+from harness.runs.folder import RunFolder
+from harness.runs.generation import generate, prepare_method
+
+Value = TypeVar("Value")
+
+# Without examples a very small model ends most answers after two tokens, and nothing would be decoded.
+DIRECT = {"examples": True}
+PREFILL = "Strategy:"
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    peer: str
+    ours: float
+    theirs: float
+    note: str = ""
+    unit: str = "s"
+
+
+def timed(work: Callable[[], Value]) -> tuple[float, Value]:
+    started = time.perf_counter()
+    value = work()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - started, value
+
+
+def load_task(name: str, data_dir: Path | None) -> Dataset:
+    task = TASKS.get(name)
+    options = task.options()
+    assert isinstance(options, TaskOptions)
+    return Dataset.load(task, options, data_dir)
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: str
+    task: str
+    data_dir: Path | None
+    turns: int
+    new_tokens: int
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return load_task(self.task, self.data_dir)
+
+    @property
+    def device(self) -> torch.device:
+        return choose_device("auto")
+
+    @property
+    def dtype(self) -> str:
+        return choose_dtype("auto", self.device)
+
+    @cached_property
+    def chat(self) -> ChatTokenizer:
+        return ChatTokenizer.load(self.model, None)
+
+    def examples(self, turns: int | None = None) -> list[Example]:
+        return self.dataset.select("validation", turns or self.turns, None)
+
+    def backend(self, **options: Any) -> TransformersBackend:
+        return TransformersBackend(self.model, TransformersOptions(**options))
+
+    def plain_model(self, dtype: str | None = None) -> Any:
+        model = AutoModelForCausalLM.from_pretrained(self.model, dtype=dtype or self.dtype, device_map=self.device)
+        ends = model.generation_config.eos_token_id
+        model.generation_config = GenerationConfig(eos_token_id=ends, pad_token_id=self.chat.tokenizer.eos_token_id)
+        return model
+
+    def prompts(self, samples: Sequence[Sample]) -> list[str]:
+        """The text that Direct sent for each turn."""
+        return [self.chat.render(sample.calls[0].prompt) + PREFILL for sample in samples]
+
+    def run(
+        self, backend: Backend, method: str, options: dict[str, Any], examples: Sequence[Example]
+    ) -> tuple[float, list[Sample]]:
+        """Time what `harness run` does to generate, with a cold cache and the model loaded. It stays loaded."""
+        spec, decoding = METHODS.get(method), Decoding(temperature=0, max_tokens=self.new_tokens)
+        with TemporaryDirectory() as scratch:
+            os.environ["HARNESS_CACHE"] = scratch
+            folder, engine = RunFolder(Path(scratch)), Engine({"responder": backend}, decoding, 0, use_cache=True)
+            del os.environ["HARNESS_CACHE"]
+            work = generate(
+                lambda: prepare_method(spec, spec.options(**options), engine, self.dataset), examples, folder
+            )
+            return timed(lambda: asyncio.run(work))[0], folder.samples()
+
+    def warm_up(self, backend: Backend) -> None:
+        self.run(backend, "direct", DIRECT, self.dataset.select("train", 2, None))

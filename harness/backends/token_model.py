@@ -1,0 +1,98 @@
+"""What back ends share when we hold the tokenizer: a prompt is the same token ids on each of them."""
+
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.backends.base import Backend
+from harness.backends.hub import Stored, silence_loading
+from harness.config.options import Options, option
+from harness.engine.requests import GenerateRequest
+from harness.errors import ConfigError
+from harness.hashing import folder_digest
+from harness.records import Completion
+
+if TYPE_CHECKING:
+    from harness.nn import Sampled
+    from harness.nn.chat import ChatTokenizer
+
+
+class TokenModelOptions(Options):
+    revision: str | None = option(None, "A branch, tag or commit on the hub. The commit is recorded.")
+    thinking: bool = option(False, "Let a reasoning model think first. Raise the token limits to make room.")
+
+
+class TokenModel(Backend):
+    """`trained` is a PEFT adapter for the model at `location`, or a full copy of it with other weights."""
+
+    options: TokenModelOptions
+
+    def __init__(self, name: str, options: TokenModelOptions, location: str, trained: Path | None) -> None:
+        super().__init__(name, options)
+        self._stored = Stored(location, options.revision)
+        self._trained = trained
+        self._is_adapter = trained is not None and (trained / "adapter_config.json").exists()
+        self._count_tokens = lru_cache(maxsize=8192)(lambda text: len(self._chat.tokens(text)))
+
+    def check(self) -> None:
+        self._chat  # noqa: B018
+
+    def describe(self) -> dict[str, Any]:
+        found = {
+            "name": self.label,
+            "backend": self.kind,
+            "revision": self._stored.revision,
+            "sha256": self._stored.content_hash,
+            "trained": self._trained_hash,
+            "thinking": self.options.thinking,
+        }
+        return {key: value for key, value in found.items() if value}
+
+    def can(self, capability: str) -> bool:
+        """A started answer would land inside the thoughts, and a trainer would reward them as the reply."""
+        thinks = capability in ("prefill", "weights") and (self.options.thinking or bool(self._chat.opening))
+        return super().can(capability) and not thinks
+
+    @property
+    def context_window(self) -> int:
+        return self._chat.window
+
+    def count_tokens(self, text: str) -> int:
+        return self._count_tokens(text)
+
+    async def generate(self, request: GenerateRequest) -> Completion:
+        ids, truncated = self._chat.prompt(request.messages, request.sampling.max_tokens, request.prefill)
+        sampled = await self._continue(ids, request)
+        text = self._chat.opening + request.prefill + sampled.text
+        return Completion(text, len(sampled.tokens), sampled.stop_reason, len(ids), truncated)
+
+    async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
+        raise NotImplementedError
+
+    @property
+    def _weights_at(self) -> tuple[str, str | None]:
+        """The location and revision of the whole weights."""
+        self._stored.content_hash  # noqa: B018  (a folder that is no model is named here)
+        is_copy = self._trained and not self._is_adapter
+        return (str(self._trained), None) if is_copy else (self._stored.location, self._stored.revision)
+
+    @cached_property
+    def _trained_hash(self) -> str | None:
+        return folder_digest(self._trained) if self._trained else None
+
+    @cached_property
+    def _chat(self) -> "ChatTokenizer":
+        location, revision = self._weights_at  # a wrong name need not wait for torch
+
+        from harness.nn.chat import ChatTokenizer
+
+        silence_loading()
+        try:
+            return ChatTokenizer.load(location, revision, self.options.thinking)
+        except Exception as error:
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: Exception) -> ConfigError:
+        reason = str(error).strip().partition("\n")[0]
+        where = f" with the weights in {self._trained}" if self._trained else ""
+        return ConfigError(f"The model '{self.name}' cannot be loaded{where}: {reason}")

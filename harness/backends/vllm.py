@@ -1,0 +1,138 @@
+"""A model on vLLM, in this process or behind servers. It is sent token ids, so prompts match transformers'."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.backends.arguments import recorded
+from harness.backends.budget import Budget
+from harness.backends.server import ServerOptions, split_address
+from harness.backends.token_model import TokenModel, TokenModelOptions
+from harness.backends.vllm_engine import Adapter, VllmEngine, check_arguments, shared_engine
+from harness.backends.vllm_servers import VllmServers
+from harness.config.options import OpenOptions, option
+from harness.engine.requests import GenerateRequest, Sampling
+from harness.errors import CallError, ConfigError
+from harness.plugins import backend
+
+if TYPE_CHECKING:
+    from harness.nn import Sampled
+    from harness.nn.chat import ChatTokenizer
+
+# vLLM reserves memory for one request of the full window, and dialogues need far less than 128k tokens.
+USUAL_WINDOW = 8192
+
+
+class VllmOptions(TokenModelOptions, ServerOptions, OpenOptions):
+    adapter: str | None = option(None, "A folder with a PEFT LoRA adapter. Servers must see the same path.")
+    source: str | None = option(None, "The hub name or folder that a server loaded, if NAME is an alias.")
+    concurrency: int = option(256, "The most requests in flight at each server.", ge=1, execution=True)
+
+
+@backend("vllm", options=VllmOptions)
+class VllmBackend(TokenModel):
+    """vllm:NAME in this process, where any other key, such as tensor_parallel_size, goes to vllm.LLM.
+    vllm:NAME@URL,URL for one or more servers whose URLs end in /v1.
+    """
+
+    capabilities = frozenset({"generate", "prefill"})
+    options: VllmOptions
+
+    def __init__(self, name: str, options: VllmOptions, trained: Path | None = None) -> None:
+        self._model, urls = split_address("vllm", name)
+        adapter = Path(options.adapter).expanduser().resolve() if options.adapter else None
+        super().__init__(name, options, options.source or self._model, trained or adapter)
+        if adapter and (trained or not self._is_adapter):
+            raise ConfigError(f"{adapter} must hold an adapter_config.json, and cannot be used with a checkpoint.")
+        if urls and options.model_extra:
+            raise ConfigError(
+                f"'{next(iter(options.model_extra))}' is not an option for vLLM servers. See `harness list vllm`."
+            )
+        if urls and trained and not self._is_adapter:
+            raise ConfigError(f"A running server can load only LoRA adapters. Use vllm:{self._model}, in process.")
+        self._servers = VllmServers(self.label, self._model, urls, options) if urls else None
+        self._engine: VllmEngine | None = None
+        self._budget = Budget(self.label, options.budget_calls, options.budget_tokens)
+
+    @property
+    def label(self) -> str:
+        return f"vllm:{self._stored.label}"
+
+    def check(self) -> None:
+        if self._servers:
+            self._servers.check(self._stored.label)
+        else:
+            check_arguments(self.options.model_extra or {})
+        super().check()
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | self._engine_settings
+
+    def with_trained(self, folder: Path) -> "VllmBackend":
+        return VllmBackend(self.name, self.options.model_copy(update={"revision": self._stored.revision}), folder)
+
+    async def close(self) -> None:
+        self._engine = None
+        if self._servers:
+            await self._servers.close()
+
+    async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
+        from harness.nn import Sampled
+
+        sampling, adapter = request.sampling, self._adapter
+        async with self._budget.spending(len(prompt) + sampling.max_tokens) as charge:
+            if self._servers:
+                tokens, finish = await self._servers.complete(prompt, _settings(sampling), adapter, request.messages)
+            else:
+                self._engine = self._engine or shared_engine(self.label, self._arguments)
+                tokens, finish = await self._engine.complete(prompt, _settings(sampling), adapter)
+            charge.tokens = len(prompt) + len(tokens)
+        if finish not in ("stop", "length"):
+            raise CallError(f"{self.label} gave no whole answer (finish_reason: {finish}).")
+        text = self._chat.text(tokens)
+        kept = sampling.before_stop(text)
+        return Sampled(tuple(tokens), kept, "stop" if kept != text else "length" if finish == "length" else "end")
+
+    @cached_property
+    def _adapter(self) -> Adapter | None:
+        return Adapter.read(self._trained, str(self._trained_hash)) if self._trained and self._is_adapter else None
+
+    @cached_property
+    def _engine_settings(self) -> dict[str, Any]:
+        if self._servers:
+            return self._servers.describe()
+
+        from harness.nn.hardware import choose_device
+
+        # The kind of device decides what vLLM makes of dtype=auto.
+        return {"device": choose_device("auto").type, "arguments": recorded(self.options.model_extra or {})}
+
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        location, revision = self._weights_at
+        lora = {"enable_lora": True, "max_lora_rank": self._adapter.slot_rank} if self._adapter else {}
+        usual = {"enable_prefix_caching": True, "max_model_len": self.context_window, **lora}
+        return usual | (self.options.model_extra or {}) | {"model": location, "revision": revision}
+
+    @cached_property
+    def _chat(self) -> "ChatTokenizer":
+        chat = super()._chat
+        asked = self._servers.window if self._servers else (self.options.model_extra or {}).get("max_model_len")
+        chat.window = asked if isinstance(asked, int) and asked > 0 else min(chat.window, USUAL_WINDOW)
+        return chat
+
+
+def _settings(sampling: Sampling) -> dict[str, Any]:
+    """Every setting is given, or a server would fill the gaps from the checkpoint's own defaults."""
+    return {
+        "max_tokens": sampling.max_tokens,
+        "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
+        "top_k": sampling.top_k or 0,
+        "min_p": 0.0,
+        "repetition_penalty": 1.0,
+        "presence_penalty": 0.0,
+        "frequency_penalty": 0.0,
+        "seed": sampling.seed,
+        "stop": list(sampling.stop),
+    }

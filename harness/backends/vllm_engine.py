@@ -1,0 +1,121 @@
+"""vLLM in this process. Requests join between its steps, so multi-call methods keep it full."""
+
+import dataclasses
+import inspect
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from harness.backends.arguments import redact
+from harness.backends.batching import Batcher, Take
+from harness.data.text import read_json
+from harness.errors import ConfigError, HarnessError, require_extra, unknown
+from harness.hashing import derive_seed, digest
+
+SLOT_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values that max_lora_rank may take
+
+Output = tuple[list[int], str | None]
+"""The new token ids and vLLM's finish reason."""
+
+
+@dataclass(frozen=True)
+class Adapter:
+    name: str
+    """Made from the contents: vLLM caches weights and prefixes under it."""
+    folder: Path
+    slot_rank: int
+
+    @classmethod
+    def read(cls, folder: Path, content_hash: str) -> "Adapter":
+        _, config = next(read_json(folder / "adapter_config.json"))
+        rank = config.get("r", SLOT_RANKS[0])
+        return cls(f"harness-{content_hash[:16]}", folder, next((each for each in SLOT_RANKS if each >= rank), rank))
+
+
+Request = tuple[list[int], dict[str, Any], Adapter | None]
+
+
+class VllmEngine:
+    def __init__(self, label: str, arguments: Mapping[str, Any]) -> None:
+        try:
+            self._llm = _import_vllm().LLM(**arguments)
+        except Exception as error:
+            reason = redact(str(error).strip().partition("\n")[0], arguments)
+            raise ConfigError(f"vLLM could not start {label}: {reason}") from None
+        self._requests: Batcher[Request, Output] = Batcher(_Steps(label, self._llm.llm_engine))
+
+    async def complete(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> Output:
+        return await self._requests.submit((prompt, settings, adapter))
+
+
+class _Steps:
+    """Apart from `VllmEngine`, so that no cycle keeps the GPU's memory after the last role has closed."""
+
+    def __init__(self, label: str, engine: Any) -> None:
+        self._label = label
+        self._engine = engine
+        self._ids = map(str, count())
+
+    def __call__(self, take: Take[Request]) -> Iterator[list[tuple[int, Output]]]:
+        numbers = count()
+        running: dict[str, int] = {}
+        while True:
+            # Neighbours in this order share the longest prefixes, which are then still cached.
+            for request, number in sorted(zip(take(), numbers, strict=False), key=lambda pair: pair[0][0]):
+                running[self._add(*request)] = number
+            if not running:
+                return
+            try:
+                outputs = self._engine.step()
+            except Exception as error:
+                raise HarnessError(
+                    f"vLLM stopped while running {self._label}: {error} Finished work is saved."
+                ) from error
+            finished = [output for output in outputs if output.finished and output.request_id in running]
+            yield [
+                (running.pop(each.request_id), (list(each.outputs[0].token_ids), each.outputs[0].finish_reason))
+                for each in finished
+            ]
+
+    def _add(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> str:
+        from vllm import SamplingParams
+        from vllm.lora.request import LoRARequest
+        from vllm.sampling_params import RequestOutputKind
+
+        id = next(self._ids)
+        params = SamplingParams(**settings, detokenize=bool(settings["stop"]), output_kind=RequestOutputKind.FINAL_ONLY)
+        lora = adapter and LoRARequest(adapter.name, derive_seed(adapter.name) or 1, str(adapter.folder))
+        self._engine.add_request(id, {"type": "token", "prompt_token_ids": prompt}, params, lora_request=lora)
+        return id
+
+
+_running: WeakValueDictionary[str, VllmEngine] = WeakValueDictionary()
+
+
+def shared_engine(label: str, arguments: Mapping[str, Any]) -> VllmEngine:
+    """Start an engine, or return the one that another role already holds."""
+    engine = _running.get(key := digest(arguments))
+    if engine is None:
+        engine = _running[key] = VllmEngine(label, arguments)
+    return engine
+
+
+def check_arguments(arguments: Mapping[str, Any]) -> None:
+    require_extra("vllm", "vllm")
+    vllm = _import_vllm()
+    known = {*inspect.signature(vllm.LLM).parameters, *(field.name for field in dataclasses.fields(vllm.EngineArgs))}
+    for name in arguments.keys() - known:
+        raise unknown("vLLM argument", name, known)
+
+
+def _import_vllm() -> Any:
+    # It logs to standard output, which belongs to the results.
+    os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
+    os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    import vllm
+
+    return vllm

@@ -1,0 +1,130 @@
+"""What `--dry-run` expects a run to ask of its models. The prompts are the real ones, and no model is called."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness import console
+from harness.backends.base import Backend
+from harness.config.plan import Plan
+from harness.config.settings import Decoding
+from harness.data.dataset import Dataset
+from harness.engine.engine import Engine
+from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, GenerateRequest, RateRequest
+from harness.engine.window import MESSAGE_TOKENS
+from harness.errors import explain
+from harness.hashing import digest
+from harness.records import Completion, Example, Message, Reply
+from harness.runs.evaluation import apply_scorer
+from harness.runs.generation import answer_with_floors, make_sample, prepare_method
+from harness.scoring.statistic import Scoring
+
+TRACED_TURNS = 200
+PLACEHOLDER_WORDS = 40  # stands for an answer that a later prompt quotes
+
+Tally = Counter[str]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One role's work with an empty cache. The costs assume no output, and the longest allowed."""
+
+    calls: int
+    prompt_tokens: int
+    max_completion_tokens: int
+    min_cost: float | None
+    max_cost: float | None
+
+
+class _Meter(Backend):
+    """Counts what a model would be asked."""
+
+    kind = "meter"
+
+    def __init__(self, model: Backend) -> None:
+        super().__init__(model.name, model.options)
+        self._model = model
+        self.tally: Tally = Counter()
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def can(self, capability: str) -> bool:
+        return self._model.can(capability)
+
+    def speaks(self, language: str) -> bool:
+        return self._model.speaks(language)
+
+    @property
+    def context_window(self) -> int:
+        return self._model.context_window
+
+    def count_tokens(self, text: str) -> int:
+        return self._model.count_tokens(text)
+
+    async def generate(self, request: GenerateRequest) -> Completion:
+        self._count(request.messages, request.sampling.max_tokens)
+        return Completion(request.prefill + " word" * min(PLACEHOLDER_WORDS, request.sampling.max_tokens), 0)
+
+    async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
+        self._count(request.messages)
+        return ChoiceScores((0.0,) * len(request.choices))
+
+    async def embed(self, request: EmbedRequest) -> Embedding:
+        self._count([Message(role="user", content=request.text)])
+        return Embedding((1.0,))
+
+    async def rate(self, request: RateRequest) -> dict[str, float]:
+        self._count([])
+        return {"unrated": 0.0}
+
+    def _count(self, messages: Sequence[Message], completion_tokens: int = 0) -> None:
+        prompt_tokens = sum(self.count_tokens(said["content"]) + MESSAGE_TOKENS for said in messages)
+        self.tally.update(calls=1, prompt_tokens=prompt_tokens, max_completion_tokens=completion_tokens)
+
+
+async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> dict[str, Expected]:
+    """Trace generation and scoring on a spread of the turns, and scale up. Training is left out."""
+    traced = sorted(examples, key=lambda example: digest(example.turn.id))[:TRACED_TURNS]
+    meters = {role: _Meter(backend) for role, backend in plan.backends.items()}
+    totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+
+    def collect(scale: float, usual_calls: float | None = None) -> None:
+        calls = sum(meter.tally["calls"] for meter in meters.values())
+        scale *= usual_calls * len(traced) / calls if usual_calls and calls else 1
+        for role, meter in meters.items():
+            for unit, amount in meter.tally.items():
+                totals[role][unit] += scale * amount
+            meter.tally.clear()
+
+    share = len(examples) / len(traced)
+    try:
+        async with Engine(meters, plan.decoding, plan.work.seed, use_cache=False) as engine:
+            weights = plan.checkpoint.folder if plan.checkpoint else None
+            answer = await prepare_method(plan.method, plan.method_options, engine, dataset, weights)
+            collect(1)
+            for example in traced:
+                await answer(example, {})
+            collect(share, plan.method.calls(plan.method_options) if plan.method.calls else None)
+        systems = 1 + len((await answer_with_floors(traced, dataset)).replies)
+        samples = [make_sample(example, Reply(example.reference)) for example in traced]
+        async with Engine(meters, Decoding(), plan.work.seed, use_cache=False) as engine:
+            scoring = Scoring(engine, plan.score_options, dataset.corpus.strategies, "", dataset.options.language)
+            for scorer in (scorer for scorer in plan.scorers if scorer.roles):
+                with console.no_progress():
+                    await apply_scorer(scorer, samples, scoring)
+                collect(share * systems, scorer.calls)
+    except Exception as error:  # a plugin may need a real answer, or a file that training writes
+        console.warn(f"The calls cannot be estimated without the models. {explain(error)}")
+        return {}
+    return {role: _priced(amounts, plan.backends[role]) for role, amounts in totals.items()}
+
+
+def _priced(amounts: Mapping[str, float], backend: Backend) -> Expected:
+    calls, prompt, completion = (round(amounts[unit]) for unit in ("calls", "prompt_tokens", "max_completion_tokens"))
+    price_in, price_out = (getattr(backend.options, name, None) for name in ("input_price", "output_price"))
+    if price_in is None or (price_out is None and completion):
+        return Expected(calls, prompt, completion, None, None)
+    least = prompt * price_in / 1e6
+    return Expected(calls, prompt, completion, least, least + completion * (price_out or 0) / 1e6)

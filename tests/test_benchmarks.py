@@ -1,0 +1,27 @@
+"""The benchmark's parts run. Their timings are never asserted."""
+
+import pytest
+
+from benchmarks.__main__ import PARTS
+from benchmarks.random_weights import SHAPES, save_random_model
+from benchmarks.workload import Workload
+from tests.support.helpers import load_task
+
+
+@pytest.mark.parametrize(("name", "parameters"), [("llama-3.2-1b", 1_235_814_400), ("llama-3.1-8b", 8_030_261_248)])
+def test_the_shapes_have_the_published_sizes(name, parameters):
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    with torch.device("meta"):
+        assert LlamaForCausalLM(LlamaConfig(**SHAPES[name])).num_parameters() == parameters
+
+
+def test_the_parts_run_on_random_weights(tmp_path):
+    small = {"vocab_size": 2000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
+    texts = [example.reference for example in load_task("sample").examples("train")]
+    save_random_model(SHAPES["llama-3.2-1b"] | small, texts, tmp_path / "model")
+    work = Workload(str(tmp_path / "model"), "sample", None, turns=8, new_tokens=3)
+    rows = {name: next(PARTS[name](work)) for name in ("direct", "tot", "float32", "q", "training")}
+    assert rows["float32"].note == "2 of 2 outputs are equal"
+    assert rows["tot"].peer == "its 20 calls, one at a time"
