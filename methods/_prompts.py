@@ -14,6 +14,8 @@ STRATEGIES = "Each of your messages follows one strategy. The strategies are {st
 OPTIONS = "Options: {names}.\n"
 RESPOND = "Write only your response to the user."
 CONTINUE = "(You spoke last, so go on from there.)"
+# A small model fills unquoted speech with a label, and after a cause in the first person it replies as the user.
+BLANKS = {"Draft": '"..."', "Response": '"..."', "Cause": "the user ..."}
 
 
 class Reasons(Options):
@@ -46,9 +48,7 @@ def listed(labels: Sequence[Label]) -> str:
 
 
 def form(*fields: str) -> str:
-    """Quotes mark the fields that hold speech, which a small model otherwise fills with a label."""
-    blanks = (f'{name}: "..."' if name in ("Draft", "Response") else f"{name}: ..." for name in fields)
-    return "Fill in this form:\n\n" + "\n".join(blanks)
+    return "Fill in this form:\n\n" + "\n".join(f"{name}: {BLANKS.get(name, '...')}" for name in fields)
 
 
 def offer_strategies(turn: Turn) -> str:

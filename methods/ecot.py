@@ -20,13 +20,12 @@ from harness.methods._prompts import (
 )
 
 EMOTIONS = "The emotions are {names}."
-FEEL = "name the user's emotion, give the cause in a few words"
-# After other fields, a small model answers a bare "Strategy:" with advice, and "Strategy name:" with a label.
 THINK = {
-    "state": ([FEEL], ["Emotion name", "Cause"]),
+    "state": ("Say how the user feels and why.", ["User's emotion", "Cause"]),
     "goleman": (
-        ["sum up the context", FEEL, "name your own emotion", "plan an empathic answer", "weigh its effect"],
-        ["Context", "Emotion name", "Cause", "Own emotion", "Plan", "Effect"],
+        "Sum up the context, say how the user feels and why, name your own emotion, plan an empathic answer, and "
+        "weigh its effect.",
+        ["Context", "User's emotion", "Cause", "Own emotion", "Plan", "Effect"],
     ),
 }
 
@@ -38,14 +37,16 @@ class EcotOptions(Reasons, InfersEmotion):
 
 def ask(turn: Turn, options: EcotOptions) -> tuple[str, list[str]]:
     """The request, and its fields in order."""
-    steps, fields = THINK[options.variant]
+    think, fields = THINK[options.variant]
+    choose = ""
     if turn.strategies:
-        steps, fields = [*steps, "pick one option"], [*fields, "Strategy name"]
+        # After other fields, a small model answers a bare "Strategy:" with advice, and "Strategy name:" with a label.
+        choose, fields = "pick one option, and ", [*fields, "Strategy name"]
     if options.topics and turn.topics:
-        steps, fields = [*steps, f"choose one topic ({', '.join(turn.topics)})"], [*fields, "Topic"]
+        choose, fields = f"{choose}choose one topic ({', '.join(turn.topics)}), and ", [*fields, "Topic"]
     length = " in at most 30 words" if options.variant == "goleman" else ""
-    task = f"{', '.join(steps)}, and write your response to the user{length}."
-    return f"{listed(turn.strategies)}{task[0].upper()}{task[1:]} {form(*fields, 'Response')}", fields
+    task = f"{think} Then {choose}write your response to the user{length}."
+    return f"{task}\n{listed(turn.strategies)}{form(*fields, 'Response')}", fields
 
 
 @method("ecot", options=EcotOptions, presets=SHORT_REASONING)

@@ -21,8 +21,8 @@ VOTE = """{transcript}
 These are candidate {kind} for the assistant's next message:
 {candidates}
 
-Which helps the user most? Give your reason in one sentence, and then its number. {form}"""
-BALLOT = form("Reason", "Best number")
+Which candidate helps the user most? {form}"""
+BALLOT = form("Reason", "Best candidate number")
 
 _CHOICE = re.compile(r"\bbest\b[^\d\n.]{0,40}?([0-9]{1,4})(?![0-9])", re.IGNORECASE)
 _BARE_NUMBER = re.compile(r"\W*([0-9]{1,4})\W*")

@@ -84,7 +84,7 @@ def test_ecot_reasons_in_order_and_keeps_that_out_of_the_reply():
     assert (sample.emotion, sample.strategy, sample.response) == ("anxiety", "Question", "What keeps you up?")
     assert (len(prompts), sample.flags) == (1, ())
     request = request_of(prompts)
-    assert request.index("Emotion name:") < request.index("Strategy name:") < request.index("Response:")
+    assert request.index("emotion:") < request.index("Strategy name:") < request.index("Response:")
 
 
 @pytest.mark.parametrize("method", ["ecot", "fsm"])
@@ -101,7 +101,9 @@ def test_ecot_without_a_marker_takes_the_last_unlabelled_paragraph():
 
 
 def test_ecots_variants():
-    steps = "Context: X1\nEmotion: fear\nOwn emotion: X2\nPlan: X3\nEffect: X4\nStrategy: Others\nResponse: Hello."
+    steps = (
+        "Context: X1\nUser's emotion: fear\nOwn emotion: X2\nPlan: X3\nEffect: X4\nStrategy: Others\nResponse: Hello."
+    )
     sample, prompts = ask("ecot", steps, variant="goleman")
     assert (sample.emotion, sample.strategy, sample.response) == ("fear", "Others", "Hello.")
     names = [line.partition(":")[0] for line in steps.splitlines()]
