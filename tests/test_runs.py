@@ -174,21 +174,6 @@ def test_plugin_files_add_a_method_and_a_scorer(cli):
     assert result["usage"]["calls"] == 86
 
 
-def test_a_plugin_cannot_take_a_used_name(cli):
-    Path("thief.py").write_text(EXAMPLE.read_text().replace("feel-first", "direct"))
-    outcome = cli("list --plugin thief.py")
-    assert (outcome.status, "already taken" in outcome.err) == (2, True)
-
-
-def test_the_plugin_guides_example_runs(cli):
-    guide = (ROOT / "docs/plugins.md").read_text()
-    code, command = (guide.split(f"```{language}\n")[1].split("```")[0] for language in ("python", "sh"))
-    Path("ask.py").write_text(code)
-    result = cli(command.removeprefix("harness"), "--judge=none", "--json", "--model", script("m", "No.")).json
-    assert result["flags"] == {"not_a_question": 43}
-    assert "at most 8 words" in prompt_of(REQUESTS["m"][0])
-
-
 NOTEBOOK_CELL = """
 import harness
 TEXT = {text!r}

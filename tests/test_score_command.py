@@ -33,7 +33,8 @@ def test_a_table_as_people_save_it_scores_like_a_clean_one(cli, variant):
     Path("clean.csv").write_text(CLEAN)
     Path("saved.CSV").write_bytes(SAVED_AS[variant].encode())
     clean = cli("score clean.csv --json").json
-    assert (clean["examples"], clean["flags"], values(clean)["accuracy"]) == (2, {"empty_response": 1}, 50)
+    assert (clean["examples"], values(clean)["accuracy"]) == (2, 50)
+    assert clean["flags"] == {"empty_response": 1, "fallback": 1}
     assert list(clean["floors"]) == ["constant"]
     assert cli("score saved.CSV --json").json == clean
 
@@ -58,7 +59,7 @@ def test_another_encoding_is_named_not_guessed(cli):
         ("a.jsonl", '{"response": "x", "reference": ["y", "z"]}', "must be text"),
         ("a.jsonl", '{"id": 1, "response": "x", "reference": "y"}\n' * 2, "repeats the id"),
         ("a.jsonl", json.dumps({"response": "x" * 20_001, "reference": "y"}), "longer than 20,000"),
-        ("a.xlsx", "", "save it as"),
+        ("a.xlsx", "", "not a readable XLSX"),
     ],
     ids=lambda value: value[:24],
 )
@@ -91,9 +92,10 @@ def test_strategies_given_as_class_ids_are_refused(cli):
     assert "is a number" in cli("score ids.jsonl --task sample").err
 
 
-def test_text_that_the_metrics_cannot_read_is_flagged(cli):
+def test_text_in_another_language_is_scored_only_once_that_is_named(cli):
     write_lines(Path("zh.jsonl"), [{"response": "今天天气很好", "reference": "今天天气不错"}])
-    assert "not_english" in cli("score zh.jsonl --json").json["metrics"]["bleu2"]["flags"]
+    assert "does not look like English" in cli("score zh.jsonl").err
+    assert values(cli("score zh.jsonl --set task.language=zh --json").json)["rouge_l"] == pytest.approx(100 * 4 / 6)
 
 
 def test_scoring_again_adds_to_a_run_and_replaces_nothing(cli):
