@@ -8,10 +8,15 @@ from harness.records import Label
 
 _OPTION_NUMBER = re.compile(r"^\W*(?:option|strategy)?\W*([0-9]{1,3})\b", re.IGNORECASE)
 _EXPLANATION = re.compile(r"\s[-–—]\s|[:;.(\n]")
-_OWN_PREFIX = re.compile(r"^(?:[\s*_#]*(?:assistant|agent|supporter|response|reply)[*_ ]*:[*_]*)+", re.IGNORECASE)
-_OTHER_SPEAKER = re.compile(r"^[*_ ]*(?:user|seeker)[*_ ]*:", re.IGNORECASE | re.MULTILINE)
+_COLON = r"[*_ ]*[:\uff1a][*_]*"
+_OWN_PREFIX = re.compile(
+    rf"^(?:[\s*_#]*(?:assistant|agent|supporter|response|reply|助手|回复){_COLON})+", re.IGNORECASE
+)
+_OTHER_SPEAKER = re.compile(rf"^[*_ ]*(?:user|seeker|用户){_COLON}", re.IGNORECASE | re.MULTILINE)
+_LABEL_BEFORE = re.compile(rf"^(?:[(\[<]([^)\]>\n]+)[)\]>]:?|\*\*([^*\n]+)\*\*:?|([^\n]+?)(?:{_COLON}| [-–—] ))")
+_LABEL_AFTER = re.compile(r"[(\[<]([^()\[\]<>\n]+)[)\]>]$")
 _STRATEGY_LINE = re.compile(r"^[*_#(\[ ]*strategy[*_ ]*:.*$", re.IGNORECASE | re.MULTILINE)
-_QUOTED = re.compile(r'["“]([^"“”]*)["”]')
+_QUOTED = re.compile(r'["“„]([^"“”„]*)["”“]')
 
 
 def label_key(text: str) -> str:
@@ -27,7 +32,8 @@ def match_label(text: str, labels: Sequence[Label]) -> Label | None:
     for candidate in (text, rest, _EXPLANATION.split(rest)[0]):
         if label_key(candidate) in spellings:
             return spellings[label_key(candidate)]
-    if number and not label_key(rest) and 1 <= int(number[1]) <= len(labels):
+    is_numbered = not any(label_key(label).isdigit() for label in labels)
+    if number and is_numbered and not label_key(rest) and 1 <= int(number[1]) <= len(labels):
         return labels[int(number[1]) - 1]
     return None
 
@@ -35,9 +41,10 @@ def match_label(text: str, labels: Sequence[Label]) -> Label | None:
 def clean_reply(text: str, strategies: Sequence[Label] = ()) -> str:
     """Keep only what the user would read: no speaker prefix, strategy label or invented next turn."""
     text = _OWN_PREFIX.sub("", _STRATEGY_LINE.sub("", text)).strip()
-    heading = re.match(r"[(\[<]([^)\]>\n]+)[)\]>]:?|([^:\n]+):[*_]*", text)
-    if heading and label_key(heading[1] or heading[2]) in map(label_key, strategies):
-        text = text[heading.end() :]
     text = _OTHER_SPEAKER.split(text)[0].strip()
+    for place in (_LABEL_BEFORE, _LABEL_AFTER):
+        found = place.search(text)
+        if found and label_key("".join(found.groups(""))) in map(label_key, strategies):
+            text = place.sub("", text).strip()
     quoted = _QUOTED.fullmatch(text)
     return quoted[1].strip() if quoted else text

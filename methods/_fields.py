@@ -8,17 +8,28 @@ from harness import Label, Turn, clean_reply, label_key, match_label
 
 _DECORATION = r"[*_# ]*(?:(?:step |line )?[0-9]{1,2}[.):] *|[-•] )?[*_]*(?:(?:the )?user's |your |my )?"
 _COLON = r"(?: name)?[*_ ]*[:：][*_]*"  # noqa: RUF001
-RESPONSE = r"(?:(?:final|revised|improved|better|new) )?(?:response|reply)"
-_OTHERS = (
-    r"emotion|strategy|topic|need|plan|steps?(?: [0-9]+)?|execution|draft|feedback|verdict|thoughts?|"
-    r"(?:final )?skill|how to use it|context|own emotion|effect|cause|reason|reasoning|explanation|note|"
-    r"analysis|option"
+_REVISED = r"(?:final|revised|improved|better|new) "
+RESPONSE = rf"(?:{_REVISED})?(?:response|reply)(?: to the user)?"
+_NEVER_SPEECH = (
+    r"emotion|strategy|topic|need|plan|execution|draft|feedback|verdict|thoughts?|(?:final )?skill|how to use it|"
+    r"context|own emotion|effect|cause|reason|reasoning|explanation|analysis"
 )
-_ANY_FIELD = re.compile(rf"^{_DECORATION}(?:{RESPONSE}|{_OTHERS}){_COLON}", re.IGNORECASE | re.MULTILINE)
-_RESPONSE_LINE = re.compile(rf"^{_DECORATION}{RESPONSE}{_COLON}", re.IGNORECASE | re.MULTILINE)
-_RESPONSE_ANYWHERE = re.compile(rf"[*_]*\b{RESPONSE}{_COLON}", re.IGNORECASE)
+_OTHERS = rf"{_NEVER_SPEECH}|note|steps?(?: [0-9]+)?|option"
+_LINES = re.IGNORECASE | re.MULTILINE
+_ANY_FIELD = re.compile(rf"^{_DECORATION}(?:{RESPONSE}|{_OTHERS}){_COLON}", _LINES)
+_FIELD_WITH_LIST = re.compile(rf"{_ANY_FIELD.pattern}.*(?:\n *(?:[0-9]{{1,2}}[.)]|[-•*]) .*)*", _LINES)
+# A marked reply may open with "Note:", and may give advice in steps or options.
+_AFTER_MARKED = re.compile(rf"^{_DECORATION}(?:{RESPONSE}|{_NEVER_SPEECH}){_COLON}|\n{_DECORATION}note{_COLON}", _LINES)
+_RESPONSE_LINE = re.compile(rf"^{_DECORATION}{RESPONSE}{_COLON}", _LINES)
+# The surest first, since a plan may have a step "2. Response: be kind", or speak of "a kind response: one that".
+_MARKERS = (
+    re.compile(rf"^{_DECORATION}(?={_REVISED}){RESPONSE}{_COLON}", _LINES),
+    re.compile(rf"^[*_# ]*(?:your |my )?{RESPONSE}{_COLON}", _LINES),
+    _RESPONSE_LINE,
+    re.compile(rf"(?:[.,;!?] +[*_]*(?:your |my )?|\b(?=(?-i:[A-Z]))){RESPONSE}{_COLON}", re.IGNORECASE),
+)
 _FIELD_ANYWHERE = re.compile(rf"[*_]*\b(?:{RESPONSE}|{_OTHERS}){_COLON}", re.IGNORECASE)
-_QUOTED_THEN_COMMENT = re.compile(r'\s*(["“][^"“”]+["”])\s*\n')
+_QUOTED_THEN_COMMENT = re.compile(rf'\s*(["“][^"“”]+["”])\s*(?:\n|\(|{_FIELD_ANYWHERE.pattern})', re.IGNORECASE)
 _REASON = re.compile(r",?\s+(?:because|since|as|due to|about|over|from)\b", re.IGNORECASE)
 
 
@@ -48,13 +59,13 @@ def mentioned(text: str, labels: Sequence[Label]) -> list[Label]:
 
 def marked_response(text: str, turn: Turn) -> str | None:
     """What follows the response marker, or None without one."""
-    marker = _RESPONSE_LINE.search(text) or _RESPONSE_ANYWHERE.search(text)
-    return plain_response(text[marker.end() :], turn) if marker else None
+    marker = next(filter(None, (each.search(text) for each in _MARKERS)), None)
+    return plain_response(text[marker.end() :], turn, _AFTER_MARKED) if marker else None
 
 
-def plain_response(text: str, turn: Turn) -> str:
+def plain_response(text: str, turn: Turn, end: re.Pattern[str] = _ANY_FIELD) -> str:
     """The reply that opens a text, without the fields or the commentary that a model adds after it."""
-    first, *others = _ANY_FIELD.split(text)[0].strip().split("\n")
+    first, *others = end.split(text)[0].strip().split("\n")
     text = "\n".join([first, *takewhile(lambda line: not _is_labelled(line, turn), others)])
     quoted = _QUOTED_THEN_COMMENT.match(text)
     reply = clean_reply(quoted[1] if quoted else text, turn.strategies)
@@ -78,6 +89,5 @@ def only_response(text: str, turn: Turn) -> str:
 
 def last_unlabelled(text: str, turn: Turn) -> str:
     """The last paragraph that belongs to no field, or nothing."""
-    lines = ("" if _ANY_FIELD.match(line) else line for line in text.splitlines())
-    paragraphs = re.split(r"\n\s*\n", "\n".join(lines).strip())
+    paragraphs = re.split(r"\n\s*\n", _FIELD_WITH_LIST.sub("", text).strip())
     return plain_response(paragraphs[-1], turn)

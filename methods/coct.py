@@ -5,7 +5,7 @@ they are not compared with the user's. The first strategy tag is the predicted s
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Literal
 
 from harness import INVALID, Concept, Context, Label, Options, Reply, Turn, label_key, method, option
@@ -68,16 +68,37 @@ def read_tags(text: str, delimiter: str, lists: Lists) -> tuple[str, list[Concep
     body = "|".join(
         [rf"[^\W\d_](?:[^\W\d_]|[{joiners}]){{0,39}}", *(re.escape(each) for kind in lists.values() for each in kind)]
     )
-    text = re.sub(rf"{left}/(?:{body}){right}", " ", text, flags=re.IGNORECASE)
+    text = re.sub(rf"{left}/(?:{body}){right}", " ", _as_plain_tags(text, delimiter, known), flags=re.IGNORECASE)
     if delimiter in ("<>", "[]"):
         text = re.sub(rf"{left}(?:/?[^\W\d_][\w &-]{{0,39}}|/)?\Z", "", text)  # a tag that the token limit cut short
-    leading, *rest = re.split(rf"(?<![^\W_]){left}({body}){right}:?", text, flags=re.IGNORECASE)
+    elif (cut := re.search(rf"\s{left}(\w[\w -]*)\Z", text)) and any(
+        name.startswith(label_key(cut[1])) for name in known
+    ):
+        text = text[: cut.start()]
+    # Not after a Latin letter, as in an address; scripts without spaces put a tag straight after a word.
+    tag = rf"(?:\*\*)?(?<![a-z0-9]){left}({body}){right}:?(?:\*\*(?!\w))?"
+    leading, *rest = re.split(tag, text, flags=re.IGNORECASE)
     spans = [_spoken(span) for span in (leading.strip().removeprefix(delimiter[0]), *rest[1::2])]
     concepts = [
         Concept(*known.get(label_key(name), (name.strip(), "unknown" if lists else "free")), span)
         for name, span in zip(rest[::2], spans[1:], strict=True)
     ]
     return " ".join(filter(None, spans)), concepts
+
+
+def _as_plain_tags(text: str, delimiter: str, known: Container[str]) -> str:
+    """Respell `<strategy: A>`, `<strategy>A</strategy>`, `<strategy> A "…"` and `<A, B>`, where A and B are listed."""
+    left, right = re.escape(delimiter[0]), re.escape(delimiter[-1])
+    kind, names = "(?:emotion|strategy|topic|concept)", r"(\w[\w ,&-]{0,99}?)"
+
+    def respelled(found: re.Match[str]) -> str:
+        parts = [part.strip() for part in found[1].split(",")]
+        are_listed = all(label_key(part) in known for part in parts)
+        return "".join(f"{delimiter[0]}{part}{delimiter[-1]}" for part in parts) if are_listed else found[0]
+
+    for form in (rf"{left}(?:{kind}: *)?{names}{right}", rf'{left}{kind}{right} *{names}(?= *(?:["“]|{left}/))'):
+        text = re.sub(form, respelled, text, flags=re.IGNORECASE)
+    return text
 
 
 def _instructions(lists: Lists) -> str:
@@ -94,5 +115,5 @@ def _request(lists: Lists, delimiter: str) -> str:
 def _spoken(span: str) -> str:
     """A span without the form's quotes, of which the token limit may have cut the second."""
     span = " ".join(span.split())
-    quoted = re.fullmatch(r'"([^"]*)"?', span)
+    quoted = re.fullmatch(r'["“]([^"“”]*)(?:["”],?)?', span)
     return quoted[1].removeprefix("...") if quoted else span

@@ -7,7 +7,7 @@ paper, which describes CSIM as simulating the dialogue's future.
 import re
 from typing import Literal
 
-from harness import Concept, Context, Label, Reply, Turn, method, option
+from harness import Concept, Context, Label, Reply, Turn, clean_reply, method, option
 from harness.methods._fields import mentioned, only_response, read_label
 from harness.methods._prompts import SHORT_REASONING, Reasons, chat, form, listed
 
@@ -39,6 +39,7 @@ NOTES = {"monologue": "Your private notes", "lookahead": "The continuation that 
 SPEAK = "({notes}: {thought})\n\nNow answer the user in your own words, in one or two sentences."
 
 _SKILL = re.compile(r"\bskill(?: name)?\W*?:(.*)", re.IGNORECASE)
+_ECHOED_NOTES = re.compile(rf"\((?:{'|'.join(NOTES.values())}):[^)]*\)?", re.IGNORECASE)
 
 
 class CsimOptions(Reasons):
@@ -59,7 +60,8 @@ async def csim(turn: Turn, ctx: Context) -> Reply:
         ctx.flag("no_skill_named")
     completion = await ctx.generate(chat(turn, SPEAK.format(notes=NOTES[ctx.options.variant], thought=thought)))
     concepts = [Concept(str(skill), "skill")] if skill and skill != NO_SKILL else []
-    return Reply(only_response(completion.text, turn), concepts=concepts)
+    spoken = only_response(_ECHOED_NOTES.sub("", completion.text), turn)
+    return Reply(clean_reply(spoken, list(SKILLS)), concepts=concepts)
 
 
 def _named_skill(thought: str) -> Label | None:

@@ -55,13 +55,17 @@ async def skeleton_of_thought(turn: Turn, ctx: Context) -> Reply:
     expansions = await gather(expand(number, point) for number, point in enumerate(points, 1))
     if not all(expansions):
         ctx.flag("empty_point")
+    if any(label_key(said) == label_key(point) for said, point in zip(expansions, points, strict=True)):
+        ctx.flag("copied_point", fallback=False)  # it is what the model chose to say, and may be a whole sentence
     return Reply(" ".join(filter(None, expansions)))
 
 
 def _without_outline(text: str, point: str) -> str:
     """Drop the point's number and heading, and any further point that the model went on to."""
-    own = next((part for part in _NUMBER.split(text) if part.strip()), "")
-    heading = _HEADING.match(own)
-    if heading and label_key(heading[1] or heading[2]) == label_key(point) and own[heading.end() :].strip():
+    lead, *parts = _NUMBER.split(text)
+    is_preamble = parts and lead.strip().endswith(":")
+    own = next((part for part in ("" if is_preamble else lead, *parts) if part.strip()), "")
+    heading, titles = _HEADING.match(own), (label_key(point), label_key(point.partition(":")[0]))
+    if heading and label_key(heading[1] or heading[2]) in titles and own[heading.end() :].strip():
         return own[heading.end() :]
     return own

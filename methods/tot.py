@@ -24,8 +24,18 @@ These are candidate {kind} for the assistant's next message:
 Which candidate helps the user most? {form}"""
 BALLOT = form("Reason", "Best candidate number")
 
-_CHOICE = re.compile(r"\bbest\b[^\d\n.]{0,40}?([0-9]{1,4})(?![0-9])", re.IGNORECASE)
-_BARE_NUMBER = re.compile(r"\W*([0-9]{1,4})\W*")
+_NUMBER = r"([0-9]{1,4})(?![0-9])"
+_LEADS_TO_NUMBER = r"(?:\W+(?:candidate|choice|option|plan|reply|response|one|number|no|is|would|be)\b)*\W*"
+# The surest first: the form's field, a number alone on the last line, then a sentence.
+_VOTES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"\bbest(?: \w+){{0,2}}[*_ ]*:{_LEADS_TO_NUMBER}{_NUMBER}",
+        rf"(?:\A|\n)[^\w\n]*{_NUMBER}\W*\Z",
+        rf"\bbest{_LEADS_TO_NUMBER}{_NUMBER}",
+        rf"\b{_NUMBER} is (?:the )?best\b",
+    )
+]
 
 
 class TotOptions(Reasons):
@@ -75,6 +85,5 @@ async def _rank(turn: Turn, ctx: Context, kind: str, candidates: Sequence[str]) 
 
 def read_vote(text: str, candidates: int) -> int | None:
     """The index that a vote ends by naming, or None."""
-    bare = _BARE_NUMBER.fullmatch(text.strip().rpartition("\n")[2])
-    named = [bare[1]] if bare else _CHOICE.findall(text)
+    named: list[str] = next(filter(None, (pattern.findall(text) for pattern in _VOTES)), [])
     return int(named[-1]) - 1 if named and 1 <= int(named[-1]) <= candidates else None
