@@ -66,8 +66,12 @@ def file(source: Source) -> Corpus:
     strategies = Labels("strategy", labelled, options.strategies)
     emotions = Labels("emotion", [*(conversation.head for conversation in conversations), *rows])
 
+    def is_mapped(row: Row) -> bool:
+        return label_key(row.text("speaker")) in map(label_key, options.roles)
+
     def dialogue(conversation: Conversation) -> Dialogue:
-        utterances, instructions = [], []
+        utterances: list[Utterance] = []
+        instructions = []
         for row in conversation.utterances:
             part, text = parts[row.text("speaker")], ""
             if part != "skip" and not (text := " ".join(row.text("text").split())) and part != "instructions":
@@ -75,6 +79,11 @@ def file(source: Source) -> Corpus:
             if part == "user" or part == "agent":
                 strategy = strategies.of(row) if part == "agent" or options.turns == "both" else None
                 utterances.append(Utterance(part, text, strategy, emotions.of(row)))
+            elif part == "instructions" and utterances and not is_mapped(row):
+                raise DataError(
+                    f"{row.place}: 'system' speaks in the middle of a dialogue, in a file that has another agent. "
+                    "Say which it is, with --set task.roles.system=agent or task.roles.system=instructions."
+                )
             else:
                 instructions.append(text)
         description = " ".join(conversation.head.text("description").split())

@@ -139,6 +139,25 @@ def test_a_bad_row_is_named_before_any_model_loads(cli, rows, message):
     assert message in outcome.err
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('1,user,"Hi,\n1,bot,Why?,Ask\n1,user,So.",', "line 2 opens a quotation"),
+        ("1,user,Hello, I need help.\n1,bot,Why?,Ask", "line 2 seems to have a sentence that runs over two cells"),
+        ("1,user,Hi,\n1,system,Why?,Ask\n1,user,So.,\n1,bot,Oh.,Ask", "line 3: 'system' speaks in the middle"),
+    ],
+)
+def test_a_slip_that_would_lose_text_is_named(cli, rows, message):
+    Path("a.csv").write_text(f"{','.join(HEADER)}\n{rows}")
+    assert message in cli("data export a.csv").err
+
+
+@pytest.mark.parametrize("texts", [('"Fine" I said', "Why?"), ('"Fine', 'Why?"')])
+def test_quotation_marks_in_plain_tab_separated_text_are_text(texts):
+    Path("a.tsv").write_text("\t".join(HEADER) + "\n1\tuser\t{}\t\n1\tbot\t{}\tAsk\n".format(*texts))
+    assert turns("a.tsv") == [("1:1", *texts, "Ask")]
+
+
 def test_bad_json_lines_and_workbook_cells_are_named():
     Path("a.jsonl").write_text(json.dumps(chats()[0]) + '\n\n{"messages": [\n')
     with pytest.raises(DataError, match=r"a\.jsonl, line 3 is not a whole JSON"):

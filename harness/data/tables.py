@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,6 +17,8 @@ from harness.parsing import label_key
 MAX_CELL_CHARACTERS = 20_000
 SEPARATORS = ",;\t|"
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+# Unquoted and tightly separated, until a comma and a space lead to the end of a sentence.
+_SPILLED_SENTENCE = re.compile(r'(?:[^,"]*,(?! ))+[^,"]+, [^,"]+[.!?],*')
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def read_rows(path: Path, columns: Mapping[str, str], required: str, encoding: s
     for start, line in enumerate(lines):
         for separator in SEPARATORS:
             if _is_header(line.split(separator), headings, required):
-                return _rows(_delimited(path, lines, start, separator), headings)
+                return _delimited_rows(path, lines, start, separator, headings)
     raise _no_header(path, headings, required)
 
 
@@ -80,8 +83,20 @@ def _workbook_rows(path: Path, headings: Mapping[str, str], required: str) -> li
     return tables.popitem()[1]
 
 
-def _delimited(path: Path, lines: list[str], start: int, separator: str) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(lines[start:], delimiter=separator, strict=True, skipinitialspace=True)
+def _delimited_rows(path: Path, lines: list[str], start: int, separator: str, headings: Mapping[str, str]) -> list[Row]:
+    try:
+        return _rows(_delimited(path, lines, start, separator, '"'), headings)
+    except DataError:
+        if separator != "\t" or any('""' in line for line in lines):
+            raise
+        # Scripts write tab-separated text without quoting, so that a quotation mark is only text.
+        return _rows(_delimited(path, lines, start, separator, None), headings)
+
+
+def _delimited(
+    path: Path, lines: list[str], start: int, separator: str, quote: str | None
+) -> Iterator[tuple[str, list[str]]]:
+    reader = csv.reader(lines[start:], delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
     first_line, width = start + 1, 0
     try:
         for cells in reader:
@@ -89,9 +104,21 @@ def _delimited(path: Path, lines: list[str], start: int, separator: str) -> Iter
             width = width or max(at for at, name in enumerate(cells) if name.strip()) + 1
             if "".join(cells[width:]).strip():
                 raise DataError(f"{place} has more cells than the header. Quote text that holds {separator!r}.")
+            if separator == "," and _SPILLED_SENTENCE.fullmatch(lines[first_line - 2].strip()):
+                raise DataError(
+                    f"{place} seems to have a sentence that runs over two cells. Quote text that holds ','."
+                )
+            if any(_is_a_row(line, separator, width) for cell in cells for line in cell.split("\n")[1:]):
+                raise DataError(f"{place} opens a quotation that takes in the rows below it. Check its quotes.")
             yield place, cells
     except csv.Error as error:
         raise DataError(f"{path}, line {first_line} is not valid CSV ({error}). Check its quotes.") from error
+
+
+def _is_a_row(line: str, separator: str, width: int) -> bool:
+    """Prose puts a space after its commas, except inside a number."""
+    tight = re.findall(rf"{re.escape(separator)}(?! |[0-9]{{3}}\b)", line.strip())
+    return len(tight) >= (1 if separator == "\t" and width == 2 else 2)
 
 
 def _rows(table: Iterable[tuple[str, Sequence[Any]]], headings: Mapping[str, str]) -> list[Row]:
