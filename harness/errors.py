@@ -7,6 +7,9 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
 
+LIBRARY_PATHS = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
+"""How the names of files that are not the user's own begin."""
+
 
 class HarnessError(Exception):
     """A failure whose message says what went wrong and what to do next."""
@@ -38,8 +41,7 @@ def explain(error: BaseException) -> str:
     """An exception in one line, with the place in the user's own code that led to it."""
     if isinstance(error, HarnessError):
         return str(error)
-    libraries = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
-    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(LIBRARY_PATHS)]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {error}{place}"
 

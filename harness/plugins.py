@@ -121,6 +121,7 @@ def method(
     which is scored beside every result. Its `scorers` are added to those of every run. If its number of
     calls depends on what the model answers, `calls` tells `--dry-run` the usual one from the options.
     """
+    _require_name(name, "method")
     responder = {} if floor else {"responder": Role("Writes the reply.")}
 
     def register(reply: MethodFunction) -> MethodFunction:
@@ -148,6 +149,7 @@ def task(
     name: str, *, options: type[TaskOptions] = TaskOptions, suffixes: Sequence[str] = ()
 ) -> Callable[[TaskFunction], TaskFunction]:
     """Register a function that loads a corpus. With `suffixes`, it loads any such file that `--task` names."""
+    _require_name(name, "task")
     if not issubclass(options, TaskOptions):
         raise ConfigError(f"The options of the task '{name}' must extend TaskOptions.")
 
@@ -170,6 +172,7 @@ def trainer(
 
     `roles` are the models that only training needs. `budget` says, from the options, how much work it is.
     """
+    _require_name(name, "trainer")
 
     def register(train: TrainerFunction) -> TrainerFunction:
         _require_coroutine(train, f"trainer '{name}'")
@@ -187,6 +190,7 @@ def scorer(
 
     If it asks a model again after an unreadable answer, `calls` tells `--dry-run` the usual number per sample.
     """
+    _require_name(name, "scorer")
 
     def register(score: ScorerFunction) -> ScorerFunction:
         SCORERS.add(ScorerSpec(name, _summary(score), Options, score, better, roles or {}, calls), score.__module__)
@@ -197,6 +201,7 @@ def scorer(
 
 def backend(name: str, *, options: type[Options] = Options) -> Callable[[BackendClass], BackendClass]:
     """Register a `Backend` class under the spelling `name:MODEL`."""
+    _require_name(name, "backend")
 
     def register(create: BackendClass) -> BackendClass:
         create.kind = name
@@ -214,6 +219,11 @@ def outside_code(*functions: Callable[..., Any] | None) -> str | None:
 
 def _summary(plugin: object) -> str:
     return " ".join((inspect.getdoc(plugin) or "").partition("\n\n")[0].split())
+
+
+def _require_name(name: object, decorator: str) -> None:
+    if not isinstance(name, str):
+        raise ConfigError(f'@{decorator} needs a name, as in @{decorator}("my-{decorator}").')
 
 
 def _require_coroutine(function: object, what: str) -> None:

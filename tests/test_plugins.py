@@ -72,14 +72,24 @@ def test_an_installed_package_joins_in_and_its_faults_break_nothing(server):
         ("raise SystemExit(3)", "failed to load"),
         (METHOD.format(name="mine").replace("async ", ""), "async def"),
         (METHOD.format(name="direct"), "'direct' is already taken"),
+        (METHOD.replace('("{name}")', ""), "@method needs a name"),
     ],
-    ids=["import", "syntax", "exit", "not async", "taken"],
+    ids=["import", "syntax", "exit", "not async", "taken", "no name"],
 )
 def test_a_faulty_file_is_reported_and_breaks_nothing_else(cli, code, report):
     Path("mine.py").write_text(code)
     outcome = cli("run --method constant --task sample --limit 2 --judge none --plugin mine.py")
     assert (outcome.status, report in outcome.err) == (0, True)
     assert "half" not in cli("list methods --brief").out
+
+
+@pytest.mark.parametrize("imports", ["import helper\nsay = lambda: helper.say()", "from helper import say"])
+def test_editing_a_plugins_neighbour_makes_a_new_run(server, imports):
+    Path("mine.py").write_text(imports + METHOD.format(name="mine").replace('"Mine."', "say()"))
+    for words in (1, 2):
+        Path("helper.py").write_text(f"TEXTS = {{'a': {'word ' * words!r}}}\ndef say():\n    return TEXTS['a']\n")
+        done = command("run --plugin mine.py --method mine --task sample --judge none --json --model", server.model)
+        assert json.loads(done.stdout)["metrics"]["length"]["value"] == words
 
 
 def test_a_contested_name_is_never_run(cli):

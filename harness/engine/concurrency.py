@@ -24,19 +24,19 @@ async def gather(awaitables: Iterable[Awaitable[Result]]) -> list[Result]:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def for_each(items: Sequence[Item], work: Callable[[Item], Awaitable[None]]) -> list[tuple[Item, Exception]]:
+async def for_each(items: Sequence[Item], work: Callable[[Item], Awaitable[None]]) -> list[tuple[Item, BaseException]]:
     """Do the work for every item and return those that failed.
 
     A failure that would hit every item alike, such as a bad key or a full disk, stops them all.
     """
     waiting = iter(items)
-    failures: list[tuple[Item, Exception]] = []
+    failures: list[tuple[Item, BaseException]] = []
 
     async def worker() -> None:
         for item in waiting:
             try:
                 await work(item)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 if isinstance(error, HarnessError) and not isinstance(error, CallError):
                     raise
                 failures.append((item, error))
