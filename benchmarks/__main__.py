@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from importlib.metadata import version
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,9 +53,9 @@ def main(
         work = Workload(scratch if random_weights else model, task, data_dir, turns, new_tokens)
         libraries = (name for name in ("torch", "transformers", "lm_eval", "vllm") if find_spec(name))
         console.show(
-            f"{random_weights or model}, {work.dtype}, {task}, {new_tokens} new tokens",
+            f"{random_weights or model}, {work.dtype}, {task}, {new_tokens} new tokens, Direct with examples",
             str(describe_machine()["hardware"]),
-            ", ".join(f"{name} {version(name)}" for name in libraries),
+            ", ".join(f"{name} {import_module(name).__version__}" for name in libraries),
             "\n| Work | Peer | Ours | Peer's | Peer's ÷ ours | |\n|---|---|---|---|---|---|",
         )
         for name in (name for name in PARTS if not only or name in only):

@@ -20,18 +20,19 @@ def q_values(work: Workload) -> Iterator[Row]:
     states = [network.encode(planner_prompt(example.turn, ToscaOptions()), 8) for example in examples]
     options = [network.tokens(choice) for choice in choices(examples[0].turn.strategies)]
 
+    rows = sorted((torch.tensor([*state, *option[:-1]]) for state in states for option in options), key=len)
+
     @torch.no_grad()
     def plain(batch_size: int, count: int) -> None:
-        for state in states[:count]:
-            for start in range(0, len(options), batch_size):
-                rows = [torch.tensor([*state, *option[:-1]]) for option in options[start : start + batch_size]]
-                ids = pad_sequence(rows, batch_first=True).to(work.device)
-                model(ids, logits_to_keep=ids.shape[1] - len(state) + 1, use_cache=False)
+        """Without a padding mask, which could only slow it."""
+        for start in range(0, count, batch_size):
+            ids = pad_sequence(rows[start : start + batch_size], batch_first=True, padding_side="left")
+            model(ids.to(work.device), logits_to_keep=max(map(len, options)), use_cache=False)
 
     network.score(states[:1], options)
     plain(1, 1)
     ours = timed(lambda: network.score(states, options))[0]
-    times = {size: timed(partial(plain, size, len(states)))[0] for size in (1, len(options))}
+    times = {size: timed(partial(plain, size, len(rows)))[0] for size in (1, 8, 32)}
     note = "batch " + ", ".join(f"{size}: {seconds:.1f} s" for size, seconds in times.items())
     yield Row(f"{len(options)} Q values, {len(states)} states", "a pass per strategy", ours, min(times.values()), note)
 

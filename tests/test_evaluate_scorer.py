@@ -46,6 +46,14 @@ def test_a_corpus_metric_gets_its_value_an_interval_and_floors(cli):
     assert result["floors"]["constant"]["evaluate:own(scale=100)"]["value"] != metric["value"]
 
 
+def test_a_secret_argument_is_passed_on_and_never_shown(cli):
+    save("{'score': len(api_key)}")
+    Path("own.py").write_text(Path("own.py").read_text().replace("scale=1", "api_key=None"))
+    outcome = cli(RUN, "evaluate:own.py,api_key=SECRET", "--json")
+    assert outcome.json["metrics"]["evaluate:own"]["value"] == 6
+    assert "SECRET" not in outcome.out + outcome.err + "".join(path.read_text() for path in Path("run").glob("*.json*"))
+
+
 def test_each_key_is_a_score_and_values_per_turn_are_averaged(cli):
     save("{'characters': [len(each) for each in predictions], 'turns': len(predictions), 'hash': 'text'}")
     metrics = cli(RUN, "evaluate:own.py", "--json").json["metrics"]

@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from tests.support.helpers import read_lines
-from tests.support.stub_server import completion
+from tests.support.stub_server import completion, failure
 
 RUN = "run --method direct --task sample --limit 3 --judge none --out run --model"
 GREEDY = {"decoding.temperature": 0, "decoding.max_tokens": 12}
@@ -27,6 +27,16 @@ def test_an_api_model_gets_messages_and_seeds_and_its_key_is_never_stored(cli, s
     assert len({body["seed"] for body in server.bodies}) == 3
     assert "not sent: top_k" in outcome.out
     assert not [path for path in Path().rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize("fault", [(200, {"error": "Down"}), failure(429, f"Not for {KEY}")])
+def test_an_api_failure_is_never_scored_and_loses_no_answer(cli, server, caplog, fault):
+    given = arguments(model="stub", base_url=f"{server.url}/chat/completions", auth_token=KEY, max_retries=1)
+    healthy = server.answer
+    server.answer = lambda body: fault if len(server.bodies) == 3 else healthy(body)
+    failed = cli(RUN, "lm-eval:local-chat-completions", *given)
+    assert (failed.status, KEY in failed.err + caplog.text) == (1, False)
+    assert (cli(RUN, "lm-eval:local-chat-completions", *given).status, len(server.bodies)) == (0, 4)
 
 
 @pytest.mark.parametrize(

@@ -166,8 +166,43 @@ def test_stops_past_the_apis_four_are_applied_here(server):
     assert (done.text, server.bodies[0]["stop"]) == ("one", [*"ABCD"])
 
 
-def test_an_outage_stops_the_run_early(cli, server):
-    server.answer = lambda body: failure(503, "Down")
+def test_a_filtered_prompt_is_a_refusal_and_blocks_nothing(cli, server):
+    server.answer = lambda body: failure(400, "Filtered", "content_filter")
+    assert cli(RUN, server.model, "--json").json["flags"]["refusal"] == 4
+
+
+def test_content_in_parts_and_missing_counts_are_read(cli, server):
+    status, body = completion([{"type": "thinking", "thinking": []}, {"type": "text", "text": "Response: Hi"}])
+    server.answer = lambda _: (status, body | {"usage": {"prompt_tokens": 3, "completion_tokens": None}})
+    assert cli(RUN, server.model).status == 0
+    assert read_lines("run/samples.jsonl")[0]["response"] == "Hi"
+
+
+def test_a_malformed_answer_is_not_cached(cli, server):
+    healthy, server.answer = server.answer, lambda body: completion({"not": "text"})
+    assert cli(RUN, server.model).status == 1
+    server.answer = healthy
+    assert cli(RUN, server.model).status == 0
+
+
+def test_calls_in_flight_are_saved_when_the_quota_runs_out(cli, server):
+    together = threading.Barrier(4, timeout=20)
+
+    def answer(body):
+        if together.wait() == 0:
+            return failure(429, "Quota", "insufficient_quota")
+        threading.Event().wait(0.3)
+        return completion("Response: Hi")
+
+    server.answer = answer
+    assert cli(RUN, server.model).status == 1
+    server.answer = lambda body: completion("Response: Hi")
+    assert (cli(RUN, server.model).status, len(server.bodies)) == (0, 5)
+
+
+@pytest.mark.parametrize("fault", [failure(503, "Down"), failure(400, "No"), completion(None, None)])
+def test_an_outage_stops_the_run_early(cli, server, fault):
+    server.answer = lambda body: fault
     flags = "--set", "models.responder.retries=0", "--set", "models.responder.concurrency=1"
     outcome = cli(RUN, server.model, "--limit", "all", *flags)
     assert (outcome.status, "32 calls in a row" in outcome.err) == (1, True)

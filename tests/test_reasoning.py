@@ -59,3 +59,11 @@ def test_thinking_is_off_unless_asked_for_and_its_markers_survive_decoding():
     off, on = (ChatTokenizer(tokenizer, 100, thinking) for thinking in (False, True))
     assert (off.opening, on.opening) == ("", "[THINK]")
     assert on.text(on.tokens("so[/THINK]Hi</s>")) == "so[/THINK]Hi"
+
+
+@pytest.mark.parametrize(
+    ("text", "reply"), [("<think>a</think><think>b", ""), ("I see. <think>a\nb</think>", "I see.")]
+)
+def test_a_later_block_is_kept_apart_too(text, reply):
+    sample = answer("direct", "Hi", model=ScriptedModel(text), set=BARE)
+    assert (sample.response, sample.calls[0].reasoning) == (reply, "a\nb")

@@ -30,8 +30,8 @@ class Budget:
             if not self._in_flight:
                 raise HarnessError(
                     f"The budget of {self._allowed[exceeded]:,} {exceeded} for {self._label} allows no further call: "
-                    f"{self._used['calls']:,} calls used {self._used['tokens']:,} tokens. Finished work is saved. "
-                    "Run the same command again to go on with a new budget."
+                    f"{self._used['calls']:,} calls used {self._used['tokens']:,} tokens. The next may use "
+                    f"{at_most:,}. Finished work is saved. Run it again to go on, with a budget that holds that."
                 )
             await self._landed.wait()
         charge = Charge(at_most)

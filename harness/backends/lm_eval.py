@@ -1,8 +1,11 @@
 """Any model of lm-evaluation-harness."""
 
+import asyncio
+import logging
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +24,9 @@ if TYPE_CHECKING:
     from harness.nn.chat import ChatTokenizer
 
 REQUESTS_PER_STEP = 128
-TAKE_A_SEED = {"TemplateAPI", "VLLM"}
+API = {"TemplateAPI"}
+API_LOGGER = "lm_eval.models.api_models"
+TAKE_A_SEED = {*API, "VLLM"}
 TAKE_TOP_K = {"HFLM", "VLLM"}
 
 
@@ -66,7 +71,7 @@ class LmEvalBackend(Backend):
                 prompt = model.apply_chat_template(alternate(request.messages), add_generation_prompt=True)
             except NotImplementedError:
                 prompt = as_plain_text(request.messages)
-        text = await self._requests.submit((prompt, sampling))
+        text = await (self._ask_api if self._is(API) else self._requests.submit)((prompt, sampling))
         tokens = len(chat.tokens(text)) if chat else min(self.count_tokens(text), sampling.max_tokens)
         is_cut = chat is not None and tokens >= sampling.max_tokens
         opening = chat.opening if chat and "think_end_token" not in self._given else ""
@@ -74,6 +79,20 @@ class LmEvalBackend(Backend):
 
     async def close(self) -> None:
         self._loaded = None
+        logging.getLogger(API_LOGGER).removeFilter(self._redact_log)
+
+    async def _ask_api(self, request: tuple[Any, Sampling]) -> str:
+        """A call per request: lm-eval would send requests with different seeds in turn, and lose all if one failed."""
+        from lm_eval.models.api_models import LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER
+
+        (text,) = await asyncio.get_running_loop().run_in_executor(self._api_threads, self._generate, [request])
+        if text in ("", LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER):  # also what it makes of an error under status 200
+            raise CallError(f"{self.label} gave no text, and lm-eval does not say why. An openai: model would.")
+        return text
+
+    @cached_property
+    def _api_threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(int(self._given.get("num_concurrent", 1)))
 
     @cached_property
     def _class(self) -> Any:
@@ -100,7 +119,7 @@ class LmEvalBackend(Backend):
     @cached_property
     def _arguments(self) -> dict[str, Any]:
         if not self._is(TAKE_TOP_K):
-            return self._given
+            return self._given | ({"num_concurrent": 1} if self._is(API) else {})
         if "pretrained" not in self._given:
             raise ConfigError(f"lm-eval:{self.name} needs a model: --set models.ROLE.pretrained=NAME")
 
@@ -122,6 +141,13 @@ class LmEvalBackend(Backend):
             model = self._class(**self._arguments)
         except Exception as error:
             raise ConfigError(f"{self.label} cannot be loaded: {self._reason(error)}") from None
+        if self._is(API):
+            from lm_eval.models import api_models
+
+            api_models.tqdm = partial(
+                api_models.tqdm, disable=True
+            )  # it ignores disable_tqdm, and draws a bar per call
+            logging.getLogger(API_LOGGER).addFilter(self._redact_log)
         if self._is({"HFLM"}):
             # A checkpoint's own sampling defaults must never apply unrecorded.
             defaults = model.model.generation_config
@@ -140,7 +166,7 @@ class LmEvalBackend(Backend):
         steps = [together[start : start + REQUESTS_PER_STEP] for start in range(0, len(together), REQUESTS_PER_STEP)]
         for step in [*steps, *([each] for each in alone)]:
             numbers, requests = zip(*step, strict=True)
-            # On a thread, because API models start an event loop of their own.
+            # On a thread, because some models start an event loop of their own.
             with ThreadPoolExecutor(1) as pool:
                 yield list(zip(numbers, pool.submit(self._generate, requests).result(), strict=True))
 
@@ -149,7 +175,7 @@ class LmEvalBackend(Backend):
         from transformers import set_seed
 
         assert self._loaded
-        if (seed := requests[0][1].seed) is not None:
+        if (seed := requests[0][1].seed) is not None and not self._is(API):
             set_seed(seed)
         instances = [Instance("generate_until", {}, (prompt, self._settings(asked)), 0) for prompt, asked in requests]
         try:
@@ -175,4 +201,11 @@ class LmEvalBackend(Backend):
         return settings | {"do_sample": True, "top_p": sampling.top_p} | top_k | seed
 
     def _reason(self, error: Exception) -> str:
-        return redact(f"{type(error).__name__}: {error}".partition("\n")[0], self._given)
+        return self._redact(f"{type(error).__name__}: {error}".partition("\n")[0])
+
+    def _redact(self, text: str) -> str:
+        return redact(text, {"environment.api_key": os.environ.get("OPENAI_API_KEY"), **self._given})
+
+    def _redact_log(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self._redact(record.getMessage()), ()
+        return True

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.base import Backend
 from harness.backends.budget import Budget
-from harness.backends.server import OPENAI_KEY, RejectedSetting, Server, ServerOptions, split_address
+from harness.backends.server import OPENAI_KEY, FilteredPrompt, RejectedSetting, Server, ServerOptions, split_address
 from harness.config.options import option
 from harness.engine.messages import alternate
 from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest
@@ -84,24 +84,12 @@ class OpenAIBackend(Backend):
     async def generate(self, request: GenerateRequest) -> Completion:
         prompt_tokens = sum(self.count_tokens(said["content"]) + MESSAGE_TOKENS for said in request.messages)
         async with self._budget.spending(prompt_tokens + request.sampling.max_tokens) as charge:
-            answer = await self._ask(request)
-            if not getattr(answer, "choices", None):
-                raise CallError(f"{self.label} answered without a completion. Does its URL end in /v1?")
-            if usage := answer.usage:
-                charge.tokens = usage.prompt_tokens + usage.completion_tokens
-        choice = answer.choices[0]
-        refused = bool(choice.message.refusal)
-        unexplained = choice.message.content is None and choice.finish_reason not in STOP_REASONS and not refused
-        if choice.finish_reason in BROKEN_OFF or unexplained:
-            raise CallError(f"{self.label} gave no whole answer (finish_reason: {choice.finish_reason}).")
-        thoughts = getattr(choice.message, "reasoning", None) or getattr(choice.message, "reasoning_content", None)
-        return Completion(
-            text=choice.message.content or "",
-            tokens=usage.completion_tokens if usage else 0,
-            stop_reason="refusal" if refused else STOP_REASONS.get(choice.finish_reason, "end"),
-            prompt_tokens=usage.prompt_tokens if usage else 0,
-            reasoning=str(thoughts or ""),
-        )
+            try:
+                done = await self._ask(request)
+            except FilteredPrompt:
+                return Completion("", 0, "refusal")
+            charge.tokens = done.prompt_tokens + done.tokens or charge.tokens
+        return done
 
     async def embed(self, request: EmbedRequest) -> Embedding:
         async with self._budget.spending(self.count_tokens(request.text)), self._server.client() as client:
@@ -113,11 +101,11 @@ class OpenAIBackend(Backend):
     async def close(self) -> None:
         await self._server.close()
 
-    async def _ask(self, request: GenerateRequest, may_rename: bool = True) -> "ChatCompletion":
+    async def _ask(self, request: GenerateRequest, may_rename: bool = True) -> Completion:
         try:
             async with self._server.client() as client:
                 length_name = self._length_name
-                return await self._send(client, request, length_name)
+                return self._read(await self._send(client, request, length_name))
         except RejectedSetting as error:
             if error.setting in OTHER_LENGTH_NAME and self.options.length_parameter == "auto" and may_rename:
                 self._length_name = OTHER_LENGTH_NAME[length_name]
@@ -140,3 +128,22 @@ class OpenAIBackend(Backend):
         sent = {name: value for name, value in settings.items() if value is not None and name not in self.options.omit}
         messages: Any = alternate(request.messages)
         return await client.chat.completions.create(model=self._model, messages=messages, extra_body=sent)
+
+    def _read(self, answer: "ChatCompletion") -> Completion:
+        """The client does not check what a server sends."""
+        if not getattr(answer, "choices", None) or not answer.choices[0].message:
+            raise CallError(f"{self.label} answered without a completion. Does its URL end in /v1?")
+        choice, message, usage = answer.choices[0], answer.choices[0].message, answer.usage
+        unexplained = message.content is None and choice.finish_reason not in STOP_REASONS and not message.refusal
+        if choice.finish_reason in BROKEN_OFF or unexplained:
+            raise CallError(f"{self.label} gave no whole answer (finish_reason: {choice.finish_reason}).")
+        content: Any = message.content or ""
+        if isinstance(content, list):  # parts, of which some may be thoughts
+            content = "".join(part["text"] for part in content if part["type"] == "text")
+        return Completion(
+            text=content,
+            tokens=(usage and usage.completion_tokens) or 0,
+            stop_reason="refusal" if message.refusal else STOP_REASONS.get(choice.finish_reason, "end"),
+            prompt_tokens=(usage and usage.prompt_tokens) or 0,
+            reasoning=str(getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or ""),
+        )

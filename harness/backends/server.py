@@ -4,8 +4,8 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 OPENAI_KEY = "OPENAI_API_KEY"
 SPENT_QUOTA = "insufficient_quota"
+FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
 OUTAGE_CALLS = 32
 SETTINGS = ("max_completion_tokens", "max_tokens", "temperature", "top_p", "top_k", "seed", "stop", "reasoning_effort")
 
@@ -48,6 +49,10 @@ class RejectedSetting(ConfigError):
         self.setting = setting
 
 
+class FilteredPrompt(CallError):
+    """The server will never answer this prompt."""
+
+
 def split_address(kind: str, name: str) -> tuple[str, list[str]]:
     """The model and the URLs in `NAME` or `NAME@URL,URL`."""
     model, at, rest = name.partition("@")
@@ -75,6 +80,8 @@ class Server:
         self._connection: tuple[AsyncOpenAI, asyncio.Semaphore] | None = None
         self._retries = self._retries_shown = self._failures_in_a_row = 0
         self._shown_at = -float("inf")
+        self._in_flight: set[asyncio.Future[None]] = set()
+        self._stopped: HarnessError | None = None
 
     def get(self, path: str) -> Any:
         """Ask something that is free, so that a bad key or address shows before any work. None if it cannot say."""
@@ -116,19 +123,40 @@ class Server:
         self.load += 1
         try:
             async with slots:
-                yield client
-            self._failures_in_a_row = 0
-        except openai.APIError as error:
-            raise self._explain(error) from None  # the cause may quote the key
+                with self._calling():
+                    yield client
+        except HarnessError as error:
+            if not isinstance(error, CallError | ConfigError):
+                self._stopped = error
+                await asyncio.gather(*map(asyncio.shield, self._in_flight))  # they are paid for, so let them be saved
+            raise
         finally:
             self.load -= 1
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        import openai
+
+        if self._stopped:
+            raise self._stopped
+        self._in_flight.add(call := asyncio.get_running_loop().create_future())
+        try:
+            yield
+            self._failures_in_a_row = 0
+        except openai.APIError as error:
+            raise self._counted(self._explain(error)) from None  # the cause may quote the key
+        except CallError as error:
+            raise self._counted(error) from None
+        finally:
+            self._in_flight.remove(call)
+            call.set_result(None)
 
     async def close(self) -> None:
         if self._retries > self._retries_shown:
             console.say(f"{self._label}: {self._retries:,} retries in all.")
         if self._connection:
             await self._connection[0].close()
-        self._connection, self._retries_shown = None, self._retries
+        self._connection, self._stopped, self._retries_shown = None, None, self._retries
 
     async def _count_retry(self, event: "RetryEvent") -> None:
         self._retries += 1
@@ -144,6 +172,8 @@ class Server:
         if self._key_variable is None:
             return "no-key"  # the client would otherwise send OPENAI_API_KEY to this server
         if key := os.environ.get(self._key_variable, "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise ConfigError(f"The key in {self._key_variable} holds a line break or another stray character.")
             return key
         if self._key_variable != OPENAI_KEY:
             # Not quoted: users sometimes put the key itself here.
@@ -162,18 +192,24 @@ class Server:
             return ConfigError(f"Unknown model '{self._model}' at {self.url}, or no access to it: {detail}")
         if error.code == SPENT_QUOTA or status == 402:
             return HarnessError(f"The quota for {self._label} is spent. Add credit, then run the same command.")
+        if error.code in FILTERED:
+            return FilteredPrompt(f"{self._label} refused the prompt: {detail}")
         if status in (400, 422):
             named = re.search(rf"\b({'|'.join(SETTINGS)})\b", f"{error.param} {detail}")
             if named and _NOT_ACCEPTED.search(f"{error.code} {detail}"):
                 return RejectedSetting(f"{self._label} rejected {named[1]}: {detail}", named[1])
-        failure = f"{self._label} failed{f' with status {status}' if status else ''}: {detail}"
-        self._failures_in_a_row += status is None or status == 429 or status >= 500
-        if self._failures_in_a_row >= OUTAGE_CALLS:
-            return HarnessError(
-                f"{failure}\nThat makes {OUTAGE_CALLS} calls in a row at {self.url}, so the run stops. "
-                "Finished work is saved. Run the same command again once the server is back."
-            )
-        return CallError(failure)
+        return CallError(f"{self._label} failed{f' with status {status}' if status else ''}: {detail}")
+
+    def _counted(self, failure: HarnessError) -> HarnessError:
+        if type(failure) is not CallError:
+            return failure
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row < OUTAGE_CALLS:
+            return failure
+        return HarnessError(
+            f"{failure}\nThat makes {OUTAGE_CALLS} calls in a row at {self.url}, so the run stops. "
+            "Finished work is saved. Run the same command again once the cause is mended."
+        )
 
 
 async def _never_retry_a_spent_quota(response: Any) -> None:

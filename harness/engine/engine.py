@@ -74,5 +74,7 @@ class Engine:
         usage.prompt_tokens += getattr(answer, "prompt_tokens", 0)
         usage.completion_tokens += getattr(answer, "tokens", 0)
         if self._cache:
-            self._cache.put(key, _codec(kind).dump_python(answer))
+            plain = _codec(kind).dump_python(answer, warnings=False)
+            _codec(kind).validate_python(plain)  # what could not be read back would fail every later run
+            self._cache.put(key, plain)
         return answer

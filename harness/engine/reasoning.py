@@ -9,21 +9,20 @@ from harness.records import Completion
 OPENERS = ("<think>", "<thinking>", "[THINK]")
 CLOSERS = ("</think>", "</thinking>", "[/THINK]")
 
-_OPENER = re.compile(rf"\s*(?:{'|'.join(map(re.escape, OPENERS))})")
-_THROUGH_CLOSER = re.compile(rf"(.*)(?:{'|'.join(map(re.escape, CLOSERS))})\s*", re.DOTALL)
+_OPENER, _CLOSER = (f"(?:{'|'.join(map(re.escape, markers))})" for markers in (OPENERS, CLOSERS))
+_BLOCK = re.compile(rf"{_OPENER}(.*?)(?:{_CLOSER}\s*|\Z)", re.DOTALL)
 
 
 def split_reasoning(done: Completion, sampling: Sampling) -> Completion:
     """Move the thoughts to `reasoning`, and apply the stop strings to what is left.
 
-    A closing marker is enough, since some templates write the opening one. An unclosed block leaves no reply.
+    A closing marker is enough, since some templates write the opening one. An unclosed block runs to the end.
     """
-    opener = _OPENER.match(done.text)
-    text = done.text[opener.end() :] if opener else done.text
-    if closed := _THROUGH_CLOSER.match(text):
-        done = replace(done, reasoning=(done.reasoning + closed[1]).strip(), text=text[closed.end() :])
-    elif opener:
-        done = replace(done, reasoning=(done.reasoning + text).strip() or opener[0].strip(), text="")
+    parts = _BLOCK.split(done.text)
+    *opened_earlier, reply = re.split(_CLOSER, "".join(parts[::2]))
+    if thoughts := [*opened_earlier, *parts[1::2]]:
+        reasoning = (done.reasoning + "\n".join(thoughts)).strip() or ("" if reply.strip() else done.text.strip())
+        done = replace(done, reasoning=reasoning, text=reply.lstrip())
     kept = sampling.before_stop(done.text)
     return done if kept == done.text else replace(done, text=kept, stop_reason="stop")
 

@@ -24,7 +24,7 @@ from harness.runs.folder import RunFolder
 from harness.runs.schema import RunConfig, Settings, Turns
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
-EXTRAS = ("vllm", "lm-eval", "evaluate")
+EXTRAS = ("vllm", "lm_eval", "evaluate")
 EVALUATION: Any = {"split": True, "turns": True, "score": True, "models": {"judge"}, "task": {"turns_per_dialogue"}}
 STRONGER_MODELS = (
     "The local reward and the replayed user are free but weak. For results to publish, name stronger ones, "
@@ -81,7 +81,7 @@ def describe_machine() -> dict[str, Any]:
         "versions": {
             "python": platform.python_version(),
             **{library: version(library) for library in LIBRARIES},
-            **{name: version(name) for name in EXTRAS if name.replace("-", "_") in sys.modules},
+            **{name: sys.modules[name].__version__ for name in EXTRAS if name in sys.modules},
         },
     }
 

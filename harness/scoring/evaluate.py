@@ -10,6 +10,7 @@ from typing import Any, cast, get_args
 
 import numpy as np
 
+from harness.backends.arguments import recorded, redact
 from harness.config.options import Options, read_untyped
 from harness.config.request import assignments
 from harness.errors import ConfigError, HarnessError, require_extra, unknown
@@ -40,7 +41,11 @@ def evaluate_scorers(spelling: str) -> list[ScorerSpec]:
     if better not in get_args(Better):
         raise unknown("value for better", str(better), get_args(Better))
     metric = _Metric(location, arguments)
-    keys = [key for key, value in metric.compute(TRIAL).items() if _is_number(value) or _is_per_turn(value, len(TRIAL))]
+    keys = [
+        key
+        for key, value in metric.compute(TRIAL).items()
+        if _is_number(value) or all(_is_per_turn(metric.compute(TRIAL[:size]).get(key), size) for size in (2, 3))
+    ]
     if not keys:
         raise ConfigError(f"{metric.name} gives no number.")
     if wanted and wanted not in keys:
@@ -67,7 +72,7 @@ class _Metric:
 
         path = Path(location).expanduser()
         self.stem = path.resolve().stem if path.exists() else location
-        shown = ", ".join(f"{name}={Path(str(value)).name}" for name, value in sorted(arguments.items()))
+        shown = ", ".join(f"{name}={value}" for name, value in sorted(recorded(arguments).items()))
         self.name = PREFIX + self.stem + (f"({shown})" if shown else "")
         self._arguments = {name: value for name, value in arguments.items() if name != "config_name"}
         try:
@@ -75,8 +80,8 @@ class _Metric:
                 str(path.resolve()) if path.exists() else location, arguments.get("config_name"), keep_in_memory=True
             )
         except Exception as error:
-            raise ConfigError(f"evaluate cannot load '{location}': {error}") from error
-        self.code = digest([file_digest(Path(inspect.getfile(type(self._module)))), arguments])
+            raise ConfigError(f"evaluate cannot load '{location}': {redact(str(error), arguments)}") from None
+        self.code = digest([file_digest(Path(inspect.getfile(type(self._module)))), recorded(arguments)])
         self._results: dict[str, dict[str, Any]] = {}
 
     def statistic(self, key: str, samples: Sequence[Sample], scoring: Scoring) -> Statistic:
@@ -95,8 +100,9 @@ class _Metric:
             try:
                 self._results[known] = dict(self._module.compute(**inputs, **self._arguments))
             except Exception as error:
-                kind = ConfigError if samples is TRIAL else HarnessError
-                raise kind(f"{self.name} failed on replies and references: {type(error).__name__}: {error}") from error
+                kind = ConfigError if samples[0] is TRIAL[0] else HarnessError
+                reason = redact(f"{type(error).__name__}: {error}", self._arguments)
+                raise kind(f"{self.name} failed on replies and references: {reason}") from None
         return self._results[known]
 
     def _inputs(self, samples: Sequence[Sample]) -> dict[str, Any]:
