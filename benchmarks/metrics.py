@@ -19,10 +19,10 @@ from harness.tasks.esconv import STRATEGIES
 
 
 def metrics(work: Workload) -> Iterator[Row]:
-    """MultiWOZ's test turns get training replies as answers, and random strategies so that every metric applies."""
+    """MultiWOZ's test turns get validation replies as answers, and random strategies so that every metric applies."""
     dataset, dice = load_task("multiwoz", work.data_dir), random.Random(0)
     examples = dataset.examples("test")
-    answers = dice.sample(dataset.examples("train"), len(examples))
+    answers = dice.sample(dataset.examples("validation"), len(examples))
     samples = [
         Sample(
             each.turn.id,

@@ -25,3 +25,9 @@ def test_the_parts_run_on_random_weights(tmp_path):
     rows = {name: next(PARTS[name](work)) for name in ("direct", "tot", "float32", "q", "training")}
     assert rows["float32"].note == "2 of 2 outputs are equal"
     assert rows["tot"].peer == "its 20 calls, one at a time"
+
+
+@pytest.mark.corpus
+def test_the_metrics_part_scores_a_whole_split(data_dir):
+    row = next(PARTS["metrics"](Workload("unused", "sample", data_dir, turns=1, new_tokens=1)))
+    assert row.work.endswith("1,000 resamples, 7,372 turns")
