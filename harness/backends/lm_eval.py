@@ -13,6 +13,7 @@ from harness.backends.arguments import recorded, redact
 from harness.backends.base import Backend
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, silence_loading
+from harness.backends.server import OPENAI_KEY
 from harness.config.options import OpenOptions
 from harness.engine.messages import alternate, as_plain_text
 from harness.engine.requests import GenerateRequest, Sampling
@@ -144,9 +145,8 @@ class LmEvalBackend(Backend):
         if self._is(API):
             from lm_eval.models import api_models
 
-            api_models.tqdm = partial(
-                api_models.tqdm, disable=True
-            )  # it ignores disable_tqdm, and draws a bar per call
+            # It ignores disable_tqdm, and would draw a bar per call.
+            api_models.tqdm = partial(api_models.tqdm, disable=True)
             logging.getLogger(API_LOGGER).addFilter(self._redact_log)
         if self._is({"HFLM"}):
             # A checkpoint's own sampling defaults must never apply unrecorded.
@@ -204,7 +204,7 @@ class LmEvalBackend(Backend):
         return self._redact(f"{type(error).__name__}: {error}".partition("\n")[0])
 
     def _redact(self, text: str) -> str:
-        return redact(text, {"environment.api_key": os.environ.get("OPENAI_API_KEY"), **self._given})
+        return redact(text, {"environment.api_key": os.environ.get(OPENAI_KEY), **self._given})
 
     def _redact_log(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = self._redact(record.getMessage()), ()

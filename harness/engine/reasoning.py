@@ -27,5 +27,10 @@ def split_reasoning(done: Completion, sampling: Sampling) -> Completion:
     return done if kept == done.text else replace(done, text=kept, stop_reason="stop")
 
 
+def left_open(prompt: str) -> str:
+    """The marker with which a rendered prompt starts a reasoning block for the model, if it does."""
+    return next((marker for marker in OPENERS if prompt.rstrip().endswith(marker)), "")
+
+
 def ended_while_thinking(done: Completion) -> bool:
     return bool(done.reasoning) and not done.text.strip()

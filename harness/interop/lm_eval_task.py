@@ -17,7 +17,7 @@ from harness.engine.concurrency import run_blocking
 from harness.engine.context import FALLBACK, RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.messages import alternate, as_plain_text, fold_system
-from harness.engine.reasoning import OPENERS
+from harness.engine.reasoning import left_open
 from harness.engine.requests import GenerateRequest
 from harness.interop.lm_eval_export import direct_plan
 from harness.plugins import ScorerSpec
@@ -78,12 +78,12 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
             return prompt
         if request.messages[0]["content"].partition("\n")[0] not in prompt:  # lm-eval dropped the system message
             prompt = chat_template(fold_system(request.messages), add_generation_prompt=True)
-        return prompt if _opening(prompt) else prompt + request.prefill
+        return prompt if left_open(prompt) else prompt + request.prefill
 
     def process_results(self, doc: dict[str, Any], results: Sequence[str]) -> dict[str, Any]:
         place, prompt = doc["place"], self._prompts[doc["place"]]
         prefill = self._through_method(self._examples[place], "")[0].prefill
-        answer = place, ((_opening(prompt) or prefill) if isinstance(prompt, str) else "") + results[0]
+        answer = place, ((left_open(prompt) or prefill) if isinstance(prompt, str) else "") + results[0]
         return dict.fromkeys((FALLBACK, *(scorer.name for scorer in self._plan.scorers)), answer)
 
     def _defaults(self) -> dict[str, Any]:
@@ -149,8 +149,3 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
         statistic = run_blocking(apply_scorer(scorer, samples, scoring))
         value = estimate(statistic, [sample.dialogue for sample in samples], plan.score_options.resamples).value
         return math.nan if value is None else value
-
-
-def _opening(prompt: str) -> str:
-    """The marker of a thinking block that the template has left open."""
-    return next((opener for opener in OPENERS if prompt.rstrip().endswith(opener)), "")

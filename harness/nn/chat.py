@@ -8,7 +8,7 @@ from jinja2 import TemplateError
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoTokenizer
 
 from harness.engine.messages import alternate, fold_system
-from harness.engine.reasoning import CLOSERS, OPENERS
+from harness.engine.reasoning import CLOSERS, OPENERS, left_open
 from harness.errors import CallError
 from harness.records import Message
 
@@ -42,9 +42,8 @@ class ChatTokenizer:
 
     @cached_property
     def opening(self) -> str:
-        """The marker with which the template starts a reasoning block for the model, if it does."""
-        prompt = self._render([Message(role="user", content="Hello")]).rstrip()
-        return next((marker for marker in OPENERS if prompt.endswith(marker)), "")
+        """The reasoning marker that the template leaves open, or nothing."""
+        return left_open(self._render([Message(role="user", content="Hello")]))
 
     def tokens(self, text: str) -> list[int]:
         """Encode text as it stands. Templates write their own first token, so none is added."""
