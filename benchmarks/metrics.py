@@ -14,7 +14,7 @@ from harness import Sample
 from harness.config.plan import choose_scorers
 from harness.config.settings import ScoreOptions
 from harness.runs.evaluation import Panel, score_samples
-from harness.runs.schema import Floors, RunConfig, Settings, Turns
+from harness.runs.schema import RunConfig, Settings, Turns
 from harness.tasks.esconv import STRATEGIES
 
 
@@ -38,10 +38,10 @@ def metrics(work: Workload) -> Iterator[Row]:
     config = RunConfig(
         name="", settings=Settings(method={}, task={}, split=None, turns=turns, strategies=list(STRATEGIES))
     )
-    panel = Panel(choose_scorers({}, judged=False), ScoreOptions(), {}, use_cache=False)
+    panel = Panel(choose_scorers({}, judged=False, simulated=False), ScoreOptions(), {}, use_cache=False)
 
     def ours(count: int) -> None:
-        asyncio.run(score_samples(config, samples[:count], Floors(replies={}), panel))
+        asyncio.run(score_samples(config, samples[:count], {}, panel))
 
     ours(50)
     _plain_pass(samples[:50])

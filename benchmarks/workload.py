@@ -22,8 +22,8 @@ from harness.engine.engine import Engine
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import choose_device, choose_dtype
 from harness.plugins import METHODS, TASKS
-from harness.runs.folder import RunFolder
-from harness.runs.generation import generate, prepare_method
+from harness.runs.generation import Player, generate, prepare_method, singly
+from harness.runs.samples import read_samples
 
 Value = TypeVar("Value")
 
@@ -104,12 +104,13 @@ class Workload:
         spec, decoding = METHODS.get(method), Decoding(temperature=0, max_tokens=self.new_tokens)
         with TemporaryDirectory() as scratch:
             os.environ["HARNESS_CACHE"] = scratch
-            folder, engine = RunFolder(Path(scratch)), Engine({"responder": backend}, decoding, 0, use_cache=True)
+            path, engine = Path(scratch, "samples.jsonl"), Engine({"responder": backend}, decoding, 0, use_cache=True)
             del os.environ["HARNESS_CACHE"]
-            work = generate(
-                lambda: prepare_method(spec, spec.options(**options), engine, self.dataset), examples, folder
-            )
-            return timed(lambda: asyncio.run(work))[0], folder.samples()
+
+            async def prepare() -> Player:
+                return singly(await prepare_method(spec, spec.options(**options), engine, self.dataset))
+
+            return timed(lambda: asyncio.run(generate(prepare, examples, path)))[0], read_samples(path)
 
     def warm_up(self, backend: Backend) -> None:
         self.run(backend, "direct", DIRECT, self.dataset.select("train", 2, None))

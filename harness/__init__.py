@@ -3,7 +3,7 @@
 from harness.api import run
 from harness.backends.base import Backend
 from harness.config.options import Options, option
-from harness.config.settings import TaskOptions
+from harness.config.settings import SimulatorOptions, TaskOptions
 from harness.data.corpus import Corpus
 from harness.data.source import Source
 from harness.data.tables import Row, read_rows
@@ -42,7 +42,7 @@ from harness.runs.schema import Metric, Result
 from harness.runs.training import Training
 from harness.satisfaction.judge import rate_satisfaction
 from harness.scoring.statistic import Scoring, Statistic
-from harness.simulation import Episode, Simulator, SimulatorOptions
+from harness.simulation import Episode, Simulator
 
 __all__ = [
     "INVALID",

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -63,6 +63,7 @@ class MethodSpec(Plugin):
     scorers: tuple[str, ...]
     floor: bool
     calls: Callable[[Any], int] | None
+    values: "Callable[[Turn, Context], Awaitable[Sequence[float]]] | None"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class TaskSpec(Plugin):
     load: "Callable[[Source], Corpus]"
     suffixes: tuple[str, ...] = ()
     path: Path | None = None
+    presets: Presets = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -114,12 +116,14 @@ def method(
     scorers: Sequence[str] = (),
     floor: bool = False,
     calls: Callable[[Any], int] | None = None,
+    values: "Callable[[Turn, Context], Awaitable[Sequence[float]]] | None" = None,
 ) -> Callable[[MethodFunction], MethodFunction]:
     """Register a coroutine that answers one turn.
 
     A method has a responder as well as its `roles`, unless it is a `floor`: a method without models,
     which is scored beside every result. Its `scorers` are added to those of every run. If its number of
     calls depends on what the model answers, `calls` tells `--dry-run` the usual one from the options.
+    A method that learns a Q value for each strategy gives them through `values`, for `harness analyse`.
     """
     _require_name(name, "method")
     responder = {} if floor else {"responder": Role("Writes the reply.")}
@@ -138,6 +142,7 @@ def method(
             tuple(scorers),
             floor,
             calls,
+            values,
         )
         METHODS.add(spec, reply.__module__)
         return reply
@@ -146,7 +151,7 @@ def method(
 
 
 def task(
-    name: str, *, options: type[TaskOptions] = TaskOptions, suffixes: Sequence[str] = ()
+    name: str, *, options: type[TaskOptions] = TaskOptions, suffixes: Sequence[str] = (), presets: Presets | None = None
 ) -> Callable[[TaskFunction], TaskFunction]:
     """Register a function that loads a corpus. With `suffixes`, it loads any such file that `--task` names."""
     _require_name(name, "task")
@@ -154,7 +159,8 @@ def task(
         raise ConfigError(f"The options of the task '{name}' must extend TaskOptions.")
 
     def register(load: TaskFunction) -> TaskFunction:
-        TASKS.add(TaskSpec(name, _summary(load), options, load, tuple(suffixes)), load.__module__)
+        spec = TaskSpec(name, _summary(load), options, load, tuple(suffixes), presets=presets or {})
+        TASKS.add(spec, load.__module__)
         return load
 
     return register
@@ -187,6 +193,8 @@ def scorer(
     name: str, *, better: Better, roles: Mapping[str, Role] | None = None, calls: int | None = None
 ) -> Callable[[ScorerFunction], ScorerFunction]:
     """Register a function or coroutine that gives a number per sample, or a `Statistic`.
+
+    It may give several of these in a mapping, and each is then reported as `name/key`.
 
     If it asks a model again after an unreadable answer, `calls` tells `--dry-run` the usual number per sample.
     """

@@ -8,6 +8,9 @@ from typing_extensions import TypedDict  # pydantic validates only this one befo
 
 Speaker = Literal["user", "agent"]
 StopReason = Literal["end", "stop", "length", "refusal"]
+Ending = Literal["user", "solved", "cap", "data", "silence"]
+"""Why a simulated conversation ended: the user left, the critic was content, the cap on replies was reached,
+the replayed dialogue ran out, or the simulator wrote nothing."""
 
 INVALID = "invalid"
 """The strategy of a reply whose method asked for one and could not read the answer."""
@@ -141,6 +144,8 @@ class Example:
     turn: Turn
     reference: str
     strategy: str | None = None
+    user_strategy: str | None = None
+    """The corpus's label for the user's message, if that comes directly before."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +178,10 @@ class Call:
 
 @dataclass(frozen=True)
 class Sample:
-    """A reply beside its reference: one line of `samples.jsonl`, and what scorers read."""
+    """A reply beside its reference: one line of `samples.jsonl`, and what scorers read.
+
+    In a simulated conversation the reference is empty.
+    """
 
     id: str
     dialogue: str
@@ -188,6 +196,12 @@ class Sample:
     user_emotion: str | None = None
     history: tuple[Utterance, ...] = ()
     calls: tuple[Call, ...] = ()
+    user_strategy: str | None = None
+    goal: str | None = None
+    simulator_calls: tuple[Call, ...] = ()
+    """How the simulated user answered this reply."""
+    ending: Ending | None = None
+    """Set on the last reply of a simulated conversation."""
 
     @property
     def turn(self) -> Turn:

@@ -5,21 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from statistics import fmean
-from typing import Literal
 
-from harness.config.options import Options, option
+from harness.backends.base import Backend
+from harness.config.settings import SimulatorOptions
 from harness.data.dataset import Dataset
 from harness.engine.concurrency import gather
 from harness.engine.context import Model
-from harness.errors import DataError
+from harness.errors import ConfigError, DataError
 from harness.parsing import label_key, match_label
-from harness.records import Dialogue, Message, Turn, Utterance
+from harness.records import Dialogue, Ending, Message, Turn, Utterance
 
 END_MARKER = "[END]"
 USER_TOKENS = 96
 PLAY_THE_USER = (
     "You are a person chatting with an assistant. Stay in that role and speak only for yourself. "
-    f"Write one or two short sentences. When you have nothing more to say, write only {END_MARKER}."
+    "Write one or two short sentences. "
+    f"When you have lost interest or have nothing more to say, write only {END_MARKER}."
 )
 NAME_THE_EMOTION = " After your message, add a line `Emotion: X`, where X is how you now feel: {emotions}."
 
@@ -34,14 +35,6 @@ ASK_THE_CRITIC = (
 )
 
 _EMOTION_LINE = re.compile(r"[*(\[]*\bemotion\**:(.*)", re.IGNORECASE)
-
-
-class SimulatorOptions(Options):
-    max_turns: int = option(8, "The most agent replies in an episode.", ge=1)
-    temperature: float = option(0.7, "The simulated user's sampling temperature.", ge=0)
-    stop: Literal["marker", "critic"] = option(
-        "marker", "A simulated user ends by saying so, or also when PPDPP's critic finds the trouble solved."
-    )
 
 
 @dataclass(frozen=True)
@@ -68,9 +61,10 @@ class Simulator:
             raise DataError(f"The task '{dataset.name}' has no {split} dialogues to open episodes with.")
 
     def open(self, id: str, dialogue: str) -> Episode:
-        """Start at a dialogue's first user turn."""
-        _, cursor = _next_user_run(self._dialogues[dialogue], 0)
-        opening = self._dialogues[dialogue].utterances[:cursor]
+        """Start at a dialogue's first user turn or, if it is only an opening, at its end."""
+        source = self._dialogues[dialogue]
+        cursor = _next_user_run(source, 0)[1] if self._dataset.corpus.has_references else len(source.utterances)
+        opening = source.utterances[:cursor]
         return Episode(id, dialogue, tuple(replace(said, strategy=None) for said in opening), cursor)
 
     def turn(self, episode: Episode) -> Turn:
@@ -78,37 +72,49 @@ class Simulator:
 
     async def answer(self, user: Model, episode: Episode, response: str) -> Episode | None:
         """The episode after the agent's reply and the user's answer, or None if it has ended."""
+        outcome = await self.step(user, episode, response)
+        return outcome if isinstance(outcome, Episode) else None
+
+    async def step(self, user: Model, episode: Episode, response: str) -> Episode | Ending:
+        """Like `answer`, but an episode that has ended gives the reason."""
         episode = replace(
             episode, history=(*episode.history, Utterance("agent", response)), replies=episode.replies + 1
         )
         if episode.replies == self._options.max_turns:
-            return None
+            return "cap"
         if user.can("replay"):
-            said, cursor = _next_user_run(self._dialogues[episode.dialogue], episode.cursor)
-        else:
-            said, cursor = await self._improvise(user, episode), episode.cursor
-        episode = replace(episode, history=(*episode.history, *said), cursor=cursor)
-        uses_critic = self._options.stop == "critic" and not user.can("replay")
-        return None if not said or (uses_critic and await self._is_solved(user, episode)) else episode
+            run, cursor = _next_user_run(self._dialogues[episode.dialogue], episode.cursor)
+            return replace(episode, history=(*episode.history, *run), cursor=cursor) if run else "data"
+        said = await self._improvise(user, episode)
+        if not isinstance(said, Utterance):
+            return said
+        episode = replace(episode, history=(*episode.history, said))
+        return "solved" if self._options.stop == "critic" and await self._is_solved(user, episode) else episode
 
-    async def _improvise(self, user: Model, episode: Episode) -> Sequence[Utterance]:
-        turn = user.fit(self.turn(episode), USER_TOKENS)
+    def _as_the_user_knows_it(self, episode: Episode) -> Turn:
+        return replace(self.turn(episode), goal=None)
+
+    async def _improvise(self, user: Model, episode: Episode) -> Utterance | Ending:
+        turn = user.fit(self._as_the_user_knows_it(episode), USER_TOKENS)
         emotion_varies = any(said.emotion for said in episode.history)
         part = [PLAY_THE_USER + (NAME_THE_EMOTION.format(emotions=", ".join(turn.emotions)) if emotion_varies else "")]
         part += [f"Your situation: {turn.description}"] if turn.description else []
         part += [f"Your emotion: {turn.emotion}"] if turn.emotion else []
+        part += [] if turn.language == "English" else [f"Your language: {turn.language}"]
         messages = [Message(role="system", content="\n".join(part))]
         for said in turn.history[turn.omitted :]:
             messages.append(Message(role="assistant" if said.speaker == "user" else "user", content=said.text))
         answer = await user.generate(messages, temperature=self._options.temperature, max_tokens=USER_TOKENS)
         named = _EMOTION_LINE.search(answer.text) if emotion_varies else None
         text = (answer.text[: named.start()] if named else answer.text).strip()
-        if not text or END_MARKER in text.upper():
-            return []
-        return [Utterance("user", text, emotion=match_label(named[1], turn.emotions) if named else None)]
+        if END_MARKER in answer.text.upper():
+            return "user"
+        if not text:
+            return "silence"
+        return Utterance("user", text, emotion=match_label(named[1], turn.emotions) if named else None)
 
     async def _is_solved(self, critic: Model, episode: Episode) -> bool:
-        question = ASK_THE_CRITIC.format(transcript=critic.fit(self.turn(episode)).transcript())
+        question = ASK_THE_CRITIC.format(transcript=critic.fit(self._as_the_user_knows_it(episode)).transcript())
         answers = await gather(
             critic.generate(question, temperature=CRITIC_TEMPERATURE, top_p=1, top_k=0, max_tokens=8)
             for _ in range(CRITIC_SAMPLES)
@@ -116,6 +122,15 @@ class Simulator:
         words = [label_key(answer.text).partition(" ")[0] for answer in answers]
         values = [CRITIC_VALUES[word] for word in words if word in CRITIC_VALUES]
         return bool(values) and fmean(values) > CRITIC_THRESHOLD
+
+
+def require_fit(user: Backend, dataset: Dataset, options: SimulatorOptions) -> None:
+    if not user.can("replay"):
+        return
+    if not dataset.corpus.has_references:
+        raise ConfigError(f"The task '{dataset.name}' has no user turns to replay. Name a chat model with --simulator.")
+    if options.stop == "critic":
+        raise ConfigError("Stopping by the critic needs a chat model as --simulator, not replay.")
 
 
 def _next_user_run(dialogue: Dialogue, cursor: int) -> tuple[Sequence[Utterance], int]:

@@ -59,6 +59,11 @@ def _recent(turn: Turn, options: ToscaOptions) -> Turn:
     return replace(turn, omitted=max(turn.omitted, min(query, len(turn.history) - options.history)))
 
 
+async def q_values(turn: Turn, ctx: Context) -> list[float]:
+    planner = ctx.model("planner")
+    return await planner.score_choices(planner_prompt(planner.fit(turn), ctx.options), choices(turn.strategies))
+
+
 @method(
     "tosca",
     options=ToscaOptions,
@@ -68,11 +73,11 @@ def _recent(turn: Turn, options: ToscaOptions) -> Turn:
     },
     trainer="tosca",
     presets={"profile=quick": {"method.history": 1}},
+    values=q_values,
 )
 async def tosca(turn: Turn, ctx: Context) -> Reply:
     """A DQN planner chooses the strategy, and a PPO responder writes the reply."""
-    planner = ctx.model("planner")
-    values = await planner.score_choices(planner_prompt(planner.fit(turn), ctx.options), choices(turn.strategies))
+    values = await q_values(turn, ctx)
     strategy = turn.strategies[values.index(max(values))]
     completion = await ctx.generate(responder_prompt(turn, strategy, ctx.options))
     return Reply(clean_reply(completion.text, turn.strategies), strategy)

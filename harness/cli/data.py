@@ -18,6 +18,7 @@ from harness.data.description import describe_corpus
 from harness.data.source import Source
 from harness.errors import ConfigError
 from harness.interop.lm_eval_export import export_task
+from harness.runs.conversations import evaluated
 from harness.runs.files import to_json, write_text
 
 OVERLAP_NOTE = (
@@ -106,7 +107,7 @@ def export(
     values = _request(name or task, plugins, settings, split=split, limit=limit)
     dataset, work = _load(values, data_dir), parse_work(values)
     lines = []
-    for example in dataset.select(work.split, work.limit, dataset.options.turns_per_dialogue):
+    for example in evaluated(dataset, work.split, work.limit)[0]:
         turn = dataset.for_method(example.turn)
         record = {
             "id": turn.id,
@@ -117,7 +118,7 @@ def export(
             "reference": example.reference,
             "gold_strategy": example.strategy,
         }
-        lines.append(to_json(record))
+        lines.append(to_json(record | ({"goal": turn.goal} if turn.goal else {})))
     if out:
         write_text(out, "".join(lines))
         console.say(f"Wrote {len(lines):,} turns to {out}")

@@ -33,7 +33,7 @@ Model = Annotated[
 Planner = Annotated[Text, _flag("Models", "The planner; by default the responder's base.", metavar="MODEL")]
 Reward = Annotated[Text, _flag("Models", "Scores rollouts in training: local or a chat model.", metavar="MODEL")]
 Judge = Annotated[Text, _flag("Models", "Scores results: local, a chat model, or none.", metavar="MODEL")]
-Simulator = Annotated[Text, _flag("Models", "Plays the user in training: replay or a chat model.", metavar="MODEL")]
+Simulator = Annotated[Text, _flag("Models", "Plays the user: replay or a chat model.", metavar="MODEL")]
 Roles = Annotated[Many, _flag("Models", "The model in any other role.", "--role", metavar="NAME=MODEL")]
 Checkpoint = Annotated[Text, _flag("Models", "Evaluate a trained run's weights without training.", metavar="DIR")]
 

@@ -27,7 +27,9 @@ def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profil
             alternatives = need.split("|")
             if not backend.capabilities.intersection(alternatives):
                 wanted = " or ".join(CAPABILITIES.get(each, each) for each in alternatives)
-                raise ConfigError(f"{backend.label} cannot be the {role}, which must {wanted}.")
+                raise ConfigError(
+                    f"{backend.label} cannot be the {role}, which must {wanted}. Name another with {_flag(role)}."
+                )
     return backends
 
 
@@ -57,9 +59,12 @@ def _settings_of(role: str, roles: Mapping[str, Role], values: Mapping[str, Any]
     if not name and default and default in roles and default != role:
         return _settings_of(default, roles, values, profile) | given
     if not (name or default) or is_switched_off(name):
-        flag = next((f"--{flag}" for flag in ROLE_FLAGS if ROLE_FLAGS[flag] == role), f"--role {role}=MODEL")
-        raise ConfigError(f"The {profile} profile has no default {role}. Name one with {flag}.")
+        raise ConfigError(f"The {profile} profile has no default {role}. Name one with {_flag(role)}.")
     return given | {"name": name or default}
+
+
+def _flag(role: str) -> str:
+    return next((f"--{flag}" for flag in ROLE_FLAGS if ROLE_FLAGS[flag] == role), f"--role {role}=MODEL")
 
 
 def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -> Backend:

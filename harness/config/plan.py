@@ -38,7 +38,8 @@ DEFAULT_SCORERS = (
     *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
     *("cider", "distinct2", "length"),
 )
-JUDGED_SCORER = "satisfaction"
+CONVERSATION_SCORERS = ("avg_len", "rounds", "hit_cap", "reached_target")
+SIMULATOR = Role("Plays the user.", needs=("generate|replay",))
 ASKED_BY = {METHODS.kind: "method", TASKS.kind: "task", SCORERS.kind: "scorers"}
 
 
@@ -83,11 +84,17 @@ def make_plan(given: Values) -> Plan:
     if profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)
     values["profile"] = profile
-    presets = _apply_presets(values, method.presets, trainer.presets if trainer else {})
-    values = {**({} if "limit" in values else PROFILES[profile].subset), **presets, **values}
+    presets = _apply_presets(values, task.presets, method.presets, trainer.presets if trainer else {})
+    simulated = parse_task_options(task, presets | values).simulate
+    _require_effect(given, simulated)
+    subset = {"limit": PROFILES[profile].conversations} if simulated else PROFILES[profile].subset
+    values = {**({} if "limit" in values else subset), **presets, **values}
 
-    scorers = choose_scorers(values, not is_switched_off(values.get("models.judge.name")), *method.scorers)
-    roles = roles_of(method, *([trainer] if trainer else []), *scorers)
+    judged = not is_switched_off(values.get("models.judge.name"))
+    scorers = choose_scorers(values, judged, simulated, *method.scorers)
+    roles = ({"simulator": SIMULATOR} if simulated else {}) | roles_of(
+        method, *([trainer] if trainer else []), *scorers
+    )
     if checkpoint:  # nothing is trained, so a back end need only load the weights
         roles = {name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in roles.items()}
     method_options = parse(method.options, "method.", values)
@@ -145,14 +152,21 @@ def find_task(values: Values) -> TaskSpec:
     return replace(readers[path.suffix.lower()], name=path.name, path=path)
 
 
-def choose_scorers(values: Values, judged: bool, *more: str) -> list[ScorerSpec]:
-    names = [*DEFAULT_SCORERS, *([JUDGED_SCORER] if judged else []), *more, *as_list(values.get("scorers"))]
+def choose_scorers(values: Values, judged: bool, simulated: bool, *more: str) -> list[ScorerSpec]:
+    of_judge = ("satisfaction", "return") if simulated else ("satisfaction",)
+    names = [*(CONVERSATION_SCORERS if simulated else DEFAULT_SCORERS), *(of_judge if judged else ())]
+    names += [*more, *as_list(values.get("scorers"))]
     specs = (spec for name in names for spec in evaluate_scorers(name) or [SCORERS.get(name)])
     return list({spec.name: spec for spec in specs}.values())
 
 
 def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Role]:
-    return {role: declared for plugin in plugins for role, declared in plugin.roles.items()}
+    """A role that several plugins declare must meet the needs of all."""
+    roles: dict[str, Role] = {}
+    for plugin in plugins:
+        for name, role in plugin.roles.items():
+            roles[name] = replace(role, needs=tuple(dict.fromkeys([*roles.get(name, role).needs, *role.needs])))
+    return roles
 
 
 def parse_work(values: Values) -> Work:
@@ -167,6 +181,14 @@ def required(values: Values, key: str) -> str:
     if not values.get(key):
         raise ConfigError(f"Name a {key} with --{key}. `harness list` shows them all.")
     return str(values[key])
+
+
+def _require_effect(given: Values, simulated: bool) -> None:
+    of_turns, of_simulation = ("task.turns_per_dialogue",), ("task.simulator.", "score.gamma")
+    for key in given:
+        if key.startswith(of_turns if simulated else of_simulation):
+            reason = "--limit counts whole conversations here" if simulated else "it needs task.simulate=true"
+            raise ConfigError(f"{key} has no effect: {reason}.")
 
 
 def _apply_presets(values: Values, *sources: Presets) -> dict[str, Any]:

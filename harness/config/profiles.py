@@ -13,6 +13,8 @@ class Profile:
     models: Mapping[str, str]
     subset: Mapping[str, Any] = field(default_factory=dict)
     """The turns to evaluate when the user sets no limit."""
+    conversations: int | None = None
+    """How many conversations to simulate when the user sets no limit."""
 
 
 _FREE = {"reward": "local", "judge": "local", "simulator": "replay"}
@@ -23,6 +25,7 @@ PROFILES = {
         {"responder": "HuggingFaceTB/SmolLM2-135M-Instruct", **_FREE},
         # Five turns from each of 30 dialogues: fewer dialogues would not support an interval.
         {"limit": 150, "task.turns_per_dialogue": 5},
+        conversations=30,
     ),
     "standard": Profile("Your model, every turn, and LoRA training. Chosen by --model.", _FREE),
     "tosca-paper": Profile(

@@ -1,10 +1,10 @@
 """The settings that every run has, whatever its plugins."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import field_validator
 
-from harness.config.options import Options, option
+from harness.config.options import Options, dump, option
 from harness.data.language import language_code
 
 Split = Literal["train", "validation", "test"]
@@ -25,6 +25,14 @@ class Decoding(Options):
     prefill: bool = option(True, "Start an answer with its format's first marker, if the back end can.")
 
 
+class SimulatorOptions(Options):
+    max_turns: int = option(8, "The most agent replies in an episode.", ge=1)
+    temperature: float = option(0.7, "The simulated user's sampling temperature.", ge=0)
+    stop: Literal["marker", "critic"] = option(
+        "marker", "A simulated user ends by saying so, or also when PPDPP's critic finds the trouble solved."
+    )
+
+
 class TaskOptions(Options):
     """The options of every task. A task's own options extend these."""
 
@@ -42,6 +50,8 @@ class TaskOptions(Options):
     language: str | None = option(
         None, "The language of replies and metrics, as a name or code. By default English, which is checked."
     )
+    simulate: bool = option(False, "Play whole conversations with --simulator, from each dialogue's opening.")
+    simulator: SimulatorOptions = SimulatorOptions()
 
     @field_validator("language")
     @classmethod
@@ -54,3 +64,10 @@ class ScoreOptions(Options):
         "esconv", "The esconv convention's tokeniser, or spaces for text that is already tokenised."
     )
     resamples: int = option(1000, "Bootstrap resamples behind each interval.", ge=100, le=100_000)
+    gamma: float = option(0.85, "The discount per reply in a simulated conversation's return.", ge=0, le=1)
+
+
+def in_effect(options: TaskOptions | ScoreOptions, simulated: bool) -> dict[str, Any]:
+    """The options as a run records them: those of simulation only where it simulates."""
+    of_simulation = ("simulate", "simulator") if isinstance(options, TaskOptions) else ("gamma",)
+    return {key: value for key, value in dump(options).items() if simulated or key not in of_simulation}

@@ -26,6 +26,8 @@ class Corpus:
     """Shown beside every result on this corpus."""
     notes: tuple[str, ...] = ()
     """Shown by `harness data show`."""
+    has_references: bool = True
+    """If not, each dialogue is only an opening, and a simulated conversation goes on from its end."""
 
 
 def wording(text: str) -> str:

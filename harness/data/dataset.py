@@ -48,11 +48,14 @@ class Dataset:
 
     def examples(self, split: str) -> list[Example]:
         """Every turn to predict, in corpus order, each with the corpus's own history."""
-        return [example for dialogue in self.dialogues(split) for example in self._examples_of(dialogue)]
+        dialogues = self.dialogues(split) if self.corpus.has_references else ()
+        return [example for dialogue in dialogues for example in self._examples_of(dialogue)]
 
     def select(self, split: str, limit: int | None, per_dialogue: int | None) -> list[Example]:
         """Whole dialogues in one fixed shuffled order, cutting the last. No seed or method changes it."""
         examples = self.examples(split)
+        if not self.corpus.has_references:
+            raise DataError(f"The task '{self.name}' has no reference replies, only openings for `harness run`.")
         if not examples:
             raise DataError(f"The task '{self.name}' has no turns in its {split} split.{self._way_to_split()}")
         chosen: list[Example] = []
@@ -112,10 +115,12 @@ class Dataset:
             numbered = [(run[0][0], reduce(_join, (said for _, said in run))) for run in runs]
         examples = []
         history: list[Utterance] = []
+        user_strategy = None
         for position, said in numbered:
             if said.speaker == "agent" and self._is_predicted(history):
                 turn = self.turn(f"{dialogue.id}:{position}", dialogue, history)
-                examples.append(Example(turn, said.text, said.strategy))
+                examples.append(Example(turn, said.text, said.strategy, user_strategy))
+            user_strategy = said.strategy if said.speaker == "user" else None
             history.append(replace(said, strategy=None) if said.strategy else said)
         return examples
 

@@ -26,6 +26,8 @@ def direct_plan(values: Values) -> Plan:
 def export_task(values: Values, data_dir: Path | None, folder: Path) -> tuple[str, Path]:
     """Return the task's name in lm-eval, and its file."""
     plan = direct_plan(values)
+    if plan.task_options.simulate:
+        raise ConfigError("lm-eval scores single turns, so a simulated task cannot be exported to it.")
     Dataset.load(plan.task, plan.task_options, data_dir).select(plan.work.split, plan.work.limit, None)
     name = "harness_" + re.sub(r"\W+", "_", plan.task.name)
     path = folder / f"{name}.yaml"

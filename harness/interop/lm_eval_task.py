@@ -146,6 +146,6 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
         plan, samples = self._plan, self._read(answers)
         engine = Engine({}, plan.decoding, plan.work.seed, use_cache=False)
         scoring = Scoring(engine, plan.score_options, self._dataset.corpus.strategies, "", plan.task_options.language)
-        statistic = run_blocking(apply_scorer(scorer, samples, scoring))
+        statistic = run_blocking(apply_scorer(scorer, samples, scoring))[scorer.name]
         value = estimate(statistic, [sample.dialogue for sample in samples], plan.score_options.resamples).value
         return math.nan if value is None else value

@@ -23,13 +23,19 @@ FLAG_NOTES = {
     "many_unscored": "A metric left over a fifth of the turns unscored, and the rest may not be typical.",
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
     "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
-    "judge_is_reward": "The judge was also the training reward, so satisfaction favours this run.",
+    "judge_is_reward": "The judge was also the training reward, so its scores favour the run that it trained.",
+    "model_rated": "The rubric's scores are a model's ratings, not people's.",
     "english_only": "The judge reads only English, so satisfaction is not scored. Name a chat model with --judge.",
 }
 LANGUAGE_NOTE = (
     "The replies are in {language}, but the built-in prompts and RAG's default retriever are English. "
     "The constant floor is the training split's commonest reply, and is left out without that split."
 )
+SIMULATED_NOTE = "{user} played the user. Rounds and return depend on its patience, and may reward wordiness."
+REPLAYED_NOTE = (
+    "The corpus's user turns were replayed, so the user did not react, and rounds say nothing of the method."
+)
+SILENCE_NOTE = "The simulator wrote nothing in {count} conversations, which ended there. Rounds and return are too low."
 LOCAL_NOTE = (
     "The local judge combines small English models, with constants calibrated on ESConv's training split. "
     "Its scores are not comparable with those of the rubric."
@@ -54,7 +60,12 @@ def provenance(
         found.notes.append(QUICK_CAVEAT)
     if turns.count < turns.available:
         found.flags.append("subset")
-        found.notes.append(f"These are {turns.count:,} of the {turns.available:,} turns in the {settings.split} split.")
+        found.notes.append(
+            f"These are {turns.count:,} of the {turns.available:,} {settings.unit} in the {settings.split} split."
+        )
+    if settings.is_simulated:
+        user = settings.models["simulator"]
+        found.notes.append(REPLAYED_NOTE if user["backend"] == "replay" else SIMULATED_NOTE.format(user=user["name"]))
     if dataset and dataset.corpus.caveat:
         found.notes.append(dataset.corpus.caveat)
     if not is_english(language := settings.task.get("language")):
@@ -97,9 +108,28 @@ def _add_training(
             found.notes.append(f"The checkpoint was trained with {key}={value}.")
 
 
+def run_flags(config: RunConfig, judges: Iterable[str] = ()) -> list[str]:
+    """The flags of any score of this run. `judges` are the signatures of the models that gave it."""
+    reward = config.provenance.reward
+    favoured = reward is not None and _model_name(reward) in map(_model_name, judges)
+    return [*config.provenance.flags, *(["judge_is_reward"] if favoured else [])]
+
+
+def _model_name(signature: str) -> str:
+    """The same weights share a taste, whatever their back end, address or precision."""
+    label = signature.rpartition("#")[0].partition("@")[0]
+    return label.split(":", 1)[-1].rpartition("/")[2].lower()
+
+
+def flag_notes(metrics: Iterable[Metric]) -> list[str]:
+    flags = {flag for metric in metrics for flag in metric.flags}
+    return [note for flag, note in FLAG_NOTES.items() if flag in flags]
+
+
 def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, Metric]) -> list[str]:
-    flags = {flag for metric in metrics.values() for flag in metric.flags}
-    notes = [*config.provenance.notes, *(note for flag, note in FLAG_NOTES.items() if flag in flags)]
+    notes = [*config.provenance.notes, *flag_notes(metrics.values())]
+    if silent := sum(sample.ending == "silence" for sample in samples):
+        notes.append(SILENCE_NOTE.format(count=silent))
     judges = [
         str(config.provenance.reward),
         *(metric.signature.removeprefix("judge:") for metric in metrics.values() if metric.value is not None),

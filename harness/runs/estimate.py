@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harness import console
@@ -15,12 +15,14 @@ from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, Embe
 from harness.engine.window import MESSAGE_TOKENS
 from harness.errors import explain
 from harness.hashing import digest
-from harness.records import Completion, Example, Message, Reply
+from harness.records import Completion, Example, Message, Sample
+from harness.runs.conversations import prepare_player
 from harness.runs.evaluation import apply_scorer
-from harness.runs.generation import answer_with_floors, make_sample, prepare_method
+from harness.runs.generation import answer_with_floors, floor_methods
 from harness.scoring.statistic import Scoring
 
 TRACED_TURNS = 200
+TRACED_CONVERSATIONS = 20
 PLACEHOLDER_WORDS = 40  # stands for an answer that a later prompt quotes
 
 Tally = Counter[str]
@@ -85,30 +87,40 @@ class _Meter(Backend):
 
 
 async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> dict[str, Expected]:
-    """Trace generation and scoring on a spread of the turns, and scale up. Training is left out."""
-    traced = sorted(examples, key=lambda example: digest(example.turn.id))[:TRACED_TURNS]
+    """Trace generation and scoring on a spread of the turns, and scale up. Training is left out.
+
+    A model that plays the user is taken to stay until the cap.
+    """
+    traced = sorted(examples, key=lambda example: digest(example.turn.id))
+    traced = traced[: TRACED_CONVERSATIONS if dataset.options.simulate else TRACED_TURNS]
     meters = {role: _Meter(backend) for role, backend in plan.backends.items()}
     totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
 
     def collect(scale: float, usual_calls: float | None = None) -> None:
         calls = sum(meter.tally["calls"] for meter in meters.values())
-        scale *= usual_calls * len(traced) / calls if usual_calls and calls else 1
+        scale *= usual_calls * len(samples) / calls if usual_calls and calls else 1
         for role, meter in meters.items():
             for unit, amount in meter.tally.items():
                 totals[role][unit] += scale * amount
             meter.tally.clear()
 
     share = len(examples) / len(traced)
+    samples: list[Sample] = []
     try:
+        systems = 1 + len(
+            floor_methods() if dataset.options.simulate else (await answer_with_floors(traced, dataset)).replies
+        )
         async with Engine(meters, plan.decoding, plan.work.seed, use_cache=False) as engine:
             weights = plan.checkpoint.folder if plan.checkpoint else None
-            answer = await prepare_method(plan.method, plan.method_options, engine, dataset, weights)
+            play = await prepare_player(plan.method, plan.method_options, engine, dataset, plan.work.split, weights)
             collect(1)
             for example in traced:
-                await answer(example, {})
+                samples += await play(example)
+            user = meters["simulator"].tally if dataset.options.simulate else Counter()
+            for unit in list(user):  # each floor talks to the user too
+                totals["simulator"][unit] += share * systems * user.pop(unit)
             collect(share, plan.method.calls(plan.method_options) if plan.method.calls else None)
-        systems = 1 + len((await answer_with_floors(traced, dataset)).replies)
-        samples = [make_sample(example, Reply(example.reference)) for example in traced]
+        samples = [replace(sample, response=sample.reference or sample.response) for sample in samples]
         async with Engine(meters, Decoding(), plan.work.seed, use_cache=False) as engine:
             scoring = Scoring(engine, plan.score_options, dataset.corpus.strategies, "", dataset.options.language)
             for scorer in (scorer for scorer in plan.scorers if scorer.roles):
@@ -118,10 +130,10 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
     except Exception as error:  # a plugin may need a real answer, or a file that training writes
         console.warn(f"The calls cannot be estimated without the models. {explain(error)}")
         return {}
-    return {role: _priced(amounts, plan.backends[role]) for role, amounts in totals.items()}
+    return {role: priced(amounts, plan.backends[role]) for role, amounts in totals.items()}
 
 
-def _priced(amounts: Mapping[str, float], backend: Backend) -> Expected:
+def priced(amounts: Mapping[str, float], backend: Backend) -> Expected:
     calls, prompt, completion = (round(amounts[unit]) for unit in ("calls", "prompt_tokens", "max_completion_tokens"))
     price_in, price_out = (getattr(backend.options, name, None) for name in ("input_price", "output_price"))
     if price_in is None or (price_out is None and completion):

@@ -1,13 +1,15 @@
 """Read and write the versioned JSON files of runs and checkpoints."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from harness.data.text import read_text
-from harness.errors import DataError
+from harness.data.text import json_records, read_text
+from harness.errors import DataError, HarnessError
 
 FORMAT = 1
 
@@ -17,6 +19,7 @@ class Versioned(BaseModel):
 
 
 Stored = TypeVar("Stored", bound=Versioned)
+Line = TypeVar("Line")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -47,6 +50,36 @@ def read_file(path: Path, kind: type[Stored]) -> Stored:
         return kind.model_validate(contents)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} is damaged: {reason(error)}.") from error
+
+
+def complete_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """The JSON lines of a file that grows, without a last one that a kill cut short."""
+    text = path.read_text("utf-8", errors="replace") if path.exists() else ""
+    return json_records(path, text[: text.rfind("\n") + 1])
+
+
+def read_lines(path: Path, codec: TypeAdapter[Line]) -> list[Line]:
+    lines = []
+    for place, value in complete_lines(path):
+        try:
+            lines.append(codec.validate_python(value))
+        except ValidationError as error:
+            raise DataError(f"{place} is damaged: {reason(error)}.") from error
+    return lines
+
+
+@contextmanager
+def appending(path: Path) -> Iterator[Callable[[str], None]]:
+    """A function that adds lines to a file at once, so that a kill loses none that was finished."""
+    with path.open("a", encoding="utf-8", buffering=1) as file:
+
+        def append(lines: str) -> None:
+            try:
+                file.write(lines)
+            except OSError as error:
+                raise HarnessError(f"Cannot write to {path}: {error.strerror}.") from error
+
+        yield append
 
 
 def reason(error: Exception) -> str:

@@ -1,19 +1,17 @@
 """A run folder: claiming it, resuming it, and reading and writing its files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
 
 from harness.config.options import flatten
-from harness.data.text import json_records
 from harness.errors import ConfigError, DataError, HarnessError
 from harness.records import Sample
-from harness.runs.files import read_file, reason, to_json, write_file, write_text
+from harness.runs.files import read_file, write_file
+from harness.runs.samples import read_samples
 from harness.runs.schema import Floors, Result, RunConfig, Settings
 
 LOCK = ".lock"
@@ -27,6 +25,8 @@ class RunFolder:
         self.samples_file = path / "samples.jsonl"
         self.metrics_file = path / "metrics.json"
         self.floors_file = path / "floors.json"
+        self.analyses_file = path / "analyses.json"
+        self.comparisons = path / "comparisons"
 
     @contextmanager
     def claim(self, config: RunConfig) -> Iterator[None]:
@@ -73,49 +73,38 @@ class RunFolder:
             return None
         return read_file(self.metrics_file, Result).model_copy(update={"folder": self.path})
 
-    def floors(self) -> Floors:
-        return read_file(self.floors_file, Floors) if self.floors_file.exists() else Floors(replies={})
+    def finished(self) -> Result:
+        self.config()
+        if (result := self.result()) is None:
+            raise DataError(f"The run in {self.path} is unfinished. Run its command again to resume it.")
+        return result
 
     def samples(self) -> list[Sample]:
-        samples = []
-        for place, value in complete_lines(self.samples_file):
-            try:
-                samples.append(_sample_codec().validate_python(value))
-            except ValidationError as error:
-                raise DataError(f"{place} is damaged: {reason(error)}.") from error
+        """Every sample of a run that has generated them all."""
+        samples, settings = read_samples(self.samples_file), self.config().settings
+        ended = [sample for sample in samples if sample.ending or not settings.is_simulated]
+        if len({sample.id for sample in samples}) != len(samples) or len(ended) != settings.turns.count:
+            raise DataError(
+                f"{self.samples_file} has {len(samples)} lines for {settings.turns.count} {settings.unit}. "
+                "If the run is unfinished, run its command again."
+            )
         return samples
 
-    def write_samples(self, samples: Sequence[Sample]) -> None:
-        write_text(self.samples_file, "".join(map(_sample_line, samples)))
+    def floor_samples(self, samples: Sequence[Sample]) -> dict[str, list[Sample]]:
+        """Each floor's replies to the same turns, or its own simulated conversations."""
+        floors = read_file(self.floors_file, Floors) if self.floors_file.exists() else Floors(replies={})
+        return floors.samples(samples) | {name: read_samples(self.floor_file(name)) for name in floors.simulated}
 
-    @contextmanager
-    def appending_samples(self) -> Iterator[Callable[[Sample], None]]:
-        with self.samples_file.open("a", encoding="utf-8", buffering=1) as file:
+    def floor_file(self, floor: str) -> Path:
+        return self.path / "floors" / _file_name(floor)
 
-            def append(sample: Sample) -> None:
-                try:
-                    file.write(_sample_line(sample))
-                except OSError as error:
-                    raise HarnessError(f"Cannot write to {self.samples_file}: {error.strerror}.") from error
-
-            yield append
+    def scores_file(self, metric: str, floor: str | None = None) -> Path:
+        folder = self.path / "scores"
+        return (folder / quote(floor, safe="") if floor else folder) / _file_name(metric)
 
 
-def complete_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    """The JSON lines of a file that grows, without a last one that a kill cut short."""
-    text = path.read_text("utf-8", errors="replace") if path.exists() else ""
-    return json_records(path, text[: text.rfind("\n") + 1])
-
-
-@cache
-def _sample_codec() -> TypeAdapter[Sample]:
-    return TypeAdapter(Sample)
-
-
-def _sample_line(sample: Sample) -> str:
-    record = _sample_codec().dump_python(sample)
-    record["history"] = [{"speaker": said.speaker, "text": said.text} for said in sample.history]
-    return to_json(record)
+def _file_name(name: str) -> str:
+    return f"{quote(name, safe='')}.jsonl"
 
 
 def _differences(stored: Settings, asked: Settings) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from harness.errors import HarnessError, explain
 from harness.parsing import match_label
 from harness.plugins import METHODS, MethodSpec
 from harness.records import INVALID, Concept, Example, Reply, Sample, Turn
-from harness.runs.folder import RunFolder
+from harness.runs.samples import appending_samples, read_samples, write_samples
 from harness.runs.schema import FloorReply, Floors
 
 
@@ -43,6 +44,8 @@ class Setup:
 
 Answerer = Callable[[Example, dict[str, Any]], Coroutine[Any, Any, Sample]]
 """From an example and the method's `state` to its sample."""
+Player = Callable[[Example], Coroutine[Any, Any, list[Sample]]]
+"""From an example to its one sample, or to those of the conversation that it opens."""
 
 
 async def prepare_method(
@@ -91,6 +94,8 @@ def make_sample(example: Example, reply: Reply) -> Sample:
         description=turn.description,
         user_emotion=turn.emotion and str(turn.emotion),
         history=turn.history,
+        user_strategy=example.user_strategy and str(example.user_strategy),
+        goal=turn.goal,
     )
 
 
@@ -101,46 +106,75 @@ def _typed(name: str, turn: Turn) -> Concept:
     return Concept(name)
 
 
-async def generate(prepare: Callable[[], Awaitable[Answerer]], examples: Sequence[Example], folder: RunFolder) -> None:
-    """Answer the turns that the folder lacks. If some fail, the others are still finished and kept."""
-    done = {sample.id: sample for sample in folder.samples()}
-    folder.write_samples(list(done.values()))  # drops a line that a kill cut short
-    missing = [example for example in examples if example.turn.id not in done]
+def singly(answer: Answerer) -> Player:
+    async def play(example: Example) -> list[Sample]:
+        return [await answer(example, {})]
+
+    return play
+
+
+async def generate(
+    prepare: Callable[[], Awaitable[Player]],
+    examples: Sequence[Example],
+    path: Path,
+    simulated: bool = False,
+    title: str = "Generating",
+) -> None:
+    """Play the turns, or conversations, that a file lacks. If some fail, the others are still finished and kept."""
+
+    def unit(of: Sample | Turn) -> str:
+        return of.dialogue if simulated else of.id
+
+    def save() -> None:
+        write_samples(path, [sample for example in examples for sample in done.get(unit(example.turn), ())])
+
+    stored = {sample.id: sample for sample in read_samples(path)}.values()
+    # A conversation that a kill cut short starts again, since its method's state is gone.
+    done = {key: run for key, group in groupby(stored, unit) if (run := list(group))[-1].ending or not simulated}
+    save()
+    missing = [example for example in examples if unit(example.turn) not in done]
     failures = []
     if missing:
-        answer = await prepare()
-        with (
-            folder.appending_samples() as append,
-            console.progress("Generating", len(examples), len(done)) as advance,
-        ):
+        play = await prepare()
+        with appending_samples(path) as append, console.progress(title, len(examples), len(done)) as advance:
 
             async def finish(example: Example) -> None:
-                sample = await answer(example, {})
-                append(sample)
-                done[sample.id] = sample
+                samples = await play(example)
+                append(samples)
+                done[unit(example.turn)] = samples
                 advance()
 
             failures = await for_each(missing, finish)
-    folder.write_samples([done[example.turn.id] for example in examples if example.turn.id in done])
+    save()
     if failures:
         example, error = failures[0]
+        kind = "conversation" if simulated else "turn"
         raise HarnessError(
-            f"{len(failures)} of {len(examples)} turns failed, so nothing was scored. "
-            f"Turn {example.turn.id}: {explain(error)}\n"
-            f"The other turns are saved in {folder.path}. Run the same command again to retry the failed ones."
+            f"{len(failures)} of {len(examples)} {kind}s failed, so nothing was scored. "
+            f"{kind.capitalize()} {unit(example.turn)}: {explain(error)}\n"
+            f"The other {kind}s are saved in {path.parent}. Run the same command again to retry the failed ones."
         ) from error
+
+
+def floor_methods() -> list[MethodSpec]:
+    return [method for method in METHODS.all().values() if method.floor]
+
+
+def leave_out(floor: MethodSpec, error: BaseException) -> None:
+    """An installed plugin's floor joins every run, and must not spoil them."""
+    console.warn(f"The floor '{floor.name}' failed, and is left out. {explain(error)}")
 
 
 async def answer_with_floors(examples: Sequence[Example], dataset: Dataset | None) -> Floors:
     """Every model-free method's replies. One that can only fall back, for lack of history, is left out."""
     replies = {}
     async with Engine({}, Decoding(), seed=0, use_cache=False) as engine:
-        for floor in (method for method in METHODS.all().values() if method.floor):
+        for floor in floor_methods():
             try:
                 answer = await prepare_method(floor, floor.options(), engine, dataset)
                 samples = [await answer(example, {}) for example in examples]
-            except Exception as error:  # an installed plugin's floor joins every run, and must not spoil them
-                console.warn(f"The floor '{floor.name}' failed, and is left out. {explain(error)}")
+            except Exception as error:
+                leave_out(floor, error)
                 continue
             if not all(sample.flags for sample in samples):
                 replies[floor.name] = {

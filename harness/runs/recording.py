@@ -13,6 +13,7 @@ from typing import Any
 from harness import console
 from harness.config.options import dump
 from harness.config.plan import Plan
+from harness.config.settings import in_effect
 from harness.data.dataset import Dataset, examples_hash
 from harness.errors import DataError
 from harness.hashing import digest
@@ -25,21 +26,27 @@ from harness.runs.schema import RunConfig, Settings, Turns
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
 EXTRAS = ("vllm", "lm_eval", "evaluate")
-EVALUATION: Any = {"split": True, "turns": True, "score": True, "models": {"judge"}, "task": {"turns_per_dialogue"}}
+EVALUATION: Any = {
+    "split": True,
+    "turns": True,
+    "score": True,
+    "models": {"judge"},
+    "task": {"turns_per_dialogue", "simulate", "simulator"},
+}
 STRONGER_MODELS = (
     "The local reward and the replayed user are free but weak. For results to publish, name stronger ones, "
     "such as --reward openai:gpt-4o --simulator openai:gpt-4o."
 )
 
 
-def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> RunConfig:
+def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], available: int) -> RunConfig:
     backends = plan.backends
     can_prefill = any(backends[role].can("prefill") for role in plan.method.roles)
     settings = Settings(
         method={"name": plan.method.name, **dump(plan.method_options)},
         task=describe_task(dataset),
         split=plan.work.split,
-        turns=describe_turns(examples, len(dataset.examples(plan.work.split))),
+        turns=describe_turns(examples, available),
         strategies=list(dataset.corpus.strategies),
         profile=plan.profile,
         seed=plan.work.seed,
@@ -49,7 +56,8 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> R
         else None,
         train=dump(plan.train_options) | {"data": _training_data_hash(dataset)} if plan.trainer else None,
         checkpoint=plan.checkpoint.describe() if plan.checkpoint else None,
-        score=dump(plan.score_options) | {"scorers": [scorer.name for scorer in plan.scorers]},
+        score=in_effect(plan.score_options, dataset.options.simulate)
+        | {"scorers": [scorer.name for scorer in plan.scorers]},
         plugins=_outside_plugins(plan),
     )
     execution = describe_machine() | {
@@ -61,7 +69,11 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> R
 
 
 def describe_task(dataset: Dataset) -> dict[str, Any]:
-    return {"name": dataset.name, "release": dataset.corpus.release, **dump(dataset.options)}
+    return {
+        "name": dataset.name,
+        "release": dataset.corpus.release,
+        **in_effect(dataset.options, dataset.options.simulate),
+    }
 
 
 def describe_turns(examples: Sequence[Example], available: int) -> Turns:
@@ -107,7 +119,7 @@ def trained_twin(settings: Settings, folder: Path) -> Path | None:
 def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
     turns = config.settings.turns
     lines = {"method": plan.name, "profile": plan.profile}
-    lines["task"] = f"{plan.task.name}, {turns.count:,} of {turns.available:,} {plan.work.split} turns"
+    lines["task"] = f"{plan.task.name}, {turns.count:,} of {turns.available:,} {plan.work.split} {config.settings.unit}"
     for role, model in config.settings.models.items():
         details = [str(model[key])[:8] for key in ("revision", "dtype") if key in model]
         lines[role] = model["name"] + (f" ({', '.join(details)})" if details else "")

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.config.models import NO_MODEL, create_backends, is_switched_off, unused_roles
-from harness.config.options import dump, flatten, parse
+from harness.config.options import parse
 from harness.config.plan import choose_scorers, find_task, load_plugins, parse_task_options, parse_work, roles_of
 from harness.config.request import Values, require_sections
-from harness.config.settings import ScoreOptions, TaskOptions
+from harness.config.settings import ScoreOptions, TaskOptions, in_effect
 from harness.data.dataset import Dataset
 from harness.data.language import language_name, require_english
 from harness.data.predictions import read_predictions
@@ -20,6 +20,7 @@ from harness.runs.folder import RunFolder
 from harness.runs.generation import answer_with_floors, make_sample
 from harness.runs.recording import describe_machine, describe_task, describe_turns
 from harness.runs.runner import Places, check_backends
+from harness.runs.samples import write_samples
 from harness.runs.schema import Result, RunConfig, Settings
 
 NO_DIALOGUES = "The file names no dialogues, so intervals treat turns as independent and may be too narrow."
@@ -36,20 +37,25 @@ async def score_path(path: Path, values: Values, places: Places, encoding: str) 
     require_sections(values, "scoring a run", "score", "scorers", "models", "plugins")
     folder = RunFolder(path)
     config = folder.config()
-    stored = {key: value for key, value in config.settings.score.items() if key in ScoreOptions.model_fields}
-    panel = _panel(flatten({"score": stored}) | values, places)
+    panel = _panel(stored_options(config.settings) | values, places, config.settings.is_simulated)
     check_backends(panel.backends.values())
     with folder.lock():
         return config, await score_folder(folder, panel)
 
 
+def stored_options(settings: Settings) -> Values:
+    return {f"score.{key}": value for key, value in settings.score.items() if key in ScoreOptions.model_fields}
+
+
 async def _score_file(path: Path, values: Values, places: Places, encoding: str) -> tuple[RunConfig, Result]:
     require_sections(values, "scoring a file", "score", "scorers", "models", "plugins", "task", "split", "name")
-    panel, split = _panel(values, places), parse_work(values).split
+    panel, split = _panel(values, places, simulated=False), parse_work(values).split
     dataset = None
     if values.get("task"):
         task = find_task(values)
         dataset = Dataset.load(task, parse_task_options(task, values), places.data_dir)
+        if dataset.options.simulate:
+            raise ConfigError("A simulated conversation needs its method at hand, so a file of replies cannot be one.")
     read = read_predictions(path, dataset, split, encoding)
     language = (dataset.options if dataset else parse(TaskOptions, "task.", values)).language
     if language is None:
@@ -71,7 +77,7 @@ async def _score_file(path: Path, values: Values, places: Places, encoding: str)
         turns=describe_turns(read.examples, len(source.examples(split)) if source else len(read.examples)),
         strategies=list(read.strategies),
         source={"name": path.name, "sha256": file_digest(path)},
-        score=dump(panel.options),
+        score=in_effect(panel.options, simulated=False),
     )
     known = provenance(settings, source, read.examples)
     if not read.has_dialogues:
@@ -82,17 +88,17 @@ async def _score_file(path: Path, values: Values, places: Places, encoding: str)
     samples = list(map(make_sample, read.examples, read.replies))
     floors = await answer_with_floors(read.examples, dataset)
     if places.out is None:
-        return config, await score_samples(config, samples, floors, panel)
+        return config, await score_samples(config, samples, floors.samples(samples), panel)
     folder = RunFolder(places.out)
     with folder.claim(config):
-        folder.write_samples(samples)
+        write_samples(folder.samples_file, samples)
         write_file(folder.floors_file, floors)
         return config, await score_folder(folder, panel)
 
 
-def _panel(values: Values, places: Places) -> Panel:
+def _panel(values: Values, places: Places, simulated: bool) -> Panel:
     """No judge is loaded unless the user names one, or a scorer that needs one."""
-    scorers = choose_scorers(values, judged=not is_switched_off(values.get("models.judge.name") or NO_MODEL))
+    scorers = choose_scorers(values, not is_switched_off(values.get("models.judge.name") or NO_MODEL), simulated)
     roles = roles_of(*scorers)
     unused_roles(roles, values)
     backends = create_backends(roles, values, "standard")

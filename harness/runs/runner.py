@@ -15,14 +15,16 @@ from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.runs.caveats import provenance
 from harness.runs.checkpoint import Checkpoint
+from harness.runs.conversations import evaluated, prepare_player, simulate_floors
 from harness.runs.estimate import Expected, estimate_work
 from harness.runs.evaluation import Panel, score_folder
 from harness.runs.files import write_file
 from harness.runs.folder import RunFolder
-from harness.runs.generation import answer_with_floors, generate, prepare_method
+from harness.runs.generation import answer_with_floors, generate
 from harness.runs.recording import announce, default_folder, describe_run, trained_twin
 from harness.runs.schema import Result
 from harness.runs.training import train
+from harness.simulation import require_fit
 
 MIN_PROMPT_TOKENS = 32
 
@@ -41,7 +43,9 @@ class Run:
         self._plan = plan
         self._use_cache = places.use_cache
         self._dataset = Dataset.load(plan.task, plan.task_options, places.data_dir)
-        self._examples = self._dataset.select(plan.work.split, plan.work.limit, plan.task_options.turns_per_dialogue)
+        self._examples, available = evaluated(self._dataset, plan.work.split, plan.work.limit)
+        if plan.task_options.simulate:
+            require_fit(plan.backends["simulator"], self._dataset, plan.task_options.simulator)
         if plan.trainer:
             self._dataset.require_training_splits()
         check_backends(plan.backends.values())
@@ -49,7 +53,7 @@ class Run:
         self._require_trainable()
         if plan.checkpoint:
             plan.checkpoint.apply(plan.backends)
-        self.config = describe_run(plan, self._dataset, self._examples)
+        self.config = describe_run(plan, self._dataset, self._examples, available)
         self.folder = RunFolder(places.out or default_folder(self.config.settings))
         announce(plan, self.config, self.folder.path)
         if plan.trainer and (twin := trained_twin(self.config.settings, self.folder.path)):
@@ -67,7 +71,8 @@ class Run:
         plan, folder = self._plan, self.folder
         with folder.claim(self.config):
             result = folder.result()
-            if result and all(scorer.name in result.metrics for scorer in plan.scorers):
+            scored = {part for name in result.metrics for part in (name, name.rpartition("/")[0])} if result else ()
+            if result and all(scorer.name in scored for scorer in plan.scorers):
                 console.say("This run is already finished.")
                 return result
             checkpoint = plan.checkpoint
@@ -79,7 +84,6 @@ class Run:
                 )
                 write_file(folder.config_file, self.config)
             await self._generate(checkpoint)
-            write_file(folder.floors_file, await answer_with_floors(self._examples, self._dataset))
             panel = Panel(plan.scorers, plan.score_options, plan.backends_for(*plan.scorers), self._use_cache)
             return await score_folder(folder, panel)
 
@@ -87,10 +91,18 @@ class Run:
         plan = self._plan
         backends = plan.backends_for(plan.method)
         backends = checkpoint.apply(backends) if checkpoint else backends
+        dataset, split, simulated = self._dataset, plan.work.split, plan.task_options.simulate
+        if simulated:
+            backends["simulator"] = plan.backends["simulator"]
         async with Engine(backends, plan.decoding, plan.work.seed, self._use_cache) as engine:
             weights = checkpoint.folder if checkpoint else None
-            prepare = partial(prepare_method, plan.method, plan.method_options, engine, self._dataset, weights)
-            await generate(prepare, self._examples, self.folder)
+            prepare = partial(prepare_player, plan.method, plan.method_options, engine, dataset, split, weights)
+            await generate(prepare, self._examples, self.folder.samples_file, simulated)
+            if simulated:
+                floors = await simulate_floors(engine, dataset, split, self._examples, self.folder)
+            else:
+                floors = await answer_with_floors(self._examples, dataset)
+        write_file(self.folder.floors_file, floors)
         for role, used in engine.usage.items():
             console.say(
                 f"{role}: {used.calls:,} model calls ({used.prompt_tokens:,} tokens in, "

@@ -1,16 +1,19 @@
 """The contents of `config.json`, `metrics.json` and `floors.json`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from harness.plugins import Better
+from harness.records import Sample
 from harness.runs.files import Versioned
 
 
 class Turns(BaseModel):
-    """The evaluated turns, and how many the split has."""
+    """The evaluated turns, and how many the split has. A simulation counts the conversations' openings."""
 
     count: int
     available: int
@@ -34,6 +37,15 @@ class Settings(BaseModel):
     source: dict[str, Any] | None = None
     score: dict[str, Any] = {}
     plugins: list[dict[str, str]] = []
+
+    @property
+    def is_simulated(self) -> bool:
+        return "simulator" in self.task and self.task.get("simulate") is True
+
+    @property
+    def unit(self) -> str:
+        """What `turns` counts."""
+        return "conversations" if self.is_simulated else "turns"
 
 
 class Provenance(BaseModel):
@@ -88,3 +100,15 @@ class FloorReply(BaseModel):
 class Floors(Versioned):
     replies: dict[str, dict[str, FloorReply]]
     """By floor, then by turn id."""
+    simulated: list[str] = []
+    """The floors that played conversations of their own, which are in `floors/`."""
+
+    def samples(self, run: Sequence[Sample]) -> dict[str, list[Sample]]:
+        """A run's samples with each floor's replies in place of its own."""
+        return {
+            name: [
+                replace(sample, emotion=None, concepts=(), flags=(), calls=(), **replies[sample.id].model_dump())
+                for sample in run
+            ]
+            for name, replies in self.replies.items()
+        }

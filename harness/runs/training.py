@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from harness import console
 from harness.config.options import dump, flatten
 from harness.config.plan import Plan
+from harness.config.settings import SimulatorOptions
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.requests import Sampling
-from harness.errors import CallError, ConfigError, TrainingError
+from harness.errors import CallError, TrainingError
 from harness.records import Example, Turn
 from harness.runs.checkpoint import (
     IN_RUN,
@@ -25,9 +26,8 @@ from harness.runs.checkpoint import (
     base_identity,
     contents_digest,
 )
-from harness.runs.files import to_json, write_file, write_text
-from harness.runs.folder import complete_lines
-from harness.simulation import Simulator, SimulatorOptions
+from harness.runs.files import complete_lines, to_json, write_file, write_text
+from harness.simulation import Simulator, require_fit
 
 if TYPE_CHECKING:
     from harness.nn import Network
@@ -67,8 +67,7 @@ class Training:
 
     def simulator(self, options: SimulatorOptions) -> Simulator:
         """The user's side of episodes that open as training dialogues do."""
-        if options.stop == "critic" and "replay" in self._engine.backend("simulator").capabilities:
-            raise ConfigError("Stopping by the critic needs a chat model as --simulator, not replay.")
+        require_fit(self._engine.backend("simulator"), self._dataset, options)
         return Simulator(self._dataset, "train", options)
 
     def present(self, turn: Turn, role: str) -> Turn:

@@ -18,7 +18,7 @@ from harness.hashing import digest, file_digest
 from harness.plugins import Better, ScorerSpec
 from harness.records import Sample
 from harness.scoring.jackknife import jackknife
-from harness.scoring.statistic import Scoring, Statistic
+from harness.scoring.statistic import Scoring, Statistic, are_simulated
 
 PREFIX = "evaluate:"
 TRIAL = [
@@ -86,6 +86,8 @@ class _Metric:
 
     def statistic(self, key: str, samples: Sequence[Sample], scoring: Scoring) -> Statistic:
         signature = f"{self.name}|key:{key}|code:{self.code[:8]}"
+        if are_simulated(samples) and "references" in self._inputs(samples):
+            return Statistic.not_applicable(len(samples), signature)
         value = self.compute(samples).get(key)
         if _is_per_turn(value, len(samples)):
             return Statistic.mean(np.asarray(value, float).tolist(), f"{signature}|agg:mean")

@@ -1,19 +1,33 @@
 """Overlap with the reference, under the `esconv` convention and the `sentence` convention."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 
 import numpy as np
 
 from harness.plugins import scorer
 from harness.records import Sample
-from harness.scoring.statistic import Array, Scoring, Statistic
+from harness.scoring.statistic import Array, Scoring, Statistic, are_simulated
 from harness.scoring.tokens import Tokeniser
 
 PERCENT = (0.0, 100.0)
 Tokens = Sequence[str]
+Score = Callable[[Sequence[Sample], Scoring], Statistic]
+
+
+def _against_references(score: Score) -> Score:
+    """A simulated conversation has nothing to overlap with, which is not a score of zero."""
+
+    @wraps(score)
+    def guarded(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+        statistic = score(samples, scoring)
+        return Statistic.not_applicable(len(samples), statistic.signature) if are_simulated(samples) else statistic
+
+    return guarded
 
 
 @scorer("bleu2", better="higher")
+@_against_references
 def bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """Corpus BLEU-2 on lower-cased NLTK words, as the ESConv code computes it."""
     signature = f"{scoring.tokens.words.signature}|smooth:nltk3|agg:corpus|scale:100"
@@ -21,6 +35,7 @@ def bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
 
 
 @scorer("bleu2/sentence", better="higher")
+@_against_references
 def sentence_bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """The mean of each reply's BLEU-2, split on single spaces with case kept."""
     tokeniser = scoring.tokens.spaced
@@ -30,6 +45,7 @@ def sentence_bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
 
 
 @scorer("rouge_l", better="higher")
+@_against_references
 def rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """Mean ROUGE-L with beta 1.2 on lower-cased NLTK words."""
     signature = f"{scoring.tokens.words.signature}|beta:1.2|agg:mean|scale:100"
@@ -37,6 +53,7 @@ def rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
 
 
 @scorer("rouge_l/sentence", better="higher")
+@_against_references
 def sentence_rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """Mean ROUGE-L with beta 1 on lower-cased letters and digits, as rouge-score computes it."""
     tokeniser = scoring.tokens.alphanumeric
@@ -45,6 +62,7 @@ def sentence_rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
 
 
 @scorer("cider", better="higher")
+@_against_references
 def cider(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """CIDEr-D, with document frequencies from all the evaluated references."""
     from pycocoevalcap.cider.cider import Cider

@@ -1,7 +1,7 @@
 """What a scorer receives and what it returns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from harness.config.settings import ScoreOptions
 from harness.data.language import ENGLISH
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
+from harness.records import Sample
 from harness.scoring.tokens import tokenisers
 
 Array = NDArray[np.float64]
@@ -45,11 +46,39 @@ class Statistic:
         counts = np.array([(np.nan, np.nan) if value is None else (value, 1) for value in values], np.float64)
         counts[~np.isfinite(counts).all(1)] = np.nan
         unscored = int(np.isnan(counts[:, 0]).sum())
-        return cls(counts, lambda sums: sums[..., 0] / sums[..., 1], signature, bounds, unscored, details=details)
+        return cls(counts, _quotient, signature, bounds, unscored, details=details)
 
     @classmethod
     def not_applicable(cls, turns: int, signature: str) -> "Statistic":
         return cls(np.full((turns, 1), np.nan), lambda sums: sums[..., 0], signature)
+
+
+def _quotient(sums: Array) -> Array:
+    return sums[..., 0] / sums[..., 1]
+
+
+def turn_values(statistic: Statistic) -> list[float | None] | None:
+    """Each turn's own value, if the metric is their mean."""
+    if statistic.combine is not _quotient:
+        return None
+    return [None if np.isnan(value) else float(value) for value in statistic.counts[:, 0]]
+
+
+def mean_where(
+    values: Sequence[float | None], applies: Sequence[bool], signature: str, bounds: tuple[float, float]
+) -> Statistic:
+    """The mean over the turns to which a metric applies. Only among those does None count as unscored."""
+    statistic = Statistic.mean(values, signature, bounds)
+    failed = np.isnan(statistic.counts[:, 0]) & applies
+    return replace(only(statistic, applies), unscored=int(failed.sum()))
+
+
+def only(statistic: Statistic, kept: Sequence[bool] | NDArray[np.bool_]) -> Statistic:
+    return replace(statistic, counts=np.where(np.asarray(kept)[:, None], statistic.counts, np.nan))
+
+
+def are_simulated(samples: Sequence[Sample]) -> bool:
+    return any(sample.ending for sample in samples)
 
 
 class Scoring:
