@@ -1,7 +1,8 @@
 """Train, run and score dialogue methods. The names below, and those in `harness.nn`, are public."""
 
-from harness.api import run
+from harness.api import compare, run
 from harness.backends.base import Backend
+from harness.comparing.schema import Comparison
 from harness.config.options import Options, option
 from harness.config.settings import SimulatorOptions, TaskOptions
 from harness.data.corpus import Corpus
@@ -50,6 +51,7 @@ __all__ = [
     "CallError",
     "ChoiceRequest",
     "ChoiceScores",
+    "Comparison",
     "Completion",
     "Concept",
     "ConfigError",
@@ -89,6 +91,7 @@ __all__ = [
     "Utterance",
     "backend",
     "clean_reply",
+    "compare",
     "derive_seed",
     "gather",
     "label_key",

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.backends.base import Backend
+from harness.comparing.comparison import Comparing
+from harness.comparing.schema import Comparison
 from harness.config.plan import make_plan
 from harness.config.request import merge_request
 from harness.engine.concurrency import run_blocking
@@ -56,6 +58,26 @@ def run(
     plan = make_plan(merge_request(_path(config), set or {}, flags))
     places = Places(_path(data_dir or os.environ.get("HARNESS_DATA")), _path(out), cache)
     return run_blocking(Run(plan, places).finish())
+
+
+def compare(
+    a: PathLike | Result,
+    b: PathLike | Result,
+    *,
+    judge: str | Backend | None = None,
+    criterion: str | None = None,
+    seeds: bool = False,
+    limit: int | str | None = None,
+    scorers: Sequence[str] = (),
+    plugins: Sequence[PathLike] = (),
+    config: PathLike | None = None,
+    set: Mapping[str, Any] | None = None,
+    cache: bool = True,
+) -> Comparison:
+    """Do what `harness compare` does. A side is a folder, or what `run` returned; `b` may be "reference"."""
+    flags = {"judge": judge, "score.criterion": criterion, "limit": limit, "scorers": scorers, "plugins": plugins}
+    first, second = (Path(str(side.folder) if isinstance(side, Result) else side).expanduser() for side in (a, b))
+    return run_blocking(Comparing(first, second, merge_request(_path(config), set or {}, flags), seeds, cache).finish())
 
 
 def _path(path: PathLike | None) -> Path | None:

@@ -1,6 +1,34 @@
 """How scores are written and compared in every table."""
 
+from collections.abc import Iterable
+
+from harness.runs.replies import PER_CONVERSATION
 from harness.runs.schema import Metric, Result, RunConfig
+
+FAVOURED = "‡"
+SMALLEST_P = 0.001
+RUBRIC = "rubric/"
+SHORT_NAMES = {
+    "accuracy": "Acc",
+    "macro_f1": "MaF1",
+    "bias": "bias",
+    "bleu2": "B-2",
+    "bleu2/sentence": "B-2/s",
+    "rouge_l": "R-L",
+    "rouge_l/sentence": "R-L/s",
+    "cider": "CIDEr",
+    "distinct2": "D-2",
+    "length": "words",
+    "satisfaction": "Sat",
+    "avg_len": "AvgLen",
+    "rounds": "Rounds",
+    "hit_cap": "at cap",
+    "reached_target": "target",
+}
+
+
+def short_name(metric: str) -> str:
+    return SHORT_NAMES.get(metric, metric.removeprefix(RUBRIC))
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -10,6 +38,25 @@ def number(value: float | None, digits: int = 2) -> str:
 def with_interval(value: float | None, low: float | None, high: float | None, digits: int = 2) -> str:
     interval = "" if low is None else f" [{number(low, digits)}, {number(high, digits)}]"
     return number(value, digits) + interval
+
+
+def score_text(metric: Metric | None, digits: int = 2) -> str:
+    if metric is None or metric.value is None:
+        return "N/A"
+    return with_interval(metric.value, metric.low, metric.high, digits) + mark(metric.flags)
+
+
+def mark(flags: Iterable[str]) -> str:
+    """What follows a score whose judge was also the training reward."""
+    return FAVOURED if "judge_is_reward" in flags else ""
+
+
+def p_text(p: float | None) -> str:
+    return f"<{SMALLEST_P}" if p is not None and p < SMALLEST_P else number(p, 3)
+
+
+def unscored_text(metric: Metric) -> str:
+    return f"{metric.unscored} {'conversations' if PER_CONVERSATION in metric.signature else 'turns'} unscored"
 
 
 def beats(metric: Metric, floor: Metric | None) -> bool:

@@ -1,56 +1,60 @@
 """Boards as terminal tables."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from rich.table import Table
 from rich.text import Text
 
 from harness import console
+from harness.comparing.schema import System
 from harness.console import plain
-from harness.leaderboard.boards import Board, Row
-from harness.leaderboard.cells import beats, number
+from harness.leaderboard.cells import RUBRIC, SHORT_NAMES, beats, mark, number, p_text, score_text, short_name
+from harness.leaderboard.schema import Aggregate, Board, Match, Rating, Row
+from harness.runs.caveats import FLAG_NOTES
 
-SHORT_NAMES = {
-    "accuracy": "Acc",
-    "macro_f1": "MaF1",
-    "bias": "bias",
-    "bleu2": "B-2",
-    "bleu2/sentence": "B-2/s",
-    "rouge_l": "R-L",
-    "rouge_l/sentence": "R-L/s",
-    "cider": "CIDEr",
-    "distinct2": "D-2",
-    "length": "words",
-    "satisfaction": "Sat",
-}
-LEGEND = "± gives the 95% interval over dialogues. ▼ does not beat a floor. /s is the sentence convention."
+EXPLAINED_FLAGS = ("judge_is_reward", "model_rated", "unbeaten")
+LEGEND = (
+    "± gives the 95% interval over dialogues, and over seeds if there are several. ▼ does not beat a floor. "
+    "/s is the sentence convention."
+)
 
 
 def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
     for board in boards:
         apart = ", ".join(f"{key}={value}" for key, value in board.protocol.items())
-        table = console.table("", *(SHORT_NAMES.get(column, column) for column in board.columns))
-        labels = [f"{place}. {row.name}" for place, row in enumerate(board.rows, 1)]
-        for label, row in zip(labels, board.rows, strict=True):
-            name = plain(label, "dim" if row.is_floor else "bold").append(f"\n   {_kind(row)}", "dim")
-            table.add_row(name, *(_cell(board, row, column) for column in board.columns))
-        details = [
-            f"{label}: {_details(board, row)}"
-            for label, row in zip(labels, board.rows, strict=True)
-            if not row.is_floor
-        ]
+        rubric = [column for column in board.columns if column.startswith(RUBRIC)]
+        others = [column for column in board.columns if column not in rubric]
+        rows = {f"{place}. {row.name}": row for place, row in enumerate(board.ranked(), 1)}
+        details = [f"{label}: {_details(row)}" for label, row in rows.items() if not row.is_floor]
         console.show(
             plain(board.title + (f" ({apart})" if apart else ""), "bold"),
-            table,
+            _table(board, rows, "", others),
+            *([_table(board, rows, "model ratings", rubric)] if rubric else []),
             *details,
             *_variants(board),
             "",
         )
-    console.show(LEGEND, *(f"Skipped {folder}: {why}" for folder, why in skipped.items()))
+        for judge in dict.fromkeys(match.judge for match in board.comparisons):
+            _show_matches(judge, [match for match in board.comparisons if match.judge == judge])
+        for league in board.ratings:
+            _show_ratings(league)
+    console.show(LEGEND, *_explanations(boards), *(f"Skipped {folder}: {why}" for folder, why in skipped.items()))
+
+
+def _table(board: Board, rows: Mapping[str, Row], title: str, columns: Sequence[str]) -> Table:
+    table = console.table(title, *map(short_name, columns))
+    for label, row in rows.items():
+        name = plain(label, "dim" if row.is_floor else "bold").append(f"\n   {_kind(row)}", "dim")
+        table.add_row(name, *(_cell(board, row, column) for column in columns))
+    return table
 
 
 def _kind(row: Row) -> str:
     is_quick = any("quick" in metric.flags for metric in row.metrics.values())
-    return "floor" if row.is_floor else "quick run" if is_quick else ""
+    seeds = f"{len(row.folders)} seeds" if isinstance(row, Aggregate) else ""
+    return "floor" if row.is_floor else ", ".join(filter(None, (seeds, "quick run" if is_quick else "")))
 
 
 def _cell(board: Board, row: Row, column: str) -> Text:
@@ -60,26 +64,70 @@ def _cell(board: Board, row: Row, column: str) -> Text:
     behind = not row.is_floor and not all(
         beats(metric, other.metrics.get(column)) for other in board.rows if other.is_floor
     )
-    cell = plain(("▼" if behind else "") + number(metric.value))
-    if metric.low is not None and metric.high is not None:
-        cell.append(f"\n±{number(max(metric.high - metric.value, metric.value - metric.low))}", "dim")
+    cell = plain(("▼" if behind else "") + number(metric.value) + mark(metric.flags))
+    if metric.margin is not None:
+        cell.append(f"\n±{number(metric.margin)}", "dim")
     return cell
 
 
-def _details(board: Board, row: Row) -> str:
+def _details(row: Row) -> str:
     flags = dict.fromkeys(flag for metric in row.metrics.values() for flag in metric.flags)
-    rates = [f"{flag} {count / board.examples:.0%}" for flag, count in row.flagged_turns.items()]
+    rates = [f"{flag} {count / row.turns:.0%}" for flag, count in row.flagged_turns.items()]
     rates += [f"{name} unscored on {metric.unscored}" for name, metric in row.metrics.items() if metric.unscored]
     seed = "" if row.seed is None else f"seed {row.seed}"
-    parts = [row.model or "made elsewhere", seed, ", ".join(flags), ", ".join(rates), str(row.folder)]
+    folders = str(row.folder)
+    if isinstance(row, Aggregate):
+        seed = ", ".join(["the mean of its seeds", *(f"{name} of {count}" for name, count in row.partial.items())])
+        folders = ", ".join(map(str, row.folders))
+    parts = [row.model or "made elsewhere", seed, ", ".join(flags), ", ".join(rates), folders]
     return "; ".join(part for part in parts if part)
 
 
 def _variants(board: Board) -> list[str]:
     """Name each judge, and spell out the columns whose names do not say what they measure."""
     signatures = {column: metric.signature for row in board.rows for column, metric in row.metrics.items()}
-    return [
-        f"{SHORT_NAMES.get(column, column)} is {signature}"
-        for column, signature in signatures.items()
-        if column not in SHORT_NAMES or signature.startswith("judge:")
-    ]
+    meanings: defaultdict[str, list[str]] = defaultdict(list)
+    for column, signature in signatures.items():
+        if column not in SHORT_NAMES or signature.startswith("judge:"):
+            meanings[re.sub(r"\|part:[^|]*", "", signature)].append(short_name(column))
+    return [f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {meaning}" for meaning, names in meanings.items()]
+
+
+def _show_matches(judge: str, matches: Sequence[Match]) -> None:
+    table = console.table("A against B", "win", "tie", "lose", "p", "flipped", "pairs", "unscored")
+    for match in matches:
+        metrics = match.metrics
+        table.add_row(
+            plain(f"{_named(match.a)}\n  against {_named(match.b)}"),
+            *(score_text(metrics[outcome], 1) for outcome in ("win", "tie", "lose")),
+            p_text(metrics["margin"].p),
+            number(metrics["flip_rate"].value if "flip_rate" in metrics else None, 1),
+            f"{match.pairs:,}",
+            f"{metrics['win'].unscored:,}",
+        )
+    console.show(plain(f"Verdicts, in percent, of {judge}", "bold"), table, "")
+
+
+def _show_ratings(league: Sequence[Rating]) -> None:
+    table = console.table("", "rating", "pairs", "unscored")
+    for each in league:
+        rating = each.rating
+        table.add_row(plain(_named(each.system)), score_text(rating, 0), f"{rating.n:,}", f"{rating.unscored:,}")
+    flags = dict.fromkeys(flag for each in league for flag in each.rating.flags)
+    console.show(
+        plain(f"Ratings by {league[0].rating.signature}", "bold"),
+        table,
+        "400 points are odds of ten to one." + (f" Flags: {', '.join(flags)}." if flags else ""),
+        "",
+    )
+
+
+def _named(system: System) -> str:
+    return system.name + (f" ({system.model})" if system.model else "")
+
+
+def _explanations(boards: Sequence[Board]) -> list[str]:
+    metrics = [metric for board in boards for row in board.rows for metric in row.metrics.values()]
+    metrics += [match.metrics["win"] for board in boards for match in board.comparisons]
+    metrics += [each.rating for board in boards for league in board.ratings for each in league]
+    return [FLAG_NOTES[flag] for flag in EXPLAINED_FLAGS if any(flag in metric.flags for metric in metrics)]

@@ -7,14 +7,17 @@ from typing import Annotated
 import typer
 
 from harness.cli import flags
-from harness.leaderboard.boards import build_boards, find_runs
+from harness.leaderboard.boards import build_boards
+from harness.leaderboard.entries import find_runs
 from harness.leaderboard.terminal import show_boards
 from harness.runs.files import to_json
 
 
 def leaderboard(
     runs: Annotated[list[Path] | None, typer.Argument(help="Run folders, or folders of them (runs).")] = None,
-    sort: Annotated[str, typer.Option(metavar="METRIC", help="The metric that orders the rows.")] = "bleu2",
+    sort: Annotated[
+        str | None, typer.Option(metavar="METRIC", help="Order by this; else bleu2, return or rounds.")
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Rank finished runs beside the floors. Only runs on the same turns and protocol share a table."""

@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from harness import console
 from harness.cli import flags
+from harness.comparing.comparison import CompareOptions
 from harness.config.options import Options, fields
 from harness.config.plan import load_plugins
 from harness.config.profiles import PROFILES
@@ -68,11 +69,12 @@ def _catalogue() -> dict[str, list[Entry]]:
         Plugin("task", "The options that every task has.", TaskOptions),
         Plugin("decoding", "How replies are sampled.", Decoding),
         Plugin("score", "How they are scored.", ScoreOptions),
+        Plugin("compare", "How `harness compare` scores and judges.", CompareOptions),
     ]
     return {
         **{kind: [_entry(spec, prefix) for spec in specs.values()] for kind, (specs, prefix) in kinds.items()},
         "profiles": [_entry(Plugin(name, profile.help, Options), "") for name, profile in PROFILES.items()],
-        "settings": [_entry(spec, f"{spec.name}.") for spec in common],
+        "settings": [_entry(spec, "score." if spec.name == "compare" else f"{spec.name}.") for spec in common],
     }
 
 

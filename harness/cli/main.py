@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from harness import console
-from harness.cli import chat, data, leaderboard, listing, running, scaffold
+from harness.cli import analyse, chat, compare, data, leaderboard, listing, rate, running, scaffold
 from harness.errors import HarnessError, explain
 
 INTERRUPTED = 130
@@ -59,11 +59,14 @@ app.command("train", help="Train only. `harness run` with the same flags then ev
     _resumable(running.run_or_train)
 )
 app.command()(running.score)
+app.command()(_resumable(compare.compare))
+app.command()(analyse.analyse)
 app.command()(running.probe)
 app.command()(leaderboard.leaderboard)
 app.command("list")(listing.list_plugins)
 app.command()(chat.chat)
 app.command()(scaffold.new)
+app.add_typer(rate.app, name="rate")
 app.add_typer(data.app, name="data")
 
 

@@ -1,14 +1,16 @@
 """The tables that end a command."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
+
+from rich.text import Text
 
 from harness import console
 from harness.console import plain
 from harness.engine.context import FALLBACK
-from harness.leaderboard.cells import beats, heading, number, with_interval
+from harness.leaderboard.cells import beats, heading, number, score_text, unscored_text, with_interval
 from harness.runs.estimate import Expected
-from harness.runs.schema import Metric, Result, RunConfig
+from harness.runs.schema import Result, RunConfig
 
 if TYPE_CHECKING:
     from harness.runs.probe import Probe
@@ -22,20 +24,19 @@ def show_result(config: RunConfig, result: Result) -> None:
         others = [metrics.get(name) for metrics in floors.values()]
         behind = not all(beats(metric, other) for other in others)
         marked |= behind
-        table.add_row(plain(name), plain(("▼ " if behind else "") + _cell(metric), "bold"), *map(_cell, others))
+        table.add_row(
+            plain(name), plain(("▼ " if behind else "") + score_text(metric), "bold"), *map(score_text, others)
+        )
     lines = ["Brackets hold 95% intervals over dialogues." + (" ▼ does not beat a floor." if marked else "")]
-    lines += [
-        f"{name}: {metric.unscored} turns unscored." for name, metric in result.metrics.items() if metric.unscored
-    ]
+    lines += [f"{name}: {unscored_text(metric)}." for name, metric in result.metrics.items() if metric.unscored]
     rates = {flag: f"{count} ({count / result.examples:.0%})" for flag, count in ({FALLBACK: 0} | result.flags).items()}
     lines.append(f"Turns that fell back: {rates.pop(FALLBACK)}.")
     lines.append(f"Flagged turns: {', '.join(f'{flag} {rate}' for flag, rate in rates.items()) or 'none'}.")
-    notes = [plain(f"Note: {note}", "yellow") for note in result.notes]
     saved = [f"Saved in {result.folder}"] if result.folder else []
-    console.show(plain(f"\n{heading(config, result)}", "bold"), table, *lines, *notes, *saved)
+    console.show(plain(f"\n{heading(config, result)}", "bold"), table, *lines, *noted(result.notes), *saved)
 
 
-def show_estimate(expected: Mapping[str, Expected], trains: bool) -> None:
+def show_estimate(expected: Mapping[str, Expected], *remarks: str) -> None:
     table = console.table("estimate", "calls", "prompt tokens", "most completion tokens", "cost")
     for role, work in expected.items():
         counts = (f"{count:,}" for count in (work.calls, work.prompt_tokens, work.max_completion_tokens))
@@ -44,8 +45,7 @@ def show_estimate(expected: Mapping[str, Expected], trains: bool) -> None:
         )
     console.show(
         table,
-        "This assumes an empty cache. A judge also scores the floors."
-        + (" Training's calls are not counted." if trains else ""),
+        " ".join(["This assumes an empty cache.", *remarks]),
         "Cost needs models.ROLE.input_price and output_price, per million tokens.",
     )
 
@@ -64,5 +64,5 @@ def show_probe(probe: "Probe") -> None:
     )
 
 
-def _cell(metric: Metric | None) -> str:
-    return with_interval(metric.value, metric.low, metric.high) if metric else "N/A"
+def noted(notes: Iterable[str]) -> list[Text]:
+    return [plain(f"Note: {note}", "yellow") for note in notes]

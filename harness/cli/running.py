@@ -72,7 +72,8 @@ def run_or_train(
         shown = result.model_dump(mode="json") if result else {"checkpoint": str(trained and trained.folder)}
         sys.stdout.write(to_json(shown, 2))
     elif expected:
-        show_estimate(expected, trains=plan.trainer is not None)
+        uncounted = ["Training's calls are not counted."] if plan.trainer else []
+        show_estimate(expected, "A judge also scores the floors.", *uncounted)
     elif result:
         show_result(run.config, result)
     elif trained:

@@ -47,6 +47,10 @@ def require_language(backends: Mapping[str, Backend], language: str | None) -> N
             raise ConfigError(f"{backend.label} does not read {language_name(language)}. Name another {role}.")
 
 
+def is_named(role: str, values: Mapping[str, Any]) -> bool:
+    return not is_switched_off(values.get(f"models.{role}.name") or NO_MODEL)
+
+
 def is_switched_off(name: Any) -> bool:
     return isinstance(name, str) and name.lower() == NO_MODEL
 

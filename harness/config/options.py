@@ -60,6 +60,12 @@ def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Both values of each dotted key on which two nested mappings differ."""
+    one, other = flatten(one), flatten(other)
+    return {key: (one.get(key), other.get(key)) for key in one | other if one.get(key) != other.get(key)}
+
+
 def nest(values: Mapping[str, Any]) -> dict[str, Any]:
     """Turn dotted keys into nested mappings."""
     nested: dict[str, Any] = {}

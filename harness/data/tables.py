@@ -5,17 +5,15 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from harness.data.headings import find_header, is_header, keyed, locate
 from harness.data.text import read_json, read_text
 from harness.data.workbook import Unreadable, read_sheets
 from harness.errors import DataError
-from harness.parsing import label_key
 
 MAX_CELL_CHARACTERS = 20_000
-SEPARATORS = ",;\t|"
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 # Unquoted and tightly separated, until a comma and a space lead to the end of a sentence.
 _SPILLED_SENTENCE = re.compile(r'(?:[^,"]*,(?! ))+[^,"]+, [^,"]+[.!?],*')
@@ -34,7 +32,7 @@ class Row:
         if not isinstance(record, dict):
             raise DataError(f"{place} is not a JSON object.")
         keys = list(record)
-        return cls(place, {column: record[keys[at]] for column, at in _locate(keys, _keyed(columns), place).items()})
+        return cls(place, {column: record[keys[at]] for column, at in locate(keys, keyed(columns), place).items()})
 
     def text(self, column: str) -> str:
         """A cell's text without its padding; empty if there is none."""
@@ -55,7 +53,7 @@ def read_rows(path: Path, columns: Mapping[str, str], required: str, encoding: s
 
     The header is the first row with the `required` column and another known one.
     """
-    suffix, headings = path.suffix.lower(), _keyed(columns)
+    suffix, headings = path.suffix.lower(), keyed(columns)
     if suffix in JSON_SUFFIXES:
         return [Row.of(place, record, columns) for place, record in read_json(path, encoding)]
     if suffix == ".xlsx":
@@ -63,17 +61,15 @@ def read_rows(path: Path, columns: Mapping[str, str], required: str, encoding: s
     if suffix not in (".csv", ".tsv", ".txt"):
         raise DataError(f"Cannot read {path}: save it as .jsonl, .csv, .tsv or .xlsx.")
     lines = io.StringIO(read_text(path, encoding)).readlines()
-    for start, line in enumerate(lines):
-        for separator in SEPARATORS:
-            if _is_header(line.split(separator), headings, required):
-                return _delimited_rows(path, lines, start, separator, headings)
+    if found := find_header(lines, headings, required):
+        return _delimited_rows(path, lines, *found, headings)
     raise _no_header(path, headings, required)
 
 
 def _workbook_rows(path: Path, headings: Mapping[str, str], required: str) -> list[Row]:
     tables = {}
     for sheet, rows in read_sheets(path).items():
-        starts = [at for at, (_, cells) in enumerate(rows) if _is_header(cells, headings, required)]
+        starts = [at for at, (_, cells) in enumerate(rows) if is_header(cells, headings, required)]
         if starts and (table := _rows(rows[starts[0] :], headings)):
             tables[sheet] = table
     if len(tables) > 1:
@@ -124,7 +120,7 @@ def _is_a_row(line: str, separator: str, width: int) -> bool:
 def _rows(table: Iterable[tuple[str, Sequence[Any]]], headings: Mapping[str, str]) -> list[Row]:
     """The rows under a header, without empty ones and repeats of the header."""
     (header_place, header), *body = table
-    places = _locate(header, headings, header_place)
+    places = locate(header, headings, header_place)
     return [
         Row(place, {column: cells[at] for column, at in places.items() if at < len(cells)})
         for place, cells in body
@@ -132,30 +128,8 @@ def _rows(table: Iterable[tuple[str, Sequence[Any]]], headings: Mapping[str, str
     ]
 
 
-def _keyed(columns: Mapping[str, str]) -> dict[str, str]:
-    return {_heading_key(heading): column for heading, column in columns.items()}
-
-
-@lru_cache(maxsize=1024)
-def _heading_key(heading: object) -> str:
-    return label_key(str(heading)).replace(" ", "")
-
-
-def _is_header(cells: Sequence[Any], headings: Mapping[str, str], required: str) -> bool:
-    found = {headings.get(_heading_key(cell)) for cell in cells} - {None}
-    return required in found and len(found) > 1
-
-
 def _no_header(path: Path, headings: Mapping[str, str], required: str) -> DataError:
     known = ", ".join(column for column in dict.fromkeys(headings.values()) if column != required)
     return DataError(
         f"{path} has no header row with '{required}' and at least one more of: {known}, or no rows under it."
     )
-
-
-def _locate(names: Sequence[Any], headings: Mapping[str, str], place: str) -> dict[str, int]:
-    places: dict[str, int] = {}
-    for index, name in enumerate(names):
-        if (column := headings.get(_heading_key(name))) and places.setdefault(column, index) != index:
-            raise DataError(f"{place}: both '{names[places[column]]}' and '{name}' could be the {column}. Rename one.")
-    return places

@@ -23,8 +23,10 @@ FLAG_NOTES = {
     "many_unscored": "A metric left over a fifth of the turns unscored, and the rest may not be typical.",
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
     "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
-    "judge_is_reward": "The judge was also the training reward, so its scores favour the run that it trained.",
+    "judge_is_reward": "‡ The judge was also the training reward, so its scores favour the run that it trained.",
     "model_rated": "The rubric's scores are a model's ratings, not people's.",
+    "own_planner": "This planner chose the run's strategies, so their Q is the highest by construction.",
+    "unbeaten": "Some systems never lost to or tied with the others, so the ratings give an order but no distances.",
     "english_only": "The judge reads only English, so satisfaction is not scored. Name a chat model with --judge.",
 }
 LANGUAGE_NOTE = (
@@ -110,9 +112,11 @@ def _add_training(
 
 def run_flags(config: RunConfig, judges: Iterable[str] = ()) -> list[str]:
     """The flags of any score of this run. `judges` are the signatures of the models that gave it."""
-    reward = config.provenance.reward
-    favoured = reward is not None and _model_name(reward) in map(_model_name, judges)
-    return [*config.provenance.flags, *(["judge_is_reward"] if favoured else [])]
+    return [*config.provenance.flags, *reward_flags(config.provenance.reward, judges)]
+
+
+def reward_flags(reward: str | None, judges: Iterable[str]) -> list[str]:
+    return ["judge_is_reward"] if reward and _model_name(reward) in map(_model_name, judges) else []
 
 
 def _model_name(signature: str) -> str:

@@ -39,14 +39,15 @@ class Expected:
     max_cost: float | None
 
 
-class _Meter(Backend):
+class Meter(Backend):
     """Counts what a model would be asked."""
 
     kind = "meter"
 
-    def __init__(self, model: Backend) -> None:
+    def __init__(self, model: Backend, answer: str = "") -> None:
         super().__init__(model.name, model.options)
         self._model = model
+        self._answer = answer
         self.tally: Tally = Counter()
 
     def describe(self) -> dict[str, Any]:
@@ -67,7 +68,8 @@ class _Meter(Backend):
 
     async def generate(self, request: GenerateRequest) -> Completion:
         self._count(request.messages, request.sampling.max_tokens)
-        return Completion(request.prefill + " word" * min(PLACEHOLDER_WORDS, request.sampling.max_tokens), 0)
+        placeholder = request.prefill + " word" * min(PLACEHOLDER_WORDS, request.sampling.max_tokens)
+        return Completion(self._answer or placeholder, 0)
 
     async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
         self._count(request.messages)
@@ -93,7 +95,7 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
     """
     traced = sorted(examples, key=lambda example: digest(example.turn.id))
     traced = traced[: TRACED_CONVERSATIONS if dataset.options.simulate else TRACED_TURNS]
-    meters = {role: _Meter(backend) for role, backend in plan.backends.items()}
+    meters = {role: Meter(backend) for role, backend in plan.backends.items()}
     totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
 
     def collect(scale: float, usual_calls: float | None = None) -> None:

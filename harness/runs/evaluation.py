@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from harness.analysis.analyse import analyse
 from harness.backends.base import Backend
 from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
@@ -15,6 +16,7 @@ from harness.records import Sample
 from harness.runs.caveats import caveats, run_flags
 from harness.runs.files import write_file
 from harness.runs.folder import RunFolder
+from harness.runs.replies import Replies
 from harness.runs.schema import Metric, Result, RunConfig, Settings
 from harness.runs.scores import write_scores
 from harness.runs.summary import summarise
@@ -53,6 +55,7 @@ async def score_samples(
     async with Engine(panel.backends, Decoding(), settings.seed or 0, panel.use_cache) as engine:
         systems = {"": samples, **floors}
         scorings = {floor: scoring_of(settings, engine, panel.options, floor or config.name) for floor in systems}
+        own: dict[str, Statistic] = {}
         for scorer in panel.scorers:
             models = "+".join(engine.backend(role).label for role in scorer.roles)
             variant = models or ("edited" if outside_code(scorer.score) else panel.options.tokenizer)
@@ -60,13 +63,16 @@ async def score_samples(
             for floor, replies in systems.items():
                 for plain_name, statistic in (await apply_scorer(scorer, replies, scorings[floor])).items():
                     metric = summarise(statistic, replies, scorer.better, panel.options.resamples, bool(scorer.roles))
-                    metric.signature += simulation_signature(settings)
+                    metric.signature = signed(metric.signature, settings)
                     name = names.setdefault(plain_name, _free_name(plain_name, variant, metric, metrics))
                     (floor_metrics[floor] if floor else metrics)[name] = metric
                     if not floor:
+                        own[name] = statistic
                         metric.flags += run_flags(config, map(engine.signature, scorer.roles))
                     if folder and (statistic.details or scorer.roles or scorer.code or outside_code(scorer.score)):
                         write_scores(folder.scores_file(name, floor), replies, statistic)
+        if folder:
+            write_file(folder.analyses_file, analyse(Replies(folder, config, samples, metrics), own, scorings[""]))
 
     calls = [call for sample in samples for call in sample.calls]
     return Result(
@@ -92,10 +98,12 @@ async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: S
     """A scorer's statistics, by the names of their metrics."""
     outcome = scorer.score(samples, scoring)
     outcome = await outcome if inspect.isawaitable(outcome) else outcome
-    parts = {f"{scorer.name}/{key}": each for key, each in outcome.items()} if isinstance(outcome, Mapping) else None
     statistics = {}
-    for name, part in (parts or {scorer.name: outcome}).items():
+    for key, part in outcome.items() if isinstance(outcome, Mapping) else [(None, outcome)]:
+        name = scorer.name if key is None else f"{scorer.name}/{key}"
         statistic = part if isinstance(part, Statistic) else Statistic.mean(list(part), "agg:mean")
+        if key is not None:
+            statistic = replace(statistic, signature=f"{statistic.signature}|part:{key}")
         if not scorer.code and (code := outside_code(scorer.score)):
             statistic = replace(statistic, signature=f"{statistic.signature}|code:{code[:8]}")
         if len(statistic.counts) != len(samples):
@@ -104,12 +112,8 @@ async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: S
     return statistics
 
 
-def simulation_signature(settings: Settings) -> str:
-    """Whatever is measured on a simulated conversation depends on who played the user, and how."""
-    if not settings.is_simulated:
-        return ""
-    user, options = settings.models["simulator"], settings.task["simulator"]
-    return f"|simulator:{user['name']}#{digest([user, options])[:8]}|cap:{options['max_turns']}"
+def signed(signature: str, settings: Settings) -> str:
+    return "|".join(filter(None, (signature, settings.simulation)))
 
 
 def _free_name(name: str, variant: str, metric: Metric, taken: Mapping[str, Metric]) -> str:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness.data.text import json_records, read_text
@@ -80,6 +81,16 @@ def appending(path: Path) -> Iterator[Callable[[str], None]]:
                 raise HarnessError(f"Cannot write to {path}: {error.strerror}.") from error
 
         yield append
+
+
+@contextmanager
+def locked(lock: Path, place: Path) -> Iterator[None]:
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout as error:
+        raise HarnessError(f"Another process is working in {place}.") from error
+    with held:
+        yield
 
 
 def reason(error: Exception) -> str:

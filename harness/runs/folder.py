@@ -1,16 +1,14 @@
 """A run folder: claiming it, resuming it, and reading and writing its files."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from filelock import FileLock, Timeout
-
-from harness.config.options import flatten
-from harness.errors import ConfigError, DataError, HarnessError
+from harness.config.options import differences
+from harness.errors import ConfigError, DataError
 from harness.records import Sample
-from harness.runs.files import read_file, write_file
+from harness.runs.files import locked, read_file, write_file
 from harness.runs.samples import read_samples
 from harness.runs.schema import Floors, Result, RunConfig, Settings
 
@@ -44,9 +42,9 @@ class RunFolder:
         with self.lock():
             if not self.config_file.exists():
                 write_file(self.config_file, config)
-            elif differences := _differences((stored := self.config()).settings, config.settings):
+            elif changed := _differences((stored := self.config()).settings, config.settings):
                 raise ConfigError(
-                    f"{self.path} holds a run with other settings: {'; '.join(differences[:DIFFERENCES_SHOWN])}. "
+                    f"{self.path} holds a run with other settings: {'; '.join(changed[:DIFFERENCES_SHOWN])}. "
                     "Choose another --out."
                 )
             else:
@@ -54,14 +52,8 @@ class RunFolder:
                 write_file(self.config_file, stored.model_copy(update={"name": config.name, **how}))
             yield
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        try:
-            held = FileLock(self.path / LOCK).acquire(blocking=False)
-        except Timeout as error:
-            raise HarnessError(f"Another process is working in {self.path}.") from error
-        with held:
-            yield
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.path / LOCK, self.path)
 
     def config(self) -> RunConfig:
         if not self.config_file.exists():
@@ -103,11 +95,23 @@ class RunFolder:
         return (folder / quote(floor, safe="") if floor else folder) / _file_name(metric)
 
 
+def find_folders(paths: Sequence[Path]) -> list[RunFolder]:
+    """Whatever looks like a run, in or under some folders."""
+    folders: dict[Path, Path] = {}
+    for path in paths:
+        if not path.is_dir():
+            raise DataError(f"There is no folder at {path}. `harness run` writes runs under runs/.")
+        for config in sorted(path.rglob("config.json"), key=lambda file: (len(file.parts), file)):
+            # Saved models inside a run have a config.json of their own.
+            if not any(parent in folders for parent in config.resolve().parents):
+                folders[config.parent.resolve()] = config.parent
+    return list(map(RunFolder, folders.values()))
+
+
 def _file_name(name: str) -> str:
     return f"{quote(name, safe='')}.jsonl"
 
 
 def _differences(stored: Settings, asked: Settings) -> list[str]:
-    before, now = (flatten(settings.model_dump(mode="json")) for settings in (stored, asked))
-    keys = [key for key in before | now if before.get(key) != now.get(key)]
-    return [f"{key} is {before.get(key)} there and {now.get(key)} here" for key in keys]
+    differing = differences(stored.model_dump(mode="json"), asked.model_dump(mode="json"))
+    return [f"{key} is {before} there and {now} here" for key, (before, now) in differing.items()]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.config.models import NO_MODEL, create_backends, is_switched_off, unused_roles
+from harness.config.models import create_backends, is_named, unused_roles
 from harness.config.options import parse
 from harness.config.plan import choose_scorers, find_task, load_plugins, parse_task_options, parse_work, roles_of
 from harness.config.request import Values, require_sections
@@ -98,7 +98,7 @@ async def _score_file(path: Path, values: Values, places: Places, encoding: str)
 
 def _panel(values: Values, places: Places, simulated: bool) -> Panel:
     """No judge is loaded unless the user names one, or a scorer that needs one."""
-    scorers = choose_scorers(values, not is_switched_off(values.get("models.judge.name") or NO_MODEL), simulated)
+    scorers = choose_scorers(values, is_named("judge", values), simulated)
     roles = roles_of(*scorers)
     unused_roles(roles, values)
     backends = create_backends(roles, values, "standard")

@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from harness.config.options import flatten
+from harness.hashing import digest
 from harness.plugins import Better
 from harness.records import Sample
 from harness.runs.files import Versioned
@@ -43,6 +45,21 @@ class Settings(BaseModel):
         return "simulator" in self.task and self.task.get("simulate") is True
 
     @property
+    def simulation(self) -> str:
+        """Who played the user and how, on which every measure of a simulated conversation depends."""
+        if not self.is_simulated:
+            return ""
+        user, options = self.models["simulator"], self.task["simulator"]
+        return f"simulator:{user['name']}#{digest([user, options])[:8]}|cap:{options['max_turns']}"
+
+    @property
+    def protocol(self) -> dict[str, Any] | None:
+        """What the method was allowed to see and how it decoded. None for runs that called no model."""
+        if self.decoding is None:
+            return None
+        return flatten({"task": {"background": self.task.get("background")}, "decoding": self.decoding})
+
+    @property
     def unit(self) -> str:
         """What `turns` counts."""
         return "conversations" if self.is_simulated else "turns"
@@ -74,6 +91,13 @@ class Metric(BaseModel):
     flags: list[str]
     signature: str
     better: Better
+
+    @property
+    def margin(self) -> float | None:
+        """The interval's longer arm; the metric's bounds may have cut the other."""
+        if self.value is None or self.low is None or self.high is None:
+            return None
+        return max(self.high - self.value, self.value - self.low)
 
 
 class Result(Versioned):

@@ -6,12 +6,11 @@ from typing import Protocol
 
 from harness.plugins import Better
 from harness.runs.schema import Metric
-from harness.scoring.intervals import Estimate, estimate
+from harness.scoring.intervals import estimate
 from harness.scoring.statistic import Statistic
 
 ENOUGH_DIALOGUES = 30
 MANY = 0.2
-MOSTLY = 0.5
 
 
 class InDialogue(Protocol):
@@ -22,22 +21,29 @@ class InDialogue(Protocol):
 def summarise(
     statistic: Statistic, rows: Sequence[InDialogue], better: Better, resamples: int, judged: bool = False
 ) -> Metric:
-    return reported(estimate(statistic, [row.dialogue for row in rows], resamples), statistic, better, judged)
-
-
-def reported(found: Estimate, statistic: Statistic, better: Better, judged: bool) -> Metric:
-    missing = statistic.unscored / max(1, statistic.unscored + found.turns)
-    if judged and missing > MOSTLY:
-        found = replace(found, value=None, low=None, high=None)  # the few verdicts left are no fair sample
-    few = found.value is not None and found.dialogues < ENOUGH_DIALOGUES
-    doubts = {"few_dialogues": few, "many_unscored": missing > MANY}
+    found = estimate(statistic, [row.dialogue for row in rows], resamples)
+    if judged and is_mostly_unscored(found.turns, statistic.unscored):
+        found = replace(found, value=None, low=None, high=None)
     return Metric(
         value=found.value,
         low=found.low,
         high=found.high,
         n=found.turns,
         unscored=statistic.unscored,
-        flags=[*statistic.flags, *(name for name, applies in doubts.items() if applies)],
+        flags=[*statistic.flags, *doubts(found.value, found.dialogues, found.turns, statistic.unscored)],
         signature=statistic.signature,
         better=better,
     )
+
+
+def is_mostly_unscored(scored: int, unscored: int) -> bool:
+    """The few verdicts that are left are then no fair sample."""
+    return unscored > scored
+
+
+def doubts(value: float | None, dialogues: int, scored: int, unscored: int) -> list[str]:
+    applying = {
+        "few_dialogues": value is not None and dialogues < ENOUGH_DIALOGUES,
+        "many_unscored": unscored > MANY * (scored + unscored),
+    }
+    return [flag for flag, applies in applying.items() if applies]

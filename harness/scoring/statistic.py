@@ -33,6 +33,13 @@ class Statistic:
     flags: tuple[str, ...] = ()
     details: Sequence[Any] = ()
     """A JSON value per turn, kept in the run folder."""
+    failed: NDArray[np.bool_] | None = None
+    """Which turns `unscored` counts, where that is known."""
+
+    @property
+    def counted(self) -> NDArray[np.bool_]:
+        """Which turns take part."""
+        return np.asarray(~np.isnan(self.counts).any(axis=1))
 
     @classmethod
     def mean(
@@ -45,8 +52,8 @@ class Statistic:
         """The mean over turns. None counts as unscored."""
         counts = np.array([(np.nan, np.nan) if value is None else (value, 1) for value in values], np.float64)
         counts[~np.isfinite(counts).all(1)] = np.nan
-        unscored = int(np.isnan(counts[:, 0]).sum())
-        return cls(counts, _quotient, signature, bounds, unscored, details=details)
+        failed = np.isnan(counts[:, 0])
+        return cls(counts, _quotient, signature, bounds, int(failed.sum()), details=details, failed=failed)
 
     @classmethod
     def not_applicable(cls, turns: int, signature: str) -> "Statistic":
@@ -68,13 +75,15 @@ def mean_where(
     values: Sequence[float | None], applies: Sequence[bool], signature: str, bounds: tuple[float, float]
 ) -> Statistic:
     """The mean over the turns to which a metric applies. Only among those does None count as unscored."""
-    statistic = Statistic.mean(values, signature, bounds)
-    failed = np.isnan(statistic.counts[:, 0]) & applies
-    return replace(only(statistic, applies), unscored=int(failed.sum()))
+    return only(Statistic.mean(values, signature, bounds), applies)
 
 
 def only(statistic: Statistic, kept: Sequence[bool] | NDArray[np.bool_]) -> Statistic:
-    return replace(statistic, counts=np.where(np.asarray(kept)[:, None], statistic.counts, np.nan))
+    part = replace(statistic, counts=np.where(np.asarray(kept)[:, None], statistic.counts, np.nan))
+    if statistic.failed is None:
+        return part
+    failed = statistic.failed & kept
+    return replace(part, unscored=int(failed.sum()), failed=failed)
 
 
 def are_simulated(samples: Sequence[Sample]) -> bool:

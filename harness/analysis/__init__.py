@@ -1,0 +1,1 @@
+"""What a run did, beyond its scores: confusions, transitions, tags and values."""

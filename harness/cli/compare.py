@@ -1,0 +1,112 @@
+"""`harness compare`, and its tables."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness import console
+from harness.cli import flags
+from harness.cli.reports import noted, show_estimate
+from harness.comparing.comparison import Comparing
+from harness.comparing.schema import Comparison, System
+from harness.config.request import assignments, merge_request
+from harness.console import plain
+from harness.engine.concurrency import run_blocking
+from harness.leaderboard.cells import number, p_text, score_text, unscored_text
+from harness.runs.files import to_json
+
+LEVEL = 0.05
+PAIRED_LEGEND = (
+    "Brackets hold 95% intervals. Holm's p allows for testing every metric here, and the last column is filled "
+    f"where it is below {LEVEL}."
+)
+SHARES = {
+    "win": "A wins",
+    "tie": "tie",
+    "lose": "A loses",
+    "margin": "wins − losses",
+    "flip_rate": "the verdict changed with the order",
+    "first_chosen": "a verdict favoured the reply shown first",
+    "longer_wins": "the longer reply won",
+}
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(help="A run, or a folder of one configuration's seeds.")],
+    b: Annotated[str, typer.Argument(help="The same, or reference, or a floor such as constant.")],
+    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="Have this model judge each pair.")] = None,
+    criterion: Annotated[
+        str | None, typer.Option(metavar="quality|strategy", help="What the judge weighs first (quality).")
+    ] = None,
+    seeds: Annotated[bool, typer.Option("--seeds", help="Add each run's other seeds from beside it.")] = False,
+    limit: flags.Limit = None,
+    scorers: flags.Scorers = None,
+    plugins: flags.Plugins = None,
+    dry_run: flags.DryRun = False,
+    config: flags.Config = None,
+    settings: flags.Set = None,
+    no_cache: flags.NoCache = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Give each metric's paired difference A − B or, with --judge, A's wins, ties and losses."""
+    given = {"judge": judge, "score.criterion": criterion, "limit": limit, "scorers": scorers, "plugins": plugins}
+    values = merge_request(config, assignments(settings or [], "--set"), given)
+    with redirect_stdout(sys.stderr):
+        comparing = Comparing(a, b, values, seeds, not no_cache)
+        expected = run_blocking(comparing.estimate()) if dry_run else {}
+        found = None if dry_run else run_blocking(comparing.finish())
+    if as_json:
+        estimate = {"estimate": {role: asdict(work) for role, work in expected.items()}}
+        sys.stdout.write(to_json(found.model_dump(mode="json") if found else estimate, 2))
+    elif found is None:
+        show_estimate(expected, "Each unreadable answer adds a call.")
+    else:
+        console.show(plain(f"\nA: {_described(found.a)}\nB: {_described(found.b)}", "bold"))
+        (_show_judged if found.judge else _show_paired)(found)
+        console.show(*noted(found.notes), f"Saved in {found.file}")
+
+
+def _described(system: System) -> str:
+    seeds = f"{len(system.runs)} seeds" if len(system.runs) > 1 else None
+    details = ", ".join(filter(None, (system.model, seeds, *system.flags)))
+    return system.name + (f" ({details})" if details else "")
+
+
+def _show_paired(found: Comparison) -> None:
+    table = console.table("metric", "A", "B", "A − B", "p", "Holm's p", "better")
+    for name, metric in found.metrics.items():
+        if metric.a is None and metric.b is None and not metric.unscored:
+            continue
+        better = ""
+        if metric.value and metric.p_adjusted is not None and metric.p_adjusted < LEVEL:
+            better = "differ" if metric.better == "neither" else "AB"[(metric.value > 0) != (metric.better == "higher")]
+        tests = p_text(metric.p), p_text(metric.p_adjusted)
+        table.add_row(plain(name), number(metric.a), number(metric.b), score_text(metric), *tests, better)
+    console.show(
+        f"{found.examples:,} examples from {found.dialogues:,} dialogues",
+        table,
+        PAIRED_LEGEND,
+        *(f"{name}: {unscored_text(each)} on a side." for name, each in found.metrics.items() if each.unscored),
+        *(f"{name} is not compared: {why}." for name, why in found.left_out.items()),
+    )
+
+
+def _show_judged(found: Comparison) -> None:
+    metrics = found.metrics
+    table = console.table("", "%", "pairs")
+    for name, meaning in SHARES.items():
+        if name in metrics:
+            table.add_row(meaning, score_text(metrics[name]), f"{metrics[name].n:,}")
+    unscored, length = metrics["win"].unscored, metrics["length"]
+    console.show(
+        f"{found.examples:,} pairs from {found.dialogues:,} dialogues; {found.judge}",
+        table,
+        f"Brackets hold 95% intervals over dialogues. Wins against losses: p {p_text(metrics['margin'].p)}.",
+        f"Pairs without both verdicts, which are in no share: {unscored} ({unscored / found.examples:.0%}).",
+        f"Flagged verdicts: {', '.join(f'{flag} {count}' for flag, count in found.flags.items()) or 'none'}.",
+        f"Mean length: A {number(length.a)}, B {number(length.b)}.",
+    )

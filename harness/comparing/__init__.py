@@ -1,0 +1,1 @@
+"""One system against another: paired differences, and a judge's preferences."""

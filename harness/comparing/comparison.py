@@ -1,0 +1,179 @@
+"""`harness compare` from start to end."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any, Literal
+
+from harness.comparing.differences import differences
+from harness.comparing.outcomes import judged_metrics, outcomes_by_dialogue
+from harness.comparing.pairwise import Pair, judge_pair, judge_pairs, make_pairs
+from harness.comparing.schema import Comparison, Difference
+from harness.comparing.sides import describe, open_sides
+from harness.config import options
+from harness.config.models import create_backends, is_named, require_language, unused_roles
+from harness.config.options import option, parse
+from harness.config.plan import load_plugins, parse_work
+from harness.config.request import Values, require_sections
+from harness.config.settings import Decoding, ScoreOptions
+from harness.engine.context import Model, Trace
+from harness.engine.engine import Engine
+from harness.errors import ConfigError
+from harness.hashing import digest
+from harness.runs.caveats import LOCAL_NOTE, flag_notes
+from harness.runs.estimate import Expected, Meter, priced
+from harness.runs.evaluation import signed
+from harness.runs.files import write_file
+from harness.runs.replies import REFERENCE
+from harness.runs.rescoring import stored_options
+from harness.runs.runner import check_backends
+from harness.scoring.satisfaction import JUDGE
+from harness.scoring.tokens import tokenisers
+
+FOR_A_JUDGE = ("limit", "score.criterion", "score.verdict_tokens", "models.")
+UNRELIABLE_FLIP_RATE = 50
+FLIP_NOTE = (
+    "The judge's verdict changed with the order on over half the pairs, so the ties say more of it than of them."
+)
+STRATEGY_NOTE = "The judge was told the gold strategy, which favours the reference."
+REFERENCE_NOTE = "The reference would score perfectly against itself, so overlap and strategies are not compared."
+SEEDS_NOTE = "The intervals cover the choice of dialogues and, on a side with several seeds, the choice of seeds."
+ONE_SEED_NOTE = "Each side is one run, so the intervals cover the choice of dialogues and not of seeds."
+
+
+class CompareOptions(ScoreOptions):
+    criterion: Literal["quality", "strategy"] = option(
+        "quality", "What the judge weighs: quality alone, or first how well the gold strategy is kept."
+    )
+    verdict_tokens: int = option(1024, "The most tokens in a judge's answer; at most a quarter of its window.", ge=8)
+
+
+class Comparing:
+    """Creating one checks all that is cheap to check. It loads and writes nothing."""
+
+    def __init__(self, a: Path, b: str | Path, values: Values, seeds: bool, use_cache: bool) -> None:
+        require_sections(values, "comparing runs", "score", "scorers", "models", "plugins", "limit")
+        load_plugins(values)
+        self._values, self._use_cache = values, use_cache
+        self._a, self._b = open_sides(a, b, seeds)
+        self.config = self._a[0].config
+        self._options = parse(CompareOptions, "score.", stored_options(self.config.settings) | values)
+        self._backends = create_backends({"judge": JUDGE}, values, "standard") if is_named("judge", values) else {}
+        if unused := unused_roles({"judge": JUDGE}, values):
+            raise ConfigError(f"A comparison has no {unused[0]}.")
+        if "score.gamma" in values:
+            raise ConfigError("Returns are compared as stored. Add those of another score.gamma with `harness score`.")
+        if self._backends:
+            self._require_judge_fits()
+        elif key := next((key for key in values if key.startswith(FOR_A_JUDGE) and key != "models.judge.name"), None):
+            raise ConfigError(f"{key} has no effect without --judge.")
+
+    async def estimate(self) -> dict[str, Expected]:
+        """The judge's work, if every first answer can be read."""
+        if not self._backends:
+            raise ConfigError("Without --judge no model is called, so --dry-run has nothing to estimate.")
+        meter = Meter(self._backends["judge"], answer="JUDGE: [[C]]")
+        async with Engine({"judge": meter}, Decoding(), seed=0, use_cache=False) as engine:
+            for pair in self._pairs():
+                await judge_pair(Model(engine, "judge", Trace(pair.id)), pair, self._verdict_tokens)
+        return {"judge": priced(meter.tally, self._backends["judge"])}
+
+    async def finish(self) -> Comparison:
+        comparison = await (self._judged() if self._backends else self._paired())
+        assert comparison.file is not None
+        write_file(comparison.file, comparison)
+        return comparison
+
+    async def _paired(self) -> Comparison:
+        metrics, left_out = await differences(self._a, self._b, self._values, self._options)
+        samples = self._a[0].samples
+        notes = [SEEDS_NOTE if len(self._a) + len(self._b) > 2 else ONE_SEED_NOTE]
+        notes += [REFERENCE_NOTE] if self._b[0].stand_in == REFERENCE else []
+        dialogues = len({sample.dialogue for sample in samples})
+        examples = dialogues if self.config.settings.is_simulated else len(samples)
+        return self._comparison(
+            metrics, notes, [], examples=examples, dialogues=dialogues, left_out=left_out, file=self._file("")
+        )
+
+    async def _judged(self) -> Comparison:
+        pairs, settings, options = self._pairs(), self.config.settings, self._options
+        async with Engine(self._backends, Decoding(), seed=0, use_cache=self._use_cache) as engine:
+            judge, writes = engine.signature("judge"), self._backends["judge"].can("generate")
+            recipe = (
+                f"criterion:{options.criterion}|orders:both|tokens:{self._verdict_tokens}"
+                if writes
+                else "by:satisfaction"
+            )
+            signature = signed(f"judge:{judge}|{recipe}", settings)
+            file = self._file(signature)
+            judged = await judge_pairs(engine, pairs, self._verdict_tokens, file.with_suffix(".jsonl"))
+        words = tokenisers(settings.task.get("language"), options.tokenizer).length
+        metrics = judged_metrics(pairs, judged, signature, words, options.resamples)
+        if not writes:  # it sees one reply at a time, so there is no order
+            del metrics["flip_rate"], metrics["first_chosen"]
+        is_subset = len(pairs) < settings.turns.count
+        for metric in metrics.values():
+            judges = [judge] if metric.signature.startswith("judge:") else []
+            flags = [*metric.flags, *self._a[0].flags(judges), *self._b[0].flags(judges), *(["subset"] * is_subset)]
+            metric.flags = list(dict.fromkeys(flags))
+        notes = {
+            FLIP_NOTE: writes and (metrics["flip_rate"].value or 0) > UNRELIABLE_FLIP_RATE,
+            STRATEGY_NOTE: options.criterion == "strategy",
+            LOCAL_NOTE: judge.startswith("local#"),
+        }
+        return self._comparison(
+            metrics,
+            [note for note, applies in notes.items() if applies],
+            [judge],
+            examples=len(pairs),
+            dialogues=len({pair.dialogue for pair in pairs}),
+            judge=signature,
+            outcomes=outcomes_by_dialogue(judged),
+            flags=dict(Counter(flag for pair in judged for flag in (*pair.a_first.flags, *pair.b_first.flags))),
+            file=file,
+        )
+
+    def _comparison(
+        self, metrics: dict[str, Difference], notes: list[str], judges: list[str], **fields: Any
+    ) -> Comparison:
+        a, b = self._a[0], self._b[0]
+        protocols = a.config.settings.protocol, b.config.settings.protocol
+        if protocols[0] and protocols[1] and (differing := options.differences(protocols[0], protocols[1])):
+            listed = ", ".join(f"{key} ({one} against {other})" for key, (one, other) in differing.items())
+            notes = [f"The runs also differ in {listed}.", *notes]
+        known = dict.fromkeys([*a.config.provenance.notes, *b.config.provenance.notes])
+        return Comparison(
+            a=describe(self._a, judges),
+            b=describe(self._b, judges),
+            turns=self.config.settings.turns.sha256,
+            metrics=metrics,
+            notes=[*notes, *known, *flag_notes(metrics.values())],
+            **fields,
+        )
+
+    def _file(self, signature: str) -> Path:
+        a, b = describe(self._a), describe(self._b)
+        parts = [b.name, *(backend.label for backend in self._backends.values())]
+        stem = "-".join(re.sub(r"[^\w-]+", "-", part).strip("-")[-40:] for part in parts)
+        return self._a[0].folder.comparisons / f"{stem}-{digest([a.runs, b.runs, signature])[:8]}.json"
+
+    def _pairs(self) -> list[Pair]:
+        return make_pairs(self._a[0], self._b[0], self._options.criterion == "strategy", parse_work(self._values).limit)
+
+    @property
+    def _verdict_tokens(self) -> int:
+        return min(self._options.verdict_tokens, self._backends["judge"].context_window // 4)
+
+    def _require_judge_fits(self) -> None:
+        settings, judge = self.config.settings, self._backends["judge"]
+        if len(self._a) + len(self._b) > 2:
+            raise ConfigError("A judge compares one run with one. Judge each seed, and the leaderboard pools them.")
+        if self._values.get("scorers"):
+            raise ConfigError("--scorer adds a paired difference, so it has no effect with --judge.")
+        if not judge.can("generate") and (settings.is_simulated or self._options.criterion == "strategy"):
+            raise ConfigError(f"{judge.label} only rates single replies. Name a chat model with --judge.")
+        if not any(sample.history for sample in self._a[0].samples):
+            raise ConfigError("A judge must see each reply's dialogue. Score the outputs with ids and --task.")
+        require_language(self._backends, settings.task.get("language"))
+        self._pairs()
+        check_backends([judge])

@@ -1,0 +1,156 @@
+"""Measure both sides alike, and take each metric's difference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from harness.comparing.paired import Measured, holm, paired_difference
+from harness.comparing.schema import Difference
+from harness.comparing.sides import Side
+from harness.config.plan import choose_scorers
+from harness.config.request import Values
+from harness.config.settings import Decoding, ScoreOptions
+from harness.engine.engine import Engine
+from harness.errors import ConfigError
+from harness.plugins import SCORERS, Better, ScorerSpec, outside_code
+from harness.runs.evaluation import apply_scorer, scoring_of, signed
+from harness.runs.replies import REFERENCE, Replies
+from harness.runs.summary import doubts, is_mostly_unscored
+from harness.scoring.statistic import Statistic, only, turn_values
+
+WITHOUT_REFERENCES = ("distinct2", "length")
+NOT_KEPT = "its turns' scores were not kept: name it with --scorer, or score both runs again"
+NOT_ON_BOTH = "not every run was scored this way"
+
+
+@dataclass(frozen=True)
+class _Column:
+    """One metric on every run, A's and then B's."""
+
+    statistics: Sequence[Statistic]
+    better: Better
+    flags: Sequence[str] = ()
+    judged: bool = False
+
+
+async def differences(
+    a: Side, b: Side, values: Values, options: ScoreOptions
+) -> tuple[dict[str, Difference], dict[str, str]]:
+    """The differences, and why the runs' other metrics have none. No model is called."""
+    runs, columns, left_out = [*a, *b], {}, {}
+    async with Engine({}, Decoding(), seed=0, use_cache=False) as engine:
+        for scorer in _scorers(runs, values):
+            measured = [
+                await apply_scorer(scorer, run.samples, scoring_of(run.config.settings, engine, options))
+                for run in runs
+            ]
+            for name in measured[0]:
+                statistics = [
+                    _signed(each[name], run) for each, run in zip(measured, runs, strict=True) if name in each
+                ]
+                if len(statistics) == len(runs) and len({each.signature for each in statistics}) == 1:
+                    columns[name] = _Column(statistics, scorer.better)
+                else:
+                    left_out[name] = NOT_ON_BOTH
+    settled = {(_family(name), column.statistics[0].signature) for name, column in columns.items()}
+    for run in runs if b[0].stand_in != REFERENCE else ():
+        for name, metric in run.metrics.items():
+            if metric.value is not None and (key := (_family(name), metric.signature)) not in settled:
+                settled.add(key)
+                name = name if name not in columns | left_out else f"{name}/{len(settled)}"
+                if isinstance(column := _stored(runs, *key), str):
+                    left_out[name] = column
+                else:
+                    columns[name] = column
+    found = {name: _difference(column, a, b, options.resamples) for name, column in columns.items()}
+    tested = {name: each.p for name, each in found.items() if each.p is not None}
+    for name, adjusted in zip(tested, holm(list(tested.values())), strict=True):
+        found[name].p_adjusted = adjusted
+    return found, left_out
+
+
+def _scorers(runs: Sequence[Replies], values: Values) -> list[ScorerSpec]:
+    """Those that need no model: the built-in ones that every run has, and any that the user names."""
+    built_in = [name for name, spec in SCORERS.all().items() if not spec.roles and not outside_code(spec.score)]
+    shared = [name for name in built_in if all(name in run.metrics for run in runs)]
+    scorers = choose_scorers(values, False, runs[0].config.settings.is_simulated, *shared)
+    if judged := [scorer.name for scorer in scorers if scorer.roles]:
+        raise ConfigError(f"'{judged[0]}' calls a model. Add it to both runs with `harness score`, and it is compared.")
+    if runs[-1].stand_in == REFERENCE:  # which would score perfectly against itself
+        usual = {scorer.name for scorer in choose_scorers({}, False, False)} - set(WITHOUT_REFERENCES)
+        return [scorer for scorer in scorers if scorer.name not in usual]
+    return scorers
+
+
+def _family(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def _signed(statistic: Statistic, run: Replies) -> Statistic:
+    return replace(statistic, signature=signed(statistic.signature, run.config.settings))
+
+
+def _stored(runs: Sequence[Replies], family: str, signature: str) -> _Column | str:
+    """A judge's or a plugin's scores as the runs keep them, or why they cannot be had."""
+    names = [
+        next((name for name, each in run.metrics.items() if (_family(name), each.signature) == (family, signature)), "")
+        for run in runs
+    ]
+    if not all(names):
+        return NOT_ON_BOTH
+    metrics = [run.metrics[name] for run, name in zip(runs, names, strict=True)]
+    statistics = [kept for run, name in zip(runs, names, strict=True) if (kept := run.stored(name))]
+    if len(statistics) < len(runs):
+        return NOT_KEPT
+    flags = [flag for metric in metrics for flag in metric.flags if flag in ("judge_is_reward", "model_rated")]
+    return _Column(statistics, metrics[0].better, flags, signature.startswith("judge:"))
+
+
+def _difference(column: _Column, a: Side, b: Side, resamples: int) -> Difference:
+    runs = [*a, *b]
+    statistics, unscored = _on_common_ground(column.statistics, runs)
+    measured = [
+        Measured(statistic, [sample.dialogue for sample in run.samples])
+        for statistic, run in zip(statistics, runs, strict=True)
+    ]
+    found = paired_difference(measured[: len(a)], measured[len(a) :], resamples)
+    turns = min(int(statistic.counted.sum()) for statistic in statistics)
+    if column.judged and is_mostly_unscored(turns, unscored):
+        found = replace(found, a=None, b=None, value=None, low=None, high=None, p=None)
+    flags = [
+        *(flag for statistic in statistics for flag in statistic.flags),
+        *doubts(found.value, found.dialogues, turns, unscored),
+        *(flag for run in runs for flag in run.flags()),
+        *column.flags,
+    ]
+    return Difference(
+        **{key: getattr(found, key) for key in ("a", "b", "value", "low", "high", "p")},
+        n=turns,
+        unscored=unscored,
+        flags=list(dict.fromkeys(flags)),
+        signature=statistics[0].signature,
+        better=column.better,
+    )
+
+
+def _on_common_ground(statistics: Sequence[Statistic], runs: Sequence[Replies]) -> tuple[Sequence[Statistic], int]:
+    """A mean keeps only what every run has a score for, or a side could gain from its failures.
+
+    Simulated conversations share nothing but their openings, so those are matched whole.
+    """
+    if any(turn_values(statistic) is None for statistic in statistics):
+        return statistics, max(statistic.unscored for statistic in statistics)
+    simulated = runs[0].config.settings.is_simulated
+    keys = [[sample.dialogue if simulated else sample.id for sample in run.samples] for run in runs]
+    scored = [
+        {key for key, counted in zip(own, statistic.counted, strict=True) if counted}
+        for own, statistic in zip(keys, statistics, strict=True)
+    ]
+    common = set.intersection(*scored)
+    if not all(scored):  # the metric does not apply to a side, and the other keeps its value
+        return statistics, max(statistic.unscored for statistic in statistics)
+    kept = [only(statistic, [key in common for key in own]) for own, statistic in zip(keys, statistics, strict=True)]
+    lost = (
+        each.unscored + int(each.counted.sum() - rest.counted.sum())
+        for each, rest in zip(statistics, kept, strict=True)
+    )
+    return kept, max(lost)

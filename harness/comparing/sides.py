@@ -1,0 +1,77 @@
+"""Open the two sides of a comparison. A side is one run, its seeds, a floor or the reference."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harness import console
+from harness.comparing.schema import System
+from harness.config.options import differences
+from harness.errors import DataError
+from harness.runs.folder import RunFolder, find_folders
+from harness.runs.replies import REFERENCE, Replies, require_same_turns
+from harness.runs.seeds import configuration, configuration_id, replicate_id
+
+Side = Sequence[Replies]
+
+
+def open_sides(a: Path, b: str | Path, seeds: bool) -> tuple[Side, Side]:
+    """`b` names a stand-in only where no run folder has that name."""
+    if str(a).lower() == REFERENCE and not a.is_dir():
+        raise DataError(f"A comparison is stored with its first run. Put the run first, and {REFERENCE} second.")
+    first, name = _open(a, seeds), str(b).lower()
+    if name in first[0].stand_ins() and not RunFolder(Path(b)).config_file.exists():
+        # A floor's simulated conversations differ from seed to seed, and its other replies do not.
+        varying = first if first[0].config.settings.is_simulated else first[:1]
+        return first, [run.replaced_by(name) for run in varying]
+    second = _open(Path(b).expanduser(), seeds)
+    require_same_turns([first[0], second[0]])
+    return first, second
+
+
+def describe(side: Side, judges: Sequence[str] = ()) -> System:
+    first = side[0]
+    flags = list(dict.fromkeys(flag for run in side for flag in run.flags(judges)))
+    method = first.config.settings.method["name"]
+    if name := first.stand_in or (method if method in first.stand_ins() else None):
+        return System(name=name, configuration=name, runs=[name] * len(side), flags=flags)
+    return System(
+        name=first.name,
+        model=first.config.settings.models.get("responder", {}).get("name"),
+        configuration=configuration_id(first.config),
+        runs=[replicate_id(run.config) for run in side],
+        flags=flags,
+    )
+
+
+def _open(path: Path, seeds: bool) -> Side:
+    if not path.is_dir() or RunFolder(path).config_file.exists():
+        runs = [Replies.open(path)]
+        runs += map(Replies.open, _seeds_beside(runs[0]) if seeds else ())
+    else:
+        runs = [Replies.open(folder.path) for folder in find_folders([path])]
+    if not runs:
+        raise DataError(f"{path} is not a run folder, and holds none.")
+    distinct: dict[str, Replies] = {}
+    for run in runs:
+        if differing := differences(configuration(runs[0].config), configuration(run.config)):
+            raise DataError(
+                f"A folder of runs must hold the seeds of one configuration, but {runs[0].folder.path} and "
+                f"{run.folder.path} differ in {next(iter(differing))}."
+            )
+        if (kept := distinct.setdefault(replicate_id(run.config), run)) is not run:
+            console.warn(f"{run.folder.path} repeats the seed of {kept.folder.path}, and is left out.")
+    return list(distinct.values())
+
+
+def _seeds_beside(run: Replies) -> list[Path]:
+    found, own = [], run.folder.path.resolve()
+    for path in sorted(set(own.parent.iterdir()) - {own}):
+        with suppress(DataError):  # a neighbour need not be a run
+            if configuration_id(RunFolder(path).config()) != configuration_id(run.config):
+                continue
+            if RunFolder(path).metrics_file.exists():
+                found.append(path)
+            else:
+                console.warn(f"{path} is another seed, but it is unfinished and is left out.")
+    return found

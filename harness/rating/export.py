@@ -1,0 +1,109 @@
+"""`harness rate export`: choose the replies, hide whose they are, and shuffle them for each rater."""
+
+import os
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+from pathlib import Path
+
+from harness.errors import ConfigError, DataError
+from harness.hashing import derive_seed, digest
+from harness.rating.criteria import stated_strategy
+from harness.rating.schema import KEY, SHEETS, Item, Key, Origin
+from harness.rating.writing import Format, write_sheets
+from harness.records import Sample
+from harness.runs.files import write_file
+from harness.runs.folder import RunFolder
+from harness.runs.replies import REFERENCE, Replies, require_same_turns
+from harness.runs.seeds import replicate_id
+
+CODES = range(16**6)
+STRATEGY_NOTE = "Only some of the systems state a strategy, so that column lets raters tell them apart."
+ORDER_NOTE = (
+    "Some dialogues have several turns, and a later history shows an earlier reference. "
+    "Those turns stand in their own order, so raters should not go back."
+)
+
+
+def export(names: Sequence[str], out: Path, format: Format, limit: int | None, raters: int, seed: int) -> Key:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise ConfigError(f"{out} is not an empty folder, and may hold ratings. Choose another --out.")
+    systems = _open(names)
+    items = [
+        Item(system=name, sample=replace(sample, calls=(), simulator_calls=(), concepts=()))
+        for name, system in systems.items()
+        for sample in _spread(system.samples, limit, seed)
+    ]
+    # Codes follow from the replies, so that a sheet fits no other export's key.
+    chance = random.Random(digest([seed, [(each.system, each.sample.id, each.sample.response) for each in items]]))
+    key = Key(
+        systems={name: _origin(system, out) for name, system in systems.items()},
+        items={f"R-{code:06X}": item for code, item in zip(chance.sample(CODES, len(items)), items, strict=True)},
+        notes=_notes(systems, items),
+    )
+    orders = [_shuffled(key, random.Random(derive_seed(seed, "rater", rater))) for rater in range(raters)]
+    try:
+        write_file(out / KEY, key)
+        write_sheets(out / SHEETS, format, [{code: key.items[code].sample for code in order} for order in orders])
+    except OSError as error:
+        raise ConfigError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from error
+    return key
+
+
+def _open(names: Sequence[str]) -> dict[str, Replies]:
+    folders = [name for name in names if name.lower() != REFERENCE or RunFolder(Path(name)).config_file.exists()]
+    if not folders:
+        raise DataError(f"Name a run beside {REFERENCE}, to say which turns are rated.")
+    runs = [Replies.open(path) for path in {Path(name).resolve(): Path(name) for name in folders}.values()]
+    require_same_turns(runs)
+    if not all(any(sample.history for sample in run.samples) for run in runs):
+        raise DataError("Raters must see each reply's dialogue. Score the outputs with ids and --task.")
+    runs += [runs[0].replaced_by(REFERENCE)] if len(folders) < len(names) else []
+    uses = Counter(run.name for run in runs)
+    return {run.name if uses[run.name] == 1 or run.stand_in else f"{run.name} ({run.folder.path})": run for run in runs}
+
+
+def _spread(samples: Sequence[Sample], limit: int | None, seed: int) -> list[Sample]:
+    """A turn from each dialogue before a second from any: the intervals are then as narrow as they can be."""
+    dialogues: defaultdict[str, list[Sample]] = defaultdict(list)
+    for sample in sorted(samples, key=lambda each: (digest([seed, each.dialogue]), digest([seed, each.id]))):
+        dialogues[sample.dialogue].append(sample)
+    return list(filter(None, chain.from_iterable(zip_longest(*dialogues.values()))))[:limit]
+
+
+def _shuffled(key: Key, chance: random.Random) -> list[str]:
+    """The replies to a turn stay together, so that its history is read once."""
+    codes: defaultdict[str, list[str]] = defaultdict(list)
+    turns: defaultdict[str, list[str]] = defaultdict(list)
+    for code, item in sorted(key.items.items(), key=lambda pair: len(pair[1].sample.history)):
+        if item.sample.id not in codes:
+            turns[item.sample.dialogue].append(item.sample.id)
+        codes[item.sample.id].append(code)
+    places = [dialogue for dialogue, ids in turns.items() for _ in ids]
+    groups = [codes[turns[dialogue].pop(0)] for dialogue in chance.sample(places, len(places))]
+    return [code for group in groups for code in chance.sample(group, len(group))]
+
+
+def _origin(system: Replies, out: Path) -> Origin:
+    run, config = Path(os.path.relpath(system.folder.path.resolve(), out.resolve())).as_posix(), system.config
+    if system.stand_in:
+        return Origin(run=run, replicate=None, flags=system.flags())
+    return Origin(
+        run=run,
+        replicate=replicate_id(config),
+        model=config.settings.models.get("responder", {}).get("name"),
+        reward=config.provenance.reward,
+        flags=system.flags(),
+    )
+
+
+def _notes(systems: dict[str, Replies], items: Sequence[Item]) -> list[str]:
+    stating = {item.system for item in items if stated_strategy(item.sample)}
+    turns, dialogues = ({getattr(item.sample, part) for item in items} for part in ("id", "dialogue"))
+    applying = {
+        STRATEGY_NOTE: 0 < len(stating) < len(systems),
+        ORDER_NOTE: any(system.stand_in for system in systems.values()) and len(turns) > len(dialogues),
+    }
+    return [note for note, applies in applying.items() if applies]

@@ -1,0 +1,67 @@
+"""Means, agreement among raters, and agreement with a model."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from statistics import fmean, stdev
+
+from harness.config.settings import ScoreOptions
+from harness.rating.criteria import GRADES, HIGHEST, LOWEST, applies
+from harness.rating.schema import Agreement, Correlation, Rated
+from harness.records import Sample
+from harness.runs.summary import summarise
+from harness.scoring.statistic import mean_where
+
+ENOUGH_TO_TRIM = 3
+ENOUGH_TO_CORRELATE = 3
+
+
+def rated(samples: Sequence[Sample], grades: Sequence[Sequence[float]], dimension: str) -> Rated:
+    """From each reply's grades on one dimension. A reply that nobody rated is unscored."""
+    statistic = mean_where(
+        [fmean(each) if each else None for each in grades],
+        [applies(dimension, sample) for sample in samples],
+        f"raters:people|agg:mean|scale:{LOWEST}-{HIGHEST}|part:{dimension}",
+        (LOWEST, HIGHEST),
+    )
+    single = [grade for each in grades for grade in each]
+    trimmed = [fmean(sorted(each)[1:-1]) for each in grades if len(each) >= ENOUGH_TO_TRIM]
+    return Rated(
+        **summarise(statistic, samples, "higher", ScoreOptions().resamples).model_dump(),
+        ratings=len(single),
+        std=stdev(single) if len(single) > 1 else None,
+        trimmed=fmean(trimmed) if trimmed else None,
+        trimmed_n=len(trimmed),
+    )
+
+
+def agreement(raters: Sequence[Mapping[str, float]]) -> Agreement:
+    """From each rater's grades by item."""
+    from sklearn.metrics import cohen_kappa_score
+
+    shared = [[(int(a[item]), int(b[item])) for item in a if item in b] for a, b in combinations(raters, 2)]
+    defined = [pairs for pairs in shared if len({grade for pair in pairs for grade in pair}) > 1]
+
+    def mean_kappa(weights: str | None) -> float | None:
+        kappas = [
+            cohen_kappa_score(*zip(*pairs, strict=True), labels=list(GRADES), weights=weights) for pairs in defined
+        ]
+        return fmean(kappas) if kappas else None
+
+    return Agreement(
+        kappa=mean_kappa(None),
+        weighted_kappa=mean_kappa("quadratic"),
+        pairs=len(defined),
+        undefined=sum(map(bool, shared)) - len(defined),
+    )
+
+
+def correlation(people: Mapping[str, float], model: Mapping[str, float], flags: Sequence[str]) -> Correlation:
+    """Undefined where either side gave every reply the same rating."""
+    from scipy.stats import spearmanr
+
+    items = [item for item in people if item in model]
+    sides = [[side[item] for item in items] for side in (people, model)]
+    rho = p = None
+    if len(items) >= ENOUGH_TO_CORRELATE and all(len(set(side)) > 1 for side in sides):
+        rho, p = map(float, spearmanr(*sides))
+    return Correlation(rho=rho, p=p, n=len(items), unscored=len(people) - len(items), flags=list(flags))

@@ -1,0 +1,113 @@
+"""Bradley-Terry ratings from a judge's verdicts on many pairs of systems."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.comparing.schema import Comparison, System
+from harness.leaderboard.schema import Rating
+from harness.runs.schema import Metric
+from harness.runs.summary import doubts
+from harness.scoring.intervals import Error, resampled_totals
+from harness.scoring.statistic import Array
+
+MEAN_RATING = 1000
+POINTS_PER_LOGIT = 400 / np.log(10)
+RESAMPLES = 1000
+MAX_STEPS = 100
+
+
+def distinct(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """B against A repeats A against B, so only the one with more pairs is kept."""
+    kept: dict[tuple[str | None, frozenset[str]], Comparison] = {}
+    for each in comparisons:
+        key = each.judge, frozenset([*each.a.runs, *each.b.runs])
+        kept[key] = max(kept.get(key, each), each, key=lambda comparison: comparison.examples)
+    return list(kept.values())
+
+
+def fit_ratings(comparisons: Sequence[Comparison]) -> list[list[Rating]]:
+    """Systems are rated together only if one judge compared them, directly or through others."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    usable = [
+        each
+        for each in comparisons
+        if each.a.configuration != each.b.configuration and each.metrics["win"].value is not None
+    ]
+    linked = DisjointSet((each.judge, side.configuration) for each in usable for side in (each.a, each.b))
+    for each in usable:
+        linked.merge((each.judge, each.a.configuration), (each.judge, each.b.configuration))
+    leagues: defaultdict[object, list[Comparison]] = defaultdict(list)
+    for each in usable:
+        leagues[linked[each.judge, each.a.configuration]].append(each)
+    return list(map(_rate, leagues.values()))
+
+
+def strengths(wins: Array) -> Array:
+    """Log-strengths [..., K] with mean 0, by Newton's method, from how often i beat j [..., K, K]."""
+    size = wins.shape[-1]
+    games, found = wins + np.swapaxes(wins, -1, -2), np.zeros(wins.shape[:-1])
+    for _ in range(MAX_STEPS):
+        chances = 1 / (1 + np.exp(found[..., None, :] - found[..., :, None]))
+        weights = games * chances * (1 - chances)
+        curvature = weights.sum(axis=-1)[..., None] * np.eye(size) - weights + 1  # the 1 holds the mean at 0
+        step = np.linalg.solve(curvature, (wins - games * chances).sum(axis=-1)[..., None])[..., 0]
+        found += step / np.maximum(1, np.abs(step).max(axis=-1, keepdims=True))
+        if np.abs(step).max() < 1e-9:
+            break
+    return found
+
+
+def _rate(comparisons: Sequence[Comparison]) -> list[Rating]:
+    from scipy.sparse.csgraph import connected_components
+
+    players = list(dict.fromkeys(side.configuration for each in comparisons for side in (each.a, each.b)))
+    wins = _wins_by_dialogue(comparisons, players)
+    total, dialogues = wins.sum(axis=0), len(wins)
+    # One more tie between each two that met keeps an unbeaten system's rating finite.
+    prior = 0.5 * (total + total.T > 0)
+    points = MEAN_RATING + POINTS_PER_LOGIT * strengths(total + prior)
+    resampled = resampled_totals(wins.reshape(dialogues, -1), RESAMPLES).reshape(-1, *total.shape)
+    draws = POINTS_PER_LOGIT * strengths(resampled + prior)
+    is_bounded = dialogues > 1 and connected_components(total, connection="strong")[0] == 1
+    shared = ["unbeaten"] if dialogues > 1 and not is_bounded else []
+    shared += ["judge_is_reward"] * any("judge_is_reward" in each.metrics["win"].flags for each in comparisons)
+    ratings = []
+    for place, player in enumerate(players):
+        played = [(each, side) for each in comparisons for side in (each.a, each.b) if side.configuration == player]
+        pairs, unscored = (
+            sum(getattr(each.metrics["win"], count) for each, _ in played) for count in ("n", "unscored")
+        )
+        system, value = _pooled([side for _, side in played]), float(points[place])
+        margin = Error.of_dialogues(draws[:, place], dialogues).margin if is_bounded else None
+        rating = Metric(
+            value=value,
+            low=None if margin is None else value - margin,
+            high=None if margin is None else value + margin,
+            n=pairs,
+            unscored=unscored,
+            flags=list(dict.fromkeys([*shared, *system.flags, *doubts(value, dialogues, pairs, unscored)])),
+            signature=f"{comparisons[0].judge}|bradley-terry|ties:half|scale:elo",
+            better="higher",
+        )
+        ratings.append(Rating(system=system, rating=rating))
+    return [ratings[place] for place in np.argsort(-points, kind="stable")]
+
+
+def _wins_by_dialogue(comparisons: Sequence[Comparison], players: Sequence[str]) -> Array:
+    """[dialogues, winner, loser]. A tie is half a win for each."""
+    rows = {name: row for row, name in enumerate(sorted({name for each in comparisons for name in each.outcomes}))}
+    wins = np.zeros((len(rows), len(players), len(players)))
+    for each in comparisons:
+        a, b = players.index(each.a.configuration), players.index(each.b.configuration)
+        for dialogue, (won, tied, lost) in each.outcomes.items():
+            wins[rows[dialogue], [a, b], [b, a]] += won + tied / 2, lost + tied / 2
+    return wins
+
+
+def _pooled(seeds: Sequence[System]) -> System:
+    runs = list(dict.fromkeys(run for system in seeds for run in system.runs))
+    flags = list(dict.fromkeys(flag for system in seeds for flag in system.flags))
+    return seeds[0].model_copy(update={"runs": runs, "flags": flags})

@@ -1,0 +1,45 @@
+"""One row for the seeds of a configuration."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+from harness.leaderboard.schema import Aggregate, Row
+from harness.runs.schema import Metric
+from harness.scoring.intervals import Error
+
+
+def aggregate(seeds: Sequence[Row], dialogues: int) -> Aggregate:
+    names = dict.fromkeys(name for row in seeds for name in row.metrics)
+    columns = {name: [row.metrics[name] for row in seeds if name in row.metrics] for name in names}
+    values = {name: [each.value for each in column if each.value is not None] for name, column in columns.items()}
+    return Aggregate(
+        name=seeds[0].name if len({row.name for row in seeds}) == 1 else ", ".join(row.name for row in seeds),
+        metrics={name: _mean(columns[name], values[name], dialogues) for name in names},
+        model=seeds[0].model,
+        flagged_turns=sum((Counter(row.flagged_turns) for row in seeds), Counter()),
+        turns=sum(row.turns for row in seeds),
+        configuration=seeds[0].configuration,
+        folders=[row.folder for row in seeds if row.folder],
+        deviations={name: stdev(each) for name, each in values.items() if len(each) > 1},
+        partial={name: len(each) for name, each in values.items() if 0 < len(each) < len(seeds)},
+    )
+
+
+def _mean(metrics: Sequence[Metric], values: Sequence[float], dialogues: int) -> Metric:
+    """The seeds share their dialogues, so that error does not shrink with more of them. Their spread adds to it."""
+    value, low, high = fmean(values) if values else None, None, None
+    margins = [margin for metric in metrics if (margin := metric.margin) is not None]
+    if value is not None and margins:
+        margin = (Error.behind(fmean(margins), dialogues) + Error.of_seeds(values)).margin
+        low, high = value - margin, value + margin
+    return Metric(
+        value=value,
+        low=low,
+        high=high,
+        n=sum(metric.n for metric in metrics),
+        unscored=sum(metric.unscored for metric in metrics),
+        flags=list(dict.fromkeys(flag for metric in metrics for flag in metric.flags)),
+        signature=metrics[0].signature,
+        better=metrics[0].better,
+    )
