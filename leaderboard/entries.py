@@ -1,14 +1,17 @@
 """Find finished runs, and the judges' comparisons that they hold."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.comparing.schema import Comparison
+from harness.comparing.schema import Comparison, System
 from harness.errors import DataError
 from harness.runs.files import read_file
 from harness.runs.folder import RunFolder, find_folders
 from harness.runs.schema import Result, RunConfig
+from harness.runs.seeds import replicate_id, replies_id
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
     if not entries:
         reasons = "".join(f"\n{folder}: {why}" for folder, why in skipped.items())
         raise DataError(f"There are no finished runs in {', '.join(map(str, paths))}.{reasons}")
-    return entries, skipped
+    return _without_stale(entries, skipped), skipped
 
 
 def _judged(folder: RunFolder, skipped: dict[str, str]) -> list[Comparison]:
@@ -44,3 +47,28 @@ def _judged(folder: RunFolder, skipped: dict[str, str]) -> list[Comparison]:
         except DataError as error:
             skipped[str(path)] = str(error)
     return [comparison for comparison in found if comparison.judge]
+
+
+def _without_stale(entries: Sequence[Entry], skipped: dict[str, str]) -> list[Entry]:
+    """A run that was made again under the same settings must not inherit the verdicts on its former replies."""
+    judged = {run for entry in entries for each in entry.comparisons for run in (*each.a.runs, *each.b.runs)}
+    present: defaultdict[str, set[str]] = defaultdict(set)
+    for entry in entries:
+        if (run := replicate_id(entry.config)) in judged and entry.result.folder:
+            with suppress(DataError):  # a run may be shared without its samples, which quote the corpus
+                replies = replies_id(RunFolder(entry.result.folder).samples())
+                present[run].add(replies)
+
+    def is_stale(side: System) -> bool:
+        return any(
+            run in present and replies not in present[run]
+            for run, replies in zip(side.runs, side.replies, strict=False)
+        )
+
+    for comparison in (each for entry in entries for each in entry.comparisons):
+        for side in filter(is_stale, (comparison.a, comparison.b)):
+            skipped[str(comparison.file)] = f"It judged other replies than {side.name} now has. Compare again."
+    return [
+        replace(entry, comparisons=[each for each in entry.comparisons if str(each.file) not in skipped])
+        for entry in entries
+    ]

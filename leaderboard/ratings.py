@@ -16,13 +16,14 @@ MEAN_RATING = 1000
 POINTS_PER_LOGIT = 400 / np.log(10)
 RESAMPLES = 1000
 MAX_STEPS = 100
+OF_EVERY_RATING = ("judge_is_reward", "order_dependent")  # ratings are relative, so one pair moves them all
 
 
 def distinct(comparisons: Sequence[Comparison]) -> list[Comparison]:
     """B against A repeats A against B, so only the one with more pairs is kept."""
     kept: dict[tuple[str | None, frozenset[str]], Comparison] = {}
     for each in comparisons:
-        key = each.judge, frozenset([*each.a.runs, *each.b.runs])
+        key = each.judge, frozenset("".join(side.runs + side.replies) for side in (each.a, each.b))
         kept[key] = max(kept.get(key, each), each, key=lambda comparison: comparison.examples)
     return list(kept.values())
 
@@ -73,7 +74,7 @@ def _rate(comparisons: Sequence[Comparison]) -> list[Rating]:
     draws = POINTS_PER_LOGIT * strengths(resampled + prior)
     is_bounded = dialogues > 1 and connected_components(total, connection="strong")[0] == 1
     shared = ["unbeaten"] if dialogues > 1 and not is_bounded else []
-    shared += ["judge_is_reward"] * any("judge_is_reward" in each.metrics["win"].flags for each in comparisons)
+    shared += [flag for flag in OF_EVERY_RATING if any(flag in each.metrics["win"].flags for each in comparisons)]
     ratings = []
     for place, player in enumerate(players):
         played = [(each, side) for each in comparisons for side in (each.a, each.b) if side.configuration == player]
@@ -81,7 +82,8 @@ def _rate(comparisons: Sequence[Comparison]) -> list[Rating]:
             sum(getattr(each.metrics["win"], count) for each, _ in played) for count in ("n", "unscored")
         )
         system, value = _pooled([side for _, side in played]), float(points[place])
-        margin = Error.of_dialogues(draws[:, place], dialogues).margin if is_bounded else None
+        varies = is_bounded and np.ptp(draws[:, place]) > 1e-6  # nothing but ties is no proof of equality
+        margin = Error.of_dialogues(draws[:, place], dialogues).margin if varies else None
         rating = Metric(
             value=value,
             low=None if margin is None else value - margin,
@@ -108,6 +110,6 @@ def _wins_by_dialogue(comparisons: Sequence[Comparison], players: Sequence[str])
 
 
 def _pooled(seeds: Sequence[System]) -> System:
-    runs = list(dict.fromkeys(run for system in seeds for run in system.runs))
-    flags = list(dict.fromkeys(flag for system in seeds for flag in system.flags))
-    return seeds[0].model_copy(update={"runs": runs, "flags": flags})
+    lists = ("runs", "replies", "seeds", "flags")
+    joined = {name: list(dict.fromkeys(item for system in seeds for item in getattr(system, name))) for name in lists}
+    return seeds[0].model_copy(update=joined)

@@ -32,7 +32,8 @@ def _mean(metrics: Sequence[Metric], values: Sequence[float], dialogues: int) ->
     margins = [margin for metric in metrics if (margin := metric.margin) is not None]
     if value is not None and margins:
         margin = (Error.behind(fmean(margins), dialogues) + Error.of_seeds(values)).margin
-        low, high = value - margin, value + margin
+        lowest, highest = metrics[0].bounds
+        low, high = max(lowest, value - margin), min(highest, value + margin)
     return Metric(
         value=value,
         low=low,

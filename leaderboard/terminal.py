@@ -14,7 +14,7 @@ from harness.leaderboard.cells import RUBRIC, SHORT_NAMES, beats, mark, number, 
 from harness.leaderboard.schema import Aggregate, Board, Match, Rating, Row
 from harness.runs.caveats import FLAG_NOTES
 
-EXPLAINED_FLAGS = ("judge_is_reward", "model_rated", "unbeaten")
+EXPLAINED_FLAGS = ("judge_is_reward", "model_rated", "order_dependent", "unbeaten")
 LEGEND = (
     "± gives the 95% interval over dialogues, and over seeds if there are several. ▼ does not beat a floor. "
     "/s is the sentence convention."
@@ -123,7 +123,9 @@ def _show_ratings(league: Sequence[Rating]) -> None:
 
 
 def _named(system: System) -> str:
-    return system.name + (f" ({system.model})" if system.model else "")
+    seeds = f"seed {'+'.join(map(str, system.seeds))}" if any(system.seeds) else None
+    details = ", ".join(filter(None, (system.model, seeds)))
+    return system.name + (f" ({details})" if details else "")
 
 
 def _explanations(boards: Sequence[Board]) -> list[str]:

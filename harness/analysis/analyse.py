@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from harness.analysis.schema import Analyses, Group
 from harness.analysis.strategies import confusion, per_strategy
 from harness.analysis.transitions import tag_statistics, transitions
+from harness.errors import DataError
 from harness.records import INVALID
 from harness.runs.files import read_file
+from harness.runs.folder import RunFolder
 from harness.runs.replies import PER_CONVERSATION, Replies
 from harness.runs.schema import Metric
 from harness.runs.summary import summarise
@@ -18,13 +20,16 @@ RESAMPLES = 200  # there are many groups, and every run pays for them
 OF_THE_WHOLE = ("few_dialogues", "many_unscored")
 
 
-def stored_analyses(run: Replies) -> Analyses:
-    return read_file(run.folder.analyses_file, Analyses) if run.folder.analyses_file.exists() else Analyses()
+def stored_analyses(folder: RunFolder) -> Analyses:
+    try:
+        return read_file(folder.analyses_file, Analyses) if folder.analyses_file.exists() else Analyses()
+    except DataError as error:
+        raise DataError(f"{error} Without that file, the analyses are made anew.") from error
 
 
 def analyse(run: Replies, statistics: Mapping[str, Statistic], scoring: Scoring) -> Analyses:
     """`statistics` are those just computed. The groups keep the other metrics that they had."""
-    samples, labels, earlier = run.samples, run.config.settings.strategies, stored_analyses(run)
+    samples, labels, earlier = run.samples, run.config.settings.strategies, stored_analyses(run.folder)
     divisible = {name: each for name, each in statistics.items() if _is_divisible(name, each)}
 
     def groups(keys: Sequence[str | None], order: Sequence[str], known: Mapping[str, Group]) -> dict[str, Group]:

@@ -23,6 +23,7 @@ from harness.runs.caveats import flag_notes
 from harness.runs.files import to_json
 
 TAGS_SHOWN = 10
+GROUP_NOTE = "± gives the 95% interval. D-2 falls as a group grows, so it compares only between groups of one size."
 TITLES = {
     "user_to_agent": "User's strategy → agent's",
     "agent_to_agent": "Agent's strategy → its next",
@@ -66,6 +67,7 @@ def analyse(
     if found == Analyses():
         console.show("This run has no strategies, tags or rounds to analyse.")
     notes = [*replies.config.provenance.notes, *flag_notes(replies.metrics.values())]
+    notes += [GROUP_NOTE] if found.by_gold_strategy or found.by_predicted_strategy else []
     console.show(*noted(notes), f"Saved, with intervals and row shares, in {replies.folder.analyses_file}")
 
 

@@ -41,9 +41,10 @@ def export_sheets(
     limit: Annotated[str, typer.Option(metavar="N|all", help="How many turns of each system.")] = "100",
     raters: Annotated[int, typer.Option(min=1, max=100, help="How many sheets, each in its own order.")] = 3,
     seed: Annotated[int, typer.Option(help="Chooses the turns and the orders.")] = 0,
+    strategies: Annotated[bool, typer.Option(help="Show each reply's strategy, which alignment needs.")] = True,
 ) -> None:
     """Write a shuffled sheet for each rater, with the criteria, and a separate key."""
-    key = export(runs, out, format, parse_work({"limit": limit}).limit, raters, seed)
+    key = export(runs, out, format, parse_work({"limit": limit}).limit, raters, seed, strategies)
     console.show(
         f"Wrote {raters} sheets of {len(key.items):,} replies to {out / SHEETS}. Give each rater one.",
         f"Keep {out / KEY} from them: it says whose each reply is.",
@@ -91,9 +92,16 @@ def _show_means(ratings: Ratings) -> None:
 
 
 def _show_agreement(ratings: Ratings) -> None:
-    table = console.table("agreement", "Cohen's kappa", "weighted", "pairs of raters", "undefined")
+    table = console.table(
+        "agreement", "Cohen's kappa", "weighted", "pairs of raters", "pairs left out", "fewest replies shared"
+    )
     for name, each in ratings.agreement.items():
-        table.add_row(name, number(each.kappa), number(each.weighted_kappa), str(each.pairs), str(each.undefined))
+        table.add_row(
+            name,
+            number(each.kappa),
+            number(each.weighted_kappa),
+            *map(str, (each.pairs, each.left_out, each.fewest_shared)),
+        )
     console.show(table, "")
     for judge, correlations in ratings.models.items():
         table = console.table(f"against the model {judge}", "Spearman's rho", "p", "replies", "not rated by it")

@@ -32,11 +32,11 @@ from harness.scoring.tokens import tokenisers
 
 FOR_A_JUDGE = ("limit", "score.criterion", "score.verdict_tokens", "models.")
 UNRELIABLE_FLIP_RATE = 50
-FLIP_NOTE = (
-    "The judge's verdict changed with the order on over half the pairs, so the ties say more of it than of them."
-)
 STRATEGY_NOTE = "The judge was told the gold strategy, which favours the reference."
-REFERENCE_NOTE = "The reference would score perfectly against itself, so overlap and strategies are not compared."
+REFERENCE_NOTE = (
+    "The reference would score perfectly against itself, so overlap and strategies are not compared. "
+    "For a judge's view of it, add --judge."
+)
 SEEDS_NOTE = "The intervals cover the choice of dialogues and, on a side with several seeds, the choice of seeds."
 ONE_SEED_NOTE = "Each side is one run, so the intervals cover the choice of dialogues and not of seeds."
 
@@ -112,12 +112,12 @@ class Comparing:
         if not writes:  # it sees one reply at a time, so there is no order
             del metrics["flip_rate"], metrics["first_chosen"]
         is_subset = len(pairs) < settings.turns.count
+        is_unreliable = writes and (metrics["flip_rate"].value or 0) > UNRELIABLE_FLIP_RATE
         for metric in metrics.values():
             judges = [judge] if metric.signature.startswith("judge:") else []
             flags = [*metric.flags, *self._a[0].flags(judges), *self._b[0].flags(judges), *(["subset"] * is_subset)]
-            metric.flags = list(dict.fromkeys(flags))
+            metric.flags = list(dict.fromkeys(flags + ["order_dependent"] * bool(judges and is_unreliable)))
         notes = {
-            FLIP_NOTE: writes and (metrics["flip_rate"].value or 0) > UNRELIABLE_FLIP_RATE,
             STRATEGY_NOTE: options.criterion == "strategy",
             LOCAL_NOTE: judge.startswith("local#"),
         }
@@ -130,7 +130,7 @@ class Comparing:
             judge=signature,
             outcomes=outcomes_by_dialogue(judged),
             flags=dict(Counter(flag for pair in judged for flag in (*pair.a_first.flags, *pair.b_first.flags))),
-            file=file,
+            file=file.with_stem(f"{file.stem}-{len(pairs)}") if is_subset else file,
         )
 
     def _comparison(
@@ -155,7 +155,10 @@ class Comparing:
         a, b = describe(self._a), describe(self._b)
         parts = [b.name, *(backend.label for backend in self._backends.values())]
         stem = "-".join(re.sub(r"[^\w-]+", "-", part).strip("-")[-40:] for part in parts)
-        return self._a[0].folder.comparisons / f"{stem}-{digest([a.runs, b.runs, signature])[:8]}.json"
+        return (
+            self._a[0].folder.comparisons
+            / f"{stem}-{digest([a.runs, a.replies, b.runs, b.replies, signature])[:8]}.json"
+        )
 
     def _pairs(self) -> list[Pair]:
         return make_pairs(self._a[0], self._b[0], self._options.criterion == "strategy", parse_work(self._values).limit)

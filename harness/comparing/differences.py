@@ -18,7 +18,7 @@ from harness.runs.summary import doubts, is_mostly_unscored
 from harness.scoring.statistic import Statistic, only, turn_values
 
 WITHOUT_REFERENCES = ("distinct2", "length")
-NOT_KEPT = "its turns' scores were not kept: name it with --scorer, or score both runs again"
+NOT_KEPT = "a run lacks its turns' scores, which `harness score` with the same --judge or --scorer adds"
 NOT_ON_BOTH = "not every run was scored this way"
 
 

@@ -58,11 +58,14 @@ def judged_metrics(
     length_a, length_b = (
         Statistic.mean([lengths[pair.id][side] for pair in judged], f"{words.signature}|agg:mean") for side in (0, 1)
     )
-    margin = contrast(win, lose, "higher")
+    wins, losses, margin = reported(win, "higher"), reported(lose, "lower"), contrast(win, lose, "higher")
+    if margin.margin == 0 and margin.value is not None:  # no dialogue differs from another, so the shares bound it
+        reach = (wins.margin or 0) + (losses.margin or 0)
+        margin.low, margin.high = max(-100, margin.value - reach), min(100, margin.value + reach)
     return {
-        "win": reported(win, "higher"),
+        "win": wins,
         "tie": reported(tie),
-        "lose": reported(lose, "lower"),
+        "lose": losses,
         "margin": margin.model_copy(update={"p_adjusted": margin.p}),
         "flip_rate": reported(share(lambda pair: pair.a_first.outcome != pair.b_first.outcome)),
         "first_chosen": reported(share(chose_first)),

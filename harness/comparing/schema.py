@@ -27,7 +27,10 @@ class System(BaseModel):
     configuration: str
     """The same for every seed: a hash of the settings, or `reference`, or a floor's name."""
     runs: list[str]
-    """A hash per seed."""
+    """A hash of each seed's settings."""
+    replies: list[str] = []
+    """A hash of each seed's replies, since a run that is made again may say other things."""
+    seeds: list[int] = []
     flags: list[str] = []
 
 

@@ -10,7 +10,7 @@ from harness.config.options import differences
 from harness.errors import DataError
 from harness.runs.folder import RunFolder, find_folders
 from harness.runs.replies import REFERENCE, Replies, require_same_turns
-from harness.runs.seeds import configuration, configuration_id, replicate_id
+from harness.runs.seeds import configuration, configuration_id, replicate_id, replies_id
 
 Side = Sequence[Replies]
 
@@ -26,6 +26,9 @@ def open_sides(a: Path, b: str | Path, seeds: bool) -> tuple[Side, Side]:
         return first, [run.replaced_by(name) for run in varying]
     second = _open(Path(b).expanduser(), seeds)
     require_same_turns([first[0], second[0]])
+    on_both = {replicate_id(run.config) for run in first} & {replicate_id(run.config) for run in second}
+    if on_both and len(first) + len(second) > 2:
+        raise DataError(f"{a} and {b} are seeds of one configuration, so pooled they stand on both sides.")
     return first, second
 
 
@@ -40,6 +43,8 @@ def describe(side: Side, judges: Sequence[str] = ()) -> System:
         model=first.config.settings.models.get("responder", {}).get("name"),
         configuration=configuration_id(first.config),
         runs=[replicate_id(run.config) for run in side],
+        replies=[replies_id(run.samples) for run in side],
+        seeds=[seed for run in side if (seed := run.config.settings.seed) is not None],
         flags=flags,
     )
 

@@ -27,11 +27,14 @@ CLOSING_TOKENS = 4
 CHARACTERS_PER_TOKEN = 3
 
 _MARKER = re.compile(r"\[\[\s*([ABC])\s*\]\]", re.IGNORECASE)
-_OPENS_LINE = re.compile(rf"judge{COLON}\s*(?:\[\[\s*([ABC])\s*\]\].*|\[{{0,2}}([ABC])\]?\.?)", re.IGNORECASE)
-_ENDS_LINE = re.compile(rf"(.*){_MARKER.pattern}[ .!]*(?:\(\w[\w ]*\)\.?)?", re.IGNORECASE)
-_REPORTED = re.compile(
-    rf"\b(?:says?|said|writes?|wrote|reads?|contains?|includes?|ends with)\W*(?:judge{COLON})?\s*$", re.IGNORECASE
+_LABELLED = re.compile(rf"(.*?)\bjudge{COLON}\s*{_MARKER.pattern}(.*)", re.IGNORECASE)
+_LOOSE = re.compile(rf"(?:- )?judge{COLON}\s*\[{{0,2}}\s*([ABC])\s*\]?\.?", re.IGNORECASE)
+_BARE = re.compile(
+    rf"(?:.*\b(?:verdict|answer|decision|choice|winner)(?: is)?(?:{COLON})?\s*)?{_MARKER.pattern}[ .!]*", re.IGNORECASE
 )
+_REPORTED = re.compile(r"\b(?:says?|said|writes?|wrote|reads?|contains?|includes?|ends with)[^\w.!?]*$", re.IGNORECASE)
+_UNDECIDED = re.compile(r"\W*(?:if|or|for a tie)\b", re.IGNORECASE)
+_CLOSING = re.compile(r"[ .!]*(?:\(\w[\w ]*\)\.?)?")
 _MARKDOWN = re.compile(r"[*_`#\\]")
 _LABEL = re.compile(rf"(judge[*_`]*){COLON}", re.IGNORECASE)
 
@@ -59,17 +62,20 @@ async def ask(judge: Model, question: Question, max_tokens: int) -> Answer:
     turn = judge.fit(question.turn, 2 * max_tokens + sum(map(len, candidates)) // CHARACTERS_PER_TOKEN)
     messages = prompt(question, turn)
     said = await judge.generate(messages, temperature=0, max_tokens=max_tokens)
-    reason, flags = said.text, ["history_cut"] if turn.omitted else []
-    if not said.truncated and read_verdict(said.text, candidates) is None:
+    letter, reason = read_verdict(said.text, candidates, said.stop_reason == "length"), said.text
+    events = {"history_cut": turn.omitted > 0, "cut_off": said.stop_reason == "length"}
+    if letter is None and not said.truncated:
         # At temperature 0 the same prompt would fail the same way.
         messages += [Message(role="assistant", content=said.text or "..."), Message(role="user", content=REMINDER)]
-        room = CLOSING_TOKENS if judge.can("prefill") else max_tokens
-        said = await judge.generate(messages, temperature=0, max_tokens=room, prefill=OPENING)
-        reason, flags = f"{reason}\n\n{said.text}", [*flags, "retried"]
-    if said.truncated:  # it may not have seen both replies
-        return Answer(None, reason, (*flags, "too_long"))
-    letter = read_verdict(said.text, candidates)
-    return Answer(letter, reason, (*flags, *([] if letter else ["unreadable"])))
+        if judge.can("prefill"):
+            said = await judge.generate(messages, temperature=0, max_tokens=CLOSING_TOKENS, prefill=OPENING, stop="]")
+        else:
+            said = await judge.generate(messages, temperature=0, max_tokens=max_tokens)
+        letter, reason = read_verdict(said.text, candidates, said.stop_reason == "length"), f"{reason}\n\n{said.text}"
+        events["retried"] = True
+    # A judge whose prompt was cut may not have seen both replies.
+    events |= {"too_long": said.truncated, "unreadable": letter is None and not said.truncated}
+    return Answer(None if said.truncated else letter, reason, tuple(flag for flag in events if events[flag]))
 
 
 def prompt(question: Question, fitted: Turn) -> list[Message]:
@@ -83,27 +89,36 @@ def prompt(question: Question, fitted: Turn) -> list[Message]:
     ]
 
 
-def read_verdict(text: str, candidates: Sequence[str] = ()) -> str | None:
-    """The last verdict that opens or ends a line, alone and outside any quotation."""
+def read_verdict(text: str, candidates: Sequence[str] = (), cut_off: bool = False) -> str | None:
+    """The last `JUDGE:` verdict outside any quotation. Failing that, a marker that is the answer's last word."""
     text = _plain(text)
     for candidate in map(str.strip, map(_plain, candidates)):
-        if _defused(candidate) != candidate and not _OPENS_LINE.fullmatch(candidate) and len(candidate) > len("[[A]]"):
+        # A candidate that is a verdict and no more reached the judge defused, so here it is the judge's own.
+        if _defused(candidate) != candidate and len(candidate) > len("JUDGE: [[A]]."):
             text = text.replace(candidate, " ")
     text = re.sub(r"<reply>.*?</reply>", " ", text, flags=re.DOTALL)
-    letters = [letter.upper() for line in text.splitlines() if (letter := _verdict_in(line.strip()))]
-    return letters[-1] if letters and len(set(letters)) < 3 else None  # all three are the form, copied
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if letters := [letter.upper() for letter in map(_labelled, lines) if letter]:
+        return letters[-1] if len(set(letters)) < 3 else None  # all three are the form, copied
+    is_alone = len({letter.upper() for letter in _MARKER.findall(text)}) == 1 and not cut_off
+    bare = _BARE.fullmatch(lines[-1]) if is_alone else None
+    return bare[1].upper() if bare and not _is_quoted(lines[-1][: bare.start(1)]) else None
 
 
-def _verdict_in(line: str) -> str | None:
-    if line.startswith(">") or len({letter.upper() for letter in _MARKER.findall(line)}) > 1:
+def _labelled(line: str) -> str | None:
+    """A verdict that opens or ends a line."""
+    if loose := _LOOSE.fullmatch(line):
+        return loose[1]
+    if not (found := _LABELLED.fullmatch(line)) or len({letter.upper() for letter in _MARKER.findall(line)}) > 1:
         return None
-    if opening := _OPENS_LINE.fullmatch(line.removeprefix("- ")):
-        return opening[1] or opening[2]
-    if not (ending := _ENDS_LINE.fullmatch(line)):
-        return None
-    before = ending[1]
-    is_quoted = before.count('"') % 2 or before.count("“") > before.count("”") or _REPORTED.search(before)
-    return None if is_quoted else ending[2]
+    before, letter, after = found.groups()
+    is_placed = before in ("", "- ") or _CLOSING.fullmatch(after)
+    return letter if is_placed and not _is_quoted(before) and not _UNDECIDED.match(after) else None
+
+
+def _is_quoted(before: str) -> bool:
+    is_open = before.count('"') % 2 or before.count("“") > before.count("”")
+    return bool(is_open or before.startswith(">") or _REPORTED.search(before))
 
 
 def _plain(text: str) -> str:
@@ -113,6 +128,6 @@ def _plain(text: str) -> str:
 def _defused(text: str) -> str:
     """The judge never sees a verdict or a closing tag in its material, so it cannot repeat one."""
     text = re.sub(r"<(/?reply)", r"(\1", INVISIBLE.sub("", text), flags=re.IGNORECASE)
-    if not _MARKER.search(_plain(text)) and not any(map(_verdict_in, map(str.strip, _plain(text).splitlines()))):
+    if not _MARKER.search(_plain(text)) and not any(map(_labelled, map(str.strip, _plain(text).splitlines()))):
         return text
     return _LABEL.sub(r"\1,", text.replace("[", "(").replace("]", ")"))

@@ -3,7 +3,7 @@
 from harness.engine.context import Model
 from harness.rating.criteria import CRITERIA, GRADES, applies, described, stated_strategy, with_composite
 from harness.records import Message, Sample
-from harness.satisfaction.grades import read_grades
+from harness.satisfaction.grades import read_grades, without_grades
 from harness.satisfaction.rubric import QUESTION, REMINDER, VERDICT_TOKENS
 
 INSTRUCTIONS = (
@@ -25,7 +25,9 @@ async def rate_reply(judge: Model, sample: Sample) -> dict[str, float] | None:
     form = FORMAT.format(lines="\n".join(f"{name.capitalize()}: <1 to 5>" for name in asked))
     for reminder in ("", REMINDER):
         request = (STRATEGY.format(strategy=strategy) if strategy else "") + reminder + form
-        question = QUESTION.format(transcript=transcript, response=sample.response, format=request)
+        question = QUESTION.format(
+            transcript=transcript, response=without_grades(sample.response, asked, GRADES), format=request
+        )
         messages = [Message(role="system", content=INSTRUCTIONS), Message(role="user", content=question)]
         answer = await judge.generate(
             messages, temperature=0, max_tokens=VERDICT_TOKENS, prefill=f"{asked[0].capitalize()}:"

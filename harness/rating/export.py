@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
+from statistics import fmean
 
 from harness.errors import ConfigError, DataError
 from harness.hashing import derive_seed, digest
@@ -20,19 +21,30 @@ from harness.runs.replies import REFERENCE, Replies, require_same_turns
 from harness.runs.seeds import replicate_id
 
 CODES = range(16**6)
-STRATEGY_NOTE = "Only some of the systems state a strategy, so that column lets raters tell them apart."
+TELLING_GAP = 0.1
+STRATEGY_NOTE = (
+    "Some systems state a strategy more often than others, so that column may give them away. "
+    "--no-strategies leaves it empty, and alignment unrated."
+)
 ORDER_NOTE = (
     "Some dialogues have several turns, and a later history shows an earlier reference. "
     "Those turns stand in their own order, so raters should not go back."
 )
 
 
-def export(names: Sequence[str], out: Path, format: Format, limit: int | None, raters: int, seed: int) -> Key:
+def export(
+    names: Sequence[str], out: Path, format: Format, limit: int | None, raters: int, seed: int, strategies: bool
+) -> Key:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ConfigError(f"{out} is not an empty folder, and may hold ratings. Choose another --out.")
     systems = _open(names)
     items = [
-        Item(system=name, sample=replace(sample, calls=(), simulator_calls=(), concepts=()))
+        Item(
+            system=name,
+            sample=replace(
+                sample, calls=(), simulator_calls=(), concepts=(), strategy=sample.strategy if strategies else None
+            ),
+        )
         for name, system in systems.items()
         for sample in _spread(system.samples, limit, seed)
     ]
@@ -100,10 +112,10 @@ def _origin(system: Replies, out: Path) -> Origin:
 
 
 def _notes(systems: dict[str, Replies], items: Sequence[Item]) -> list[str]:
-    stating = {item.system for item in items if stated_strategy(item.sample)}
+    stating = [fmean(bool(stated_strategy(item.sample)) for item in items if item.system == name) for name in systems]
     turns, dialogues = ({getattr(item.sample, part) for item in items} for part in ("id", "dialogue"))
     applying = {
-        STRATEGY_NOTE: 0 < len(stating) < len(systems),
+        STRATEGY_NOTE: max(stating) - min(stating) > TELLING_GAP,
         ORDER_NOTE: any(system.stand_in for system in systems.values()) and len(turns) > len(dialogues),
     }
     return [note for note, applies in applying.items() if applies]

@@ -11,7 +11,8 @@ from harness.config.request import Values, require_sections
 from harness.errors import ConfigError, DataError
 from harness.rating.criteria import CRITERIA, REPORTED, with_composite
 from harness.rating.models import new_ratings, stored_ratings
-from harness.rating.reading import SUFFIXES, Grades, read_ratings
+from harness.rating.reading import Grades, read_ratings
+from harness.rating.rows import SUFFIXES
 from harness.rating.schema import KEY, RATINGS, Correlation, Key, Rated, Ratings
 from harness.rating.statistics import agreement, correlation, rated
 from harness.runs.caveats import FLAG_NOTES, reward_flags
@@ -20,6 +21,11 @@ from harness.runs.runner import check_backends
 from harness.scoring.rubric import RATER
 
 OTHER_SPREADSHEETS = (".xls", ".xlsm", ".ods", ".numbers")
+SUSPICIOUS_AGREEMENT = 0.95
+COPY_NOTE = (
+    "{one} and {other} agree in {same} of the {shared} cells that both filled. "
+    "If one is a copy, remove it: it overstates kappa and counts twice in the means."
+)
 NO_MODEL_NOTE = "For Spearman's rho against a model, add --judge, or score the runs with --scorer rubric."
 
 
@@ -32,9 +38,7 @@ async def import_ratings(paths: Sequence[Path], key_file: Path | None, values: V
     files, key_file = _sheet_files(paths), _find_key(paths, key_file)
     key = read_file(key_file, Key)
     raters, notes = read_ratings(files, key)
-    for (one, grades), (other, same) in combinations(raters.items(), 2):
-        if grades == same:
-            notes.append(f"{one} and {other} agree in every cell. If one is a copy, agreement is overstated.")
+    notes += _copies(raters)
     by_item = {code: [with_composite(each[code]) for each in raters.values() if code in each] for code in key.items}
     judges, unread = stored_ratings(key, key_file.parent)
     if backends:
@@ -78,6 +82,20 @@ def _find_key(paths: Sequence[Path], given: Path | None) -> Path:
         if (folder / KEY).is_file():
             return folder / KEY
     raise DataError(f"There is no {KEY} in or above {paths[0]}. Name the export's with --key.")
+
+
+def _copies(raters: Mapping[str, Grades]) -> list[str]:
+    """A draft or a second download of a sheet would pass for another rater."""
+    cells = {
+        rater: {(code, name): grade for code in grades for name, grade in grades[code].items()}
+        for rater, grades in raters.items()
+    }
+    notes = []
+    for one, other in combinations(cells, 2):
+        same = [cells[one][cell] == cells[other][cell] for cell in cells[one].keys() & cells[other].keys()]
+        if len(same) >= len(CRITERIA) and fmean(same) > SUSPICIOUS_AGREEMENT:
+            notes.append(COPY_NOTE.format(one=one, other=other, same=sum(same), shared=len(same)))
+    return notes
 
 
 def _column(grades: Grades, dimension: str) -> dict[str, float]:

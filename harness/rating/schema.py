@@ -55,8 +55,9 @@ class Agreement(BaseModel):
     weighted_kappa: float | None
     """With quadratic weights, so that 4 against 5 counts for less than 1 against 5."""
     pairs: int
-    undefined: int
-    """Pairs that are left out because both gave one and the same grade throughout."""
+    left_out: int
+    """Pairs that share too few replies, or whose kappa is undefined because both gave one grade throughout."""
+    fewest_shared: int
 
 
 class Correlation(BaseModel):

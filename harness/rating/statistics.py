@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from math import factorial
 from statistics import fmean, stdev
 
 from harness.config.settings import ScoreOptions
@@ -12,7 +13,9 @@ from harness.runs.summary import summarise
 from harness.scoring.statistic import mean_where
 
 ENOUGH_TO_TRIM = 3
+ENOUGH_TO_AGREE = 10
 ENOUGH_TO_CORRELATE = 3
+MOST_FOR_EXACT_P = 8
 
 
 def rated(samples: Sequence[Sample], grades: Sequence[Sequence[float]], dimension: str) -> Rated:
@@ -39,7 +42,11 @@ def agreement(raters: Sequence[Mapping[str, float]]) -> Agreement:
     from sklearn.metrics import cohen_kappa_score
 
     shared = [[(int(a[item]), int(b[item])) for item in a if item in b] for a, b in combinations(raters, 2)]
-    defined = [pairs for pairs in shared if len({grade for pair in pairs for grade in pair}) > 1]
+    # A rater who stopped after a row or two must not weigh as much as one who finished.
+    enough = min(ENOUGH_TO_AGREE, max(map(len, shared), default=0))
+    defined = [
+        pairs for pairs in shared if len(pairs) >= enough and len({grade for pair in pairs for grade in pair}) > 1
+    ]
 
     def mean_kappa(weights: str | None) -> float | None:
         kappas = [
@@ -51,17 +58,20 @@ def agreement(raters: Sequence[Mapping[str, float]]) -> Agreement:
         kappa=mean_kappa(None),
         weighted_kappa=mean_kappa("quadratic"),
         pairs=len(defined),
-        undefined=sum(map(bool, shared)) - len(defined),
+        left_out=sum(map(bool, shared)) - len(defined),
+        fewest_shared=min(map(len, defined), default=0),
     )
 
 
 def correlation(people: Mapping[str, float], model: Mapping[str, float], flags: Sequence[str]) -> Correlation:
     """Undefined where either side gave every reply the same rating."""
-    from scipy.stats import spearmanr
+    from scipy.stats import PermutationMethod, pearsonr, rankdata, spearmanr
 
     items = [item for item in people if item in model]
     sides = [[side[item] for item in items] for side in (people, model)]
     rho = p = None
     if len(items) >= ENOUGH_TO_CORRELATE and all(len(set(side)) > 1 for side in sides):
         rho, p = map(float, spearmanr(*sides))
+        if len(items) <= MOST_FOR_EXACT_P:  # the t approximation would give three replies in order a p of 0
+            p = float(pearsonr(*map(rankdata, sides), method=PermutationMethod(factorial(MOST_FOR_EXACT_P))).pvalue)
     return Correlation(rho=rho, p=p, n=len(items), unscored=len(people) - len(items), flags=list(flags))

@@ -26,6 +26,7 @@ FLAG_NOTES = {
     "judge_is_reward": "‡ The judge was also the training reward, so its scores favour the run that it trained.",
     "model_rated": "The rubric's scores are a model's ratings, not people's.",
     "own_planner": "This planner chose the run's strategies, so their Q is the highest by construction.",
+    "order_dependent": "The judge's verdict changed with the order on over half the pairs, so its ties say little.",
     "unbeaten": "Some systems never lost to or tied with the others, so the ratings give an order but no distances.",
     "english_only": "The judge reads only English, so satisfaction is not scored. Name a chat model with --judge.",
 }
@@ -37,7 +38,7 @@ SIMULATED_NOTE = "{user} played the user. Rounds and return depend on its patien
 REPLAYED_NOTE = (
     "The corpus's user turns were replayed, so the user did not react, and rounds say nothing of the method."
 )
-SILENCE_NOTE = "The simulator wrote nothing in {count} conversations, which ended there. Rounds and return are too low."
+SILENCE_NOTE = "The simulator wrote nothing in {count} conversations, which are unscored."
 LOCAL_NOTE = (
     "The local judge combines small English models, with constants calibrated on ESConv's training split. "
     "Its scores are not comparable with those of the rubric."

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from harness.analysis.analyse import analyse
+from harness.analysis.analyse import analyse, stored_analyses
 from harness.backends.base import Backend
 from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
@@ -36,6 +36,7 @@ class Panel:
 async def score_folder(folder: RunFolder, panel: Panel) -> Result:
     """Score a run's samples, add to the scores that it has, and write `metrics.json` last."""
     samples = folder.samples()
+    stored_analyses(folder)  # damage is reported before any judge is called
     result = await score_samples(folder.config(), samples, folder.floor_samples(samples), panel, folder)
     write_file(folder.metrics_file, result)
     return result.model_copy(update={"folder": folder.path})

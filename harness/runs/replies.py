@@ -1,11 +1,8 @@
 """One system's replies on a run's turns: the run's own, a floor's, or the corpus's."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 from harness.errors import DataError
 from harness.records import Sample
@@ -13,7 +10,7 @@ from harness.runs.caveats import run_flags
 from harness.runs.folder import RunFolder
 from harness.runs.schema import Metric, RunConfig, Settings
 from harness.runs.scores import read_scores
-from harness.scoring.statistic import Statistic, mean_where
+from harness.scoring.statistic import Statistic
 
 REFERENCE = "reference"
 OF_THE_TURNS = ("subset", "no_dialogues")
@@ -75,10 +72,7 @@ class Replies:
         scores = read_scores(self.folder.scores_file(metric, self.stand_in), self.samples)
         if scores is None:
             return None
-        signature = self.metrics[metric].signature
-        scale = re.search(r"\|scale:(\d+)-(\d+)", signature)
-        bounds = (float(scale[1]), float(scale[2])) if scale else (-np.inf, np.inf)
-        statistic = mean_where(list(scores.values()), [True] * len(scores), signature, bounds)
+        statistic = Statistic.mean(list(scores.values()), self.metrics[metric].signature, self.metrics[metric].bounds)
         unscored = self.metrics[metric].unscored
         # The file does not tell a failure from a turn to which the metric does not apply.
         failed = statistic.failed if unscored == statistic.unscored else None

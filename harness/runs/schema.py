@@ -1,5 +1,7 @@
 """The contents of `config.json`, `metrics.json` and `floors.json`."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -98,6 +100,14 @@ class Metric(BaseModel):
         if self.value is None or self.low is None or self.high is None:
             return None
         return max(self.high - self.value, self.value - self.low)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The metric's range, as far as its signature states one."""
+        scale = re.search(r"\|scale:(?:(\d+)-)?(\d+)\b", f"|{self.signature}")
+        if scale is None:
+            return -math.inf, math.inf
+        return float(scale[1] or 0), math.inf if "variant:cider" in self.signature else float(scale[2])
 
 
 class Result(Versioned):

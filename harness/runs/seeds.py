@@ -1,8 +1,10 @@
 """Which runs are seeds of one configuration."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from harness.hashing import digest
+from harness.records import Sample
 from harness.runs.schema import RunConfig
 
 NOT_OF_THE_SYSTEM: Any = {
@@ -32,3 +34,7 @@ def replicate_id(config: RunConfig) -> str:
     """Runs with the same one are copies of each other, and count once."""
     settings = config.settings
     return digest([configuration(config), settings.seed, (settings.checkpoint or {}).get("sha256")])[:12]
+
+
+def replies_id(samples: Sequence[Sample]) -> str:
+    return digest([[sample.id, sample.response] for sample in samples])[:12]

@@ -5,9 +5,11 @@ from collections.abc import Collection
 
 from harness.parsing import INVISIBLE
 
-_DECORATION = re.compile(r"""[*_`#"'{}\[\]]""")
-_BETWEEN = re.compile(r"[\n;]|,(?!\d(?![.)]))")  # a comma before a digit is a decimal one
-_REMARK = r"(?:\s+(?:[-–—](?!\s*\d)|\().*)?"  # but not a range, such as 3 - 4
+_IS = r"[:=\uff1a]"
+_DECORATION = re.compile(r"""[*_`#"'{}\[\]]|<(?=\d>)|(?<=\d)>""")
+_BETWEEN = re.compile(rf"[\n;]|,(?=[^,\n;]*{_IS})")
+# Words may follow a grade, but not another grade or scale, as in "3 - 4" or "4 (out of 10)".
+_REMARK = r"(?:(?:\s+[-–—(=]|,|\.\s)(?!\W*(?:or|to|maybe|out of)?\s*\d).*)?"
 
 
 def read_grades(text: str, response: str, names: Collection[str], scale: range) -> dict[str, float] | None:
@@ -20,9 +22,14 @@ def read_grades(text: str, response: str, names: Collection[str], scale: range) 
     return {name: grades[name].pop() for name in names}
 
 
+def without_grades(response: str, names: Collection[str], scale: range) -> str:
+    """The reply as a judge sees it: any grades of its own are respelled, so that quoting them gives none."""
+    return re.sub(_IS, " -", response) if _grades(response, names, scale) else response
+
+
 def _grades(text: str, names: Collection[str], scale: range) -> dict[str, set[float]]:
-    number = rf"(-?\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*{scale[-1]})?\.?"
-    line = re.compile(rf"(?:[-•]|\d[.)])?\s*({'|'.join(names)})\s*[:=\uff1a]\s*{number}{_REMARK}", re.IGNORECASE)
+    number = rf"(-?\d+(?:\.\d+)?)(?:\s*\(?(?:/|out of)\s*{scale[-1]}\)?)?\.?"
+    line = re.compile(rf"(?:[-•]|\d[.)])?\s*({'|'.join(names)})\s*{_IS}\s*{number}{_REMARK}", re.IGNORECASE)
     grades: dict[str, set[float]] = {}
     for item in _BETWEEN.split(_DECORATION.sub("", INVISIBLE.sub("", text))):
         if grade := line.fullmatch(item.strip()):

@@ -1,7 +1,7 @@
 """The five-point rubric of the ToSCA paper (appendix A), in our own words, for any chat model."""
 
 from harness.records import Message, Turn
-from harness.satisfaction.grades import read_grades
+from harness.satisfaction.grades import read_grades, without_grades
 
 CRITERIA = {
     "acceptance": "it fits the social setting and would offend nobody",
@@ -10,6 +10,7 @@ CRITERIA = {
     "fluency": "it is well-formed, natural language",
     "emotion": "its tone suits the moment",
 }
+SCALE = range(2)
 VERDICT_TOKENS = 128
 
 FORMAT = "Answer with these five lines and nothing else:\n" + "\n".join(
@@ -27,9 +28,11 @@ REMINDER = "Your last answer could not be read. "
 def rubric_prompt(turn: Turn, response: str, retry: bool) -> list[Message]:
     """The judge sees the background, the history and the reply, but never the strategy."""
     request = REMINDER + FORMAT if retry else FORMAT
-    question = QUESTION.format(transcript=turn.transcript(), response=response, format=request)
+    question = QUESTION.format(
+        transcript=turn.transcript(), response=without_grades(response, CRITERIA, SCALE), format=request
+    )
     return [Message(role="system", content=INSTRUCTIONS), Message(role="user", content=question)]
 
 
 def read_verdict(text: str, response: str) -> dict[str, float] | None:
-    return read_grades(text, response, CRITERIA, range(2))
+    return read_grades(text, response, CRITERIA, SCALE)

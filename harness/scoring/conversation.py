@@ -73,5 +73,6 @@ def _per_conversation(
     bounds: tuple[float, float],
 ) -> Statistic:
     conversations = {name: list(replies) for name, replies in groupby(samples, lambda sample: sample.dialogue)}
-    values = [measure(conversations[sample.dialogue]) if sample.ending else None for sample in samples]
+    # A simulator that wrote nothing failed, and did not choose to leave.
+    values = [None if each.ending in (None, "silence") else measure(conversations[each.dialogue]) for each in samples]
     return mean_where(values, [bool(sample.ending) for sample in samples], f"{signature}|per:conversation", bounds)
