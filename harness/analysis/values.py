@@ -11,10 +11,10 @@ from harness.config.models import create_backends, is_named, require_language, u
 from harness.config.options import parse
 from harness.config.settings import Decoding, ScoreOptions
 from harness.data.language import language_name
-from harness.engine.concurrency import for_each
+from harness.engine.concurrency import for_each, raise_failures
 from harness.engine.context import Context, Trace
 from harness.engine.engine import Engine
-from harness.errors import ConfigError, HarnessError, explain
+from harness.errors import ConfigError
 from harness.hashing import digest
 from harness.plugins import METHODS, Role
 from harness.records import Label, Sample, Turn
@@ -128,11 +128,7 @@ class Valuing:
                     advance()
 
                 failures = await for_each(turns, plan)
-        if failures:
-            raise HarnessError(
-                f"The planner failed on {len(failures)} of {len(turns)} turns. "
-                f"The first failure: {explain(failures[0][1])}"
-            ) from failures[0][1]
+        raise_failures(failures, "planner", f"{len(turns)} turns")
         return known
 
     def _as_in_training(self, sample: Sample) -> Turn:

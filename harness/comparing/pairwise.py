@@ -10,10 +10,10 @@ from pydantic import TypeAdapter
 from harness import console
 from harness.comparing.schema import JudgedPair, Outcome, Verdict
 from harness.comparing.verdicts import Answer, Question, ask
-from harness.engine.concurrency import for_each, gather
+from harness.engine.concurrency import for_each, gather, raise_failures
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
-from harness.errors import ConfigError, HarnessError
+from harness.errors import ConfigError
 from harness.hashing import digest
 from harness.records import Sample, Turn, Utterance
 from harness.runs.files import appending, locked, read_lines, to_json, write_text
@@ -67,11 +67,7 @@ async def judge_pairs(engine: Engine, pairs: Sequence[Pair], max_tokens: int, pa
                 advance()
 
             failures = await for_each(missing, finish)
-    if failures:
-        raise HarnessError(
-            f"The judge failed on {len(failures)} of {len(pairs)} pairs. The first failure: {failures[0][1]}\n"
-            "The other verdicts are saved. Run the same command again to retry these."
-        ) from failures[0][1]
+    raise_failures(failures, "judge", f"{len(pairs)} pairs")
     return [done[pair.id] for pair in pairs]
 
 

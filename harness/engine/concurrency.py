@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from harness.errors import CallError, HarnessError
+from harness.errors import CallError, HarnessError, explain
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,6 +43,16 @@ async def for_each(items: Sequence[Item], work: Callable[[Item], Awaitable[None]
 
     await gather(worker() for _ in range(min(TURNS_IN_FLIGHT, len(items))))
     return failures
+
+
+def raise_failures(failures: Sequence[tuple[Any, BaseException]], role: str, of: str) -> None:
+    """Report what `for_each` returned, once the work that succeeded is safe."""
+    if failures:
+        error = failures[0][1]
+        raise HarnessError(
+            f"The {role} failed on {len(failures)} of {of}. The first failure: {explain(error)}\n"
+            "Run the same command again to retry them."
+        ) from error
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:

@@ -4,9 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from weakref import WeakKeyDictionary
 
 from harness import console
-from harness.engine.concurrency import for_each
+from harness.engine.concurrency import for_each, raise_failures
 from harness.engine.context import Model
-from harness.errors import HarnessError
 from harness.records import Sample
 from harness.scoring.statistic import Scoring
 
@@ -26,9 +25,5 @@ async def judge_each(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> l
                 advance()
 
             failures = await for_each(missing, judge)
-        if failures:
-            raise HarnessError(
-                f"The judge failed on {len(failures)} of {len(samples)} replies. The first failure: {failures[0][1]}\n"
-                "Run the same command again to retry them."
-            ) from failures[0][1]
+        raise_failures(failures, "judge", f"{len(samples)} replies")
     return [verdicts[ask, sample.id, sample.response] for sample in samples]
