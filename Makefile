@@ -10,7 +10,7 @@ demo: setup
 	$(BIN)/harness run --method tosca --task sample --set train.iterations=4
 
 test: setup
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

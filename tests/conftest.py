@@ -21,6 +21,14 @@ settings.load_profile("seeded")
 DATA = Path(os.environ["HARNESS_DATA"]).resolve() if os.environ.get("HARNESS_DATA") else None
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In parallel, a file's tests share its fixtures, and only one process uses the GPU."""
+    for item in items:
+        on_gpu = item.get_closest_marker("gpu") or item.get_closest_marker("vllm")
+        item.add_marker(pytest.mark.xdist_group("gpu" if on_gpu else item.path.stem))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("corpus") and not (DATA and (DATA / "esconv").is_dir()):
         pytest.skip("set HARNESS_DATA to a folder that holds the corpora")

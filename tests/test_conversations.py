@@ -40,7 +40,9 @@ def test_a_user_who_leaves_after_the_third_reply_gives_three_rounds(cskills):
 
 def test_the_cap_is_ten_unless_it_is_set(cskills):
     user = script("user", "Go on.")
-    assert values(saying("a", "Yes.", simulator=user, **cskills), "rounds", "hit_cap") == [10, 100]
+    result = saying("a", "Yes.", simulator=user, **cskills)
+    assert values(result, "rounds", "hit_cap") == [10, 100]
+    assert any("ran into the cap" in note for note in result.notes)
     assert values(saying("b", "Yes.", simulator=user, set={"task.simulator.max_turns": 2}, **cskills), "rounds") == [2]
 
 

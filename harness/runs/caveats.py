@@ -39,6 +39,7 @@ REPLAYED_NOTE = (
     "The corpus's user turns were replayed, so the user did not react, and rounds say nothing of the method."
 )
 SILENCE_NOTE = "The simulator wrote nothing in {count} conversations, which are unscored."
+CAP_NOTE = "Over half the conversations ran into the cap, so rounds measure the cap more than the method."
 LOCAL_NOTE = (
     "The local judge combines small English models, with constants calibrated on ESConv's training split. "
     "Its scores are not comparable with those of the rubric."
@@ -135,6 +136,9 @@ def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, 
     notes = [*config.provenance.notes, *flag_notes(metrics.values())]
     if silent := sum(sample.ending == "silence" for sample in samples):
         notes.append(SILENCE_NOTE.format(count=silent))
+    endings = [sample.ending for sample in samples if sample.ending]
+    if 2 * endings.count("cap") > len(endings):
+        notes.append(CAP_NOTE)
     judges = [
         str(config.provenance.reward),
         *(metric.signature.removeprefix("judge:") for metric in metrics.values() if metric.value is not None),
