@@ -9,6 +9,7 @@ from scipy import stats
 import harness
 from harness import DataError, Statistic
 from harness.comparing.paired import Measured, holm, paired_difference
+from tests.support.helpers import read_lines, write_lines
 from tests.support.runs import as_trained_on, run, saying, shown
 from tests.support.scripted import script, verdict
 
@@ -138,3 +139,10 @@ def test_bad_requests_are_explained(cli, words, message):
     run("a")
     refused = cli(f"compare {words}")
     assert (refused.status, message in refused.err) == (2, True), refused.err
+
+
+def test_scores_that_hold_only_verdicts_are_compared_too():
+    a, b = run("a", judge="vowels"), saying("b", "Hello.", judge="vowels")
+    expected, path = harness.compare(a, b).metrics["satisfaction"], a.folder / "scores/satisfaction.jsonl"
+    write_lines(path, [{"id": line["id"], "value": line["value"]} for line in read_lines(path)])
+    assert harness.compare(a, b).metrics["satisfaction"] == expected
