@@ -25,7 +25,7 @@ PROFILES = {
         {"responder": "HuggingFaceTB/SmolLM2-135M-Instruct", **_FREE},
         # Five turns from each of 30 dialogues: fewer dialogues would not support an interval.
         {"limit": 150, "task.turns_per_dialogue": 5},
-        conversations=30,
+        conversations=15,  # 150 replies, at ten rounds each
     ),
     "standard": Profile("Your model, every turn, and LoRA training. Chosen by --model.", _FREE),
     "tosca-paper": Profile(
