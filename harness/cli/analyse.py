@@ -14,13 +14,11 @@ from harness.analysis.schema import Analyses, Group, Matrix, Tags, Values
 from harness.analysis.update import update_analyses
 from harness.analysis.values import OWN
 from harness.cli import flags
-from harness.cli.reports import noted
-from harness.config.request import assignments, merge_request
+from harness.cli.reports import noted, show_json
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import RUBRIC, mark, number, score_text, short_name
 from harness.runs.caveats import flag_notes
-from harness.runs.files import to_json
 
 TAGS_SHOWN = 10
 GROUP_NOTE = "± gives the 95% interval. D-2 falls as a group grows, so it compares only between groups of one size."
@@ -46,11 +44,11 @@ def analyse(
 ) -> None:
     """Show a run's confusions, metrics per strategy, transitions and tags, and its Q values under a planner."""
     given = {"checkpoint": checkpoint, "reward": reward, "plugins": plugins}
-    values = merge_request(config, assignments(settings or [], "--set"), given)
+    values = flags.requested(config, settings, given)
     with redirect_stdout(sys.stderr):
         replies, found = run_blocking(update_analyses(run, values, not no_cache))
     if as_json:
-        sys.stdout.write(to_json(found.model_dump(mode="json"), 2))
+        show_json(found.model_dump(mode="json"))
         return
     if found.confusion:
         _show_matrix("Gold strategy → predicted", found.confusion)

@@ -9,7 +9,7 @@ from typing import Any
 from harness import console
 from harness.cli import flags
 from harness.config.plan import make_plan
-from harness.config.request import assignments, merge_request
+from harness.config.request import assignments
 from harness.console import plain
 from harness.data.dataset import Dataset
 from harness.engine.context import FALLBACK
@@ -39,7 +39,7 @@ def chat(
     """Talk to a method, and see its strategy or tags. --task supplies the labels; by default they are ESConv's."""
     given = {"method": method, "task": task, "profile": profile, "seed": seed, "plugins": plugins}
     models = {"model": model, "planner": planner, "checkpoint": checkpoint, "roles": assignments(roles or [], "--role")}
-    values = merge_request(config, assignments(settings or [], "--set"), given | models | {"judge": "none"})
+    values = flags.requested(config, settings, given | models | {"judge": "none"})
     plan = make_plan({"task": "sample"} | values)
     if plan.trainer:
         raise ConfigError(f"The method '{plan.method.name}' is trained. Give a trained run's folder as --checkpoint.")

@@ -10,14 +10,12 @@ import typer
 
 from harness import console
 from harness.cli import flags
-from harness.cli.reports import noted, show_estimate
+from harness.cli.reports import noted, show_estimate, show_json
 from harness.comparing.comparison import Comparing
 from harness.comparing.schema import Comparison, System
-from harness.config.request import assignments, merge_request
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import number, p_text, score_text, unscored_text
-from harness.runs.files import to_json
 
 LEVEL = 0.05
 PAIRED_LEGEND = (
@@ -54,14 +52,14 @@ def compare(
 ) -> None:
     """Give each metric's paired difference A − B or, with --judge, A's wins, ties and losses."""
     given = {"judge": judge, "score.criterion": criterion, "limit": limit, "scorers": scorers, "plugins": plugins}
-    values = merge_request(config, assignments(settings or [], "--set"), given)
+    values = flags.requested(config, settings, given)
     with redirect_stdout(sys.stderr):
         comparing = Comparing(a, b, values, seeds, not no_cache)
         expected = run_blocking(comparing.estimate()) if dry_run else {}
         found = None if dry_run else run_blocking(comparing.finish())
     if as_json:
         estimate = {"estimate": {role: asdict(work) for role, work in expected.items()}}
-        sys.stdout.write(to_json(found.model_dump(mode="json") if found else estimate, 2))
+        show_json(found.model_dump(mode="json") if found else estimate)
     elif found is None:
         show_estimate(expected, "Each unreadable answer adds a call.")
     else:

@@ -10,8 +10,9 @@ import typer
 
 from harness import console
 from harness.cli import flags
+from harness.cli.reports import show_json
 from harness.config.plan import find_task, load_plugins, parse_task_options, parse_work
-from harness.config.request import Values, assignments, merge_request, require_sections
+from harness.config.request import Values, require_sections
 from harness.console import plain
 from harness.data.dataset import SPLITS, Dataset
 from harness.data.description import describe_corpus
@@ -62,7 +63,7 @@ def show(
     """Print a corpus's counts, overlap with its training split, concepts, licence and citation."""
     found = describe_corpus(_load(_request(name or task, plugins, settings), data_dir))
     if as_json:
-        sys.stdout.write(to_json(found, 2))
+        show_json(found)
         return
     table = console.table(found["task"], *SPLITS)
     for section, label in (("splits", "{}"), ("found_in_train", "{} found in train"), ("strategies", "  {}")):
@@ -129,7 +130,7 @@ def export(
 def _request(
     task: str | None, plugins: list[str] | None, settings: list[str] | None = None, *sections: str, **more: str | None
 ) -> Values:
-    values = merge_request(None, assignments(settings or [], "--set"), {"task": task, "plugins": plugins, **more})
+    values = flags.requested(None, settings, {"task": task, "plugins": plugins, **more})
     require_sections(values, "a corpus", "task", "plugins", *sections, *more)
     return values
 

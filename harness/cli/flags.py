@@ -1,9 +1,12 @@
-"""The flags that several commands share."""
+"""The flags that several commands share, and what they ask for."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
+
+from harness.config.request import Values, assignments, merge_request
 
 
 def _flag(panel: str, help: str, *names: str, metavar: str | None = None, envvar: str | None = None) -> object:
@@ -47,3 +50,7 @@ DataDir = Annotated[
 NoCache = Annotated[bool, _flag("Places", "Neither read nor write the cache in HARNESS_CACHE.", "--no-cache")]
 Out = Annotated[Path | None, _flag("Places", "The run folder.", metavar="DIR")]
 Json = Annotated[bool, _flag("Places", "Write only JSON to standard output.", "--json")]
+
+
+def requested(config: Path | None, settings: Many, given: Mapping[str, Any]) -> Values:
+    return merge_request(config, assignments(settings or [], "--set"), given)

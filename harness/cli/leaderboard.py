@@ -1,16 +1,15 @@
 """`harness leaderboard`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from harness.cli import flags
+from harness.cli.reports import show_json
 from harness.leaderboard.boards import build_boards
 from harness.leaderboard.entries import find_runs
 from harness.leaderboard.terminal import show_boards
-from harness.runs.files import to_json
 
 
 def leaderboard(
@@ -24,8 +23,6 @@ def leaderboard(
     entries, skipped = find_runs(runs or [Path("runs")])
     boards = build_boards(entries, sort)
     if as_json:
-        sys.stdout.write(
-            to_json({"boards": [board.model_dump(mode="json") for board in boards], "skipped": skipped}, 2)
-        )
+        show_json({"boards": [board.model_dump(mode="json") for board in boards], "skipped": skipped})
     else:
         show_boards(boards, skipped)

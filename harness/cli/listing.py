@@ -1,6 +1,5 @@
 """`harness list`: the plugins and their options."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -9,6 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from harness import console
 from harness.cli import flags
+from harness.cli.reports import show_json
 from harness.comparing.comparison import CompareOptions
 from harness.config.options import Options, fields
 from harness.config.plan import load_plugins
@@ -17,7 +17,6 @@ from harness.config.settings import Decoding, ScoreOptions, TaskOptions
 from harness.console import plain
 from harness.errors import unknown
 from harness.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS, Plugin
-from harness.runs.files import to_json
 
 Entry = dict[str, Any]
 
@@ -42,7 +41,7 @@ def list_plugins(
         if not catalogue:
             raise unknown("plugin or kind", name, known)
     if as_json:
-        sys.stdout.write(to_json(catalogue, 2))
+        show_json(catalogue)
         return
     for kind, entries in catalogue.items():
         if not brief:

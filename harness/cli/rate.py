@@ -10,9 +10,8 @@ import typer
 
 from harness import console
 from harness.cli import flags
-from harness.cli.reports import noted
+from harness.cli.reports import noted, show_json
 from harness.config.plan import parse_work
-from harness.config.request import assignments, merge_request
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import mark, number, p_text, score_text
@@ -21,7 +20,6 @@ from harness.rating.export import export
 from harness.rating.results import import_ratings
 from harness.rating.schema import KEY, SHEETS, Ratings
 from harness.rating.writing import Format
-from harness.runs.files import to_json
 
 LEGEND = (
     "Brackets hold 95% intervals over dialogues, for these raters. A trimmed mean drops each reply's highest and "
@@ -65,11 +63,11 @@ def import_sheets(
     as_json: flags.Json = False,
 ) -> None:
     """Give the means, the raters' agreement, and their correlation with a model's ratings."""
-    values = merge_request(config, assignments(settings or [], "--set"), {"judge": judge, "plugins": plugins})
+    values = flags.requested(config, settings, {"judge": judge, "plugins": plugins})
     with redirect_stdout(sys.stderr):
         ratings = run_blocking(import_ratings(paths, key, values, not no_cache))
     if as_json:
-        sys.stdout.write(to_json(ratings.model_dump(mode="json"), 2))
+        show_json(ratings.model_dump(mode="json"))
         return
     counts = ", ".join(f"{name} {count:,}" for name, count in ratings.raters.items())
     console.show(

@@ -1,7 +1,8 @@
 """The tables that end a command."""
 
+import sys
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
@@ -10,6 +11,7 @@ from harness.console import plain
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, heading, number, score_text, unscored_text, with_interval
 from harness.runs.estimate import Expected
+from harness.runs.files import to_json
 from harness.runs.schema import Result, RunConfig
 
 if TYPE_CHECKING:
@@ -62,6 +64,10 @@ def show_probe(probe: "Probe") -> None:
         f"{probe.real_unscored} unscored.",
         "AUC is the chance that a real reply outscores a bad one; 0.5 is guessing. The rude replies are model-written.",
     )
+
+
+def show_json(value: Any) -> None:
+    sys.stdout.write(to_json(value, 2))
 
 
 def noted(notes: Iterable[str]) -> list[Text]:

@@ -10,12 +10,11 @@ import typer
 
 from harness import console
 from harness.cli import flags
-from harness.cli.reports import show_estimate, show_probe, show_result
+from harness.cli.reports import show_estimate, show_json, show_probe, show_result
 from harness.config.plan import make_plan
-from harness.config.request import assignments, merge_request
+from harness.config.request import assignments
 from harness.engine.concurrency import run_blocking
 from harness.errors import ConfigError
-from harness.runs.files import to_json
 from harness.runs.rescoring import score_path
 from harness.runs.runner import Places, Run
 
@@ -55,7 +54,7 @@ def run_or_train(
     )
     train_only = command.info_name == "train"
     with redirect_stdout(sys.stderr):  # whatever a plugin prints must not mix with the results
-        plan = make_plan(merge_request(config, assignments(settings or [], "--set"), given))
+        plan = make_plan(flags.requested(config, settings, given))
         if train_only and not plan.trainer:
             reason = (
                 "--checkpoint skips training" if plan.checkpoint else f"'{plan.method.name}' is not a trained method"
@@ -67,10 +66,10 @@ def run_or_train(
         result = None if train_only or dry_run else run_blocking(run.finish())
     if as_json and dry_run:
         estimate = {role: asdict(work) for role, work in expected.items()}
-        sys.stdout.write(to_json(run.config.model_dump(mode="json") | {"estimate": estimate}, 2))
+        show_json(run.config.model_dump(mode="json") | {"estimate": estimate})
     elif as_json:
         shown = result.model_dump(mode="json") if result else {"checkpoint": str(trained and trained.folder)}
-        sys.stdout.write(to_json(shown, 2))
+        show_json(shown)
     elif expected:
         uncounted = ["Training's calls are not counted."] if plan.trainer else []
         show_estimate(expected, "A judge also scores the floors.", *uncounted)
@@ -107,13 +106,11 @@ def score(
         "name": name,
         "judge": judge,
     }
-    values = merge_request(
-        config, assignments(settings or [], "--set"), {**given, "roles": assignments(roles or [], "--role")}
-    )
+    values = flags.requested(config, settings, {**given, "roles": assignments(roles or [], "--role")})
     with redirect_stdout(sys.stderr):
         described, result = run_blocking(score_path(path, values, Places(data_dir, out, not no_cache), encoding))
     if as_json:
-        sys.stdout.write(to_json(result.model_dump(mode="json"), 2))
+        show_json(result.model_dump(mode="json"))
     else:
         show_result(described, result)
 
@@ -135,10 +132,10 @@ def probe(
     from harness.runs import probe  # scipy.stats is slow to import
 
     given = {"judge": judge, "task": task, "split": split, "limit": limit, "seed": seed, "plugins": plugins}
-    values = merge_request(config, assignments(settings or [], "--set"), given)
+    values = flags.requested(config, settings, given)
     with redirect_stdout(sys.stderr):
         found = run_blocking(probe.probe(values, Places(data_dir, use_cache=not no_cache)))
     if as_json:
-        sys.stdout.write(to_json(asdict(found), 2))
+        show_json(asdict(found))
     else:
         show_probe(found)
