@@ -11,7 +11,7 @@ from harness.leaderboard.entries import Entry
 from harness.leaderboard.ratings import distinct, fit_ratings
 from harness.leaderboard.schema import Board, Match, Row
 from harness.leaderboard.seeds import aggregate
-from harness.runs.schema import Metric
+from harness.runs.schema import Metric, family
 from harness.runs.seeds import configuration_id, replicate_id
 
 USUAL_ORDER = ("bleu2", "return", "rounds")
@@ -53,9 +53,9 @@ def _board(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
 
     def by_column(metrics: dict[str, Metric]) -> dict[str, Metric]:
         for name, metric in metrics.items():
-            if (key := (name.partition("/")[0], metric.signature)) not in columns:
+            if (key := (family(name), metric.signature)) not in columns:
                 columns[key] = f"{name}/{len(columns) + 1}" if name in columns.values() else name
-        return {columns[name.partition("/")[0], metric.signature]: metric for name, metric in metrics.items()}
+        return {columns[family(name), metric.signature]: metric for name, metric in metrics.items()}
 
     rows = []
     floors: dict[str, Row] = {}
@@ -69,7 +69,7 @@ def _board(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
             row = Row(
                 name=entry.config.name,
                 metrics=metrics,
-                model=settings.models.get("responder", {}).get("name"),
+                model=settings.responder,
                 seed=settings.seed,
                 flagged_turns=result.flags,
                 folder=result.folder,

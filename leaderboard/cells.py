@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from harness.runs.replies import PER_CONVERSATION
 from harness.runs.schema import Metric, Result, RunConfig
+from harness.scoring.statistic import PER_CONVERSATION
 
 FAVOURED = "‡"
 SMALLEST_P = 0.001

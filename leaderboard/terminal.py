@@ -85,11 +85,11 @@ def _details(row: Row) -> str:
 
 def _variants(board: Board) -> list[str]:
     """Name each judge, and spell out the columns whose names do not say what they measure."""
-    signatures = {column: metric.signature for row in board.rows for column, metric in row.metrics.items()}
+    metrics = {column: metric for row in board.rows for column, metric in row.metrics.items()}
     meanings: defaultdict[str, list[str]] = defaultdict(list)
-    for column, signature in signatures.items():
-        if column not in SHORT_NAMES or signature.startswith("judge:"):
-            meanings[re.sub(r"\|part:[^|]*", "", signature)].append(short_name(column))
+    for column, metric in metrics.items():
+        if column not in SHORT_NAMES or metric.judge:
+            meanings[re.sub(r"\|part:[^|]*", "", metric.signature)].append(short_name(column))
     return [f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {meaning}" for meaning, names in meanings.items()]
 
 

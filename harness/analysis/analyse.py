@@ -10,11 +10,11 @@ from harness.errors import DataError
 from harness.records import INVALID
 from harness.runs.files import read_file
 from harness.runs.folder import RunFolder
-from harness.runs.replies import PER_CONVERSATION, Replies
-from harness.runs.schema import Metric
+from harness.runs.replies import Replies
+from harness.runs.schema import Metric, family
 from harness.runs.summary import summarise
 from harness.scoring.diversity import distinct2
-from harness.scoring.statistic import Scoring, Statistic, only, turn_values
+from harness.scoring.statistic import PER_CONVERSATION, Scoring, Statistic, only, turn_values
 
 RESAMPLES = 200  # there are many groups, and every run pays for them
 OF_THE_WHOLE = ("few_dialogues", "many_unscored")
@@ -58,19 +58,19 @@ def analyse(run: Replies, statistics: Mapping[str, Statistic], scoring: Scoring)
 
 def _is_divisible(name: str, statistic: Statistic) -> bool:
     """Whether a metric means the same on some of the turns."""
-    is_pooled = name.partition("/")[0] in ("bleu2", "distinct2")
+    is_pooled = family(name) in ("bleu2", "distinct2")
     is_mean = turn_values(statistic) is not None and PER_CONVERSATION not in statistic.signature
     return bool(statistic.counted.any()) and (is_pooled or is_mean)
 
 
 def _within(run: Replies, name: str, statistic: Statistic, members: Sequence[bool], scoring: Scoring) -> Metric:
     whole, samples = run.metrics[name], run.samples
-    if name.partition("/")[0] == "distinct2":  # a bigram is distinct only within its own set
+    if family(name) == "distinct2":  # a bigram is distinct only within its own set
         samples = [sample for sample, is_member in zip(samples, members, strict=True) if is_member]
         part = distinct2(samples, scoring)
     else:
         part = only(statistic, members)
-    metric = summarise(part, samples, whole.better, RESAMPLES, whole.signature.startswith("judge:"))
+    metric = summarise(part, samples, whole.better, RESAMPLES, whole.judge is not None)
     metric.flags = list(dict.fromkeys([*metric.flags, *(flag for flag in whole.flags if flag not in OF_THE_WHOLE)]))
     return metric
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from harness.comparing.differences import differences
 from harness.comparing.outcomes import judged_metrics, outcomes_by_dialogue
-from harness.comparing.pairwise import Pair, judge_pair, judge_pairs, make_pairs
+from harness.comparing.pairwise import judge_pair, judge_pairs, make_pairs
 from harness.comparing.schema import Comparison, Difference
 from harness.comparing.sides import describe, open_sides
 from harness.config import options
@@ -65,6 +65,9 @@ class Comparing:
             raise ConfigError("Returns are compared as stored. Add those of another score.gamma with `harness score`.")
         if self._backends:
             self._require_judge_fits()
+            by_strategy = self._options.criterion == "strategy"
+            self._pairs = make_pairs(self._a[0], self._b[0], by_strategy, parse_work(values).limit)
+            check_backends(self._backends.values())
         elif key := next((key for key in values if key.startswith(FOR_A_JUDGE) and key != "models.judge.name"), None):
             raise ConfigError(f"{key} has no effect without --judge.")
 
@@ -74,7 +77,7 @@ class Comparing:
             raise ConfigError("Without --judge no model is called, so --dry-run has nothing to estimate.")
         meter = Meter(self._backends["judge"], answer="JUDGE: [[C]]")
         async with Engine({"judge": meter}, Decoding(), seed=0, use_cache=False) as engine:
-            for pair in self._pairs():
+            for pair in self._pairs:
                 await judge_pair(Model(engine, "judge", Trace(pair.id)), pair, self._verdict_tokens)
         return {"judge": priced(meter.tally, self._backends["judge"])}
 
@@ -96,7 +99,7 @@ class Comparing:
         )
 
     async def _judged(self) -> Comparison:
-        pairs, settings, options = self._pairs(), self.config.settings, self._options
+        pairs, settings, options = self._pairs, self.config.settings, self._options
         async with Engine(self._backends, Decoding(), seed=0, use_cache=self._use_cache) as engine:
             judge, writes = engine.signature("judge"), self._backends["judge"].can("generate")
             recipe = (
@@ -114,7 +117,7 @@ class Comparing:
         is_subset = len(pairs) < settings.turns.count
         is_unreliable = writes and (metrics["flip_rate"].value or 0) > UNRELIABLE_FLIP_RATE
         for metric in metrics.values():
-            judges = [judge] if metric.signature.startswith("judge:") else []
+            judges = [judge] if metric.judge else []
             flags = [*metric.flags, *self._a[0].flags(judges), *self._b[0].flags(judges), *(["subset"] * is_subset)]
             metric.flags = list(dict.fromkeys(flags + ["order_dependent"] * bool(judges and is_unreliable)))
         notes = {
@@ -160,9 +163,6 @@ class Comparing:
             / f"{stem}-{digest([a.runs, a.replies, b.runs, b.replies, signature])[:8]}.json"
         )
 
-    def _pairs(self) -> list[Pair]:
-        return make_pairs(self._a[0], self._b[0], self._options.criterion == "strategy", parse_work(self._values).limit)
-
     @property
     def _verdict_tokens(self) -> int:
         return min(self._options.verdict_tokens, self._backends["judge"].context_window // 4)
@@ -178,5 +178,3 @@ class Comparing:
         if not any(sample.history for sample in self._a[0].samples):
             raise ConfigError("A judge must see each reply's dialogue. Score the outputs with ids and --task.")
         require_language(self._backends, settings.task.get("language"))
-        self._pairs()
-        check_backends([judge])

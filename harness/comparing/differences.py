@@ -14,6 +14,7 @@ from harness.errors import ConfigError
 from harness.plugins import SCORERS, Better, ScorerSpec, outside_code
 from harness.runs.evaluation import apply_scorer, scoring_of, signed
 from harness.runs.replies import REFERENCE, Replies
+from harness.runs.schema import family
 from harness.runs.summary import doubts, is_mostly_unscored
 from harness.scoring.statistic import Statistic, only, turn_values
 
@@ -51,13 +52,13 @@ async def differences(
                     columns[name] = _Column(statistics, scorer.better)
                 else:
                     left_out[name] = NOT_ON_BOTH
-    settled = {(_family(name), column.statistics[0].signature) for name, column in columns.items()}
+    settled = {(family(name), column.statistics[0].signature) for name, column in columns.items()}
     for run in runs if b[0].stand_in != REFERENCE else ():
         for name, metric in run.metrics.items():
-            if metric.value is not None and (key := (_family(name), metric.signature)) not in settled:
+            if metric.value is not None and (key := (family(name), metric.signature)) not in settled:
                 settled.add(key)
                 name = name if name not in columns | left_out else f"{name}/{len(settled)}"
-                if isinstance(column := _stored(runs, *key), str):
+                if isinstance(column := _stored(runs, key), str):
                     left_out[name] = column
                 else:
                     columns[name] = column
@@ -81,19 +82,14 @@ def _scorers(runs: Sequence[Replies], values: Values) -> list[ScorerSpec]:
     return scorers
 
 
-def _family(name: str) -> str:
-    return name.partition("/")[0]
-
-
 def _signed(statistic: Statistic, run: Replies) -> Statistic:
     return replace(statistic, signature=signed(statistic.signature, run.config.settings))
 
 
-def _stored(runs: Sequence[Replies], family: str, signature: str) -> _Column | str:
-    """A judge's or a plugin's scores as the runs keep them, or why they cannot be had."""
+def _stored(runs: Sequence[Replies], key: tuple[str, str]) -> _Column | str:
+    """A judge's or a plugin's scores of one family and signature as the runs keep them, or why they cannot be had."""
     names = [
-        next((name for name, each in run.metrics.items() if (_family(name), each.signature) == (family, signature)), "")
-        for run in runs
+        next((name for name, each in run.metrics.items() if (family(name), each.signature) == key), "") for run in runs
     ]
     if not all(names):
         return NOT_ON_BOTH
@@ -102,7 +98,7 @@ def _stored(runs: Sequence[Replies], family: str, signature: str) -> _Column | s
     if len(statistics) < len(runs):
         return NOT_KEPT
     flags = [flag for metric in metrics for flag in metric.flags if flag in ("judge_is_reward", "model_rated")]
-    return _Column(statistics, metrics[0].better, flags, signature.startswith("judge:"))
+    return _Column(statistics, metrics[0].better, flags, metrics[0].judge is not None)
 
 
 def _difference(column: _Column, a: Side, b: Side, resamples: int) -> Difference:

@@ -40,7 +40,7 @@ def describe(side: Side, judges: Sequence[str] = ()) -> System:
         return System(name=name, configuration=name, runs=[name] * len(side), flags=flags)
     return System(
         name=first.name,
-        model=first.config.settings.models.get("responder", {}).get("name"),
+        model=first.config.settings.responder,
         configuration=configuration_id(first.config),
         runs=[replicate_id(run.config) for run in side],
         replies=[replies_id(run.samples) for run in side],

@@ -105,7 +105,7 @@ def _origin(system: Replies, out: Path) -> Origin:
     return Origin(
         run=run,
         replicate=replicate_id(config),
-        model=config.settings.models.get("responder", {}).get("name"),
+        model=config.settings.responder,
         reward=config.provenance.reward,
         flags=system.flags(),
     )

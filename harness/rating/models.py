@@ -34,7 +34,7 @@ def stored_ratings(key: Key, folder: Path) -> tuple[dict[str, Grades], list[str]
                 raise DataError(f"{run.folder.path} now holds another run.")
             for metric, described in run.metrics.items():
                 if metric.startswith("rubric/") and (statistic := run.stored(metric)):
-                    judge = judges[described.signature.removeprefix("judge:").partition("|")[0]]
+                    judge = judges[str(described.judge)]
                     for sample, grade in zip(run.samples, turn_values(statistic) or (), strict=True):
                         if grade is not None and (code := items.get((sample.id, sample.response))):
                             judge[code][metric.split("/")[1]] = grade

@@ -73,7 +73,8 @@ async def score_samples(
                     if folder and (statistic.details or scorer.roles or scorer.code or outside_code(scorer.score)):
                         write_scores(folder.scores_file(name, floor), replies, statistic)
         if folder:
-            write_file(folder.analyses_file, analyse(Replies(folder, config, samples, metrics), own, scorings[""]))
+            run = Replies(folder, config, samples, metrics, floor_metrics)
+            write_file(folder.analyses_file, analyse(run, own, scorings[""]))
 
     calls = [call for sample in samples for call in sample.calls]
     return Result(

@@ -14,7 +14,6 @@ from harness.scoring.statistic import Statistic
 
 REFERENCE = "reference"
 OF_THE_TURNS = ("subset", "no_dialogues")
-PER_CONVERSATION = "|per:conversation"
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Replies:
     config: RunConfig
     samples: Sequence[Sample]
     metrics: Mapping[str, Metric]
+    floors: Mapping[str, Mapping[str, Metric]]
     stand_in: str | None = None
     """`reference` or a floor's name, if the replies are not the run's own."""
 
@@ -31,20 +31,20 @@ class Replies:
         if not path.is_dir():
             raise DataError(f"There is no run folder at {path}.")
         folder = RunFolder(path)
-        metrics = folder.finished().metrics
-        return cls(folder, folder.config(), folder.samples(), metrics)
+        result = folder.finished()
+        return cls(folder, folder.config(), folder.samples(), result.metrics, result.floors)
 
     @property
     def name(self) -> str:
         return self.stand_in or self.config.name
 
     def stand_ins(self) -> list[str]:
-        return [REFERENCE, *self.folder.finished().floors]
+        return [REFERENCE, *self.floors]
 
     def replaced_by(self, stand_in: str) -> "Replies":
         if stand_in != REFERENCE:
             samples = self.folder.floor_samples(self.samples)[stand_in]
-            return replace(self, samples=samples, metrics=self.folder.finished().floors[stand_in], stand_in=stand_in)
+            return replace(self, samples=samples, metrics=self.floors[stand_in], stand_in=stand_in)
         if self.config.settings.is_simulated:
             raise DataError(
                 f"The conversations in {self.folder.path} are simulated, so they have no reference replies."

@@ -47,6 +47,10 @@ class Settings(BaseModel):
         return "simulator" in self.task and self.task.get("simulate") is True
 
     @property
+    def responder(self) -> str | None:
+        return self.models.get("responder", {}).get("name")
+
+    @property
     def simulation(self) -> str:
         """Who played the user and how, on which every measure of a simulated conversation depends."""
         if not self.is_simulated:
@@ -102,12 +106,23 @@ class Metric(BaseModel):
         return max(self.high - self.value, self.value - self.low)
 
     @property
+    def judge(self) -> str | None:
+        """The signature of the model that gave the score, if one did."""
+        kind, _, judge = self.signature.partition("|")[0].partition(":")
+        return judge if kind == "judge" else None
+
+    @property
     def bounds(self) -> tuple[float, float]:
         """The metric's range, as far as its signature states one."""
         scale = re.search(r"\|scale:(?:(\d+)-)?(\d+)\b", f"|{self.signature}")
         if scale is None:
             return -math.inf, math.inf
         return float(scale[1] or 0), math.inf if "variant:cider" in self.signature else float(scale[2])
+
+
+def family(metric: str) -> str:
+    """A metric's name without its variant or part."""
+    return metric.partition("/")[0]
 
 
 class Result(Versioned):

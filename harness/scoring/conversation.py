@@ -11,7 +11,7 @@ from harness.plugins import scorer
 from harness.records import Sample
 from harness.scoring.diversity import length
 from harness.scoring.satisfaction import JUDGE, satisfaction
-from harness.scoring.statistic import Scoring, Statistic, are_simulated, mean_where, turn_values
+from harness.scoring.statistic import PER_CONVERSATION, Scoring, Statistic, are_simulated, mean_where, turn_values
 
 PERCENT = (0, 100)
 
@@ -75,4 +75,4 @@ def _per_conversation(
     conversations = {name: list(replies) for name, replies in groupby(samples, lambda sample: sample.dialogue)}
     # A simulator that wrote nothing failed, and did not choose to leave.
     values = [None if each.ending in (None, "silence") else measure(conversations[each.dialogue]) for each in samples]
-    return mean_where(values, [bool(sample.ending) for sample in samples], f"{signature}|per:conversation", bounds)
+    return mean_where(values, [bool(sample.ending) for sample in samples], signature + PER_CONVERSATION, bounds)

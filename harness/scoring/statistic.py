@@ -14,6 +14,8 @@ from harness.engine.engine import Engine
 from harness.records import Sample
 from harness.scoring.tokens import tokenisers
 
+PER_CONVERSATION = "|per:conversation"
+
 Array = NDArray[np.float64]
 
 
