@@ -23,7 +23,7 @@ from harness.engine.requests import (
 from harness.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
 from harness.hashing import derive_seed
 from harness.parsing import clean_reply, label_key, match_label
-from harness.plugins import Role, backend, method, scorer, task, trainer
+from harness.plugins import Demand, Role, backend, method, scorer, task, trainer
 from harness.records import (
     INVALID,
     Completion,
@@ -58,6 +58,7 @@ __all__ = [
     "Context",
     "Corpus",
     "DataError",
+    "Demand",
     "Dialogue",
     "EmbedRequest",
     "Embedding",

@@ -20,10 +20,12 @@ from rich.progress import (
 from rich.table import Table
 from rich.text import Text
 
+from harness.launch import is_main_process
+
 LOG_SECONDS = 10
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
+_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=not is_main_process())
 
 
 class Advance(Protocol):
@@ -41,6 +43,12 @@ def say(message: str, style: str = "") -> None:
 
 def warn(message: str) -> None:
     say(f"Warning: {message}", "yellow")
+
+
+def fail(message: str) -> None:
+    """Unlike other messages, this comes from every process under a launcher."""
+    _stderr.quiet = False
+    say(f"Error: {message}", "red")
 
 
 def table(*headings: str, numeric: bool = True) -> Table:

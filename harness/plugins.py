@@ -38,12 +38,32 @@ class Role:
     """A model that a plugin calls.
 
     Each of `needs` is a capability, or alternatives written `generate|rate`. The model is the user's,
-    else the profile's, else `default`, which is a model or the name of another role.
+    else the profile's, else `default`, which is a model or the name of another role. A run goes without the
+    role if it is `optional` and unnamed, or when the condition `unless` holds, which is written as for presets.
     """
 
     help: str
     needs: tuple[str, ...] = ("generate",)
     default: str | None = None
+    optional: bool = False
+    unless: str | None = None
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a trainer will need, for `--dry-run`."""
+
+    calls: Mapping[str, int] = field(default_factory=dict)
+    """The most calls to each role, retries aside."""
+    trained: Sequence[str] = ()
+    """The role behind each network that has an optimiser."""
+    copies: Sequence[str] = ()
+    """The role behind each further fork, such as a target network."""
+    lora_rank: int | None = None
+    top_layers: int | None = None
+    pass_tokens: int = 2048
+    """Tokens in a pass with gradients."""
+    recompute: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,6 +100,9 @@ class TrainerSpec(Plugin):
     roles: Mapping[str, Role]
     presets: Presets
     budget: Callable[[Any], str] | None
+    demand: "Callable[[Training], Demand] | None" = None
+    distributed: bool = False
+    starts_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -173,16 +196,23 @@ def trainer(
     roles: Mapping[str, Role] | None = None,
     presets: Presets | None = None,
     budget: Callable[[Any], str] | None = None,
+    demand: "Callable[[Training], Demand] | None" = None,
+    distributed: bool = False,
+    starts_from: str | None = None,
 ) -> Callable[[TrainerFunction], TrainerFunction]:
     """Register a coroutine that writes a checkpoint.
 
     `roles` are the models that only training needs. `budget` says, from the options, how much work it is.
+    `demand` gives `--dry-run` its calls and memory. Only a `distributed` trainer may run under a launcher.
+    With `starts_from`, the trainer's option `start` may name a checkpoint of that method.
     """
     _require_name(name, "trainer")
 
     def register(train: TrainerFunction) -> TrainerFunction:
         _require_coroutine(train, f"trainer '{name}'")
-        spec = TrainerSpec(name, _summary(train), options, train, roles or {}, presets or {}, budget)
+        spec = TrainerSpec(
+            name, _summary(train), options, train, roles or {}, presets or {}, budget, demand, distributed, starts_from
+        )
         TRAINERS.add(spec, train.__module__)
         return train
 

@@ -7,7 +7,7 @@ blank form better than a description of one.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness import Label, Message, Options, Turn, option
+from harness import Label, Message, Options, Role, Turn, option
 
 LENGTH = "Keep each reply to one or two sentences."
 STRATEGIES = "Each of your messages follows one strategy. The strategies are {strategies}."
@@ -28,6 +28,12 @@ class InfersEmotion(Options):
     show_emotion: bool = option(False, "Show the corpus's emotion, though the first step then only copies it.")
 
 
+class ReadsRecent(Options):
+    history: int | None = option(None, "How many of the latest utterances the models read; by default all.", ge=1)
+
+
+TRAINED_RESPONDER = {"responder": Role("Writes the reply, and is trained.", needs=("generate", "weights"))}
+SHORT_HISTORY = {"profile=quick": {"method.history": 1}}
 # A tiny model rambles to the limit, and the slowest turn sets the pace.
 SHORT_REASONING = {"profile=quick": {"method.reasoning_tokens": 160}}
 
@@ -61,3 +67,11 @@ def numbered(texts: Sequence[str]) -> str:
 
 def hide_emotion(turn: Turn, options: InfersEmotion) -> Turn:
     return turn if options.show_emotion else replace(turn, emotion=None)
+
+
+def recent(turn: Turn, options: ReadsRecent) -> Turn:
+    """Shorten the history, but never past the user's latest utterance."""
+    if options.history is None:
+        return turn
+    query = max((at for at, said in enumerate(turn.history) if said.speaker == "user"), default=0)
+    return replace(turn, omitted=max(turn.omitted, min(query, len(turn.history) - options.history)))

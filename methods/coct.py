@@ -8,7 +8,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from typing import Literal
 
-from harness import INVALID, Concept, Context, Label, Options, Reply, Turn, label_key, method, option
+from harness import INVALID, Concept, Context, Label, Message, Options, Reply, Turn, label_key, method, option
 from harness.methods._fields import only_response
 from harness.methods._prompts import chat, defined
 
@@ -20,6 +20,7 @@ it, as a tag, and chain tags to mark transitions. Fill in this form:
 
 {shape}"""
 TITLES = {"emotion": "emotions", "strategy": "strategies", "topic": "topics", "extra": "further concepts"}
+SCORERS = ("tags", "tags/off_list", "tags/untagged")
 
 Lists = Mapping[str, Sequence[Label]]
 
@@ -33,16 +34,21 @@ class CoctOptions(Options):
     delimiter: Literal["<>", "[]", "^", "#", "@", "&"] = option("<>", "What stands on the two sides of a tag.")
 
 
-@method("coct", options=CoctOptions, scorers=("tags", "tags/off_list", "tags/untagged"))
+@method("coct", options=CoctOptions, scorers=SCORERS)
 async def coct(turn: Turn, ctx: Context) -> Reply:
     """One call, in which a chain of emotion, strategy and topic tags leads the reply."""
     lists, delimiter = offered(turn, ctx.options), ctx.options.delimiter
-    completion = await ctx.generate(chat(turn, _request(lists, delimiter), _instructions(lists)), prefill=delimiter[0])
+    completion = await ctx.generate(prompt(turn, ctx.options), prefill=delimiter[0])
     text, concepts = read_tags(completion.text, delimiter, lists)
     if not concepts:
         ctx.flag("untagged")
     strategy = next((concept.name for concept in concepts if concept.type == "strategy"), INVALID)
     return Reply(only_response(text, turn), strategy if "strategy" in lists else None, concepts=concepts)
+
+
+def prompt(turn: Turn, options: CoctOptions) -> list[Message]:
+    lists = offered(turn, options)
+    return chat(turn, _request(lists, options.delimiter), _instructions(lists))
 
 
 def offered(turn: Turn, options: CoctOptions) -> Lists:

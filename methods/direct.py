@@ -5,9 +5,10 @@ The ToSCA paper calls Direct unguided but gives it a strategy accuracy, which th
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
-from harness import INVALID, Context, Options, Reply, Turn, method, option
+from harness import INVALID, Context, Message, Options, Reply, Turn, method, option
 from harness.methods._fields import field, marked_response, mentioned, only_response, plain_response, read_label
 from harness.methods._prompts import RESPOND, chat, form, listed, offer_strategies
 
@@ -15,6 +16,7 @@ REQUEST = f"Pick one option, and write your response to the user. {form('Strateg
 REQUEST_BY_EXAMPLE = "Name one strategy, then reply to me. Use the form of these examples.\n\n{examples}"
 EXAMPLES = {"Question": "How did that start?", "Providing Suggestions": "A short walk might help."}
 BY_EXAMPLE = {"profile=quick": {"method.examples": True}}
+PREFILL = "Strategy:"
 MAX_LABEL_WORDS = 4
 
 
@@ -32,19 +34,25 @@ async def direct(turn: Turn, ctx: Context) -> Reply:
 async def write(turn: Turn, ctx: Context, preface: str = "") -> Reply:
     """Ask for a strategy and a reply, after whatever `preface` says."""
     turn = as_offered(turn, ctx.options)
-    if not turn.strategies:
-        completion = await ctx.generate(chat(turn, preface and f"{preface}\n{RESPOND}"))
-        return Reply(only_response(completion.text, turn))
     examples = {name: text for name, text in EXAMPLES.items() if ctx.options.examples and name in turn.strategies}
-    shown = "\n\n".join(spelled(Reply(text, name)) for name, text in examples.items())
-    request = REQUEST_BY_EXAMPLE.format(examples=shown) if shown else listed(turn.strategies) + REQUEST
-    completion = await ctx.generate(
-        chat(turn, f"{preface}\n{request}".strip(), offer_strategies(turn)), prefill="Strategy:"
-    )
-    reply = read_reply(completion.text, turn, ctx)
+    reply = await answer(turn, ctx, prompt(turn, examples, preface))
     if reply.response in examples.values():
         ctx.flag("copied_example", fallback=False)
     return reply
+
+
+def prompt(turn: Turn, examples: Mapping[str, str], preface: str = "") -> list[Message]:
+    if not turn.strategies:
+        return chat(turn, preface and f"{preface}\n{RESPOND}")
+    shown = "\n\n".join(spelled(Reply(text, name)) for name, text in examples.items())
+    request = REQUEST_BY_EXAMPLE.format(examples=shown) if shown else listed(turn.strategies) + REQUEST
+    return chat(turn, f"{preface}\n{request}".strip(), offer_strategies(turn))
+
+
+async def answer(turn: Turn, ctx: Context, messages: list[Message]) -> Reply:
+    if not turn.strategies:
+        return Reply(only_response((await ctx.generate(messages)).text, turn))
+    return read_reply((await ctx.generate(messages, prefill=PREFILL)).text, turn, ctx)
 
 
 def as_offered(turn: Turn, options: DirectOptions) -> Turn:
@@ -52,12 +60,17 @@ def as_offered(turn: Turn, options: DirectOptions) -> Turn:
 
 
 def read_reply(text: str, turn: Turn, ctx: Context) -> Reply:
+    if marked_response(text, turn) is None:
+        ctx.flag("no_response_marker")
+    return parse_reply(text, turn)
+
+
+def parse_reply(text: str, turn: Turn) -> Reply:
     """Without a response marker, the reply is whatever is not the strategy line."""
     named = field(text, "strategy") or ""
     strategy = read_label(named, turn.strategies)
     response = marked_response(text, turn)
     if response is None:
-        ctx.flag("no_response_marker")
         response = only_response(re.sub(r"(?im)^\W*strategy\W*:\s*.*", "", text, count=1), turn)
         is_speech = len(named.split()) > MAX_LABEL_WORDS and len(mentioned(named, turn.strategies)) < 2
         if not (strategy or response) and is_speech:

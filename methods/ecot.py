@@ -6,7 +6,7 @@ the five steps of Li et al. (2024), whom they cite, and we add a strategy line t
 
 from typing import Literal
 
-from harness import INVALID, Context, Reply, Turn, method, option
+from harness import INVALID, Context, Message, Reply, Turn, method, option
 from harness.methods._fields import field, last_unlabelled, marked_response, read_label
 from harness.methods._prompts import (
     SHORT_REASONING,
@@ -37,7 +37,7 @@ class EcotOptions(Reasons, InfersEmotion):
 
 def ask(turn: Turn, options: EcotOptions) -> tuple[str, list[str]]:
     """The request, and its fields in order."""
-    think, fields = THINK[options.variant]
+    reflect, fields = THINK[options.variant]
     choose = ""
     if turn.strategies:
         # After other fields, a small model answers a bare "Strategy:" with advice, and "Strategy name:" with a label.
@@ -45,17 +45,25 @@ def ask(turn: Turn, options: EcotOptions) -> tuple[str, list[str]]:
     if options.topics and turn.topics:
         choose, fields = f"{choose}choose one topic ({', '.join(turn.topics)}), and ", [*fields, "Topic"]
     length = " in at most 30 words" if options.variant == "goleman" else ""
-    task = f"{think} Then {choose}write your response to the user{length}."
+    task = f"{reflect} Then {choose}write your response to the user{length}."
     return f"{task}\n{listed(turn.strategies)}{form(*fields, 'Response')}", fields
+
+
+def prompt(turn: Turn, options: EcotOptions) -> list[Message]:
+    emotions = EMOTIONS.format(names=", ".join(turn.emotions)) if turn.emotions else ""
+    return chat(hide_emotion(turn, options), ask(turn, options)[0], f"{offer_strategies(turn)} {emotions}".strip())
 
 
 @method("ecot", options=EcotOptions, presets=SHORT_REASONING)
 async def ecot(turn: Turn, ctx: Context) -> Reply:
     """One call that gives the user's emotion with a reason, a strategy, then the reply."""
-    request, fields = ask(turn, ctx.options)
-    emotions = EMOTIONS.format(names=", ".join(turn.emotions)) if turn.emotions else ""
-    prompt = chat(hide_emotion(turn, ctx.options), request, f"{offer_strategies(turn)} {emotions}".strip())
-    text = (await ctx.generate(prompt, max_tokens=ctx.options.reasoning_tokens, prefill=f"{fields[0]}:")).text
+    return await think(turn, ctx, ctx.options)
+
+
+async def think(turn: Turn, ctx: Context, options: EcotOptions) -> Reply:
+    _, fields = ask(turn, options)
+    done = await ctx.generate(prompt(turn, options), max_tokens=options.reasoning_tokens, prefill=f"{fields[0]}:")
+    text = done.text
 
     response = marked_response(text, turn)
     if response is None:

@@ -5,6 +5,7 @@ an unreadable label, are our reading of the machine of Wang et al. (2024), which
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from harness import INVALID, Context, Label, Message, Reply, Turn, label_key, method
 from harness.methods._fields import field, only_response, read_label
@@ -21,38 +22,60 @@ LABEL_TOKENS = 24
 MAX_FREE_WORDS = 3
 
 
+@dataclass(frozen=True)
+class Question:
+    """A state that ends in a label."""
+
+    name: str
+    request: str
+    labels: Sequence[Label]
+    instructions: str = ""
+
+    def prompt(self, turn: Turn) -> list[Message]:
+        return chat(turn, self.request, self.instructions)
+
+
 @method("fsm", options=InfersEmotion, calls=lambda options: 3)
 async def fsm(turn: Turn, ctx: Context) -> Reply:
     """Three calls: the user's emotion, a strategy for it, then the reply."""
     turn = hide_emotion(turn, ctx.options)
-    emotion = await _choose(turn, ctx, "Emotion", NAME_EMOTION.format(choose=_offer(turn.emotions)), turn.emotions)
-    known = FEELING.format(emotion=emotion) if emotion else ""
-    strategy = None
-    if turn.strategies:
-        request = NAME_STRATEGY.format(known=known, choose=_offer(turn.strategies))
-        strategy = await _choose(turn, ctx, "Strategy", request, turn.strategies, offer_strategies(turn))
-    if strategy:
-        known += FOLLOW.format(strategy=defined([strategy]))
-    completion = await ctx.generate(chat(turn, known + RESPOND))
+    emotion = await _choose(turn, ctx, emotion_question(turn))
+    strategy = await _choose(turn, ctx, strategy_question(turn, emotion)) if turn.strategies else None
+    completion = await ctx.generate(reply_prompt(turn, emotion, strategy))
     return Reply(
         only_response(completion.text, turn), (strategy or INVALID) if turn.strategies else None, emotion or INVALID
     )
 
 
-async def _choose(
-    turn: Turn, ctx: Context, name: str, request: str, labels: Sequence[Label], instructions: str = ""
-) -> Label | None:
+def emotion_question(turn: Turn) -> Question:
+    return Question("Emotion", NAME_EMOTION.format(choose=_offer(turn.emotions)), turn.emotions)
+
+
+def strategy_question(turn: Turn, emotion: str | None) -> Question:
+    request = NAME_STRATEGY.format(known=_feeling(emotion), choose=_offer(turn.strategies))
+    return Question("Strategy", request, turn.strategies, offer_strategies(turn))
+
+
+def reply_prompt(turn: Turn, emotion: str | None, strategy: Label | None) -> list[Message]:
+    follow = FOLLOW.format(strategy=defined([strategy])) if strategy else ""
+    return chat(turn, _feeling(emotion) + follow + RESPOND)
+
+
+async def _choose(turn: Turn, ctx: Context, question: Question) -> Label | None:
     """One state. An unreadable label keeps the machine here for one more call."""
-    asked = request
+    asked, name = question, question.name
     for flag in ("repaired", "invalid"):
-        prompt: list[Message] = chat(turn, asked, instructions)
-        text = (await ctx.generate(prompt, max_tokens=LABEL_TOKENS, prefill=f"{name}:")).text
+        text = (await ctx.generate(asked.prompt(turn), max_tokens=LABEL_TOKENS, prefill=f"{name}:")).text
         answer = field(text, name) or text.strip().partition("\n")[0]
-        if label := read_label(answer, labels) if labels else _free_label(answer):
+        if label := read_label(answer, question.labels) if question.labels else _free_label(answer):
             return label
         ctx.flag(f"{flag}_{name.lower()}")
-        asked = REPAIR.format(answer=answer, request=request)
+        asked = replace(question, request=REPAIR.format(answer=answer, request=question.request))
     return None
+
+
+def _feeling(emotion: str | None) -> str:
+    return FEELING.format(emotion=emotion) if emotion else ""
 
 
 def _offer(labels: Sequence[Label]) -> str:

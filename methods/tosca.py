@@ -6,57 +6,44 @@ the fixed text comes first, so that turns share their first tokens.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
-from harness import (
-    ConfigError,
-    Context,
-    Label,
-    Message,
-    Options,
-    Reply,
-    Role,
-    Turn,
-    clean_reply,
-    method,
-    option,
-)
-from harness.methods._prompts import chat
+from harness import ConfigError, Context, Label, Message, Reply, Role, Turn, clean_reply, method, option
+from harness.methods._prompts import SHORT_HISTORY, ReadsRecent, chat, recent
 
 PLANNER_ROLE = "Choose the best strategy for the assistant's next message from these options:\n{options}"
 PLANNER_REQUEST = "Which number?"
 RESPONDER_REQUEST = "Reply to me in one or two sentences, and {definition} ({strategy})."
+UNGUIDED_REQUEST = "Reply to me in one or two sentences."
+PLANNER = Role("Gives each strategy a Q value.", needs=("choices", "weights"), default="responder")
 
 
-class ToscaOptions(Options):
-    history: int | None = option(None, "How many of the latest utterances both levels read; by default all.", ge=1)
+class ToscaOptions(ReadsRecent):
+    without: Literal["high-level", "low-level", "im"] | None = option(
+        None, "An ablation: no planner, a frozen responder, or no intrinsic reward.", omit_default=True
+    )
 
 
 def choices(strategies: Sequence[Label]) -> list[str]:
     """The strings whose mean logits are the Q values."""
     if not strategies:
-        raise ConfigError("ToSCA plans over a task's strategies, and this task has none.")
+        raise ConfigError("A planner chooses among a task's strategies, and this task has none.")
     return [f"({number})" for number in range(1, len(strategies) + 1)]
 
 
-def planner_prompt(turn: Turn, options: ToscaOptions) -> list[Message]:
+def planner_prompt(turn: Turn, options: ReadsRecent) -> list[Message]:
     listed = "\n".join(map(" ".join, zip(choices(turn.strategies), turn.strategies, strict=True)))
     return [
         Message(role="system", content=PLANNER_ROLE.format(options=listed)),
-        Message(role="user", content=f"{_recent(turn, options).transcript()}\n\n{PLANNER_REQUEST}"),
+        Message(role="user", content=f"{recent(turn, options).transcript()}\n\n{PLANNER_REQUEST}"),
     ]
 
 
-def responder_prompt(turn: Turn, strategy: Label, options: ToscaOptions) -> list[Message]:
+def responder_prompt(turn: Turn, strategy: Label | None, options: ReadsRecent) -> list[Message]:
+    if strategy is None:
+        return chat(recent(turn, options), UNGUIDED_REQUEST)
     request = RESPONDER_REQUEST.format(definition=strategy.definition or "follow this strategy", strategy=strategy)
-    return chat(_recent(turn, options), request)
-
-
-def _recent(turn: Turn, options: ToscaOptions) -> Turn:
-    """Shorten the history, but never past the user's latest utterance."""
-    if options.history is None:
-        return turn
-    query = max((at for at, said in enumerate(turn.history) if said.speaker == "user"), default=0)
-    return replace(turn, omitted=max(turn.omitted, min(query, len(turn.history) - options.history)))
+    return chat(recent(turn, options), request)
 
 
 async def q_values(turn: Turn, ctx: Context) -> list[float]:
@@ -64,20 +51,27 @@ async def q_values(turn: Turn, ctx: Context) -> list[float]:
     return await planner.score_choices(planner_prompt(planner.fit(turn), ctx.options), choices(turn.strategies))
 
 
+async def plan(turn: Turn, ctx: Context) -> Label:
+    values = await q_values(turn, ctx)
+    return turn.strategies[values.index(max(values))]
+
+
+async def respond(turn: Turn, ctx: Context, strategy: Label | None) -> Reply:
+    completion = await ctx.generate(responder_prompt(turn, strategy, ctx.options))
+    return Reply(clean_reply(completion.text, turn.strategies), strategy)
+
+
 @method(
     "tosca",
     options=ToscaOptions,
     roles={
         "responder": Role("Writes the reply under the chosen strategy.", needs=("generate", "weights")),
-        "planner": Role("Gives each strategy a Q value.", needs=("choices", "weights"), default="responder"),
+        "planner": replace(PLANNER, unless="method.without=high-level"),
     },
     trainer="tosca",
-    presets={"profile=quick": {"method.history": 1}},
+    presets=SHORT_HISTORY,
     values=q_values,
 )
 async def tosca(turn: Turn, ctx: Context) -> Reply:
     """A DQN planner chooses the strategy, and a PPO responder writes the reply."""
-    values = await q_values(turn, ctx)
-    strategy = turn.strategies[values.index(max(values))]
-    completion = await ctx.generate(responder_prompt(turn, strategy, ctx.options))
-    return Reply(clean_reply(completion.text, turn.strategies), strategy)
+    return await respond(turn, ctx, None if ctx.options.without == "high-level" else await plan(turn, ctx))

@@ -1,72 +1,83 @@
-"""Algorithm 1 of the ToSCA paper: roll out, update the planner by DQN, update the responder by PPO."""
+"""Algorithm 1 of the ToSCA paper: roll out, update the planner by DQN, update the responder by PPO.
 
-import time
+With one level left out, it is the DQN or the PPO baseline.
+"""
 
-from harness import Training
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from harness import Sampling, Training
 from harness.methods.tosca import choices
 from harness.trainers._dqn import Planner, epsilon
-from harness.trainers._options import RLOptions
-from harness.trainers._policy import Policy
+from harness.trainers._policy import Move, Policy
 from harness.trainers._ppo import Responder
 from harness.trainers._replay import Transition
-from harness.trainers._rollouts import FLAT_REWARD, Rollouts
-from harness.trainers._snapshots import Snapshots
+from harness.trainers._rollouts import Rollouts, Step
+from harness.trainers._sampler import Sampler
+from harness.trainers._snapshots import Restorable, Trained
+from harness.trainers._steps import Steps
 
-MAX_SATISFACTION = 5
 
+async def train(training: Training, plans: bool, responds: bool) -> None:
+    options = training.options
+    option_strings = choices(training.strategies) if plans else []
+    rollouts = Rollouts(training)
+    planner = Planner(training.network("planner"), option_strings, options, training.seed) if plans else None
+    responder = Responder(training.network("responder"), options, training.seed) if responds else None
+    sampler = Sampler(training, responder.actor) if responder else None
+    policy = Policy(training, planner, sampler)
 
-async def train(training: Training) -> None:
-    options: RLOptions = training.options
-    option_strings = choices(training.strategies)
-    held_out = training.examples("validation", options.validation_turns) if options.validation_turns else []
+    parts: dict[str, Restorable] = {"rollouts": rollouts}
+    trained: dict[str, Trained] = {}
+    if planner:
+        parts, trained["planner"] = parts | planner.parts, planner.network
+    if responder:
+        parts, trained["responder"] = parts | responder.parts, responder.actor
 
-    planner = Planner(training.network("planner"), option_strings, options, training.seed)
-    responder = Responder(training.network("responder"), options, training.seed)
-    rollouts = Rollouts(training, Policy(training, planner, responder))
-    snapshots = Snapshots(
-        training.checkpoint,
-        parts={**planner.parts, **responder.parts, "rollouts": rollouts},
-        trained={"planner": planner.network, "responder": responder.actor},
-    )
+    as_evaluated = replace(training.sampling, max_tokens=options.reply_tokens)
+    # No top-k or top-p: PPO's ratio assumes that tokens came from the full distribution.
+    sampling = Sampling(options.reply_tokens, options.ppo.temperature) if responder else as_evaluated
 
-    done = snapshots.restore()
-    with training.steps(options.iterations, done) as log:
-        for step in range(done + 1, options.iterations + 1):
-            started = time.monotonic()
-            turns, record = await rollouts.collect(epsilon(step, options))
-            record |= planner.learn(
-                [Transition(turn.action.state, turn.action.strategy, turn.reward, turn.next_state) for turn in turns]
-            )
-            if turns:
-                record |= responder.learn([turn.action.span for turn in turns], [turn.reward for turn in turns])
-            record["epsilon"] = epsilon(step, options)
-            record["turns_per_second"] = options.turns_per_iteration / (time.monotonic() - started)
+    async def sync() -> None:
+        if sampler and responder:
+            await sampler.sync(responder.updates)
 
-            is_last = step == options.iterations
-            if is_last or (held_out and step % options.validate_every == 0):
-                record |= await rollouts.validate([example.turn for example in held_out]) if held_out else {}
-                snapshots.offer(step, record.get("validation_reward"))
-            log(step, record)
-            if is_last or step % options.save_every == 0:
-                snapshots.save(step)
-            if FLAT_REWARD in rollouts.concerns():
-                training.warn(FLAT_REWARD)
+    async with sampler or nullcontext():
+        with Steps(training, options, options.iterations, parts, trained) as steps:
+            for step in steps:
+                exploration = epsilon(step, options) if planner else 0
+                await sync()
+                with policy.acting():
+                    turns, record = await rollouts.collect(partial(policy.act, sampling=sampling, epsilon=exploration))
+                record |= sampler.record() if sampler else {}
+                if planner:
+                    record |= _teach_planner(training, planner, turns) | {"epsilon": exploration}
+                if responder and turns:
+                    spans = [turn.action.span for turn in turns if turn.action.span]
+                    record |= responder.learn(spans, [turn.reward for turn in turns])
+                record |= steps.speed(options.turns_per_iteration)
+                if steps.validates(step):
+                    await sync()
+                    with policy.acting():
+                        record |= await rollouts.validate(partial(policy.act, sampling=as_evaluated, epsilon=0))
+                steps.end(step, record)
 
-    snapshots.publish()
-    for concern in [*rollouts.concerns(), *_planner_concerns(planner, options)]:
+    for concern in [*rollouts.concerns(), *(planner.concerns() if planner and options.iterations else ())]:
         training.note(concern)
-    how = "the last" if snapshots.best_reward is None else f"the best on {len(held_out)} validation turns"
-    training.note(f"The weights are from iteration {snapshots.best_step} of {options.iterations}, {how}.")
+    training.note(steps.choice("iteration", len(rollouts.held_out)))
 
 
-def _planner_concerns(planner: Planner, options: RLOptions) -> list[str]:
-    if not planner.optimiser.updates:
-        return ["The planner was never updated: the replay never held train.dqn.batch_size turns."]
-    states = [transition.state for transition in planner.replay.transitions][-options.turns_per_iteration :]
-    mean_q = sum(map(max, planner.values(states))) / len(states)
-    if mean_q * (1 - options.dqn.gamma) > MAX_SATISFACTION:
-        ceiling = MAX_SATISFACTION / (1 - options.dqn.gamma)
-        return [
-            f"Mean Q ended at {mean_q:.1f}, above the {ceiling:.1f} that any policy can earn: it has not converged."
+def _teach_planner(training: Training, planner: Planner, turns: Sequence[Step[Move]]) -> dict[str, Any]:
+    """Its reward is satisfaction alone."""
+    made = [(turn.action.choice, turn) for turn in turns if turn.action.choice]
+    record = planner.learn(
+        [
+            Transition(choice.state, choice.index, turn.reward, planner.state(training, turn.following))
+            for choice, turn in made
         ]
-    return []
+    )
+    return record | ({"mean_q": fmean(choice.value for choice, _ in made)} if made else {})

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from harness import TrainingError
+from harness.nn import Team
 
 BETAS = (0.9, 0.95)
 MAX_GRADIENT_NORM = 1.0
 WARM_UP_SHARE = 0.03
 FINAL_RATE_SHARE = 0.1
 
-Parameters = Mapping[str, torch.nn.Parameter]
+Parameters = Mapping[str, Tensor]
 
 
 def rate_share(update: int, total: int) -> float:
@@ -26,25 +27,58 @@ def rate_share(update: int, total: int) -> float:
 
 
 class Optimiser:
-    """Updates groups of named parameters, each at its own peak rate."""
+    """Updates groups of named parameters, each at its own peak rate, which stays constant without `total_updates`.
 
-    def __init__(self, groups: Sequence[tuple[Parameters, float]], total_updates: int) -> None:
-        self._parameters = {name: weight for parameters, _ in groups for name, weight in parameters.items()}
+    Gradients are summed over the processes, so each must divide its loss by the size of the whole batch.
+    """
+
+    def __init__(
+        self, groups: Sequence[tuple[Parameters, float]], total_updates: int | None, weight_decay: float = 0
+    ) -> None:
+        self._weights = {name: weight for parameters, _ in groups for name, weight in parameters.items()}
+        # Adam works on this process's part of each sharded weight, as on any other tensor.
+        self._parameters = {name: _own_part(weight) for name, weight in self._weights.items()}
         self._rates = [rate for _, rate in groups]
         self._total = total_updates
-        self._adam = torch.optim.Adam([{"params": list(group.values())} for group, _ in groups], betas=BETAS)
+        self._adam = torch.optim.Adam(
+            [{"params": [self._parameters[name] for name in group]} for group, _ in groups],
+            betas=BETAS,
+            weight_decay=weight_decay,
+            decoupled_weight_decay=bool(weight_decay),
+        )
         self.updates = 0
 
     def step(self) -> float:
         """Apply and clear the accumulated gradients, and return their norm before clipping."""
-        norm = float(torch.nn.utils.clip_grad_norm_(self._parameters.values(), MAX_GRADIENT_NORM))
-        if not math.isfinite(norm):
+        norm = self._pool_gradients()
+        if not norm.isfinite():
             raise TrainingError("Training diverged: a gradient is not finite. Lower the learning rates.")
+        torch.nn.utils.clip_grads_with_norm_(self._parameters.values(), MAX_GRADIENT_NORM, norm)
         for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
-            group["lr"] = rate * rate_share(self.updates, self._total)
+            group["lr"] = rate if self._total is None else rate * rate_share(self.updates, self._total)
         self._adam.step()
         self._adam.zero_grad()
         self.updates += 1
+        return float(norm)
+
+    def _pool_gradients(self) -> Tensor:
+        """Sum the gradients over the processes, and return their norm."""
+        team = Team()
+        whole, parts = [], []
+        for name, weight in self._weights.items():
+            if self._parameters[name] is weight:
+                if weight.grad is None and team.size > 1:  # this process had no share of the batch
+                    weight.grad = torch.zeros_like(weight)
+                whole += [] if weight.grad is None else [weight.grad]
+            elif weight.grad is not None:
+                parts.append(_own_part(weight.grad).mul_(team.size))  # FSDP took their mean
+                self._parameters[name].grad, weight.grad = parts[-1], None
+        team.add_up(whole)
+        norm = torch.nn.utils.get_total_norm(whole)
+        if parts:
+            squares = torch.nn.utils.get_total_norm(parts).square()
+            team.add_up([squares])
+            norm = (norm.to(squares).square() + squares).sqrt()
         return norm
 
     def state(self) -> dict[str, Tensor]:
@@ -72,13 +106,25 @@ class FrozenWeights:
         self._parameters = parameters
 
     def state(self) -> dict[str, Tensor]:
-        return {name: weight.detach() for name, weight in self._parameters.items()}
+        return {name: _own_part(weight).detach() for name, weight in self._parameters.items()}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         copy_weights(state, self._parameters)
 
 
-def copy_weights(source: Mapping[str, Tensor], target: Parameters) -> None:
-    with torch.no_grad():
-        for name, weight in target.items():
-            weight.copy_(source[name])
+@torch.no_grad()
+def copy_weights(source: Parameters, target: Parameters) -> None:
+    for name, weight in target.items():
+        _own_part(weight).copy_(_own_part(source[name]))
+
+
+@torch.no_grad()
+def move_towards(source: Parameters, target: Parameters, tau: float) -> None:
+    """A soft update of a target network."""
+    for name, weight in target.items():
+        weight.lerp_(source[name], tau)
+
+
+def _own_part(tensor: Tensor) -> Tensor:
+    """The tensor or, under FSDP, this process's shard of it, in the same memory."""
+    return tensor.detach().to_local() if hasattr(tensor, "to_local") else tensor  # type: ignore[attr-defined]

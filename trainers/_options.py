@@ -1,5 +1,6 @@
-"""The settings of the reinforcement-learning loop. Default rates suit LoRA on a model of a few billion."""
+"""The settings that trainers share. Default rates suit LoRA."""
 
+from importlib.util import find_spec
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -7,8 +8,63 @@ from pydantic import model_validator
 from harness import Options, SimulatorOptions, option
 
 
+class LoopOptions(Options):
+    validate_every: int = option(10, "Steps between validations, the best of which is kept.", ge=1)
+    validation_turns: int = option(128, "Turns per validation; 0 keeps the last weights instead.", ge=0)
+    save_every: int = option(5, "Steps between the snapshots that a run resumes from.", ge=1, execution=True)
+    microbatch_tokens: int = option(
+        2048, "Tokens per pass with gradients. Lower it to save memory.", ge=1, execution=True
+    )
+    tensorboard: bool = option(False, "Also write the curves to train/tensorboard.", execution=True)
+
+    @model_validator(mode="after")
+    def _tensorboard_is_installed(self) -> Self:
+        if self.tensorboard and not find_spec("tensorboard"):
+            raise ValueError("train.tensorboard needs its extra. In the clone, run: pip install '.[tensorboard]'")
+        return self
+
+
+class WeightOptions(LoopOptions):
+    weights: Literal["lora", "full"] = option("lora", "Train LoRA adapters, or all weights.")
+    lora_rank: int = option(16, "The rank of each adapter.", ge=1)
+    lora_layers: int | None = option(None, "Adapt only this many of the top layers, which is faster.", ge=1)
+    gradient_checkpointing: bool = option(False, "Recompute activations to save memory.", execution=True)
+
+    @model_validator(mode="after")
+    def _layers_need_lora(self) -> Self:
+        if self.lora_layers and self.weights == "full":
+            raise ValueError("train.lora_layers applies only with train.weights=lora")
+        return self
+
+    @property
+    def rank(self) -> int | None:
+        return self.lora_rank if self.weights == "lora" else None
+
+
+class FitOptions(Options):
+    epochs: int = option(3, "Passes over the training turns.", ge=1)
+    turns: int | None = option(None, "Train on only this many turns, in whole dialogues.", ge=1)
+    batch_size: int = option(64, "Turns per update.", ge=1)
+    learning_rate: float = option(2e-4, "The peak learning rate.", gt=0)
+    answer_tokens: int = option(256, "Longer answers are cut here, and get no end token.", ge=2)
+
+
+class SupervisedOptions(FitOptions, WeightOptions):
+    validate_every: int = option(50, "Updates between validations, the best of which is kept.", ge=1)
+    validation_turns: int = option(512, "Turns per validation; 0 keeps the last weights instead.", ge=0)
+    save_every: int = option(25, "Updates between the snapshots that a run resumes from.", ge=1, execution=True)
+
+
+class RolloutOptions(LoopOptions):
+    iterations: int = option(200, "Rounds of rolling out and updating; 0 keeps the starting weights.", ge=0)
+    turns_per_iteration: int = option(64, "Turns rolled out and rewarded in each.", ge=1)
+    parallel_episodes: int = option(8, "Episodes in play at once, over all processes.", ge=1)
+    reply_tokens: int = option(128, "The most tokens in a rolled-out reply.", ge=1)
+    simulator: SimulatorOptions = SimulatorOptions()
+
+
 class DQNOptions(Options):
-    learning_rate: float = option(1e-4, "The planner's peak learning rate.", gt=0)
+    learning_rate: float = option(5e-4, "The planner's peak learning rate.", gt=0)
     gamma: float = option(0.85, "Discount per turn.", ge=0, le=1)
     batch_size: int = option(64, "Transitions per update.", ge=1)
     updates: int = option(4, "Updates per iteration, once the replay holds a batch.", ge=1)
@@ -45,30 +101,13 @@ class PPOOptions(Options):
     )
 
 
-class RLOptions(Options):
-    iterations: int = option(200, "Rounds of rolling out and updating.", ge=1)
-    turns_per_iteration: int = option(64, "Turns rolled out and rewarded in each.", ge=1)
-    parallel_episodes: int = option(8, "Episodes in play at once. They carry on across iterations.", ge=1)
-    reply_tokens: int = option(128, "The most tokens in a rolled-out reply.", ge=1)
-    weights: Literal["lora", "full"] = option("lora", "Train LoRA adapters, or all weights.")
-    lora_rank: int = option(16, "The rank of each adapter.", ge=1)
-    lora_layers: int | None = option(None, "Adapt only this many of the top layers, which is faster.", ge=1)
-    validate_every: int = option(10, "Iterations between validations, the best of which is kept.", ge=1)
-    validation_turns: int = option(128, "Turns per validation; 0 keeps the last weights instead.", ge=0)
-    save_every: int = option(5, "Iterations between the snapshots that a run resumes from.", ge=1, execution=True)
-    microbatch_tokens: int = option(
-        2048, "Tokens per pass with gradients. Lower it to save memory.", ge=1, execution=True
-    )
-    simulator: SimulatorOptions = SimulatorOptions()
+class PlannerOptions(RolloutOptions, WeightOptions):
     dqn: DQNOptions = DQNOptions()
+
+
+class ResponderOptions(RolloutOptions, WeightOptions):
     ppo: PPOOptions = PPOOptions()
 
-    @model_validator(mode="after")
-    def _layers_need_lora(self) -> Self:
-        if self.lora_layers and self.weights == "full":
-            raise ValueError("train.lora_layers applies only with train.weights=lora")
-        return self
 
-    @property
-    def rank(self) -> int | None:
-        return self.lora_rank if self.weights == "lora" else None
+class RLOptions(PlannerOptions, ResponderOptions):
+    """ToSCA's two levels."""

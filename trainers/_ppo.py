@@ -2,8 +2,7 @@
 
 import math
 import random
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -12,10 +11,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from harness import derive_seed
-from harness.nn import Network, Span
+from harness.nn import Network, Span, Team
 from harness.trainers import _losses as losses
 from harness.trainers._optimiser import Optimiser
-from harness.trainers._options import RLOptions
+from harness.trainers._options import ResponderOptions
+from harness.trainers._passes import accumulate, continuation_tokens, fork, microbatches
 from harness.trainers._snapshots import Restorable
 
 HEAD_SCALE = 0.01
@@ -34,13 +34,13 @@ class Experience:
 
 
 class Responder:
-    def __init__(self, base: Network, options: RLOptions, seed: int) -> None:
+    def __init__(self, base: Network, options: ResponderOptions, seed: int) -> None:
         self._options = options
         self._seed = seed
-        self.actor = base.fork(options.rank, derive_seed(seed, "actor"), options.lora_layers)
-        self.critic = base.fork(options.rank, derive_seed(seed, "critic"), options.lora_layers)
-        # A full fork computes a little differently from a half-precision base, which would show as KL.
-        self.reference = base if options.rank else base.fork(None, seed)
+        self.actor = fork(base, options, derive_seed(seed, "actor"))
+        self.critic = fork(base, options, derive_seed(seed, "critic"))
+        # A full fork, unless FSDP rounds it, computes a little differently from a half-precision base. KL would show it.
+        self.reference = base if options.rank or self.actor.sharded else base.fork(None, seed)
         self.head = torch.nn.Linear(base.width, 1, device=base.device)
         # Near zero, so that the bias sets the first values, but not zero, which would give the backbone no gradient.
         noise = torch.randn(1, base.width, generator=torch.Generator().manual_seed(derive_seed(seed, "head")))
@@ -57,27 +57,29 @@ class Responder:
     def parts(self) -> dict[str, Restorable]:
         return {"actor": self._actor_optimiser, "critic": self._critic_optimiser}
 
+    @property
+    def updates(self) -> int:
+        return self._actor_optimiser.updates
+
     def learn(self, spans: Sequence[Span], satisfaction: Sequence[float]) -> dict[str, float | None]:
         """One PPO update on fresh replies, whose continuations are the ids as they were sampled."""
         experience, summary = self._experience(spans, satisfaction)
         ppo = self._options.ppo
-        records: defaultdict[str, list[float]] = defaultdict(list)
+        records = []
         for _ in range(ppo.epochs):
             order = list(range(len(spans)))
             random.Random(derive_seed(self._seed, "ppo", self._actor_optimiser.updates)).shuffle(order)
             for start in range(0, len(order), ppo.batch_size):
                 batch = sorted(order[start : start + ppo.batch_size])
-                self._update_actor(experience, batch, records)
-                self._update_critic(experience, batch, records)
-        return summary | {name: fmean(values) for name, values in records.items()}
+                records.append(self._update_actor(experience, batch) | self._update_critic(experience, batch))
+        return summary | {name: fmean(record[name] for record in records) for name in records[0]}
 
     def log_probs(self, network: Network, spans: Sequence[Span]) -> tuple[Tensor, Tensor]:
         """Each sampled token's log-probability and entropy, at the temperature that it was sampled at."""
         everything = (network.logits(spans) / self._options.ppo.temperature).log_softmax(dim=-1)
-        tokens = torch.tensor([token for span in spans for token in span.continuation], device=network.device)
         with torch.no_grad():
             entropy = -(everything.exp() * everything).sum(dim=-1)
-        return everything.gather(1, tokens[:, None])[:, 0], entropy
+        return everything.gather(1, continuation_tokens(spans, network)[:, None])[:, 0], entropy
 
     def _values(self, spans: Sequence[Span]) -> Tensor:
         return self.head(self.critic.hidden(spans).float())[:, 0]  # type: ignore[no-any-return]
@@ -96,15 +98,18 @@ class Responder:
             _, to_come = losses.advantages_and_returns(paid, torch.zeros_like(paid), mask, ppo.gamma, 1)
             self.head.bias.fill_(to_come[mask].mean())
 
-        def over_all(measure: Callable[[Sequence[Span]], Tensor]) -> Tensor:
+        def over_all(network: Network, measure: Callable[[Sequence[Span]], Tensor]) -> Tensor:
             result = torch.zeros_like(paid)
-            for rows, part in self._microbatches(spans, range(len(spans))):
-                result[rows] = _padded(measure(part), part, mask)
+            with network.gathered():
+                for rows in microbatches(network, [span.inputs for span in spans], self._options):
+                    part = [spans[row] for row in rows]
+                    result[rows] = _padded(measure(part), part, mask)
+            Team().add_up([result])
             return result
 
-        log_probs = over_all(lambda part: self.log_probs(self.actor, part)[0])
-        kl = log_probs - over_all(lambda part: self.log_probs(self.reference, part)[0])
-        values = over_all(self._values)
+        log_probs = over_all(self.actor, lambda part: self.log_probs(self.actor, part)[0])
+        kl = log_probs - over_all(self.reference, lambda part: self.log_probs(self.reference, part)[0])
+        values = over_all(self.critic, self._values)
         intrinsic = -log_probs if ppo.intrinsic == "surprisal" else log_probs
         rewards = losses.token_rewards(paid, kl, intrinsic, ppo.beta1, ppo.beta2)
         advantages, returns = losses.advantages_and_returns(rewards, values, mask, ppo.gamma, ppo.gae_lambda)
@@ -115,36 +120,36 @@ class Responder:
         }
         return Experience(spans, mask, log_probs, values, losses.whiten(advantages, mask), returns), summary
 
-    def _update_actor(self, old: Experience, batch: Sequence[int], records: dict[str, list[float]]) -> None:
+    def _update_actor(self, old: Experience, batch: Sequence[int]) -> dict[str, float]:
         clip = self._options.ppo.clip
-        for rows, part in self._microbatches(old.spans, batch):
-            mask = old.mask[rows]
+
+        def measure(places: list[int]) -> dict[str, Tensor]:
+            rows = [batch[place] for place in places]
+            part, mask = [old.spans[row] for row in rows], old.mask[rows]
             log_probs, entropy = (_padded(flat, part, mask) for flat in self.log_probs(self.actor, part))
-            loss = losses.policy_loss(log_probs, old.log_probs[rows], old.advantages[rows], clip)
-            (losses.reply_means(loss, mask).sum() / len(batch)).backward()
             change = log_probs.detach() - old.log_probs[rows]
             measures = {
-                "actor_loss": loss.detach(),
+                "loss": losses.policy_loss(log_probs, old.log_probs[rows], old.advantages[rows], clip),
                 "entropy": entropy,
                 "approx_kl": change.expm1() - change,
                 "clip_fraction": change.expm1().abs() > clip,
             }
-            for name, values in measures.items():
-                records[name] += losses.reply_means(values, mask).tolist()
-        records["actor_gradient_norm"].append(self._actor_optimiser.step())
+            return {name: losses.reply_means(values, mask).sum() / len(batch) for name, values in measures.items()}
 
-    def _update_critic(self, old: Experience, batch: Sequence[int], records: dict[str, list[float]]) -> None:
-        for rows, part in self._microbatches(old.spans, batch):
+        totals = accumulate(self.actor, [old.spans[row].inputs for row in batch], self._options, measure)
+        return {"actor_loss": totals.pop("loss"), **totals, "actor_gradient_norm": self._actor_optimiser.step()}
+
+    def _update_critic(self, old: Experience, batch: Sequence[int]) -> dict[str, float]:
+        def measure(places: list[int]) -> dict[str, Tensor]:
+            rows = [batch[place] for place in places]
+            part = [old.spans[row] for row in rows]
             values = _padded(self._values(part), part, old.mask)
             loss = losses.value_loss(values, old.values[rows], old.returns[rows], self._options.ppo.value_clip)
-            per_reply = losses.reply_means(loss, old.mask[rows])
-            (per_reply.sum() / len(batch)).backward()
-            records["value_loss"] += per_reply.tolist()
-        self._critic_optimiser.step()
+            return {"loss": losses.reply_means(loss, old.mask[rows]).sum() / len(batch)}
 
-    def _microbatches(self, spans: Sequence[Span], batch: Sequence[int]) -> Iterator[tuple[list[int], list[Span]]]:
-        for places in self.actor.batches([spans[row].inputs for row in batch], self._options.microbatch_tokens):
-            yield [batch[place] for place in places], [spans[batch[place]] for place in places]
+        totals = accumulate(self.critic, [old.spans[row].inputs for row in batch], self._options, measure)
+        self._critic_optimiser.step()
+        return {"value_loss": totals["loss"]}
 
 
 def _padded(flat: Tensor, spans: Sequence[Span], like: Tensor) -> Tensor:

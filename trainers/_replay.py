@@ -1,4 +1,4 @@
-"""Uniform experience replay for the planner."""
+"""Uniform experience replay."""
 
 import random
 from collections import deque
@@ -41,3 +41,27 @@ class Replay:
         actions, rewards = state["actions"].tolist(), state["rewards"].tolist()
         self.transitions.clear()
         self.transitions.extend(map(Transition, prompts[::2], actions, rewards, prompts[1::2]))
+
+
+class TensorReplay:
+    """For transitions whose fields are flat tensors, of any length."""
+
+    def __init__(self, capacity: int) -> None:
+        self.transitions: deque[dict[str, Tensor]] = deque(maxlen=capacity)
+
+    def sample(self, size: int, seed: int) -> list[dict[str, Tensor]]:
+        """With replacement, so that a batch may be larger than what is held."""
+        return random.Random(seed).choices(self.transitions, k=size)
+
+    def state(self) -> dict[str, Tensor]:
+        state = {}
+        for name in self.transitions[0] if self.transitions else ():
+            state[f"values/{name}"] = torch.cat([each[name] for each in self.transitions])
+            state[f"lengths/{name}"] = torch.tensor([len(each[name]) for each in self.transitions])
+        return state
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        names = [key.removeprefix("values/") for key in state if key.startswith("values/")]
+        columns = [state[f"values/{name}"].split(state[f"lengths/{name}"].tolist()) for name in names]
+        self.transitions.clear()
+        self.transitions.extend(dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))

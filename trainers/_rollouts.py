@@ -2,17 +2,18 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean, pstdev
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from harness import Episode, Sampling, Training, TrainingError, Turn, derive_seed, gather, rate_satisfaction
-from harness.trainers._options import RLOptions
-from harness.trainers._policy import Action, Policy
+from harness import Episode, Training, TrainingError, Turn, derive_seed, gather, rate_satisfaction
+from harness.nn import Team
+from harness.trainers._curriculum import held_out
+from harness.trainers._options import RolloutOptions
 from harness.trainers._snapshots import from_tensor, to_tensor
 
 MIN_VERDICTS = 50
@@ -27,12 +28,26 @@ FLAT_REWARD = (
 
 
 @dataclass(frozen=True)
-class Step:
-    """One rewarded turn. `next_state` is empty if it ended its episode."""
+class Action:
+    """What a policy did in a turn. An algorithm extends this with what it learns from."""
 
-    action: Action
+    response: str
+    strategy: str | None
+    tokens: int
+    cut_off: bool
+
+
+Taken = TypeVar("Taken", bound=Action)
+Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken]]]
+
+
+@dataclass(frozen=True)
+class Step(Generic[Taken]):
+    """One rewarded turn. `following` is None if it ended its episode."""
+
+    action: Taken
     reward: float
-    next_state: list[int]
+    following: Turn | None
 
 
 @dataclass
@@ -44,21 +59,23 @@ class _Progress:
 
 
 class Rollouts:
-    """Several episodes at once. One that is unfinished when an iteration ends carries on in the next."""
+    """Several episodes at once. One that is unfinished when an iteration ends carries on in the next.
 
-    def __init__(self, training: Training, policy: Policy) -> None:
+    Every process knows all the episodes, plays its own share of them, and learns how the others went.
+    """
+
+    def __init__(self, training: Training) -> None:
         self._training = training
-        self._options: RLOptions = training.options
-        self._policy = policy
+        self._options: RolloutOptions = training.options
         self._simulator = training.simulator(self._options.simulator)
         self._progress = _Progress()
+        self._team = Team()
+        self.held_out = [example.turn for example in held_out(training, self._options)]
 
-    async def collect(self, epsilon: float) -> tuple[list[Step], dict[str, Any]]:
+    async def collect(self, act: Act[Taken]) -> tuple[list[Step[Taken]], dict[str, Any]]:
         """An iteration's turns and a summary of them. Turns without a readable verdict are left out."""
         options, progress = self._options, self._progress
-        # No top-k or top-p: PPO's ratio assumes that tokens came from the full distribution.
-        sampling = Sampling(options.reply_tokens, options.ppo.temperature)
-        steps: list[Step] = []
+        steps: list[Step[Taken]] = []
         ended: list[int] = []
         remaining = options.turns_per_iteration
         while remaining:
@@ -66,29 +83,26 @@ class Rollouts:
                 progress.episodes.append(self._open())
             playing, progress.episodes = progress.episodes[:remaining], progress.episodes[remaining:]
             remaining -= len(playing)
-            turns = [self._simulator.turn(episode) for episode in playing]
-            actions = self._policy.act(turns, sampling, epsilon)
-            outcomes = await gather(map(self._play, playing, turns, actions))
-            for episode, action, (reward, following) in zip(playing, actions, outcomes, strict=True):
+            outcomes = self._team.gather(await self._play(self._team.share(playing), act))
+            for episode, (action, reward, following) in zip(playing, outcomes, strict=True):
                 if following:
                     progress.episodes.append(following)
                 else:
                     ended.append(episode.replies + 1)
                 if reward is not None:
-                    next_state = self._policy.state(self._simulator.turn(following)) if following else []
-                    steps.append(Step(action, reward, next_state))
+                    steps.append(Step(action, reward, self._simulator.turn(following) if following else None))
         unreadable = options.turns_per_iteration - len(steps)
         progress.unreadable += unreadable
         progress.rewards += [step.reward for step in steps]
         self._stop_if_unreadable()
-        summary = {"unscored": unreadable, "episode_length": fmean(ended) if ended else None}
-        return steps, _summarise(steps, self._training.strategies) | summary
+        if FLAT_REWARD in self.concerns():
+            self._training.warn(FLAT_REWARD)
+        return steps, _summarise(steps) | {"unscored": unreadable, "episode_length": fmean(ended) if ended else None}
 
-    async def validate(self, turns: Sequence[Turn]) -> dict[str, float | None]:
-        """The mean reward on held-out turns, sampled as in evaluation and with the same seeds each time."""
-        sampling = replace(self._training.sampling, max_tokens=self._options.reply_tokens)
-        actions = self._policy.act(turns, sampling, epsilon=0)
-        rewards = await gather(map(self._reward, turns, actions))
+    async def validate(self, act: Act[Taken]) -> dict[str, float | None]:
+        """The mean reward on held-out turns."""
+        turns = self._team.share(self.held_out)
+        rewards = self._team.gather(await gather(map(self._reward, turns, await act(turns) if turns else ())))
         scored = [reward for reward in rewards if reward is not None]
         return {
             "validation_reward": fmean(scored) if scored else None,
@@ -117,10 +131,16 @@ class Rollouts:
         self._progress.opened += 1
         return self._simulator.open(f"episode-{self._progress.opened}", order[place])
 
-    async def _play(self, episode: Episode, turn: Turn, action: Action) -> tuple[float | None, Episode | None]:
-        reward = await self._reward(turn, action)
-        user = self._training.model("simulator", turn.id)
-        return reward, await self._simulator.answer(user, episode, action.response)
+    async def _play(
+        self, episodes: Sequence[Episode], act: Act[Taken]
+    ) -> list[tuple[Taken, float | None, Episode | None]]:
+        """All the episodes' judge and simulator calls are in flight together."""
+        turns = [self._simulator.turn(episode) for episode in episodes]
+        actions = await act(turns) if turns else ()
+        users = (self._training.model("simulator", turn.id) for turn in turns)
+        answers = map(self._simulator.answer, users, episodes, (action.response for action in actions))
+        outcomes: list[Any] = await gather([*map(self._reward, turns, actions), *answers])
+        return list(zip(actions, outcomes[: len(turns)], outcomes[len(turns) :], strict=True))
 
     async def _reward(self, turn: Turn, action: Action) -> float | None:
         verdict = await rate_satisfaction(self._training.model("reward", turn.id), turn, action.response)
@@ -143,16 +163,16 @@ def is_nearly_constant(rewards: Sequence[float]) -> bool:
     return pstdev(rewards) < MIN_REWARD_DEVIATION or commonest > MAX_MODAL_SHARE * len(rewards)
 
 
-def _summarise(steps: Sequence[Step], strategies: Sequence[str]) -> dict[str, Any]:
+def _summarise(steps: Sequence[Step[Any]]) -> dict[str, Any]:
     if not steps:
         return {"reward": None, "reward_std": None}
     rewards = [step.reward for step in steps]
+    strategies = Counter(str(step.action.strategy) for step in steps if step.action.strategy)
     return {
         "reward": fmean(rewards),
         "reward_std": pstdev(rewards),
         "reward_histogram": [sum(round(reward) == score for reward in rewards) for score in range(6)],
-        "mean_q": fmean(step.action.value for step in steps),
-        "strategies": dict(Counter(str(strategies[step.action.strategy]) for step in steps)),
-        "reply_tokens": fmean(len(step.action.span.continuation) for step in steps),
+        **({"strategies": dict(strategies)} if strategies else {}),
+        "reply_tokens": fmean(step.action.tokens for step in steps),
         "cut_off_rate": fmean(step.action.cut_off for step in steps),
     }

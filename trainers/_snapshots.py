@@ -14,10 +14,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from harness import DataError
-from harness.nn import Network
+from harness import ConfigError, DataError
+from harness.nn import Team
 
 SNAPSHOT = "resume.safetensors"
+SHARD = "resume-shard-"
 CANDIDATE = "candidate-"
 
 
@@ -25,6 +26,13 @@ class Restorable(Protocol):
     def state(self) -> dict[str, Tensor]: ...
 
     def restore(self, state: Mapping[str, Tensor]) -> None: ...
+
+
+class Trained(Protocol):
+    sharded: bool
+
+    def save(self, path: Path, /) -> None:
+        """Every process calls this."""
 
 
 def to_tensor(value: Any) -> Tensor:
@@ -37,27 +45,35 @@ def from_tensor(tensor: Tensor) -> Any:
 
 
 class Snapshots:
-    def __init__(self, folder: Path, parts: Mapping[str, Restorable], trained: Mapping[str, Network]) -> None:
+    def __init__(self, folder: Path, parts: Mapping[str, Restorable], trained: Mapping[str, Trained]) -> None:
         self._folder = folder
         self._parts = parts
         self._trained = trained
+        self._team = Team()
+        self._shards = self._team.size if any(each.sharded for each in trained.values()) else 1
         self.best_step = 0
         self.best_reward: float | None = None
 
     def restore(self) -> int:
         """Load the latest snapshot, if any, and return its step."""
         path = self._folder / SNAPSHOT
+        self._folder.mkdir(parents=True, exist_ok=True)
         if not path.exists():
             return 0
         try:
             tensors = load_file(path)
+            progress = from_tensor(tensors["progress"])
+            if (saved_by := progress.get("shards", 1)) != self._shards:
+                raise ConfigError(f"These weights were shared among {saved_by} processes. Resume with as many.")
+            if self._shards > 1:
+                tensors = load_file(self._shard(progress["step"]))
             for name, part in self._parts.items():
                 prefix = f"{name}/"
                 part.restore({key.removeprefix(prefix): tensors[key] for key in tensors if key.startswith(prefix)})
-            progress = from_tensor(tensors["progress"])
-        except (SafetensorError, KeyError, ValueError) as error:
+        except (SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
             raise DataError(f"{path} is damaged ({error}). Delete it to train from the start.") from error
         self.best_step, self.best_reward = progress["best_step"], progress["best_reward"]
+        self._team.wait()  # the first process must not replace what another has yet to read
         return int(progress["step"])
 
     def offer(self, step: int, reward: float | None) -> None:
@@ -68,24 +84,39 @@ class Snapshots:
             self.best_step, self.best_reward = step, reward
 
     def save(self, step: int) -> None:
-        progress = {"step": step, "best_step": self.best_step, "best_reward": self.best_reward}
-        tensors = {
-            f"{name}/{key}": tensor.contiguous()
-            for name, part in self._parts.items()
-            for key, tensor in part.state().items()
-        }
+        """Shards go to files named by the step, and count only once the main file names that step."""
+        progress = {"step": step, "best_step": self.best_step, "best_reward": self.best_reward, "shards": self._shards}
+        if self._shards > 1:
+            save_file(self._tensors(), self._shard(step))
+            self._team.wait()
+        if not self._team.is_main:
+            return
         partial = self._folder / f"{SNAPSHOT}.partial"
-        save_file(tensors | {"progress": to_tensor(progress)}, partial)
+        save_file(({} if self._shards > 1 else self._tensors()) | {"progress": to_tensor(progress)}, partial)
         partial.replace(self._folder / SNAPSHOT)
         for candidate in self._folder.glob(f"{CANDIDATE}*"):
             if candidate.name != f"{CANDIDATE}{self.best_step}":
                 shutil.rmtree(candidate)
+        for shard in self._folder.glob(f"{SHARD}*"):
+            if not shard.name.startswith(f"{SHARD}{step}-"):
+                shard.unlink()
 
     def publish(self) -> None:
         """Move the best weights to a folder per role. It is safe to repeat after a kill halfway."""
         best = self._folder / f"{CANDIDATE}{self.best_step}"
-        if best.exists():
+        if self._team.is_main and best.exists():
             for weights in list(best.iterdir()):
                 shutil.rmtree(self._folder / weights.name, ignore_errors=True)
-                weights.rename(self._folder / weights.name)
+                weights.replace(self._folder / weights.name)
             best.rmdir()
+        self._team.wait()
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{name}/{key}": tensor.contiguous()
+            for name, part in self._parts.items()
+            for key, tensor in part.state().items()
+        }
+
+    def _shard(self, step: int) -> Path:
+        return self._folder / f"{SHARD}{step}-{self._team.rank}.safetensors"

@@ -1,59 +1,141 @@
-"""ToSCA's trainer: its models, and its settings under each profile. The loop is in `_loop.py`."""
+"""The trainers of ToSCA and of its two levels alone, with their settings under each profile. The loop is `_loop.py`."""
 
-from harness import Role, Training, trainer
-from harness.trainers._options import RLOptions
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal
 
-QUICK = {
-    "train.iterations": 10,
-    "train.turns_per_iteration": 16,
-    "train.parallel_episodes": 16,
-    "train.reply_tokens": 32,
-    "train.lora_rank": 8,
-    "train.lora_layers": 8,
-    "train.validate_every": 5,
-    "train.validation_turns": 32,
-    "train.save_every": 1,
-    "train.dqn.learning_rate": 1e-3,
-    "train.dqn.batch_size": 8,
-    "train.dqn.updates": 2,
-    "train.ppo.actor_learning_rate": 2e-3,
+from harness import ConfigError, Demand, Training, option, trainer
+from harness.methods.tosca import choices
+from harness.trainers._declared import (
+    ENVIRONMENT,
+    FULL_WEIGHTS,
+    PAPER_WEIGHTS,
+    QUICK_ROLLOUTS,
+    QUICK_WEIGHTS,
+    SERVER,
+    demand,
+    require_servable,
+    rollout_budget,
+    rollout_calls,
+)
+from harness.trainers._options import PlannerOptions, PPOOptions, ResponderOptions, RLOptions
+
+QUICK, PAPER, FULL = "profile=quick", "profile=tosca-paper", "train.weights=full"
+COMMON = {QUICK: QUICK_ROLLOUTS | QUICK_WEIGHTS, PAPER: PAPER_WEIGHTS, FULL: FULL_WEIGHTS}
+# Under full fine-tuning these are the paper's Table 11, except for the critic's backbone, which is OpenRLHF's default.
+HIGH_LEVEL = {
+    QUICK: {"train.dqn.learning_rate": 1e-3, "train.dqn.batch_size": 8, "train.dqn.updates": 2},
+    PAPER: {"train.dqn.epsilon_start": 0, "train.dqn.epsilon_end": 0},
+    FULL: {"train.dqn.learning_rate": 5e-6},
 }
-# Table 11 of the paper, except for the critic's backbone, which takes OpenRLHF's default.
-FULL_FINE_TUNING = {
-    "train.lora_layers": None,
-    "train.dqn.learning_rate": 5e-6,
-    "train.ppo.actor_learning_rate": 9e-7,
-    "train.ppo.critic_learning_rate": 9e-6,
-    "train.ppo.head_learning_rate": 9e-4,
+LOW_LEVEL = {
+    QUICK: {"train.ppo.actor_learning_rate": 2e-3},
+    PAPER: {"train.ppo.satisfaction": "dense"},
+    FULL: {
+        "train.ppo.actor_learning_rate": 9e-7,
+        "train.ppo.critic_learning_rate": 9e-6,
+        "train.ppo.head_learning_rate": 9e-4,
+    },
+    f"{PAPER} {FULL}": {"train.ppo.critic_learning_rate": 9e-4},
 }
-AS_PUBLISHED = {
-    "train.weights": "full",
-    "train.dqn.epsilon_start": 0,
-    "train.dqn.epsilon_end": 0,
-    "train.ppo.satisfaction": "dense",
-}
+NO_INTRINSIC = {"train.ppo.beta2": 0}
+# The intrinsic reward is a reply's log-probability under its strategy, so it goes with the planner.
+ABLATIONS = {"method.without=im": NO_INTRINSIC, "method.without=high-level": NO_INTRINSIC}
+
+
+class DqnOptions(PlannerOptions):
+    reward: Literal["oracle", "imitation"] = option(
+        "oracle", "Satisfaction in rollouts, or +1 for the corpus's strategy and -1 for another."
+    )
+
+
+class WithoutIntrinsic(PPOOptions):
+    beta2: float = option(0.0, "The weight of the intrinsic reward.", ge=0)
+
+
+class PpoOptions(ResponderOptions):
+    ppo: WithoutIntrinsic = WithoutIntrinsic()
+
+
+def _merged(*tables: Mapping[str, Mapping[str, object]]) -> dict[str, dict[str, object]]:
+    merged: dict[str, dict[str, object]] = {}
+    for table in tables:
+        for condition, defaults in table.items():
+            merged.setdefault(condition, {}).update(defaults)
+    return merged
+
+
+def _levels(training: Training) -> tuple[bool, bool]:
+    """Whether a planner is trained, and whether a responder is."""
+    options, without = training.options, getattr(training.method_options, "without", None)
+    if without == "im" and options.ppo.beta2:
+        raise ConfigError("method.without=im leaves out the intrinsic reward, so train.ppo.beta2 must be 0.")
+    plans = isinstance(options, PlannerOptions) and without != "high-level"
+    if plans:
+        choices(training.strategies)
+    require_servable(training)
+    return plans, isinstance(options, ResponderOptions) and without != "low-level"
+
+
+def _demand(training: Training) -> Demand:
+    plans, responds = _levels(training)
+    calls = rollout_calls(training) if "reward" in training.roles else {}
+    calls |= {"responder": calls["reward"]} if calls and not responds else {}
+    keeps_reference = responds and training.options.weights == "full"
+    trained, copies = ["planner"] * plans + ["responder"] * 2 * responds, ["planner"] * plans
+    return demand(training, calls, trained, copies + ["responder"] * keeps_reference)
+
+
+async def _train(training: Training) -> None:
+    levels = _levels(training)
+
+    from harness.trainers._loop import train  # imports torch, which listing plugins must not
+
+    await train(training, *levels)
 
 
 @trainer(
     "tosca",
     options=RLOptions,
-    roles={
-        "reward": Role("Scores each rolled-out reply.", needs=("generate|rate",)),
-        "simulator": Role("Plays the user.", needs=("generate|replay",)),
-    },
-    presets={
-        "profile=quick": QUICK,
-        "profile=tosca-paper": AS_PUBLISHED,
-        "train.weights=full": FULL_FINE_TUNING,
-        "profile=tosca-paper train.weights=full": {"train.ppo.critic_learning_rate": 9e-4},
-    },
-    budget=lambda options: (
-        f"{options.iterations} iterations of {options.turns_per_iteration} turns "
-        f"({options.iterations * options.turns_per_iteration:,} rewarded turns), {options.weights} weights"
-    ),
+    roles=ENVIRONMENT | {"rollouts": replace(SERVER, unless="method.without=low-level")},
+    presets=_merged(COMMON, HIGH_LEVEL, LOW_LEVEL, ABLATIONS),
+    budget=rollout_budget,
+    demand=_demand,
+    distributed=True,
 )
 async def tosca(training: Training) -> None:
     """Hierarchical RL: DQN over strategies and token-level PPO over replies, from the same rollouts."""
-    from harness.trainers._loop import train  # imports torch, which listing plugins must not
+    await _train(training)
 
-    await train(training)
+
+@trainer(
+    "dqn",
+    options=DqnOptions,
+    roles={name: replace(role, unless="train.reward=imitation") for name, role in ENVIRONMENT.items()},
+    presets=_merged(COMMON, HIGH_LEVEL),
+    budget=rollout_budget,
+    demand=_demand,
+    distributed=True,
+)
+async def dqn(training: Training) -> None:
+    """DQN over strategies, from rollouts with a frozen responder or from the corpus's labels."""
+    if training.options.reward == "oracle":
+        await _train(training)
+    else:
+        from harness.trainers._imitation import train
+
+        await train(training)
+
+
+@trainer(
+    "ppo",
+    options=PpoOptions,
+    roles=ENVIRONMENT | {"rollouts": SERVER},
+    presets=_merged(COMMON, LOW_LEVEL),
+    budget=rollout_budget,
+    demand=_demand,
+    distributed=True,
+)
+async def ppo(training: Training) -> None:
+    """Token-level PPO over replies, with no strategy and no intrinsic reward."""
+    await _train(training)

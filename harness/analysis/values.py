@@ -9,6 +9,7 @@ from harness.analysis.schema import Values
 from harness.config import request
 from harness.config.models import create_backends, is_named, require_language, unused_roles
 from harness.config.options import parse
+from harness.config.plan import with_roles_in_use
 from harness.config.settings import Decoding, ScoreOptions
 from harness.data.language import language_name
 from harness.engine.concurrency import for_each, raise_failures
@@ -51,6 +52,8 @@ class Valuing:
         # Only the free reward is called without being named.
         free = {"models.reward.name": "local"} if str(manifest.reward).startswith("local#") else {}
         values = self._checkpoint.defaults(given) | free | given
+        if with_roles_in_use(self._method, values).roles != self._method.roles:
+            raise ConfigError("The checkpoint was trained without the part of its method that learns Q values.")
         roles = {
             name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in self._method.roles.items()
         }

@@ -4,12 +4,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from harness.config.options import dump
-from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, GenerateRequest, RateRequest
+from harness.engine.requests import (
+    ChoiceRequest,
+    ChoiceScores,
+    Embedding,
+    EmbedRequest,
+    GenerateRequest,
+    RateRequest,
+    StateRequest,
+)
 from harness.errors import ConfigError
 from harness.records import Completion
 
 if TYPE_CHECKING:
-    from harness.nn import Network
+    from harness.backends.vllm_rollouts import RolloutServer
+    from harness.nn import Encoder, Network
+    from harness.nn.footprint import Shape
 
 CAPABILITIES = {
     "generate": "generate text",
@@ -17,6 +27,9 @@ CAPABILITIES = {
     "choices": "score choices by their logits",
     "embed": "embed text",
     "weights": "be trained",
+    "encoder": "be trained as an encoder",
+    "steer": "take input embeddings",
+    "rollouts": "serve rollouts, as vllm:NAME@URL does",
     "rate": "measure satisfaction itself",
     "replay": "replay a corpus's user turns",
 }
@@ -54,6 +67,10 @@ class Backend:
         """Whether this model has a capability. A model may lack one that its class has."""
         return capability in self.capabilities
 
+    def require(self, capability: str) -> None:
+        if not self.can(capability):
+            raise self._lacks(capability)
+
     def speaks(self, language: str) -> bool:
         """Whether the model can work in a language, given by its code."""
         return True
@@ -81,6 +98,20 @@ class Backend:
     def network(self) -> "Network":
         """The loaded weights, for a trainer."""
         raise self._lacks("weights")
+
+    async def state(self, request: StateRequest) -> Embedding:
+        raise self._lacks("steer")
+
+    def encoder(self) -> "Encoder":
+        """A new copy of the weights, for a trainer."""
+        raise self._lacks("encoder")
+
+    def rollouts(self) -> "RolloutServer":
+        raise self._lacks("rollouts")
+
+    def shape(self) -> "Shape | None":
+        """The sizes of weights that this process would hold."""
+        return None
 
     def with_trained(self, folder: Path) -> "Backend":
         """This model with the weights that `Network.save` wrote to a folder."""

@@ -13,6 +13,7 @@ from harness.plugins import backend
 
 if TYPE_CHECKING:
     from harness.nn.encoder import Encoder
+    from harness.nn.footprint import Shape
 
 TEXTS_PER_STEP = 64
 
@@ -27,7 +28,7 @@ class EncoderOptions(Options):
 class EncoderBackend(Backend):
     """A hub name or a folder in a role that embeds: the mean of its last layer, as E5 requires."""
 
-    capabilities = frozenset({"embed"})
+    capabilities = frozenset({"embed", "encoder"})
     options: EncoderOptions
 
     def __init__(self, name: str, options: EncoderOptions) -> None:
@@ -55,7 +56,7 @@ class EncoderBackend(Backend):
 
     def _embed_all(self, take: Take[str]) -> Iterator[list[tuple[int, Embedding]]]:
         texts = take()
-        encoder = self._encoder = self._encoder or self._load()
+        encoder = self._encoder = self._encoder or self.encoder()
         for start in range(0, len(texts), TEXTS_PER_STEP):
             batch = texts[start : start + TEXTS_PER_STEP]
             vectors, limit = encoder.embed(batch), encoder.max_tokens
@@ -65,7 +66,12 @@ class EncoderBackend(Backend):
             )
             yield list(enumerate(embeddings, start))
 
-    def _load(self) -> "Encoder":
+    def shape(self) -> "Shape":
+        from harness.nn.footprint import Shape
+
+        return Shape.read(self._stored.location, self._stored.revision, weight_bytes=4, is_encoder=True)
+
+    def encoder(self) -> "Encoder":
         from harness.nn.encoder import Encoder
         from harness.nn.hardware import choose_device
 

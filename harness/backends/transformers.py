@@ -8,11 +8,20 @@ from typing import TYPE_CHECKING, Any, Literal
 from harness.backends.batching import Batcher, Take
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.config.options import option
-from harness.engine.requests import ChoiceRequest, ChoiceScores, GenerateRequest, Sampling
+from harness.engine.requests import (
+    ChoiceRequest,
+    ChoiceScores,
+    Embedding,
+    GenerateRequest,
+    Sampling,
+    StateRequest,
+    SteeredRequest,
+)
 from harness.plugins import backend
 
 if TYPE_CHECKING:
     from harness.nn import Network, Sampled
+    from harness.nn.footprint import Shape
     from harness.nn.prefix_tree import Tokens
     from harness.nn.weights import Source
 
@@ -31,7 +40,7 @@ class TransformersOptions(TokenModelOptions):
 class TransformersBackend(TokenModel):
     """A hub name or a folder, on CUDA, MPS or CPU."""
 
-    capabilities = frozenset({"generate", "prefill", "choices", "weights"})
+    capabilities = frozenset({"generate", "prefill", "choices", "weights", "steer"})
     options: TransformersOptions
 
     def __init__(self, name: str, options: TransformersOptions, trained: Path | None = None) -> None:
@@ -39,6 +48,9 @@ class TransformersBackend(TokenModel):
         self._network: Network | None = None
         self._generations: Batcher[tuple[Tokens, Sampling], Sampled] = Batcher(lambda take: self.network().stream(take))
         self._choices: Batcher[tuple[Tokens, tuple[str, ...]], list[float]] = Batcher(self._score_all)
+        self._states: Batcher[Tokens, list[float]] = Batcher(
+            lambda take: iter([list(enumerate(self.network().states(take()).tolist()))])
+        )
 
     @property
     def label(self) -> str:
@@ -55,6 +67,15 @@ class TransformersBackend(TokenModel):
         longest = max(map(self.count_tokens, request.choices))
         ids, truncated = self._chat.prompt(request.messages, longest)
         return ChoiceScores(tuple(await self._choices.submit((ids, request.choices))), len(ids), truncated)
+
+    async def state(self, request: StateRequest) -> Embedding:
+        ids, truncated = self._chat.prompt(request.messages, request.reserve)
+        return Embedding(tuple(await self._states.submit(ids)), len(ids), truncated)
+
+    def shape(self) -> "Shape":
+        from harness.nn.footprint import Shape
+
+        return Shape.read(*self._weights_at, weight_bytes=4 if self.options.dtype == "float32" else 2)
 
     def network(self) -> "Network":
         from harness.nn import Network
@@ -80,7 +101,14 @@ class TransformersBackend(TokenModel):
         self._network = None
 
     async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
-        return await self._generations.submit((prompt, request.sampling))
+        if not isinstance(request, SteeredRequest):
+            return await self._generations.submit((prompt, request.sampling))
+
+        import torch
+
+        network = self.network()
+        with network.steered([prompt], torch.tensor([request.prefix], device=network.device)) as (steered,):
+            return await self._generations.submit((steered, request.sampling))
 
     @cached_property
     def _source(self) -> "Source":

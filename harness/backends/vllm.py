@@ -8,10 +8,11 @@ from harness.backends.arguments import recorded
 from harness.backends.budget import Budget
 from harness.backends.server import ServerOptions, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
-from harness.backends.vllm_engine import Adapter, VllmEngine, check_arguments, shared_engine
+from harness.backends.vllm_engine import Adapter, VllmEngine, check_arguments, sampling_settings, shared_engine
+from harness.backends.vllm_rollouts import RolloutServer
 from harness.backends.vllm_servers import VllmServers
 from harness.config.options import OpenOptions, option
-from harness.engine.requests import GenerateRequest, Sampling
+from harness.engine.requests import GenerateRequest
 from harness.errors import CallError, ConfigError
 from harness.plugins import backend
 
@@ -35,7 +36,7 @@ class VllmBackend(TokenModel):
     vllm:NAME@URL,URL for one or more servers whose URLs end in /v1.
     """
 
-    capabilities = frozenset({"generate", "prefill"})
+    capabilities = frozenset({"generate", "prefill", "rollouts"})
     options: VllmOptions
 
     def __init__(self, name: str, options: VllmOptions, trained: Path | None = None) -> None:
@@ -68,6 +69,14 @@ class VllmBackend(TokenModel):
     def describe(self) -> dict[str, Any]:
         return super().describe() | self._engine_settings
 
+    def can(self, capability: str) -> bool:
+        return super().can(capability) and (capability != "rollouts" or self._servers is not None)
+
+    def rollouts(self) -> RolloutServer:
+        self.require("rollouts")
+        assert self._servers is not None
+        return RolloutServer(self._servers, self._chat.text)
+
     def with_trained(self, folder: Path) -> "VllmBackend":
         return VllmBackend(self.name, self.options.model_copy(update={"revision": self._stored.revision}), folder)
 
@@ -79,13 +88,13 @@ class VllmBackend(TokenModel):
     async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
         from harness.nn import Sampled
 
-        sampling, adapter = request.sampling, self._adapter
+        sampling, settings, adapter = request.sampling, sampling_settings(request.sampling), self._adapter
         async with self._budget.spending(len(prompt) + sampling.max_tokens) as charge:
             if self._servers:
-                tokens, finish = await self._servers.complete(prompt, _settings(sampling), adapter, request.messages)
+                tokens, finish = await self._servers.complete(prompt, settings, adapter, request.messages)
             else:
                 self._engine = self._engine or shared_engine(self.label, self._arguments)
-                tokens, finish = await self._engine.complete(prompt, _settings(sampling), adapter)
+                tokens, finish = await self._engine.complete(prompt, settings, adapter)
             charge.tokens = len(prompt) + len(tokens)
         if finish not in ("stop", "length"):
             raise CallError(f"{self.label} gave no whole answer (finish_reason: {finish}).")
@@ -120,19 +129,3 @@ class VllmBackend(TokenModel):
         asked = self._servers.window if self._servers else (self.options.model_extra or {}).get("max_model_len")
         chat.window = asked if isinstance(asked, int) and asked > 0 else min(chat.window, USUAL_WINDOW)
         return chat
-
-
-def _settings(sampling: Sampling) -> dict[str, Any]:
-    """Every setting is given, or a server would fill the gaps from the checkpoint's own defaults."""
-    return {
-        "max_tokens": sampling.max_tokens,
-        "temperature": sampling.temperature,
-        "top_p": sampling.top_p,
-        "top_k": sampling.top_k or 0,
-        "min_p": 0.0,
-        "repetition_penalty": 1.0,
-        "presence_penalty": 0.0,
-        "frequency_penalty": 0.0,
-        "seed": sampling.seed,
-        "stop": list(sampling.stop),
-    }

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 from harness.backends.arguments import redact
 from harness.backends.batching import Batcher, Take
 from harness.data.text import read_json
+from harness.engine.requests import Sampling
 from harness.errors import ConfigError, HarnessError, require_extra, unknown
 from harness.hashing import derive_seed, digest
 
@@ -119,3 +120,19 @@ def _import_vllm() -> Any:
     import vllm
 
     return vllm
+
+
+def sampling_settings(sampling: Sampling) -> dict[str, Any]:
+    """Every setting is given, or a server would fill the gaps from the checkpoint's own defaults."""
+    return {
+        "max_tokens": sampling.max_tokens,
+        "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
+        "top_k": sampling.top_k or 0,
+        "min_p": 0.0,
+        "repetition_penalty": 1.0,
+        "presence_penalty": 0.0,
+        "frequency_penalty": 0.0,
+        "seed": sampling.seed,
+        "stop": list(sampling.stop),
+    }

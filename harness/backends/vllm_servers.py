@@ -42,15 +42,31 @@ class VllmServers:
     async def complete(
         self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None, messages: Sequence[Message]
     ) -> Output:
+        choice = await self.choice(prompt, settings, adapter, messages)
+        return list(choice["token_ids"]), choice["finish_reason"]
+
+    async def choice(
+        self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None, messages: Sequence[Message] = ()
+    ) -> dict[str, Any]:
         if adapter:
-            await asyncio.gather(*(asyncio.shield(self._loading(server, adapter)) for server in self._servers))
+            await self.load(adapter)
         body = {"model": adapter.name if adapter else self._model, "prompt": prompt, "return_token_ids": True}
         async with self._choose(messages).client() as client:
             answer: Any = await client.post("/completions", cast_to=object, body=body | settings)
         try:
-            return list(answer["choices"][0]["token_ids"]), answer["choices"][0]["finish_reason"]
+            choice: dict[str, Any] = answer["choices"][0]
+            return choice | {"token_ids": list(choice["token_ids"]), "finish_reason": choice["finish_reason"]}
         except (KeyError, IndexError, TypeError):
             raise CallError(f"{self._label} answered without token ids. Is the server a recent vLLM?") from None
+
+    async def load(self, adapter: Adapter) -> None:
+        await asyncio.gather(*(asyncio.shield(self._loading(server, adapter)) for server in self._servers))
+
+    async def unload(self, adapter: Adapter) -> None:
+        for server in self._servers:
+            del self._adapters[server.url, adapter.name]
+            async with server.client() as client:
+                await client.post("/unload_lora_adapter", cast_to=str, body={"lora_name": adapter.name})
 
     async def close(self) -> None:
         self._adapters = {}
@@ -62,7 +78,7 @@ class VllmServers:
         opening = [said["content"][: None if said["role"] == "system" else OPENING_CHARACTERS] for said in messages[:2]]
         own = self._servers[derive_seed(*opening) % len(self._servers)]
         idlest = min(self._servers, key=lambda server: server.load)
-        return own if own.load <= idlest.load + LOAD_SLACK else idlest
+        return own if messages and own.load <= idlest.load + LOAD_SLACK else idlest
 
     def _loading(self, server: Server, adapter: Adapter) -> "asyncio.Task[None]":
         if (key := (server.url, adapter.name)) not in self._adapters:

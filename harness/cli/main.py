@@ -79,7 +79,7 @@ def main() -> None:
         if os.environ.get("HARNESS_DEBUG"):
             raise
         if isinstance(error, HarnessError):
-            console.say(f"Error: {error}", "red")
+            console.fail(str(error))
             sys.exit(error.exit_status)
-        console.say(f"Error: {explain(error)}\nSet HARNESS_DEBUG=1 to see the traceback.", "red")
+        console.fail(f"{explain(error)}\nSet HARNESS_DEBUG=1 to see the traceback.")
         sys.exit(1)

@@ -10,7 +10,7 @@ from harness import console
 from harness.console import plain
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, heading, number, score_text, unscored_text, with_interval
-from harness.runs.estimate import Expected
+from harness.runs.estimate import Expected, TrainingNeeds
 from harness.runs.files import to_json
 from harness.runs.schema import Result, RunConfig
 
@@ -49,6 +49,16 @@ def show_estimate(expected: Mapping[str, Expected], *remarks: str) -> None:
         table,
         " ".join(["This assumes an empty cache.", *remarks]),
         "Cost needs models.ROLE.input_price and output_price, per million tokens.",
+    )
+
+
+def show_training_needs(needs: TrainingNeeds) -> None:
+    calls = ", ".join(f"{count:,} to the {role}" for role, count in needs.calls.items())
+    sizes = needs.gpu_gigabytes
+    memory = [f"{size:,.0f} GB with {count}" for count, size in sizes.items()]
+    each = f"{sizes[1]:,.0f} GB" if len(set(sizes.values())) == 1 else ", ".join(memory)
+    console.show(
+        f"Calls in training, at most: {calls or 'none'}.", f"Memory on each GPU in training, by arithmetic: {each}."
     )
 
 

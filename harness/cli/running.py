@@ -10,11 +10,12 @@ import typer
 
 from harness import console
 from harness.cli import flags
-from harness.cli.reports import show_estimate, show_json, show_probe, show_result
+from harness.cli.reports import show_estimate, show_json, show_probe, show_result, show_training_needs
 from harness.config.plan import make_plan
 from harness.config.request import assignments
 from harness.engine.concurrency import run_blocking
 from harness.errors import ConfigError
+from harness.launch import is_main_process
 from harness.runs.rescoring import score_path
 from harness.runs.runner import Places, Run
 
@@ -62,17 +63,23 @@ def run_or_train(
             raise ConfigError(f"There is nothing to train: {reason}. Use `harness run`.")
         run = Run(plan, Places(data_dir, out, not no_cache))
         expected = run_blocking(run.estimate()) if dry_run and not train_only else {}
+        needs = run_blocking(run.estimate_training()) if dry_run else None
         trained = run_blocking(run.train()) if train_only and not dry_run else None
         result = None if train_only or dry_run else run_blocking(run.finish())
+    if not is_main_process():
+        return
     if as_json and dry_run:
         estimate = {role: asdict(work) for role, work in expected.items()}
-        show_json(run.config.model_dump(mode="json") | {"estimate": estimate})
+        show_json(run.config.model_dump(mode="json") | {"estimate": estimate, "training": needs and asdict(needs)})
     elif as_json:
         shown = result.model_dump(mode="json") if result else {"checkpoint": str(trained and trained.folder)}
         show_json(shown)
-    elif expected:
-        uncounted = ["Training's calls are not counted."] if plan.trainer else []
-        show_estimate(expected, "A judge also scores the floors.", *uncounted)
+    elif dry_run:
+        if expected:
+            uncounted = ["Training's calls are not in this table."] if plan.trainer else []
+            show_estimate(expected, "A judge also scores the floors.", *uncounted)
+        if needs:
+            show_training_needs(needs)
     elif result:
         show_result(run.config, result)
     elif trained:

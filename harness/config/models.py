@@ -1,6 +1,6 @@
 """Decide which model plays each role, and create its back end."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +33,12 @@ def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profil
     return backends
 
 
-def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any]) -> list[str]:
-    """Standard roles that the user named though this run has no use for them. Other names are errors."""
+def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any], declared: Iterable[str] = ()) -> list[str]:
+    """Standard or `declared` roles that the user named though this run has no use for them. Others are errors."""
+    known = {*roles, *declared, *ROLE_FLAGS.values()}
     named = {key.split(".")[1]: value for key, value in values.items() if key.startswith("models.")}
-    for role in named.keys() - roles.keys() - set(ROLE_FLAGS.values()):
-        raise unknown("model role", role, {*roles, *ROLE_FLAGS.values()})
+    for role in named.keys() - known:
+        raise unknown("model role", role, known)
     return [role for role, value in named.items() if role not in roles and not is_switched_off(value)]
 
 

@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from harness.errors import ConfigError, unknown
 
 EXECUTION = "execution"
+OMIT_DEFAULT = "omit_default"
 
 
 class Options(BaseModel):
@@ -38,9 +39,14 @@ def option(
     gt: float | None = None,
     le: float | None = None,
     execution: bool = False,
+    omit_default: bool = False,
 ) -> Any:
-    """Declare an option. An `execution` option changes how work is done, so it may differ on resuming."""
-    return Field(default, description=help, ge=ge, gt=gt, le=le, json_schema_extra={EXECUTION: execution})
+    """Declare an option. An `execution` option changes how work is done, so it may differ on resuming.
+
+    With `omit_default`, runs record it only when it is changed, so that runs from before it existed still resume.
+    """
+    marks: dict[str, Any] = {EXECUTION: execution, OMIT_DEFAULT: omit_default}
+    return Field(default, description=help, ge=ge, gt=gt, le=le, json_schema_extra=marks)
 
 
 def fields(kind: type[Options], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -111,10 +117,13 @@ def parse(kind: type[Parsed], prefix: str, values: Mapping[str, Any]) -> Parsed:
 
 def dump(options: Options, *, execution: bool = False) -> dict[str, Any]:
     """The options that shape a result or, with `execution`, the others."""
-    values = options.model_dump(mode="json")
-    marks = {key: field.json_schema_extra for key, field in fields(type(options))}
-    keys = [key for key, mark in marks.items() if bool(isinstance(mark, dict) and mark[EXECUTION]) == execution]
-    return nest({key: reduce(getitem, key.split("."), values) for key in keys})
+    values, kept = options.model_dump(mode="json"), {}
+    for key, field in fields(type(options)):
+        marks = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+        value = reduce(getitem, key.split("."), values)
+        if bool(marks.get(EXECUTION)) == execution and not (marks.get(OMIT_DEFAULT) and value == field.default):
+            kept[key] = value
+    return nest(kept)
 
 
 def read_untyped(value: Any) -> Any:

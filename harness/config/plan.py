@@ -6,11 +6,11 @@ Later layers win: declared defaults, the profile and the plugins' presets, a che
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from harness import console
 from harness.backends.base import Backend
-from harness.config.models import create_backends, is_switched_off, require_language, unused_roles
+from harness.config.models import create_backends, is_named, is_switched_off, require_language, unused_roles
 from harness.config.options import Options, dump, flatten, parse
 from harness.config.profiles import PROFILES
 from harness.config.request import Values, as_list
@@ -42,6 +42,8 @@ CONVERSATION_SCORERS = ("avg_len", "rounds", "hit_cap", "reached_target")
 SIMULATOR = Role("Plays the user.", needs=("generate|replay",))
 ASKED_BY = {METHODS.kind: "method", TASKS.kind: "task", SCORERS.kind: "scorers"}
 
+WithRoles = TypeVar("WithRoles", MethodSpec, TrainerSpec)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -60,9 +62,15 @@ class Plan:
     backends: Mapping[str, Backend]
     checkpoint: Checkpoint | None
     plugins: Sequence[Mapping[str, str]]
+    start: Checkpoint | None = None
+    """The checkpoint that training carries on from."""
 
     def backends_for(self, *plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Backend]:
         return {role: self.backends[role] for role in roles_of(*plugins)}
+
+    def describe_training(self) -> dict[str, Any]:
+        """The trainer's options, with a starting checkpoint under its hash, since its path says nothing."""
+        return dump(self.train_options) | ({"start": self.start.manifest.sha256} if self.start else {})
 
 
 def make_plan(given: Values) -> Plan:
@@ -80,6 +88,10 @@ def make_plan(given: Values) -> Plan:
         console.warn("--checkpoint skips training, so the train.* settings are not used.")
         values = {key: value for key, value in values.items() if not key.startswith("train.")}
 
+    start = _open_start(trainer, values)
+    if start:
+        values = start.defaults(given) | values
+
     profile = str(values.get("profile") or ("standard" if values.get("models.responder.name") else "quick")).lower()
     if profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)
@@ -90,6 +102,8 @@ def make_plan(given: Values) -> Plan:
     subset = {"limit": PROFILES[profile].conversations} if simulated else PROFILES[profile].subset
     values = {**({} if "limit" in values else subset), **presets, **values}
 
+    declared = roles_of(method, *([TRAINERS.get(method.trainer)] if method.trainer in TRAINERS.all() else []))
+    method, trainer = with_roles_in_use(method, values), trainer and with_roles_in_use(trainer, values)
     judged = not is_switched_off(values.get("models.judge.name"))
     scorers = choose_scorers(values, judged, simulated, *method.scorers)
     roles = ({"simulator": SIMULATOR} if simulated else {}) | roles_of(
@@ -114,9 +128,10 @@ def make_plan(given: Values) -> Plan:
         backends=create_backends(roles, values, profile),
         checkpoint=checkpoint,
         plugins=plugins,
+        start=start,
     )
     require_language(plan.backends_for(method, *([trainer] if trainer else [])), plan.task_options.language)
-    for role in unused_roles(roles, given):
+    for role in unused_roles(roles, given, declared):
         console.warn(f"This run has no {role}, so that model is not used.")
     return plan
 
@@ -195,11 +210,34 @@ def _apply_presets(values: Values, *sources: Presets) -> dict[str, Any]:
     applied: dict[str, Any] = {}
     for presets in sources:
         for conditions, defaults in presets.items():
-            current = applied | values
-            pairs = [condition.split("=") for condition in conditions.split()]
-            if all(str(current.get(key)).lower() == expected.lower() for key, expected in pairs):
+            if _hold(conditions, applied | values):
                 applied |= defaults
     return applied
+
+
+def _hold(conditions: str, values: Values) -> bool:
+    pairs = [condition.split("=") for condition in conditions.split()]
+    return all(str(values.get(key)).lower() == expected.lower() for key, expected in pairs)
+
+
+def with_roles_in_use(plugin: WithRoles, values: Values) -> WithRoles:
+    roles = {
+        name: role
+        for name, role in plugin.roles.items()
+        if (is_named(name, values) or not role.optional) and not (role.unless and _hold(role.unless, values))
+    }
+    return replace(plugin, roles=roles)
+
+
+def _open_start(trainer: TrainerSpec | None, values: Values) -> Checkpoint | None:
+    path = (
+        parse(trainer.options, "train.", values).model_dump().get("start") if trainer and trainer.starts_from else None
+    )
+    if not (trainer and path):
+        return None
+    start = Checkpoint.open(Path(path))
+    start.require_method(str(trainer.starts_from))
+    return start
 
 
 def _default_name(method: MethodSpec, options: Options, presets: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from harness.errors import HarnessError
@@ -26,7 +27,8 @@ class Cache:
         with self._explained():
             folder.mkdir(parents=True, exist_ok=True)
             self._database = sqlite3.connect(self._path, timeout=60, isolation_level=None)
-            self._database.execute("PRAGMA journal_mode=WAL")
+            with FileLock(folder / f"{FILE_NAME}.lock"):  # SQLite does not wait its turn for this one
+                self._database.execute("PRAGMA journal_mode=WAL")
             self._database.execute("PRAGMA synchronous=NORMAL")
             self._database.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, answer TEXT)")
 

@@ -15,6 +15,8 @@ from harness.engine.requests import (
     GenerateRequest,
     RateRequest,
     Sampling,
+    StateRequest,
+    SteeredRequest,
 )
 from harness.engine.window import fit_history
 from harness.hashing import derive_seed, digest
@@ -63,11 +65,13 @@ class Model:
         top_k: int | None = None,
         stop: str | Sequence[str] = (),
         prefill: str = "",
+        prefix: Sequence[Sequence[float]] = (),
     ) -> Completion:
         """Complete a string or chat messages. Settings left out are the run's; `top_k=0` turns top-k off.
 
         Asking twice gives two independent draws. `prefill` starts the answer if the run and the back end
-        allow it, and then opens the completion's text.
+        allow it, and then opens the completion's text. `prefix` holds input embeddings to insert after the
+        prompt's first token, for a model that can `steer`.
         """
         decoding = self._engine.decoding
         sampling = Sampling(
@@ -84,6 +88,9 @@ class Model:
                 top_k=(decoding.top_k if top_k is None else top_k) or None,
             )
             request = replace(request, sampling=self._seeded(replace(request, sampling=sampling)))
+        if prefix:  # added after seeding, so that rounding in the vectors cannot change the seed
+            self._backend.require("steer")
+            request = SteeredRequest(request.messages, request.sampling, prefill, tuple(map(tuple, prefix)))
         slot = self._trace.reserve_call()
         done = await self._complete(request)
         self._trace.calls[slot] = Call(
@@ -127,6 +134,14 @@ class Model:
         self._trace.calls[slot] = Call(self._role, _messages(text), "", done.prompt_tokens)
         if done.truncated:
             self._trace.flags.add("truncated_prompt")
+        return list(done.vector)
+
+    async def state(self, prompt: Prompt) -> list[float]:
+        """The last layer's vector at the prompt's last token, from a model that can `steer`."""
+        request = StateRequest(_messages(prompt), self._engine.decoding.max_tokens)
+        slot = self._trace.reserve_call()
+        done = await self._engine.call(self._role, request, self._backend.state, Embedding)
+        self._trace.calls[slot] = Call(self._role, request.messages, "", done.prompt_tokens)
         return list(done.vector)
 
     async def rate(self, turn: Turn, response: str) -> dict[str, float]:

@@ -31,6 +31,21 @@ class GenerateRequest:
 
 
 @dataclass(frozen=True)
+class SteeredRequest(GenerateRequest):
+    """Continue a chat with further input embeddings after its first token."""
+
+    prefix: tuple[tuple[float, ...], ...] = ()
+
+
+@dataclass(frozen=True)
+class StateRequest:
+    """Read the last layer's vector at the end of a prompt that leaves `reserve` tokens free."""
+
+    messages: tuple[Message, ...]
+    reserve: int
+
+
+@dataclass(frozen=True)
 class ChoiceRequest:
     """Score each of `choices` as the start of the answer."""
 
@@ -56,7 +71,7 @@ class EmbedRequest:
 
 @dataclass(frozen=True)
 class Embedding:
-    """A vector of length 1."""
+    """A vector: of length 1 for a text, and unscaled for a state."""
 
     vector: tuple[float, ...]
     prompt_tokens: int = 0

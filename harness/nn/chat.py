@@ -1,7 +1,8 @@
 """Turn chat messages into the token ids that a model expects. Generation and training both use this."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
+from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
@@ -73,6 +74,25 @@ class ChatTokenizer:
         """Encode a prompt that leaves `reserve` tokens free, and say whether old messages had to go."""
         kept, ids = self.fit(messages, reserve, prefill)
         return ids, len(kept) < len(messages)
+
+    def answered(
+        self, messages: Sequence[Message], answer: str, reserve: int, prefill: str
+    ) -> tuple[list[int], list[int]]:
+        """The ids of a prompt and of its answer. They pass through the ids that evaluation sends with `prefill`."""
+        prefill = prefill if answer.startswith(prefill) else ""
+        kept, prompt = self.fit(messages, reserve)
+        text = self.render(kept)
+        started, whole = self.tokens(text + prefill) if prefill else prompt, self.tokens(text + answer)
+        if whole[: len(started)] != started:
+            whole = started + self.tokens(answer.removeprefix(prefill))
+        shared = len(commonprefix([prompt, whole]))
+        return whole[:shared], whole[shared:]
+
+    def end_of_turn(self, end_tokens: Collection[int]) -> int:
+        """The token with which the template closes an answer. Some models' end of text is another."""
+        chat = [Message(role="user", content="Hello"), Message(role="assistant", content="answer-probe")]
+        closing = self.tokens(self._render(chat).rpartition("answer-probe")[2])
+        return int(next((token for token in closing if token in end_tokens), self.tokenizer.eos_token_id))
 
     def _render(self, messages: Sequence[Message]) -> str:
         return str(

@@ -29,6 +29,8 @@ class Sampled:
     tokens: tuple[int, ...]
     text: str
     stop_reason: StopReason
+    log_probs: tuple[float, ...] = ()
+    """What a rollout server gave each token, at temperature 1."""
 
 
 Finished = list[tuple[int, Sampled]]

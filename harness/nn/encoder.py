@@ -8,13 +8,19 @@ from numpy.typing import NDArray
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer
 
+from harness.nn.limits import BatchLimits
+from harness.nn.prefix_tree import Tokens
+
 Floats = NDArray[np.float32]
 
 BATCH_TOKENS = 384
+TRAINING_BATCH_TOKENS = 2048
 
 
 class Encoder:
     """Sentence embeddings: the mean of a transformer's last layer, scaled to unit length."""
+
+    sharded = False
 
     def __init__(self, name: str, device: str, max_tokens: int, revision: str | None = None) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
@@ -23,10 +29,30 @@ class Encoder:
         )
         self._model.to(device).eval()
         self.max_tokens: int = min(max_tokens, self._tokenizer.model_max_length)
-        self._device = device
+        self.device = device
+        self.width: int = self._model.config.hidden_size
 
     def count_tokens(self, text: str) -> int:
         return len(self._tokenizer(text, verbose=False)["input_ids"])
+
+    def tokens(self, text: str) -> list[int]:
+        """A text's ids. One that is too long keeps its opening marker and its end."""
+        ids = list(self._tokenizer(text, verbose=False)["input_ids"])
+        return ids[:1] + ids[1:][1 - self.max_tokens :]
+
+    def batches(self, sequences: Sequence[Tokens], max_tokens: int) -> list[list[int]]:
+        return BatchLimits(max_tokens, len(sequences), shares_prefixes=False).batches(sequences, max_tokens)
+
+    def states(self, rows: Sequence[Tokens]) -> torch.Tensor:
+        """The mean of the last layer [rows, width], unscaled and with gradients."""
+        means = torch.zeros(len(rows), self.width, device=self.device)
+        for indices, ids, mask in padded_batches(list(map(list, rows)), self.device, TRAINING_BATCH_TOKENS):
+            hidden = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
+            means[indices] = (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        return means
+
+    def parameters(self) -> dict[str, torch.nn.Parameter]:
+        return dict(self._model.named_parameters())
 
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> dict[str, Floats]:
@@ -34,18 +60,20 @@ class Encoder:
         distinct = list(dict.fromkeys(texts))
         rows = self._tokenizer(distinct, truncation=True, max_length=self.max_tokens)["input_ids"]
         vectors: dict[str, Floats] = {}
-        for indices, ids, mask in padded_batches(rows, self._device):
+        for indices, ids, mask in padded_batches(rows, self.device):
             hidden = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
             pooled = torch.nn.functional.normalize((hidden * mask[..., None]).sum(1), dim=-1)
             vectors.update(zip((distinct[index] for index in indices), pooled.cpu().numpy(), strict=True))
         return vectors
 
 
-def padded_batches(rows: Sequence[list[int]], device: str) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
+def padded_batches(
+    rows: Sequence[list[int]], device: str, max_tokens: int = BATCH_TOKENS
+) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
     """Group rows of like length. Yields their indices, padded ids and attention mask."""
     order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
     while order:
-        size = max(1, BATCH_TOKENS // len(rows[order[0]]))
+        size = max(1, max_tokens // len(rows[order[0]]))
         indices, order = order[:size], order[size:]
         ids = [torch.tensor(rows[index]) for index in indices]
         mask = [torch.ones_like(row) for row in ids]

@@ -6,14 +6,17 @@ import platform
 import torch
 
 from harness.errors import ConfigError
+from harness.launch import local_rank
 
 M_TRIM_THRESHOLD = -1
 M_MMAP_MAX = -4
 
 
 def choose_device(name: str) -> torch.device:
-    """Resolve `auto` to the accelerator if there is one, and check any other name."""
+    """Resolve `auto` to the accelerator if there is one, or to this process's own, and check any other name."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name in ("auto", "cuda") and local_rank() is not None:
+        name = f"cuda:{local_rank()}" if name == "cuda" or torch.cuda.is_available() else "cpu"
     if name == "auto":
         return accelerator or torch.device("cpu")
     kind, _, index = name.partition(":")

@@ -1,7 +1,9 @@
 """A language model in one role: its passes, its samples and its trainable weights."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,8 @@ from harness.nn.attention import TreeLayout
 from harness.nn.decoding import Finished, Sampled, Work, decode
 from harness.nn.limits import BatchLimits
 from harness.nn.prefix_tree import PrefixTree, Tokens
+from harness.nn.sharding import recompute_activations
+from harness.nn.team import Team
 from harness.nn.weights import Weights
 from harness.records import Message
 
@@ -44,13 +48,26 @@ class Network:
         self._limits = BatchLimits(batch_tokens, batch_size, weights.shares_prefixes)
         self.device = weights.device
         self.width: int = weights.config.hidden_size
+        self.sharded = weights.shards is not None
+        """Whether FSDP spreads the weights. Outside `gathered`, every process must then make as many passes."""
 
     def encode(self, messages: Sequence[Message], reserve: int, prefill: str = "") -> list[int]:
         """The prompt's token ids exactly as evaluation builds them, leaving room for `reserve` more."""
-        try:
+        with _misfit_as_bad_input():
             return self._weights.chat.prompt(messages, reserve, prefill)[0]
-        except CallError as error:
-            raise ConfigError(str(error)) from error  # unlike a failed call, resuming would not cure it
+
+    def span(
+        self, messages: Sequence[Message], answer: str, max_tokens: int, prefill: str = "", ends: bool = True
+    ) -> Span:
+        """A prompt and the answer to teach. The end token follows if it `ends`, and has room within `max_tokens`."""
+        with _misfit_as_bad_input():
+            prompt, tokens = self._weights.chat.answered(messages, answer, max_tokens, prefill)
+        return Span(prompt, [*tokens, *[self.end_token] * ends][:max_tokens])
+
+    @cached_property
+    def end_token(self) -> int:
+        """The token that closes an answer."""
+        return self._weights.chat.end_of_turn(self._weights.end_tokens)
 
     def tokens(self, text: str) -> list[int]:
         """The token ids of a piece of text, with no template or special token around it."""
@@ -62,6 +79,52 @@ class Network:
 
     def hidden(self, spans: Sequence[Span]) -> Tensor:
         """The state one position before each continuation token: [all spans' tokens in order, width]."""
+        return self._pass(spans, lambda hidden: hidden)
+
+    def logits(self, spans: Sequence[Span]) -> Tensor:
+        """Float32 logits at the positions of `hidden`: [all spans' tokens in order, vocabulary]."""
+
+        def project(hidden: Tensor) -> Tensor:
+            with self._weights.using(self._adapter):
+                return self._weights.logits(hidden).float()
+
+        return self._pass(spans, project)
+
+    def mean_logits(self, spans: Sequence[Span]) -> Tensor:
+        """The mean raw logit of each span's continuation tokens, in float32: [spans]."""
+        tokens = torch.tensor([token for span in spans for token in span.continuation], device=self.device)
+        logits = self._pass(spans, lambda hidden: self._weights.token_logits(hidden, tokens))
+        return torch.stack([part.mean() for part in logits.split([len(span.continuation) for span in spans])])
+
+    @torch.no_grad()
+    def states(self, prompts: Sequence[Tokens]) -> Tensor:
+        """The last layer's vector at each prompt's last token, in float32 and without gradients: [prompts, width]."""
+        states = torch.zeros(len(prompts), self.width, device=self.device)
+        for rows in self.batches(prompts, self._limits.tokens):
+            states[rows] = self.hidden([Span(prompts[row], [0]) for row in rows]).float()
+        return states
+
+    @property
+    def embeddings(self) -> Tensor:
+        """The input embedding of every token: [vocabulary, width]."""
+        return self._weights.model.get_input_embeddings().weight.detach()  # type: ignore[no-any-return]
+
+    @contextmanager
+    def steered(self, prompts: Sequence[Tokens], prefixes: Tensor) -> Iterator[list[list[int]]]:
+        """The prompts with `prefixes` [prompts, slots, width] after their first token, for use in this block."""
+        slots = prefixes.shape[1]
+        with self._weights.soft_tokens.holding(prefixes.flatten(0, 1)) as ids:
+            yield [[each[0], *ids[row * slots : (row + 1) * slots], *each[1:]] for row, each in enumerate(prompts)]
+
+    def gathered(self) -> AbstractContextManager[None]:
+        """Within this, a process may score and sample on its own. All must enter it, and none may train in it."""
+        return self._weights.shards.gathered() if self._weights.shards else nullcontext()
+
+    def _pass(self, spans: Sequence[Span], head: Callable[[Tensor], Tensor]) -> Tensor:
+        shards = self._weights.shards
+        return shards.run(lambda: head(self._hidden(spans))) if shards else head(self._hidden(spans))
+
+    def _hidden(self, spans: Sequence[Span]) -> Tensor:
         inputs = [span.inputs for span in spans]
         starts = [len(span.prompt) - 1 for span in spans]
         with self._weights.using(self._adapter):
@@ -78,18 +141,6 @@ class Network:
                 paths = [row * ids.shape[1] + np.arange(len(tokens)) for row, tokens in enumerate(inputs)]
         wanted = np.concatenate([path[start:] for path, start in zip(paths, starts, strict=True)])
         return states.index_select(0, torch.as_tensor(wanted, device=self.device))
-
-    def logits(self, spans: Sequence[Span]) -> Tensor:
-        """Float32 logits at the positions of `hidden`: [all spans' tokens in order, vocabulary]."""
-        hidden = self.hidden(spans)
-        with self._weights.using(self._adapter):
-            return self._weights.logits(hidden).float()
-
-    def mean_logits(self, spans: Sequence[Span]) -> Tensor:
-        """The mean raw logit of each span's continuation tokens, in float32: [spans]."""
-        tokens = torch.tensor([token for span in spans for token in span.continuation], device=self.device)
-        logits = self._weights.token_logits(self.hidden(spans), tokens)
-        return torch.stack([part.mean() for part in logits.split([len(span.continuation) for span in spans])])
 
     def stream_scores(
         self, prompts: Sequence[Tokens], choices: Sequence[Tokens]
@@ -132,34 +183,55 @@ class Network:
         results = dict(pair for finished in self.stream(lambda: list(work)) for pair in finished)
         return [results[index] for index in range(len(prompts))]
 
-    def fork(self, lora_rank: int | None, seed: int, top_layers: int | None = None) -> "Network":
+    def fork(
+        self,
+        lora_rank: int | None,
+        seed: int,
+        top_layers: int | None = None,
+        *,
+        start: Path | None = None,
+        recompute: bool = False,
+    ) -> "Network":
         """A trainable network that starts as the base model: a LoRA adapter, or with None a full copy.
 
         With `top_layers`, the adapter leaves the lower layers alone, and backward passes stop short of them.
+        With `start`, it carries on from a saved fork of the same kind. `recompute` is gradient checkpointing.
         """
         if self._weights.source.dtype == "float16":
             raise ConfigError("Gradients underflow in float16. Train with models.ROLE.dtype=bfloat16 or float32.")
+        weights, adapter = self._weights, None
         if lora_rank is None:
-            weights = self._weights.float32_copy()
-            weights.model.requires_grad_(True)
-            return Network(weights, None, self._limits.tokens, self._limits.rows)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            adapter = self._weights.add_adapter(lora_rank, top_layers)
-        return Network(self._weights, adapter, self._limits.tokens, self._limits.rows)
+            weights = weights.trainable_copy(start)
+        else:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(seed)
+                adapter = weights.load_adapter(start) if start else weights.add_adapter(lora_rank, top_layers)
+        if recompute:
+            recompute_activations(weights.model)
+        return Network(weights, adapter, self._limits.tokens, self._limits.rows)
 
     def parameters(self) -> dict[str, torch.nn.Parameter]:
         """A fork's own float32 weights, under names that are the same for every fork of its kind."""
-        named = dict(self._weights.model.named_parameters())
+        named = self._weights.shards.parameters if self._weights.shards else self._weights.model.named_parameters()
         if self._adapter is None:
-            return named
+            return dict(named)
         marker = f".{self._adapter}."
-        return {name.replace(marker, "."): weight for name, weight in named.items() if marker in name}
+        return {name.replace(marker, "."): weight for name, weight in dict(named).items() if marker in name}
 
     def save(self, folder: Path) -> None:
-        """Write a fork so that plain PEFT (an adapter) or plain transformers (a full copy) loads it."""
+        """Write a fork so that plain PEFT (an adapter) or plain transformers (a full copy) loads it.
+
+        Every process calls this, and the first one writes.
+        """
         if self._adapter is None:
-            self._weights.model.save_pretrained(folder)
-            self._weights.chat.tokenizer.save_pretrained(folder)
-        else:
+            self._weights.save(folder)
+        elif Team().is_main:
             self._weights.save_adapter(self._adapter, folder)
+
+
+@contextmanager
+def _misfit_as_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except CallError as error:
+        raise ConfigError(str(error)) from error  # unlike a failed call, resuming would not cure it

@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,9 @@ from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import keep_freed_memory
 from harness.nn.prefix_tree import Indices
+from harness.nn.sharding import Shards
+from harness.nn.soft_tokens import SoftTokens
+from harness.nn.team import Team
 
 if TYPE_CHECKING:
     from peft import PeftModel
@@ -77,13 +81,30 @@ class Weights:
         # A checkpoint's own sampling defaults must never apply unrecorded.
         self.model.generation_config = GenerationConfig(eos_token_id=sorted(self.end_tokens) or None)
         self._is_copy = stored_as is not None
+        self.shards: Shards | None = None
         self._peft: PeftModel | None = None
         self._active: str | None = None
         self._adapter_numbers = count()
 
-    def float32_copy(self) -> "Weights":
-        """A private copy for full fine-tuning: a small step would vanish in bfloat16."""
-        return Weights(self.source, stored_as="float32")
+    def trainable_copy(self, start: Path | None) -> "Weights":
+        """A private float32 copy, since a small step would vanish in bfloat16. Several processes each keep a part."""
+        source = replace(self.source, location=str(start), revision=None) if start else self.source
+        weights = Weights(source, stored_as="float32")
+        weights.model.requires_grad_(True)
+        if Team().size > 1:
+            weights.shards = Shards(weights.model, self.device, getattr(torch, source.dtype))
+        return weights
+
+    @cached_property
+    def soft_tokens(self) -> SoftTokens:
+        return SoftTokens(self.model.get_input_embeddings())
+
+    def save(self, folder: Path) -> None:
+        """Write the whole model in transformers' own layout."""
+        tensors = self.shards.whole() if self.shards else None
+        if Team().is_main:
+            self.model.save_pretrained(folder, state_dict=tensors)
+            self.chat.tokenizer.save_pretrained(folder)
 
     def add_adapter(self, rank: int, top_layers: int | None) -> str:
         """Put a new LoRA adapter on every linear map, in all layers or the top few, and return its name."""

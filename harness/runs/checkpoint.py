@@ -44,6 +44,8 @@ class Manifest(Versioned):
     """The settings of `PROTOCOL` that it trained under."""
     sha256: str
     """The hash of everything that evaluation may read."""
+    frozen: dict[str, TrainedModel] = {}
+    """The method's local models that were not trained. One has a `base` if the checkpoint fits no other."""
 
 
 def contents_digest(folder: Path) -> str:
@@ -80,7 +82,8 @@ class Checkpoint:
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The method, profile, protocol and models that the checkpoint supplies, as dotted keys."""
         manifest = self.manifest
-        models = {role: model.settings for role, model in manifest.models.items() if f"models.{role}.name" not in given}
+        known = manifest.frozen | manifest.models
+        models = {role: model.settings for role, model in known.items() if f"models.{role}.name" not in given}
         options = flatten({"method": manifest.method_options, "models": models})
         return {"method": manifest.method, "profile": manifest.profile, **manifest.protocol, **options}
 
@@ -91,12 +94,14 @@ class Checkpoint:
     def apply(self, backends: Mapping[str, Backend]) -> dict[str, Backend]:
         """Give each trained role its weights."""
         applied = dict(backends)
-        for role, model in self.manifest.models.items():
+        bound = {role: model for role, model in self.manifest.frozen.items() if model.base}
+        for role, model in (bound | self.manifest.models).items():
             if base_identity(backends[role]) != model.base:
                 raise ConfigError(
                     f"The checkpoint's {role} was trained from {model.settings['name']} ({str(model.base)[:12]}), "
                     f"and {backends[role].label} is a different model or revision. Leave the {role} unnamed."
                 )
+        for role in self.manifest.models:
             applied[role] = backends[role].with_trained(self.folder / role)
         return applied
 

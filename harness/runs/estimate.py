@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from harness import console
@@ -11,19 +12,30 @@ from harness.config.plan import Plan
 from harness.config.settings import Decoding
 from harness.data.dataset import Dataset
 from harness.engine.engine import Engine
-from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, GenerateRequest, RateRequest
+from harness.engine.requests import (
+    ChoiceRequest,
+    ChoiceScores,
+    Embedding,
+    EmbedRequest,
+    GenerateRequest,
+    RateRequest,
+    StateRequest,
+)
 from harness.engine.window import MESSAGE_TOKENS
 from harness.errors import explain
 from harness.hashing import digest
 from harness.records import Completion, Example, Message, Sample
+from harness.runs.checkpoint import IN_RUN
 from harness.runs.conversations import prepare_player
 from harness.runs.evaluation import apply_scorer
 from harness.runs.generation import answer_with_floors, floor_methods
+from harness.runs.training import Training
 from harness.scoring.statistic import Scoring
 
 TRACED_TURNS = 200
 TRACED_CONVERSATIONS = 20
 PLACEHOLDER_WORDS = 40  # stands for an answer that a later prompt quotes
+GPU_COUNTS = (1, 2, 4, 8, 16)
 
 Tally = Counter[str]
 
@@ -37,6 +49,13 @@ class Expected:
     max_completion_tokens: int
     min_cost: float | None
     max_cost: float | None
+
+
+@dataclass(frozen=True)
+class TrainingNeeds:
+    calls: dict[str, int]
+    gpu_gigabytes: dict[int, float]
+    """The memory needed on each GPU, by their number."""
 
 
 class Meter(Backend):
@@ -78,6 +97,10 @@ class Meter(Backend):
     async def embed(self, request: EmbedRequest) -> Embedding:
         self._count([Message(role="user", content=request.text)])
         return Embedding((1.0,))
+
+    async def state(self, request: StateRequest) -> Embedding:
+        self._count(request.messages)
+        return Embedding((0.0,))
 
     async def rate(self, request: RateRequest) -> dict[str, float]:
         self._count([])
@@ -133,6 +156,22 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
         console.warn(f"The calls cannot be estimated without the models. {explain(error)}")
         return {}
     return {role: priced(amounts, plan.backends[role]) for role, amounts in totals.items()}
+
+
+async def estimate_training(plan: Plan, dataset: Dataset, folder: Path) -> TrainingNeeds | None:
+    """What the trainer says that it needs, if it does."""
+    if not (plan.trainer and plan.trainer.demand):
+        return None
+
+    from harness.nn.footprint import training_bytes
+
+    backends = plan.backends_for(plan.method, plan.trainer)
+    async with Engine(backends, plan.decoding, plan.work.seed, use_cache=False) as engine:
+        demand = plan.trainer.demand(Training(plan, dataset, engine, folder / IN_RUN))
+    shapes = {role: shape for role, backend in backends.items() if (shape := backend.shape())}
+    counts = GPU_COUNTS if plan.trainer.distributed else (1,)
+    memory = {count: round(training_bytes(demand, shapes, count) / 1e9, 1) for count in counts}
+    return TrainingNeeds(dict(demand.calls), memory)
 
 
 def priced(amounts: Mapping[str, float], backend: Backend) -> Expected:

@@ -17,6 +17,7 @@ from harness.config.settings import in_effect
 from harness.data.dataset import Dataset, examples_hash
 from harness.errors import DataError
 from harness.hashing import digest
+from harness.launch import process_count
 from harness.plugins import outside_code
 from harness.records import Example
 from harness.runs.caveats import provenance
@@ -54,7 +55,7 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], avai
         decoding=dump(plan.decoding) | {"prefill": plan.decoding.prefill and can_prefill}
         if plan.method.roles
         else None,
-        train=dump(plan.train_options) | {"data": _training_data_hash(dataset)} if plan.trainer else None,
+        train=plan.describe_training() | {"data": _training_data_hash(dataset)} if plan.trainer else None,
         checkpoint=plan.checkpoint.describe() if plan.checkpoint else None,
         score=in_effect(plan.score_options, dataset.options.simulate)
         | {"scorers": [scorer.name for scorer in plan.scorers]},
@@ -63,6 +64,7 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], avai
     execution = describe_machine() | {
         "models": {role: dump(backend.options, execution=True) for role, backend in backends.items()},
         "train": dump(plan.train_options, execution=True),
+        "processes": process_count(),
     }
     known = provenance(settings, dataset, examples, plan.checkpoint, backends.values())
     return RunConfig(name=plan.name, settings=settings, execution=execution, provenance=known)
@@ -127,6 +129,10 @@ def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
         lines["checkpoint"] = str(plan.checkpoint.folder)
     if plan.trainer and plan.trainer.budget:
         lines["training"] = plan.trainer.budget(plan.train_options)
+    if plan.start:
+        lines["start"] = str(plan.start.folder)
+    if process_count() > 1:
+        lines["processes"] = str(process_count())
     lines["folder"] = str(folder)
     for name, value in lines.items():
         console.say(f"{name:>10}  {value}")

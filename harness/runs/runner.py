@@ -1,7 +1,8 @@
 """A run from start to end: check, train, generate, score."""
 
 import gc
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,11 @@ from harness.data.dataset import Dataset
 from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
+from harness.launch import is_main_process, process_count, wait_for_all
 from harness.runs.caveats import provenance
 from harness.runs.checkpoint import Checkpoint
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
-from harness.runs.estimate import Expected, estimate_work
+from harness.runs.estimate import Expected, TrainingNeeds, estimate_training, estimate_work
 from harness.runs.evaluation import Panel, score_folder
 from harness.runs.files import write_file
 from harness.runs.folder import RunFolder
@@ -42,6 +44,10 @@ class Run:
     def __init__(self, plan: Plan, places: Places) -> None:
         self._plan = plan
         self._use_cache = places.use_cache
+        if process_count() > 1 and not (plan.trainer and plan.trainer.distributed):
+            raise ConfigError(
+                f"This run of '{plan.method.name}' has no training to share. Start it without a launcher."
+            )
         self._dataset = Dataset.load(plan.task, plan.task_options, places.data_dir)
         self._examples, available = evaluated(self._dataset, plan.work.split, plan.work.limit)
         if plan.task_options.simulate:
@@ -51,8 +57,8 @@ class Run:
         check_backends(plan.backends.values())
         self._require_room()
         self._require_trainable()
-        if plan.checkpoint:
-            plan.checkpoint.apply(plan.backends)
+        for checkpoint in filter(None, (plan.checkpoint, plan.start)):
+            checkpoint.apply(plan.backends)
         self.config = describe_run(plan, self._dataset, self._examples, available)
         self.folder = RunFolder(places.out or default_folder(self.config.settings))
         announce(plan, self.config, self.folder.path)
@@ -62,30 +68,51 @@ class Run:
     async def estimate(self) -> dict[str, Expected]:
         return await estimate_work(self._plan, self._dataset, self._examples)
 
+    async def estimate_training(self) -> TrainingNeeds | None:
+        return await estimate_training(self._plan, self._dataset, self.folder.path)
+
     async def train(self) -> Checkpoint:
-        with self.folder.claim(self.config):
-            return await train(self._plan, self._dataset, self.folder.path, self._use_cache)
+        with self._claim():
+            await train(self._plan, self._dataset, self.folder.path, self._use_cache)
+        return Checkpoint.open(self.folder.path)
 
     async def finish(self) -> Result:
-        """Do whatever the folder still lacks."""
-        plan, folder = self._plan, self.folder
-        with folder.claim(self.config):
-            result = folder.result()
-            scored = {part for name in result.metrics for part in (name, name.rpartition("/")[0])} if result else ()
-            if result and all(scorer.name in scored for scorer in plan.scorers):
-                console.say("This run is already finished.")
-                return result
-            checkpoint = plan.checkpoint
-            if plan.trainer:
-                checkpoint = await train(plan, self._dataset, folder.path, self._use_cache)
+        """Do whatever the folder still lacks. Under a launcher all processes train, and the first evaluates."""
+        with self._claim():
+            result = self._finished_result()
+            if self._plan.trainer and not result:
+                await train(self._plan, self._dataset, self.folder.path, self._use_cache)
                 gc.collect()  # free the trained weights now: evaluation loads them from the checkpoint
-                self.config.provenance = provenance(
-                    self.config.settings, self._dataset, self._examples, checkpoint, plan.backends.values()
-                )
-                write_file(folder.config_file, self.config)
-            await self._generate(checkpoint)
-            panel = Panel(plan.scorers, plan.score_options, plan.backends_for(*plan.scorers), self._use_cache)
-            return await score_folder(folder, panel)
+            if is_main_process() and not result:
+                result = await self._evaluate()
+        return result or self.folder.finished()
+
+    @contextmanager
+    def _claim(self) -> Iterator[None]:
+        with self.folder.claim(self.config) if is_main_process() else nullcontext():
+            wait_for_all()
+            yield
+        wait_for_all()
+
+    def _finished_result(self) -> Result | None:
+        result = self.folder.result()
+        scored = {part for name in result.metrics for part in (name, name.rpartition("/")[0])} if result else ()
+        if not (result and all(scorer.name in scored for scorer in self._plan.scorers)):
+            return None
+        console.say("This run is already finished.")
+        return result
+
+    async def _evaluate(self) -> Result:
+        plan, checkpoint = self._plan, self._plan.checkpoint
+        if plan.trainer:
+            checkpoint = Checkpoint.open(self.folder.path)
+            self.config.provenance = provenance(
+                self.config.settings, self._dataset, self._examples, checkpoint, plan.backends.values()
+            )
+            write_file(self.folder.config_file, self.config)
+        await self._generate(checkpoint)
+        panel = Panel(plan.scorers, plan.score_options, plan.backends_for(*plan.scorers), self._use_cache)
+        return await score_folder(self.folder, panel)
 
     async def _generate(self, checkpoint: Checkpoint | None) -> None:
         plan = self._plan

@@ -1,7 +1,6 @@
 """Run a trainer, and turn what it wrote into a checkpoint."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,25 +14,26 @@ from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.requests import Sampling
 from harness.errors import CallError, TrainingError
+from harness.launch import is_main_process, wait_for_all
 from harness.records import Example, Turn
 from harness.runs.checkpoint import (
     IN_RUN,
     MANIFEST,
     PROTOCOL,
-    Checkpoint,
     Manifest,
     TrainedModel,
     base_identity,
     contents_digest,
 )
-from harness.runs.files import complete_lines, to_json, write_file, write_text
+from harness.runs.files import write_file
+from harness.runs.training_log import Log, training_log
 from harness.simulation import Simulator, require_fit
 
 if TYPE_CHECKING:
-    from harness.nn import Network
+    from harness.backends.vllm_rollouts import RolloutServer
+    from harness.nn import Encoder, Network
 
 VALIDATION_TURNS_PER_DIALOGUE = 4
-STATUS_FIELDS = ("reward", "loss", "validation_reward")
 REPLAY_NOTE = "Training replayed the corpus's user turns, so the user did not react to the replies."
 
 
@@ -52,6 +52,10 @@ class Training:
         self.seed = plan.work.seed
         self.strategies = dataset.corpus.strategies
         self.checkpoint = checkpoint
+        self.roles = frozenset(plan.backends_for(plan.method, *([plan.trainer] if plan.trainer else [])))
+        """The roles that this run fills."""
+        self.start = plan.start.folder if plan.start else None
+        """The folder of the checkpoint that `train.start` names."""
         decoding = plan.decoding
         self.sampling = Sampling(decoding.max_tokens, decoding.temperature, decoding.top_p, decoding.top_k or None)
         """How evaluation will decode."""
@@ -79,29 +83,32 @@ class Training:
         self._networks.add(role)
         return self._engine.backend(role).network()
 
+    def encoder(self, role: str) -> "Encoder":
+        """A new trainable copy of a role's text encoder."""
+        return self._engine.backend(role).encoder()
+
+    def server(self, role: str) -> "RolloutServer":
+        """A role's vLLM servers, which sample under whatever adapter they are given."""
+        return self._engine.backend(role).rollouts()
+
     def model(self, role: str, scope: str) -> Model:
         """A frozen model, called through the cache. Its samples are seeded by `scope`, such as a turn's id."""
         return Model(self._engine, role, Trace(scope))
 
-    @contextmanager
-    def steps(self, total: int, done: int = 0) -> Iterator[Callable[[int, Mapping[str, Any]], None]]:
-        """Show a progress bar, and give a function that logs each step. Lines past `done` are dropped."""
-        path = self.checkpoint.parent / "log.jsonl"
-        write_text(path, "".join(to_json(line) for _, line in complete_lines(path) if line["step"] <= done))
-        if done:
-            console.say(f"Resuming training after step {done}.")
-        with (
-            path.open("a", encoding="utf-8", buffering=1) as file,
-            console.progress("Training", total, done) as advance,
-        ):
+    async def release(self, role: str) -> None:
+        """Free a frozen model that has done its work."""
+        await self._engine.backend(role).close()
 
-            def log(step: int, record: Mapping[str, Any]) -> None:
-                file.write(to_json({"step": step, **record}))
-                advance(
-                    ", ".join(f"{name} {record[name]:.2f}" for name in STATUS_FIELDS if record.get(name) is not None)
-                )
+    def steps(
+        self, total: int, done: int = 0, *, phase: str = "", tensorboard: bool = False
+    ) -> AbstractContextManager[Log]:
+        """Show a progress bar, and give a function that logs each step. Lines past `done` are dropped.
 
-            yield log
+        A `phase` before the main one gets a log of its own.
+        """
+        if not is_main_process():
+            return nullcontext(lambda step, record: None)
+        return training_log(self.checkpoint.parent, total, done, phase, tensorboard)
 
     def warn(self, message: str) -> None:
         """Tell the user now, once."""
@@ -114,7 +121,7 @@ class Training:
         self._notes.append(message)
 
 
-async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool) -> Checkpoint:
+async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool) -> None:
     """Train, or resume training, unless the run already holds a finished checkpoint."""
     assert plan.trainer is not None
     folder = run_folder / IN_RUN
@@ -130,17 +137,22 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool)
             except CallError as error:
                 raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error
             reward = engine.signature("reward") if "reward" in backends else None
-        write_file(folder / MANIFEST, _manifest(plan, dataset, training, reward))
-    return Checkpoint.open(folder)
+        wait_for_all()
+        if is_main_process():
+            write_file(folder / MANIFEST, _manifest(plan, dataset, training, reward))
 
 
 def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | None) -> Manifest:
-    models = {}
+    models, frozen = {}, {}
     for role, backend in plan.backends_for(plan.method).items():
         if (training.checkpoint / role).is_dir():
             models[role] = TrainedModel(settings=backend.pinned(), base=base_identity(backend))
         elif role in training._networks:
             training.note(f"The trainer saved no weights for the {role}, so that is the base model as it was.")
+            frozen[role] = TrainedModel(settings=backend.pinned(), base=base_identity(backend))
+        elif "weights" in backend.capabilities:  # a checkpoint must never choose a paid service
+            frozen[role] = TrainedModel(settings=backend.pinned(), base=None)
+    earlier = plan.start.manifest if plan.start else None
     validated = [each for each in dataset.dialogues("validation") if each.id in training._validated_on]
     settings = flatten({"task": dump(plan.task_options), "decoding": dump(plan.decoding)})
     return Manifest(
@@ -149,12 +161,15 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         profile=plan.profile,
         task=dataset.name,
         strategies=list(dataset.corpus.strategies),
-        train=dump(plan.train_options) | {"seed": plan.work.seed},
+        train=plan.describe_training() | {"seed": plan.work.seed},
         models=models,
+        frozen=frozen,
         reward=reward,
         notes=training._notes,
-        dialogues=sorted(map(dialogue_hash, dataset.dialogues("train"))),
-        validation_dialogues=sorted(map(dialogue_hash, validated)),
+        dialogues=sorted({*map(dialogue_hash, dataset.dialogues("train")), *(earlier.dialogues if earlier else ())}),
+        validation_dialogues=sorted(
+            {*map(dialogue_hash, validated), *(earlier.validation_dialogues if earlier else ())}
+        ),
         protocol={key: settings[key] for key in PROTOCOL},
         sha256=contents_digest(training.checkpoint),
     )

@@ -1,0 +1,45 @@
+"""Rollouts from vLLM servers, under an adapter that changes with every update."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.backends.vllm_engine import Adapter, sampling_settings
+from harness.backends.vllm_servers import VllmServers
+from harness.engine.requests import Sampling
+from harness.errors import CallError
+from harness.hashing import digest, folder_digest
+
+if TYPE_CHECKING:
+    from harness.nn import Sampled
+
+
+class RolloutServer:
+    """Its answers are never cached, since the weights behind them do not last."""
+
+    def __init__(self, servers: VllmServers, decode: Callable[[Sequence[int]], str]) -> None:
+        self._servers = servers
+        self._decode = decode
+        self._adapter: Adapter | None = None
+
+    async def load(self, folder: Path) -> None:
+        """Sample under this adapter from now on. Its name is new, so that no older prefix can be reused."""
+        self._adapter = Adapter.read(folder.resolve(), digest([str(folder.resolve()), folder_digest(folder)]))
+        await self._servers.load(self._adapter)
+
+    async def unload(self) -> None:
+        if self._adapter:
+            await self._servers.unload(self._adapter)
+            self._adapter = None
+
+    async def sample(self, prompt: Sequence[int], sampling: Sampling) -> "Sampled":
+        from harness.nn import Sampled
+
+        choice = await self._servers.choice(list(prompt), sampling_settings(sampling) | {"logprobs": 0}, self._adapter)
+        tokens, finish = tuple(choice["token_ids"]), choice["finish_reason"]
+        log_probs = tuple((choice.get("logprobs") or {}).get("token_logprobs") or ())
+        if finish not in ("stop", "length") or len(log_probs) != len(tokens):
+            raise CallError(
+                f"The rollout server gave no whole answer with log-probabilities (finish_reason: {finish})."
+            )
+        return Sampled(tokens, self._decode(tokens), "length" if finish == "length" else "end", log_probs)

@@ -1,0 +1,92 @@
+"""The accelerator memory that training needs, by arithmetic on the models' configurations."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+
+from harness.plugins import Demand
+
+FLOAT32 = 4
+TRAINED = 4 * FLOAT32  # a weight, its gradient and Adam's two moments
+SAMPLED_TOKENS = 2 * 16384  # a batch of prompts at the default models.ROLE.batch_tokens, and room for it to grow
+OVERHEAD = 1.1  # the allocator's slack
+RUNTIME_BYTES = 2e9  # CUDA, NCCL and the local reward
+
+
+@dataclass(frozen=True)
+class Shape:
+    location: str
+    parameters: int
+    adapted: int
+    """The inputs and outputs of all linear maps in a layer. A LoRA adapter has this many weights per rank."""
+    layers: int
+    width: int
+    inner: int
+    key_width: int
+    vocabulary: int
+    weight_bytes: int
+    is_encoder: bool
+
+    @classmethod
+    def read(cls, location: str, revision: str | None, weight_bytes: int, is_encoder: bool = False) -> "Shape":
+        whole = AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=False)
+        with torch.device("meta"):
+            model = (AutoModel if is_encoder else AutoModelForCausalLM).from_config(whole, trust_remote_code=False)
+        config = whole.get_text_config()
+        width, layers, heads = config.hidden_size, config.num_hidden_layers, getattr(config, "num_attention_heads", 1)
+        maps = [
+            weight for name, weight in model.base_model.named_parameters() if weight.ndim == 2 and "emb" not in name
+        ]
+        return cls(
+            location=location,
+            parameters=model.num_parameters(),
+            adapted=sum(sum(weight.shape) for weight in maps) // layers,
+            layers=layers,
+            width=width,
+            inner=getattr(config, "intermediate_size", None) or 4 * width,
+            key_width=width * (getattr(config, "num_key_value_heads", None) or heads) // heads,
+            vocabulary=config.vocab_size,
+            weight_bytes=weight_bytes,
+            is_encoder=is_encoder,
+        )
+
+    def kept_per_layer(self, tokens: int) -> float:
+        """What one layer keeps for the backward pass, when all the tokens are one long prompt."""
+        gathered_keys = self.key_width * tokens / 128  # each block of queries copies the keys and values before it
+        values = 6 * self.width + 4 * self.inner + gathered_keys
+        return tokens * (self.weight_bytes * values + FLOAT32 * 4 * self.width)
+
+
+def training_bytes(demand: Demand, shapes: Mapping[str, Shape], processes: int) -> float:
+    """The peak in each process. `shapes` has every role whose weights it holds."""
+    held = sum(shape.parameters * shape.weight_bytes for shape in set(shapes.values()) if not shape.is_encoder)
+    forks = [(shapes[role], TRAINED) for role in demand.trained] + [(shapes[role], FLOAT32) for role in demand.copies]
+    held += sum(size * _own_weights(shape, demand, processes) for shape, size in forks)
+    passing = max((_working_bytes(shapes[role], demand, processes) for role in demand.trained), default=0)
+    return OVERHEAD * (held + passing) + RUNTIME_BYTES
+
+
+def _own_weights(shape: Shape, demand: Demand, processes: int) -> int:
+    if shape.is_encoder:
+        return shape.parameters
+    if demand.lora_rank:
+        return demand.lora_rank * shape.adapted * min(shape.layers, demand.top_layers or shape.layers)
+    return shape.parameters // processes
+
+
+def _working_bytes(shape: Shape, demand: Demand, processes: int) -> float:
+    """Passes with gradients and sampling never overlap."""
+    tokens, layers = demand.pass_tokens, min(shape.layers, demand.top_layers or shape.layers)
+    kept = shape.kept_per_layer(tokens)
+    activations = kept + layers * tokens * shape.width * FLOAT32 if demand.recompute else layers * kept
+    logits = 4 * FLOAT32 * shape.vocabulary * tokens / 2
+    keys = 2 * SAMPLED_TOKENS * shape.layers * shape.key_width * shape.weight_bytes
+    if demand.lora_rank or shape.is_encoder:
+        return max(activations + logits, keys)
+    # Sampling, or a pass in one process, holds a half-precision copy.
+    copy = shape.parameters * shape.weight_bytes
+    if processes == 1:
+        return copy + max(activations + logits, keys)
+    return max(activations + logits, copy + keys)

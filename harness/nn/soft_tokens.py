@@ -1,0 +1,36 @@
+"""Vectors that stand in a prompt under ids of their own, so that batching and decoding need not know of them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+
+import torch
+from torch import Tensor, nn
+
+FIRST_ID = 2**32  # beyond any vocabulary
+
+
+class SoftTokens:
+    def __init__(self, embedding: nn.Module) -> None:
+        self._vectors: dict[int, Tensor] = {}
+        self._ids = count(FIRST_ID)
+        self._look_up = embedding.forward
+        embedding.forward = self._embed
+
+    @contextmanager
+    def holding(self, vectors: Tensor) -> Iterator[list[int]]:
+        """An id for each row of `vectors`. Gradients reach the rows."""
+        ids = [next(self._ids) for _ in range(len(vectors))]
+        self._vectors.update(zip(ids, vectors.unbind(), strict=True))
+        try:
+            yield ids
+        finally:
+            for id in ids:
+                del self._vectors[id]
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        soft = ids >= FIRST_ID
+        embedded: Tensor = self._look_up(ids.masked_fill(soft, 0))
+        if not soft.any():
+            return embedded
+        return embedded.index_put((soft,), torch.stack([self._vectors[id] for id in ids[soft].tolist()]).to(embedded))

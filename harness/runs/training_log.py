@@ -1,0 +1,38 @@
+"""A trainer's curves: a file of JSON lines, a progress bar and, on request, TensorBoard."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from harness import console
+from harness.config.options import flatten
+from harness.runs.files import appending, complete_lines, to_json, write_text
+
+STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
+
+Log = Callable[[int, Mapping[str, Any]], None]
+
+
+@contextmanager
+def training_log(folder: Path, total: int, done: int, phase: str, tensorboard: bool) -> Iterator[Log]:
+    path = folder / (f"log-{phase}.jsonl" if phase else "log.jsonl")
+    write_text(path, "".join(to_json(line) for _, line in complete_lines(path) if line["step"] <= done))
+    title = f"Training ({phase})" if phase else "Training"
+    if done:
+        console.say(f"Resuming {title.lower()} after step {done}.")
+    with appending(path) as append, console.progress(title, total, done) as advance, ExitStack() as stack:
+        board = None
+        if tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            board = stack.enter_context(SummaryWriter(str(folder / "tensorboard" / phase), purge_step=done + 1))
+
+        def log(step: int, record: Mapping[str, Any]) -> None:
+            append(to_json({"step": step, **record}))
+            for name, value in flatten(record).items():
+                if board and isinstance(value, int | float):
+                    board.add_scalar(name, value, step)
+            advance(", ".join(f"{name} {record[name]:.2f}" for name in STATUS_FIELDS if record.get(name) is not None))
+
+        yield log

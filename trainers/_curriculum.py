@@ -1,0 +1,28 @@
+"""Which turns training reads, and in what order. A dialogue's turns stay together, to share their tokens."""
+
+import random
+from collections.abc import Sequence
+from itertools import groupby
+
+from harness import Example, Training, derive_seed
+from harness.trainers._options import FitOptions, LoopOptions
+
+
+def held_out(training: Training, options: LoopOptions) -> list[Example]:
+    return training.examples("validation", options.validation_turns) if options.validation_turns else []
+
+
+def training_turns(training: Training, options: FitOptions) -> list[Example]:
+    """A limit takes the same dialogues for every method and seed."""
+    return _shuffled(training.examples("train"), seed=0)[: options.turns]
+
+
+def batches(examples: Sequence[Example], options: FitOptions, seed: int) -> list[list[Example]]:
+    epochs = (_shuffled(examples, derive_seed(seed, "epoch", epoch)) for epoch in range(options.epochs))
+    return [order[at : at + options.batch_size] for order in epochs for at in range(0, len(order), options.batch_size)]
+
+
+def _shuffled(examples: Sequence[Example], seed: int) -> list[Example]:
+    dialogues = [list(turns) for _, turns in groupby(examples, lambda example: example.turn.dialogue)]
+    random.Random(seed).shuffle(dialogues)
+    return [example for turns in dialogues for example in turns]

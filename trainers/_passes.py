@@ -1,0 +1,59 @@
+"""Spread a batch over processes and microbatches, and accumulate its gradient."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from harness.nn import Encoder, Network, Span, Team
+from harness.trainers._options import LoopOptions, WeightOptions
+
+Sequences = Sequence[Sequence[int]]
+Measure = Callable[[list[int]], Mapping[str, Tensor]]
+"""From some rows of a batch to their part of each total. The one named `loss` is differentiated."""
+
+
+def fork(base: Network, options: WeightOptions, seed: int, start: Path | None = None) -> Network:
+    return base.fork(options.rank, seed, options.lora_layers, start=start, recompute=options.gradient_checkpointing)
+
+
+def microbatches(
+    network: Network | Encoder, sequences: Sequences, options: LoopOptions, rank: int | None = None
+) -> list[list[int]]:
+    """This process's rows of the batch, or another's, in groups that fit one pass."""
+    rows = Team().share(range(len(sequences)), rank)
+    groups = network.batches([sequences[row] for row in rows], options.microbatch_tokens)
+    return [[rows[place] for place in group] for group in groups]
+
+
+def accumulate(
+    network: Network | Encoder, sequences: Sequences, options: LoopOptions, measure: Measure
+) -> dict[str, float]:
+    """Measure this process's share of a batch, with backward passes if gradients are on. Returns all shares' totals."""
+    team, groups, parts = Team(), microbatches(network, sequences, options), []
+    for rows in groups:
+        measured = measure(rows)
+        if torch.is_grad_enabled():
+            measured["loss"].backward()
+        parts += [(name, value.item()) for name, value in measured.items()]
+    if network.sharded and torch.is_grad_enabled():  # the others' passes need this process's shards
+        most = max(len(microbatches(network, sequences, options, rank)) for rank in range(team.size))
+        for _ in range(most - len(groups)):
+            (0 * measure([0])["loss"]).backward()
+    totals: defaultdict[str, float] = defaultdict(float)
+    for name, value in team.gather(parts):
+        totals[name] += value
+    return dict(totals)
+
+
+def continuation_tokens(spans: Sequence[Span], network: Network) -> Tensor:
+    return torch.tensor([token for span in spans for token in span.continuation], device=network.device)
+
+
+def token_log_probs(network: Network, spans: Sequence[Span], temperature: float = 1) -> Tensor:
+    """The log-probability of each continuation token: [all spans' tokens in order]."""
+    logits = network.logits(spans)
+    scaled = logits if temperature == 1 else logits / temperature
+    return -torch.nn.functional.cross_entropy(scaled, continuation_tokens(spans, network), reduction="none")

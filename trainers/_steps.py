@@ -1,0 +1,80 @@
+"""What every loop does around its updates: resume, log, keep the best weights, and save."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any, Self
+
+from harness import Training
+from harness.trainers._options import LoopOptions
+from harness.trainers._snapshots import Restorable, Snapshots, Trained
+
+
+def phase_folder(phase: str) -> str:
+    """The name keeps it out of the checkpoint's hash."""
+    return f"resume-{phase}"
+
+
+class Steps:
+    """Use as `with`, and iterate over the steps still to do. Leaving publishes the best of `trained`.
+
+    `parts` are what resuming needs. A `phase` before the main one has its own folder and log.
+    """
+
+    def __init__(
+        self,
+        training: Training,
+        options: LoopOptions,
+        total: int,
+        parts: Mapping[str, Restorable],
+        trained: Mapping[str, Trained],
+        phase: str = "",
+    ) -> None:
+        self._training, self._options, self._total, self._phase = training, options, total, phase
+        folder = training.checkpoint / phase_folder(phase) if phase else training.checkpoint
+        self._snapshots = Snapshots(folder, parts, trained)
+        self._done = self._snapshots.restore()
+        self.remain = self._done < total
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        log = self._training.steps(self._total, self._done, phase=self._phase, tensorboard=self._options.tensorboard)
+        self._log = self._stack.enter_context(log)
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._stack.close()
+        if failure is None:
+            if not self._total:
+                self._snapshots.offer(0, None)
+            self._snapshots.publish()
+
+    def __iter__(self) -> Iterator[int]:
+        for step in range(self._done + 1, self._total + 1):
+            self._started = time.monotonic()
+            yield step
+
+    def speed(self, turns: int) -> dict[str, float]:
+        """Of the present step so far."""
+        return {"turns_per_second": turns / (time.monotonic() - self._started)}
+
+    def validates(self, step: int) -> bool:
+        is_due = step == self._total or step % self._options.validate_every == 0
+        return is_due and self._options.validation_turns > 0
+
+    def end(self, step: int, record: Mapping[str, Any]) -> None:
+        """A record with `validation_reward` or `validation_loss` puts the present weights forward."""
+        if "validation_loss" in record:
+            self._snapshots.offer(step, -record["validation_loss"])
+        elif "validation_reward" in record or step == self._total:
+            self._snapshots.offer(step, record.get("validation_reward"))
+        self._log(step, record)
+        if step == self._total or step % self._options.save_every == 0:
+            self._snapshots.save(step)
+
+    def choice(self, unit: str, validation_turns: int) -> str:
+        """A sentence on which weights were published."""
+        if not self._total:
+            return "No iteration was run, so these are the starting weights."
+        how = "the last" if self._snapshots.best_reward is None else f"the best on {validation_turns} validation turns"
+        return f"The weights are from {unit} {self._snapshots.best_step} of {self._total}, {how}."

@@ -1,0 +1,70 @@
+"""Fine-tuning by cross-entropy on the answers' tokens."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from harness import DataError, Example, Training, derive_seed
+from harness.methods._lessons import Lesson
+from harness.nn import Network, Span
+from harness.trainers._curriculum import batches, held_out, training_turns
+from harness.trainers._optimiser import Optimiser
+from harness.trainers._options import LoopOptions, SupervisedOptions
+from harness.trainers._passes import accumulate, fork, token_log_probs
+from harness.trainers._steps import Steps
+
+Teach = Callable[[Example], Sequence[Lesson]]
+
+
+def fit(
+    training: Training, options: SupervisedOptions, teach: Teach, label: str = "strategy", phase: str = ""
+) -> list[str]:
+    """Train the responder on each turn's lessons, and return what a reader of the results should know.
+
+    `label` names what a turn without lessons lacks.
+    """
+    offered = training_turns(training, options)
+    examples = [example for example in offered if teach(example)]
+    if not examples:
+        raise DataError(f"None of the {len(offered):,} training turns has a {label} to learn from.")
+    checked = [example for example in held_out(training, options) if teach(example)]
+    network = fork(training.network("responder"), options, derive_seed(training.seed, "responder"))
+    schedule = batches(examples, options, training.seed)
+    optimiser = Optimiser([(network.parameters(), options.learning_rate)], len(schedule))
+
+    def spans_of(turns: Sequence[Example]) -> list[Span]:
+        lessons = (lesson for example in turns for lesson in teach(example))
+        return [network.span(it.prompt, it.answer, options.answer_tokens, it.prefill, it.ends) for it in lessons]
+
+    with Steps(training, options, len(schedule), {"responder": optimiser}, {"responder": network}, phase) as steps:
+        for step in steps:
+            spans = spans_of(schedule[step - 1])
+            record = {"loss": cross_entropy(network, spans, options), "gradient_norm": optimiser.step()}
+            record |= {"examples": len(spans), "cut_off_rate": _cut_off_rate(network, spans)}
+            record |= steps.speed(len(schedule[step - 1]))
+            if steps.validates(step) and checked:
+                with torch.no_grad(), network.gathered():
+                    record["validation_loss"] = cross_entropy(network, spans_of(checked), options)
+            steps.end(step, record)
+
+    notes = [steps.choice("update", len(checked))]
+    if len(offered) < (available := len(training.examples("train"))):
+        notes.append(f"Fine-tuning read {len(offered):,} of the {available:,} training turns.")
+    if unlabelled := len(offered) - len(examples):
+        notes.append(f"{unlabelled:,} of {len(offered):,} training turns had no {label}, and were left out.")
+    return notes
+
+
+def cross_entropy(network: Network, spans: Sequence[Span], options: LoopOptions) -> float:
+    """The mean over all the continuations' tokens. If gradients are on, it accumulates them."""
+    tokens = sum(len(span.continuation) for span in spans)
+
+    def measure(rows: list[int]) -> dict[str, Tensor]:
+        return {"loss": -token_log_probs(network, [spans[row] for row in rows]).sum() / tokens}
+
+    return accumulate(network, [span.inputs for span in spans], options, measure)["loss"]
+
+
+def _cut_off_rate(network: Network, spans: Sequence[Span]) -> float:
+    return sum(span.continuation[-1] != network.end_token for span in spans) / len(spans)

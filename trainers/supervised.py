@@ -1,0 +1,102 @@
+"""The trainers that fine-tune on given answers, with their settings under each profile. The loop is `_supervised.py`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from harness import Demand, Example, Role, Training, Turn, trainer
+from harness.methods import coct, ecot_sft, emofsm, sft
+from harness.methods._lessons import Lesson
+from harness.trainers._curriculum import held_out, training_turns
+from harness.trainers._declared import FULL_WEIGHTS, PAPER_WEIGHTS, QUICK_WEIGHTS, demand
+from harness.trainers._options import SupervisedOptions
+
+QUICK = QUICK_WEIGHTS | {
+    "train.epochs": 1,
+    "train.batch_size": 16,
+    "train.learning_rate": 2e-3,
+    "train.validate_every": 32,
+    "train.validation_turns": 32,
+    "train.save_every": 4,
+}
+QUICK_TEACHER = {
+    "models.teacher.name": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "train.epochs": 2,
+    "train.validation_turns": 8,
+}
+
+Lessons = Callable[[Example, Turn, Any], list[Lesson]]
+
+
+def taught(training: Training, lessons: Lessons) -> Callable[[Example], list[Lesson]]:
+    return lambda example: lessons(example, training.present(example.turn, "responder"), training.method_options)
+
+
+def _budget(options: SupervisedOptions) -> str:
+    turns = f"{options.turns:,} turns at most" if options.turns else "every turn"
+    return f"{options.epochs} × {turns}, in batches of {options.batch_size}, {options.weights} weights"
+
+
+def _demand(training: Training) -> Demand:
+    calls = {"teacher": len(_teachers_turns(training))} if "teacher" in training.roles else {}
+    return demand(training, calls, ["responder"])
+
+
+def _declared(quick_turns: int, quick: Mapping[str, object] | None = None) -> dict[str, Any]:
+    presets = {
+        "profile=quick": {**QUICK, "train.turns": quick_turns, **(quick or {})},
+        "profile=tosca-paper": PAPER_WEIGHTS,
+        "train.weights=full": FULL_WEIGHTS | {"train.learning_rate": 5e-5},
+    }
+    return {"options": SupervisedOptions, "presets": presets, "budget": _budget, "demand": _demand, "distributed": True}
+
+
+def _fit(training: Training, lessons: Lessons, label: str = "strategy") -> None:
+    from harness.trainers._supervised import fit  # imports torch, which listing plugins must not
+
+    for note in fit(training, training.options, taught(training, lessons), label):
+        training.note(note)
+
+
+def _note_missing_emotions(training: Training) -> None:
+    turns = training_turns(training, training.options)
+    if missing := sum(not example.turn.emotion for example in turns):
+        training.note(f"{missing:,} of {len(turns):,} training turns give no emotion, which was taught as unstated.")
+
+
+def _teachers_turns(training: Training) -> list[Example]:
+    return [*training_turns(training, training.options), *held_out(training, training.options)]
+
+
+@trainer("sft", **_declared(1024))
+async def train_sft(training: Training) -> None:
+    """Cross-entropy on the gold strategy and reply."""
+    _fit(training, sft.lessons)
+
+
+@trainer("ecot-sft", **_declared(512))
+async def train_ecot_sft(training: Training) -> None:
+    """Cross-entropy on the gold emotion, strategy and reply."""
+    _fit(training, ecot_sft.lessons)
+    _note_missing_emotions(training)
+
+
+@trainer("emofsm", **_declared(256, {"train.batch_size": 8}))
+async def train_emofsm(training: Training) -> None:
+    """Cross-entropy on three examples per turn: the emotion, the strategy given it, and the reply given both."""
+    _fit(training, emofsm.lessons)
+    _note_missing_emotions(training)
+
+
+@trainer("coct-distill", roles={"teacher": Role("Writes the tagged replies.")}, **_declared(96, QUICK_TEACHER))
+async def train_coct_distill(training: Training) -> None:
+    """Cross-entropy on a teacher's CoCT replies, tags included. Replies without a tag are left out."""
+    from harness.trainers._teacher import ask_teacher
+
+    answers = await ask_teacher(training, _teachers_turns(training))
+
+    def lessons(example: Example, turn: Turn, options: coct.CoctOptions) -> list[Lesson]:
+        answer = answers[turn.id]
+        lesson = Lesson(coct.prompt(turn, options), answer.text, options.delimiter[0], ends=not answer.cut_off)
+        return [lesson] if answer.tagged else []
+
+    _fit(training, lessons, "tag from the teacher")
