@@ -57,9 +57,11 @@ def data_dir():
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    from tests.support.tiny import save_tiny
+    from tests.support.tiny import save_tiny, save_tiny_encoder
 
-    return save_tiny(tmp_path_factory.mktemp("models") / "tiny")
+    folder = tmp_path_factory.mktemp("models")
+    save_tiny_encoder(folder / "encoder")
+    return save_tiny(folder / "tiny")
 
 
 @pytest.fixture(scope="session")

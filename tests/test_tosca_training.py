@@ -22,21 +22,10 @@ from tests.support.scripted import REQUESTS, prompt_of, script, verdict
 from tests.support.stub_server import completion
 from tests.support.tiny import make_tokenizer, plain_model, save_tiny, tiny_backend
 from tests.support.tosca import arguments
+from tests.support.trained import log_of, manifest_of, trained_weights
 
 ONE_ITERATION = {"train.iterations": 1}
 EVALUATION = {"limit": 6, "judge": "none", "set": {"decoding.max_tokens": 6, "models.responder.device": "cpu"}}
-
-
-def manifest_of(run):
-    return json.loads(Path(run, "train/checkpoint/checkpoint.json").read_text())
-
-
-def trained_weights(run):
-    return manifest_of(run)["sha256"]
-
-
-def log_of(run):
-    return [line | {"turns_per_second": None} for line in read_lines(Path(run, "train/log.jsonl"))]
 
 
 @harness.task("sample-relabelled")
@@ -66,14 +55,16 @@ def finished(tiny, tmp_path_factory):
 def test_one_iteration_changes_planner_actor_and_critic_but_not_the_reference(tiny, monkeypatch, weights):
     networks, before, probe = {}, {}, [Span([1, 20, 21], [22, 23])]
 
-    def watch(training, planner, responder):
+    def watch(training, planner, sampler):
+        (responder,) = responders
         networks.update(
             planner=planner.network, actor=responder.actor, critic=responder.critic, reference=responder.reference
         )
         before.update({name: network.hidden(probe).detach() for name, network in networks.items()})
-        return policy(training, planner, responder)
+        return policy(training, planner, sampler)
 
-    policy = _loop.Policy
+    policy, responders = _loop.Policy, []
+    monkeypatch.setattr(_loop, "Responder", lambda *given: responders.append(Responder(*given)) or responders[0])
     monkeypatch.setattr(_loop, "Policy", watch)
     harness.run(**arguments(tiny, ONE_ITERATION | {"train.weights": weights}))
     changed = {name: not torch.equal(network.hidden(probe), before[name]) for name, network in networks.items()}

@@ -35,12 +35,12 @@ def rollout_budget(options: RolloutOptions) -> str:
     return f"{options.iterations} iterations of {options.turns_per_iteration} turns ({turns:,} rewarded turns){weights}"
 
 
-def rollout_calls(training: Training, validated_steps: int | None = None) -> dict[str, int]:
+def rollout_calls(training: Training, later_steps: int = 0) -> dict[str, int]:
+    """A trainer that learns in `later_steps`, after all its rollouts, validates only in those."""
     options: RolloutOptions = training.options
     turns = options.iterations * options.turns_per_iteration
-    validations = math.ceil(
-        (options.iterations if validated_steps is None else validated_steps) / options.validate_every
-    )
+    unvalidated = options.iterations // options.validate_every if later_steps else 0
+    validations = math.ceil((options.iterations + later_steps) / options.validate_every) - unvalidated
     calls = {"reward": turns + validations * len(held_out(training, options))}
     if not training.model("simulator", "").can("replay"):
         calls["simulator"] = turns * (1 + CRITIC_CALLS * (options.simulator.stop == "critic"))

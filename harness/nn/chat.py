@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
@@ -85,7 +84,7 @@ class ChatTokenizer:
         started, whole = self.tokens(text + prefill) if prefill else prompt, self.tokens(text + answer)
         if whole[: len(started)] != started:
             whole = started + self.tokens(answer.removeprefix(prefill))
-        shared = len(commonprefix([prompt, whole]))
+        shared = next((at for at, token in enumerate(prompt) if whole[at : at + 1] != [token]), len(prompt))
         return whole[:shared], whole[shared:]
 
     def end_of_turn(self, end_tokens: Collection[int]) -> int:

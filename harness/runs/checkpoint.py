@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from harness.backends.base import Backend
 from harness.config.options import flatten
@@ -44,7 +44,7 @@ class Manifest(Versioned):
     """The settings of `PROTOCOL` that it trained under."""
     sha256: str
     """The hash of everything that evaluation may read."""
-    frozen: dict[str, TrainedModel] = {}
+    frozen: dict[str, TrainedModel] = Field(default_factory=dict)
     """The method's local models that were not trained. One has a `base` if the checkpoint fits no other."""
 
 

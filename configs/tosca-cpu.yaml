@@ -1,0 +1,16 @@
+# ToSCA on two CPU cores, scored on two turns from every ESConv test dialogue.
+# Add --set train.iterations=0 for its untrained start.
+method: {name: tosca, history: 1}
+task: {name: esconv, turns_per_dialogue: 2}
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+train:
+  iterations: 30
+  turns_per_iteration: 32
+  parallel_episodes: 32
+  reply_tokens: 48
+  lora_rank: 8
+  lora_layers: 8
+  validate_every: 6
+  validation_turns: 64
+  dqn: {batch_size: 16, updates: 2}
+  ppo: {actor_learning_rate: 0.001}

@@ -1,0 +1,54 @@
+"""Runs of every trained method that are small enough for a test."""
+
+import json
+from pathlib import Path
+
+from tests.support.helpers import read_lines
+from tests.support.scripted import SCRIPTS
+from tests.support.tosca import SETTINGS
+
+TAGGED = "<Question> How did it start? <sadness> That sounds hard."
+SCRIPTS["teacher"] = lambda request: TAGGED
+
+COMMON = {key: value for key, value in SETTINGS.items() if not key.startswith("train.")}
+ROLLOUTS = {key: value for key, value in SETTINGS.items() if not key.startswith(("train.dqn", "train.ppo"))}
+DQN = {key: value for key, value in SETTINGS.items() if not key.startswith("train.ppo")}
+FIT = {"epochs": 2, "turns": 8, "batch_size": 4, "learning_rate": 0.01}
+SUPERVISED = COMMON | {f"train.{key}": value for key, value in FIT.items()}
+SUPERVISED |= {"train.validate_every": 2, "train.validation_turns": 4, "train.save_every": 1}
+ARCHER = {"batch_size": 4, "critic_steps": 2, "warm_up": 0.25, "actor_learning_rate": 0.01}
+DAT = {"train.action_size": 8, "train.cloning": {"turns": 6, "epochs": 2, "batch_size": 4}, "train.td3.updates": 30}
+
+VARIANTS = {
+    "sft": SUPERVISED,
+    "ecot-sft": SUPERVISED | {"method.reasoning_tokens": 6},
+    "emofsm": SUPERVISED,
+    "coct-distill": SUPERVISED | {"models.teacher.name": "scripted:teacher"},
+    "dqn": DQN,
+    "dqn/imitation": DQN | {"train.reward": "imitation"},
+    "ppo": ROLLOUTS | {"train.ppo.actor_learning_rate": 0.01},
+    "tosca": SETTINGS,
+    "archer": ROLLOUTS | {"train.sft": FIT, "train.archer": ARCHER},
+    "dat": ROLLOUTS | DAT,
+}
+
+
+def arguments(variant, tiny, settings=None, **flags):
+    """Keywords for `harness.run`. ArCHer's critic is the `tiny` fixture's neighbour."""
+    method = variant.partition("/")[0]
+    usual = {"method": method, "task": "sample", "judge": "none", "limit": 6, "out": "run", "model": str(tiny)}
+    usual |= {"reward": "vowels"} if method in ("dqn", "ppo", "tosca", "archer", "dat") and "/" not in variant else {}
+    critic = {"models.critic.name": str(tiny.with_name("encoder"))} if method == "archer" else {}
+    return {"set": VARIANTS[variant] | critic | (settings or {}), **usual, **flags}
+
+
+def manifest_of(run):
+    return json.loads(Path(run, "train/checkpoint/checkpoint.json").read_text())
+
+
+def trained_weights(run):
+    return manifest_of(run)["sha256"]
+
+
+def log_of(run, name="log"):
+    return [line | {"turns_per_second": None} for line in read_lines(Path(run, f"train/{name}.jsonl"))]
