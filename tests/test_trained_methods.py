@@ -73,7 +73,9 @@ def test_interrupted_training_resumes_to_the_very_same_result(tiny, finished, mo
 def test_peft_loads_the_responder(tiny, finished, variant):
     saved, probe = finished(variant).folder / "train/checkpoint/responder", Span([1, 20, 21], [22, 23])
     loaded = AutoPeftModelForCausalLM.from_pretrained(saved)(torch.tensor([probe.inputs])).logits[0, 2:]
-    torch.testing.assert_close(loaded, tiny_backend(tiny).with_trained(saved).network().logits([probe]), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        loaded, tiny_backend(tiny).with_trained(saved).network().logits([probe]), atol=1e-4, rtol=0
+    )
     assert not torch.allclose(loaded, tiny_backend(tiny).network().logits([probe]), atol=1e-3)
 
 
@@ -89,8 +91,8 @@ def test_the_papers_profile_trains_all_weights_with_checkpointing(tiny, variant)
 
 @pytest.mark.parametrize("variant", ["sft", "ecot-sft", "emofsm", "coct-distill", "ppo", "archer", "dat"])
 def test_a_users_file_without_labels_trains(tiny, variant):
-    chat = [{"role": role, "content": "Nice day"} for role in ("user", "assistant") * 2]
-    write_lines(Path("mine.jsonl"), [{"messages": [{"role": "user", "content": f"Hi {n}"}, *chat]} for n in range(10)])
+    chat = [{"role": role, "content": "It is a nice day"} for role in ("user", "assistant") * 2]
+    write_lines(Path("mine.jsonl"), [{"messages": [{"role": "user", "content": f"Hi {n}"}, *chat]} for n in range(20)])
     result = harness.run(**arguments(variant, tiny, {"task.holdout": 0.2}, task="mine.jsonl"))
     assert result.metrics["accuracy"].value is None
     assert any("give no emotion" in note for note in result.notes) == (variant in ("ecot-sft", "emofsm"))
@@ -186,6 +188,8 @@ def test_the_training_flags_can_stay_when_a_checkpoint_is_given(tiny, finished, 
 @pytest.mark.gpu
 @pytest.mark.parametrize("variant", NEW)
 def test_training_on_cuda(tiny, variant):
-    result = harness.run(**arguments(variant, tiny, {"models.responder.device": "cuda", "models.responder.dtype": "auto"}))
+    result = harness.run(
+        **arguments(variant, tiny, {"models.responder.device": "cuda", "models.responder.dtype": "auto"})
+    )
     assert result.examples == 6
     assert any("the best on 4 validation turns" in note for note in result.notes)

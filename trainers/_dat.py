@@ -156,9 +156,10 @@ async def train(training: Training) -> None:
     agent.prepare()
     td3 = TD3(agent.steering, options.td3, training.seed)
     replay = TensorReplay(options.iterations * options.turns_per_iteration)
+    prepared = {name: tensor for name, tensor in agent.steering.state_dict().items() if not name.startswith("actor.")}
     parts = {
         **td3.parts,
-        "steering": FrozenWeights(agent.steering.state_dict()),
+        "steering": FrozenWeights(prepared),
         "replay": replay,
         "rollouts": rollouts,
     }

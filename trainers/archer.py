@@ -4,6 +4,8 @@ The original collects about a thousand turns, then takes 50 critic and 3 actor s
 proportions at 64 turns an iteration.
 """
 
+from pathlib import Path
+
 from harness import ConfigError, Demand, Options, Role, Training, option, trainer
 from harness.trainers._declared import (
     ENVIRONMENT,
@@ -51,7 +53,7 @@ class ActorCriticOptions(Options):
 
 
 class ArcherOptions(RolloutOptions, WeightOptions):
-    start: str | None = option(None, "An sft run or checkpoint to start from. Without one, train.sft.* trains it.")
+    start: Path | None = option(None, "An sft run or checkpoint to start from. Without one, train.sft.* trains it.")
     sft: FitOptions = FitOptions()
     archer: ActorCriticOptions = ActorCriticOptions()
 

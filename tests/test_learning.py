@@ -1,0 +1,130 @@
+"""Each reinforcement-learning method, run as a user would, raises a reward that we know."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+import harness
+from harness import Backend, backend
+from harness.trainers import _archer
+from tests.support.helpers import write_lines
+from tests.support.scripted import DIMENSIONS, prompt_of, script
+from tests.support.tiny import make_tokenizer, plain_model, save_tiny
+from tests.support.trained import arguments, log_of
+
+GOOD, BAD = " you", " the"
+LOOP = {"train.turns_per_iteration": 16, "train.parallel_episodes": 16, "train.save_every": 99}
+LOOP |= {"train.validation_turns": 0, "method.history": 1}
+
+
+@backend("says-you")
+class SaysYou(Backend):
+    capabilities = frozenset({"rate"})
+
+    async def rate(self, request):
+        return dict.fromkeys(DIMENSIONS, float(request.response.startswith(GOOD.strip())))
+
+
+@pytest.fixture(scope="module")
+def coin(tiny):
+    """A model that only ever writes one of two words."""
+    folder = save_tiny(tiny.with_name("coin"), "phi", initializer_range=0.1)
+    model = plain_model(folder)
+    model.lm_head.bias.data[[make_tokenizer().convert_tokens_to_ids(f"Ġ{word.strip()}") for word in (GOOD, BAD)]] = 30
+    model.save_pretrained(folder)
+    return folder
+
+
+def chats(strategies=(None,), users=("Hi",)):
+    lines = [
+        {"messages": [{"role": "user", "content": users[n % len(users)]}, {"role": "assistant", "content": BAD}]}
+        for n in range(160)
+    ]
+    for n, line in enumerate(lines):
+        line["split"] = ("train", "validation", "test", "test")[n // 40]
+        line["messages"][1] |= {"strategy": strategies[n % len(strategies)], "content": (GOOD, BAD)[n % 2]}
+    return write_lines(Path("chats.jsonl"), lines)
+
+
+def satisfaction(variant, model, settings, out="run", task=None, **flags):
+    flags = {"task": task or chats(), "reward": "says-you", "judge": "says-you", "limit": "all", "out": out, **flags}
+    one_word = {"train.reply_tokens": 1, "decoding.max_tokens": 1}
+    return harness.run(**arguments(variant, model, LOOP | one_word | settings, **flags)).metrics["satisfaction"].value
+
+
+def test_ppo(coin):
+    assert satisfaction("ppo", coin, {"train.iterations": 0}, "start") < 3.5
+    assert satisfaction("ppo", coin, {"train.iterations": 10}) > 4.7
+
+
+def test_archer(coin):
+    archer = {"batch_size": 16, "critic_steps": 4, "critic_learning_rate": 0.01, "actor_learning_rate": 0.01}
+    settings = {"train.archer": archer, "train.sft": {"epochs": 1, "turns": 1, "learning_rate": 1e-9}}
+    assert satisfaction("archer", coin, settings | {"train.iterations": 0}, "start") < 3.5
+    assert satisfaction("archer", coin, settings | {"train.iterations": 12}) > 4.7
+
+
+def test_dat(coin):
+    td3 = {"train.td3.updates": 300, "train.td3.critic_learning_rate": 1e-3, "train.td3.actor_learning_rate": 1e-4}
+    settings = {"train.iterations": 12, "train.action_size": 4, "train.upmap": "pca", "train.action_norm": 2}
+    learned = satisfaction("dat", coin, settings | td3 | {"decoding.temperature": 0.1})
+    explored = [line["reward"] for line in log_of("run") if "reward" in line]
+    assert sum(explored) / len(explored) < 3.5
+    assert learned > 4.7
+
+
+@pytest.mark.parametrize("variant", ["dqn", "dqn/imitation"])
+def test_dqn_learns_a_strategy_for_each_state(tiny, variant):
+    right = {"I lost my job": "Ask", "Nobody sleeps here": "Advise"}
+
+    def write(request):
+        return (
+            GOOD
+            if any(said in prompt_of(request) and f"({right[said]})" in prompt_of(request) for said in right)
+            else BAD
+        )
+
+    flags = {"task": chats(list(right.values()), list(right)), "judge": "says-you", "limit": 20}
+    flags |= {"model": script("writer", write), "planner": tiny} | ({"reward": "says-you"} if variant == "dqn" else {})
+    keywords = arguments(variant, tiny, LOOP | {"train.iterations": 12, "train.dqn.batch_size": 16}, **flags)
+    keywords["set"] = {key.replace("responder", "planner"): value for key, value in keywords["set"].items()}
+    keywords["set"]["train.dqn.updates"] = 6
+    metrics = harness.run(**keywords).metrics
+    assert (metrics["satisfaction"].value, metrics["accuracy"].value) == (5, 100)
+
+
+def test_archers_actor_feels_rewards_only_through_the_critic_and_per_utterance(tiny, monkeypatch):
+    gradients, weights = [], []
+
+    async def probe(agent):
+        log_probs = _archer.token_log_probs
+
+        def watched(network, spans, temperature):
+            values = log_probs(network, spans, temperature)
+            values.register_hook(lambda grad: weights.extend(grad.split([len(span.continuation) for span in spans])))
+            return values
+
+        def take_gradient():
+            gradients.append([weight.grad for weight in agent.actor.parameters().values()])
+            for weight in agent.actor.parameters().values():
+                weight.grad = None
+            return 0.0
+
+        monkeypatch.setattr(_archer, "token_log_probs", watched)
+        monkeypatch.setattr(agent.optimiser, "step", take_gradient)
+        await update_actor(agent)
+        for transition in agent.replay.transitions:
+            transition["reward"] = 5 - transition["reward"]
+        await update_actor(agent)
+        await agent.update_critic()
+        return await update_actor(agent)
+
+    update_actor = _archer.Agent.update_actor
+    monkeypatch.setattr(_archer.Agent, "update_actor", probe)
+    harness.run(**arguments("archer", tiny, {"train.iterations": 1}))
+    before, other_rewards, other_critic = (torch.cat([each.flatten() for each in some]) for some in gradients)
+    assert torch.equal(before, other_rewards)
+    assert not torch.equal(before, other_critic)
+    assert all(len(utterance.unique()) == 1 for utterance in weights)
+    assert len({float(utterance[0]) for utterance in weights}) > 1
