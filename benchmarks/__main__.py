@@ -11,7 +11,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import metrics, on_transformers, on_vllm, passes, scaling
+from benchmarks import fine_tuning, metrics, on_transformers, on_vllm, passes, scaling
 from benchmarks.random_weights import SHAPES, save_random_model
 from benchmarks.workload import Row, Workload, load_task
 from harness import console
@@ -26,6 +26,7 @@ PARTS: dict[str, Callable[[Workload], Iterator[Row]]] = {
     "float32": on_transformers.float32,
     "q": passes.q_values,
     "training": passes.training,
+    "sft": fine_tuning.fine_tuning,
     "metrics": metrics.metrics,
     "scaling": scaling.scaling,
     "vllm": on_vllm.vllm,
@@ -51,7 +52,7 @@ def main(
             texts = (said.text for dialogue in dialogues for said in dialogue.utterances)
             save_random_model(SHAPES[random_weights], texts, Path(scratch))
         work = Workload(scratch if random_weights else model, task, data_dir, turns, new_tokens)
-        libraries = (name for name in ("torch", "transformers", "lm_eval", "vllm") if find_spec(name))
+        libraries = (name for name in ("torch", "transformers", "lm_eval", "trl", "vllm") if find_spec(name))
         console.show(
             f"{random_weights or model}, {work.dtype}, {task}, {new_tokens} new tokens, Direct with examples",
             str(describe_machine()["hardware"]),

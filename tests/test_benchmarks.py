@@ -1,11 +1,16 @@
 """The benchmark's parts run. Their timings are never asserted."""
 
+import re
+
 import pytest
 
+from benchmarks import tosca
 from benchmarks.__main__ import PARTS
 from benchmarks.random_weights import SHAPES, save_random_model
 from benchmarks.workload import Workload
 from tests.support.helpers import load_task
+
+SMALL = {"vocab_size": 2000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
 
 
 @pytest.mark.parametrize(("name", "parameters"), [("llama-3.2-1b", 1_235_814_400), ("llama-3.1-8b", 8_030_261_248)])
@@ -18,9 +23,8 @@ def test_the_shapes_have_the_published_sizes(name, parameters):
 
 
 def test_the_parts_run_on_random_weights(tmp_path):
-    small = {"vocab_size": 2000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
     texts = [example.reference for example in load_task("sample").examples("train")]
-    save_random_model(SHAPES["llama-3.2-1b"] | small, texts, tmp_path / "model")
+    save_random_model(SHAPES["llama-3.2-1b"] | SMALL, texts, tmp_path / "model")
     work = Workload(str(tmp_path / "model"), "sample", None, turns=8, new_tokens=3)
     rows = {name: next(PARTS[name](work)) for name in ("direct", "tot", "float32", "q", "training")}
     assert rows["float32"].note == "2 of 2 outputs are equal"
@@ -31,3 +35,10 @@ def test_the_parts_run_on_random_weights(tmp_path):
 def test_the_metrics_part_scores_a_whole_split(data_dir):
     row = next(PARTS["metrics"](Workload("unused", "sample", data_dir, turns=1, new_tokens=1)))
     assert row.work.endswith("1,000 resamples, 7,372 turns")
+
+
+def test_toscas_iterations_run_on_random_weights(tmp_path):
+    shapes = {role: shape | SMALL for role, shape in tosca.PAPER.items()}
+    short = {"train.turns_per_iteration": 4, "train.reply_tokens": 3, "train.validation_turns": 0}
+    outcome = tosca.measure(tmp_path, shapes, "sample", None, short)
+    assert re.match(r"standard, 1 × .*: [\d.]+ turns a second, [\d.]+ GB at the peak", outcome)

@@ -1,19 +1,23 @@
 """Each reinforcement-learning method, run as a user would, raises a reward that we know."""
 
+import shutil
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
 
 import harness
 from harness import Backend, backend
+from harness.methods.tosca import ToscaOptions, responder_prompt
 from harness.trainers import _archer
-from tests.support.helpers import write_lines
+from tests.support.helpers import load_task, write_lines
 from tests.support.scripted import DIMENSIONS, prompt_of, script
-from tests.support.tiny import make_tokenizer, plain_model, save_tiny
+from tests.support.tiny import make_tokenizer, plain_model, save_tiny, tiny_backend
 from tests.support.trained import arguments, log_of
 
 GOOD, BAD = " you", " the"
+WORDS = make_tokenizer().encode(GOOD + BAD, add_special_tokens=False)
 LOOP = {"train.turns_per_iteration": 16, "train.parallel_episodes": 16, "train.save_every": 99}
 LOOP |= {"train.validation_turns": 0, "method.history": 1}
 
@@ -31,7 +35,7 @@ def coin(tiny):
     """A model that only ever writes one of two words."""
     folder = save_tiny(tiny.with_name("coin"), "phi", initializer_range=0.1)
     model = plain_model(folder)
-    model.lm_head.bias.data[[make_tokenizer().convert_tokens_to_ids(f"Ġ{word.strip()}") for word in (GOOD, BAD)]] = 30
+    model.lm_head.bias.data[WORDS] = 30
     model.save_pretrained(folder)
     return folder
 
@@ -65,12 +69,24 @@ def test_archer(coin):
     assert satisfaction("archer", coin, settings | {"train.iterations": 12}) > 4.7
 
 
-def test_dat(coin):
-    td3 = {"train.td3.updates": 300, "train.td3.critic_learning_rate": 1e-3, "train.td3.actor_learning_rate": 1e-4}
-    settings = {"train.iterations": 12, "train.action_size": 4, "train.upmap": "pca", "train.action_norm": 2}
-    learned = satisfaction("dat", coin, settings | td3 | {"decoding.temperature": 0.1})
-    explored = [line["reward"] for line in log_of("run") if "reward" in line]
-    assert sum(explored) / len(explored) < 3.5
+def test_dat(coin, tmp_path):
+    # A random model barely attends to two positions, so its head is set to turn on their small effect.
+    network, model, task = tiny_backend(coin).network(), plain_model(coin), chats()
+    turn = load_task(str(task)).examples("train")[0].turn
+    prompts = [network.encode(responder_prompt(turn, None, ToscaOptions()), 1)] * 64
+    prefixes = torch.randn(64, 1, network.width, generator=torch.Generator().manual_seed(0)).repeat(1, 2, 1)
+    with network.steered(prompts, prefixes) as steered:
+        states = network.states(steered)
+    direction = torch.linalg.eigh(states.T.cov()).eigenvectors[:, -1]
+    direction *= 3 / (states @ direction).std()
+    good, bad = WORDS
+    model.lm_head.weight.data[good] = model.lm_head.weight.data[bad] + direction
+    model.lm_head.bias.data[good] -= (states @ direction).mean()
+    model.save_pretrained(shutil.copytree(coin, tmp_path / "steerable"))
+
+    td3 = {"train.td3.updates": 200, "train.td3.critic_learning_rate": 1e-3, "train.td3.actor_learning_rate": 1e-4}
+    learned = satisfaction("dat", tmp_path / "steerable", td3 | {"train.iterations": 10, "train.upmap": "pca"})
+    assert fmean(line["reward"] for line in log_of("run") if "reward" in line) < 3.5
     assert learned > 4.7
 
 

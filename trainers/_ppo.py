@@ -39,7 +39,7 @@ class Responder:
         self._seed = seed
         self.actor = fork(base, options, derive_seed(seed, "actor"))
         self.critic = fork(base, options, derive_seed(seed, "critic"))
-        # A full fork, unless FSDP rounds it, computes a little differently from a half-precision base. KL would show it.
+        # A full fork, unless FSDP rounds it, differs a little from a half-precision base, which would show as KL.
         self.reference = base if options.rank or self.actor.sharded else base.fork(None, seed)
         self.head = torch.nn.Linear(base.width, 1, device=base.device)
         # Near zero, so that the bias sets the first values, but not zero, which would give the backbone no gradient.

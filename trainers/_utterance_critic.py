@@ -48,7 +48,7 @@ class Critic:
         return {"critic": self.optimiser, "target": FrozenWeights(self.target.parameters)}
 
     def learn(self, batch: Sequence[Transition], fresh: Sequences) -> dict[str, float]:
-        """Q(s, a) moves to r + γ·V_target(s'), and V(s) to Q_target(s, a~) for the `fresh` actions a~."""
+        """Q(s, a) moves to r + gamma * V_target(s'), and V(s) to Q_target(s, a~) for the `fresh` actions a~."""
         archer, target = self._options.archer, self.target
         states, actions, next_states = (
             [each[key].tolist() for each in batch] for key in ("state", "action", "next_state")

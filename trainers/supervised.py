@@ -1,4 +1,4 @@
-"""The trainers that fine-tune on given answers, with their settings under each profile. The loop is `_supervised.py`."""
+"""The trainers that fine-tune on given answers, and their settings in each profile. The loop is `_supervised.py`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -20,15 +20,17 @@ from harness.trainers._declared import (
 )
 from harness.trainers._options import PlannerOptions, PPOOptions, ResponderOptions, RLOptions
 
+Presets = Mapping[str, Mapping[str, object]]
+
 QUICK, PAPER, FULL = "profile=quick", "profile=tosca-paper", "train.weights=full"
-COMMON = {QUICK: QUICK_ROLLOUTS | QUICK_WEIGHTS, PAPER: PAPER_WEIGHTS, FULL: FULL_WEIGHTS}
+COMMON: Presets = {QUICK: QUICK_ROLLOUTS | QUICK_WEIGHTS, PAPER: PAPER_WEIGHTS, FULL: FULL_WEIGHTS}
 # Under full fine-tuning these are the paper's Table 11, except for the critic's backbone, which is OpenRLHF's default.
-HIGH_LEVEL = {
+HIGH_LEVEL: Presets = {
     QUICK: {"train.dqn.learning_rate": 1e-3, "train.dqn.batch_size": 8, "train.dqn.updates": 2},
     PAPER: {"train.dqn.epsilon_start": 0, "train.dqn.epsilon_end": 0},
     FULL: {"train.dqn.learning_rate": 5e-6},
 }
-LOW_LEVEL = {
+LOW_LEVEL: Presets = {
     QUICK: {"train.ppo.actor_learning_rate": 2e-3},
     PAPER: {"train.ppo.satisfaction": "dense"},
     FULL: {
@@ -57,7 +59,7 @@ class PpoOptions(ResponderOptions):
     ppo: WithoutIntrinsic = WithoutIntrinsic()
 
 
-def _merged(*tables: Mapping[str, Mapping[str, object]]) -> dict[str, dict[str, object]]:
+def _merged(*tables: Presets) -> dict[str, dict[str, object]]:
     merged: dict[str, dict[str, object]] = {}
     for table in tables:
         for condition, defaults in table.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
@@ -9,7 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from harness.plugins import Demand
 
 FLOAT32 = 4
-TRAINED = 4 * FLOAT32  # a weight, its gradient and Adam's two moments
+TRAINED = 3 * FLOAT32  # a weight and Adam's two moments
 SAMPLED_TOKENS = 2 * 16384  # a batch of prompts at the default models.ROLE.batch_tokens, and room for it to grow
 OVERHEAD = 1.1  # the allocator's slack
 RUNTIME_BYTES = 2e9  # CUDA, NCCL and the local reward
@@ -33,7 +34,8 @@ class Shape:
     def read(cls, location: str, revision: str | None, weight_bytes: int, is_encoder: bool = False) -> "Shape":
         whole = AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=False)
         with torch.device("meta"):
-            model = (AutoModel if is_encoder else AutoModelForCausalLM).from_config(whole, trust_remote_code=False)
+            kind: Any = AutoModel if is_encoder else AutoModelForCausalLM
+            model = kind.from_config(whole, trust_remote_code=False)
         config = whole.get_text_config()
         width, layers, heads = config.hidden_size, config.num_hidden_layers, getattr(config, "num_attention_heads", 1)
         maps = [
@@ -55,7 +57,7 @@ class Shape:
     def kept_per_layer(self, tokens: int) -> float:
         """What one layer keeps for the backward pass, when all the tokens are one long prompt."""
         gathered_keys = self.key_width * tokens / 128  # each block of queries copies the keys and values before it
-        values = 6 * self.width + 4 * self.inner + gathered_keys
+        values = 4 * self.width + 4 * self.inner + gathered_keys
         return tokens * (self.weight_bytes * values + FLOAT32 * 4 * self.width)
 
 
@@ -77,16 +79,14 @@ def _own_weights(shape: Shape, demand: Demand, processes: int) -> int:
 
 
 def _working_bytes(shape: Shape, demand: Demand, processes: int) -> float:
-    """Passes with gradients and sampling never overlap."""
+    """One network at a time either samples or learns, and only then has gradients."""
     tokens, layers = demand.pass_tokens, min(shape.layers, demand.top_layers or shape.layers)
     kept = shape.kept_per_layer(tokens)
     activations = kept + layers * tokens * shape.width * FLOAT32 if demand.recompute else layers * kept
     logits = 4 * FLOAT32 * shape.vocabulary * tokens / 2
-    keys = 2 * SAMPLED_TOKENS * shape.layers * shape.key_width * shape.weight_bytes
+    learning = activations + logits + FLOAT32 * _own_weights(shape, demand, processes)
+    sampling = 2 * SAMPLED_TOKENS * shape.layers * shape.key_width * shape.weight_bytes
     if demand.lora_rank or shape.is_encoder:
-        return max(activations + logits, keys)
-    # Sampling, or a pass in one process, holds a half-precision copy.
-    copy = shape.parameters * shape.weight_bytes
-    if processes == 1:
-        return copy + max(activations + logits, keys)
-    return max(activations + logits, copy + keys)
+        return max(learning, sampling)
+    copy = shape.parameters * shape.weight_bytes  # autocast's in one process, or the one that FSDP gathers to sample
+    return max(learning + (copy if processes == 1 else 0), sampling + copy)

@@ -48,9 +48,10 @@ class Shards:
 
         mesh = init_device_mesh(device.type, (Team().size,))
         precision = MixedPrecisionPolicy(dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
-        self.run: Any = _Root(model)
+        root: Any = _Root(model)
+        self.run: Any = root
         self._layers: list[Any] = layers_of(model)
-        for module in (*self._layers, self.run):
+        for module in (*self._layers, root):
             fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=module is not self.run)
         self.parameters = dict(model.named_parameters())
         with torch.no_grad():

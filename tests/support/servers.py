@@ -83,6 +83,10 @@ class VllmStandIn(StubServer):
         with self._lock:
             if "lora_name" not in body:
                 return self._complete(body)
+            if "lora_path" not in body:
+                del self._models[body["lora_name"]]
+                self.cards.remove({"id": body["lora_name"]})
+                return 200, "Success"
             if body["lora_name"] in self._models:
                 return failure(400, "The lora adapter has already been loaded.")
             self._models[body["lora_name"]] = PeftModel.from_pretrained(plain_model(self._folder), body["lora_path"])
@@ -104,4 +108,8 @@ class VllmStandIn(StubServer):
         )
         tokens = output[0, prompt.shape[1] :].tolist()
         finish = "stop" if tokens[-1] == self._tokenizer.eos_token_id else "length"
-        return 200, {"choices": [{"token_ids": tokens, "finish_reason": finish}]}
+        choice = {"token_ids": tokens, "finish_reason": finish}
+        if "logprobs" in body:
+            log_probs = self._models[body["model"]](output).logits[0, prompt.shape[1] - 1 : -1].log_softmax(-1)
+            choice["logprobs"] = {"token_logprobs": log_probs[range(len(tokens)), tokens].tolist()}
+        return 200, {"choices": [choice]}

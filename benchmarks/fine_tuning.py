@@ -1,0 +1,98 @@
+"""An SFT update with shared prefixes against TRL's SFTTrainer, on the same token ids and the same adapter."""
+
+import gc
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from importlib.util import find_spec
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.workload import Row, Workload, timed
+from harness import Example
+from harness.methods import sft
+from harness.nn import Network, Span
+from harness.trainers._optimiser import Optimiser
+from harness.trainers._options import SupervisedOptions
+from harness.trainers._supervised import cross_entropy
+
+PEER_BATCHES = (1, 8)
+OPTIONS = SupervisedOptions()
+
+
+def fine_tuning(work: Workload) -> Iterator[Row]:
+    """One update on whole dialogues. Our time includes tokenising, and TRL's does not."""
+    if not find_spec("trl"):
+        return
+    examples = work.dataset.select("train", -(-work.turns // 2), None)
+    for request in (True, False):
+        options = sft.SftOptions(request=request)
+        network = work.backend().network().fork(OPTIONS.lora_rank, seed=0)
+        _update(network, examples[:2], options)  # to warm up
+        network = work.backend().network().fork(OPTIONS.lora_rank, seed=0)
+        ours, (spans, loss) = timed(partial(_update, network, examples, options))
+        del network
+        gc.collect()
+        peers = {size: _trl(work, spans, size) for size in PEER_BATCHES}
+        seconds, peer_loss = min(peers.values())
+        times = ", ".join(f"{size}: {each:.1f} s" for size, (each, _) in peers.items())
+        note = f"loss {loss:.3f} and {peer_loss:.3f}; rows per pass {times}"
+        yield Row(f"SFT, {len(examples)} turns, method.request={request}", "TRL's SFTTrainer", ours, seconds, note)
+
+
+def _update(network: Network, examples: Sequence[Example], options: sft.SftOptions) -> tuple[list[Span], float]:
+    lessons = [lesson for example in examples for lesson in sft.lessons(example, example.turn, options)]
+    spans = [network.span(each.prompt, each.answer, OPTIONS.answer_tokens, each.prefill) for each in lessons]
+    loss = cross_entropy(network, spans, OPTIONS)
+    Optimiser([(network.parameters(), OPTIONS.learning_rate)], None).step()
+    return spans, loss
+
+
+def _trl(work: Workload, spans: Sequence[Span], rows_per_pass: int) -> tuple[float, float]:
+    """The seconds and the loss of its one update. Its default gradient checkpointing, which is slower, is off."""
+    from datasets import Dataset
+    from peft import LoraConfig
+    from transformers import PrinterCallback, TrainerCallback
+    from trl import SFTConfig, SFTTrainer
+
+    clock: list[float] = []
+
+    class Clock(TrainerCallback):
+        def on_step_begin(self, *_: Any, **__: Any) -> None:
+            clock.append(time.perf_counter())
+
+        on_step_end = on_step_begin
+
+    rows = [
+        {
+            "input_ids": [*span.prompt, *span.continuation],
+            "completion_mask": [0] * len(span.prompt) + [1] * len(span.continuation),
+        }
+        for span in spans
+    ]
+    with TemporaryDirectory() as scratch:
+        settings = SFTConfig(
+            scratch,
+            max_steps=1,
+            per_device_train_batch_size=rows_per_pass,
+            gradient_accumulation_steps=-(-len(rows) // rows_per_pass),
+            train_sampling_strategy="group_by_length",
+            completion_only_loss=True,
+            max_length=None,
+            gradient_checkpointing=False,
+            bf16=work.dtype == "bfloat16",
+            use_cpu=work.device.type == "cpu",
+            save_strategy="no",
+            disable_tqdm=True,
+        )
+        trainer = SFTTrainer(
+            work.plain_model(),
+            settings,
+            train_dataset=Dataset.from_list(rows),
+            processing_class=work.chat.tokenizer,
+            peft_config=LoraConfig(r=OPTIONS.lora_rank, target_modules="all-linear", task_type="CAUSAL_LM"),
+            callbacks=[Clock()],
+        )
+        trainer.remove_callback(PrinterCallback)
+        loss = trainer.train().training_loss
+    return clock[-1] - clock[0], loss

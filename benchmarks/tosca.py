@@ -1,0 +1,83 @@
+"""ToSCA's iterations at the paper's model sizes, on random weights, so that nothing is downloaded.
+
+A random model never ends a reply, so each runs to the limit. The reward costs nothing, and the user is replayed.
+"""
+
+import resource
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import harmonic_mean
+from typing import Annotated, Any
+
+import torch
+import typer
+
+from benchmarks.random_weights import SHAPES, save_random_model
+from benchmarks.workload import load_task
+from harness import Backend, RateRequest, backend, console
+from harness.config.plan import make_plan
+from harness.config.request import assignments, merge_request
+from harness.engine.concurrency import run_blocking
+from harness.hashing import derive_seed
+from harness.nn import Team
+from harness.runs.files import complete_lines
+from harness.runs.runner import Places, Run
+
+PAPER = {"responder": SHAPES["llama-3.1-8b"], "planner": SHAPES["llama-3.2-1b"]}
+
+
+@backend("noise")
+class Noise(Backend):
+    """A reward that varies with the reply and means nothing."""
+
+    capabilities = frozenset({"rate"})
+
+    async def rate(self, request: RateRequest) -> dict[str, float]:
+        return {"noise": derive_seed(request.response) % 6}
+
+
+def measure(
+    folder: Path, shapes: Mapping[str, Mapping[str, Any]], task: str, data_dir: Path | None, settings: Mapping[str, Any]
+) -> str:
+    team = Team()
+    texts = [said.text for dialogue in load_task(task, data_dir).dialogues("train") for said in dialogue.utterances]
+    for role, shape in shapes.items():
+        if team.is_main and not (folder / role).exists():
+            save_random_model(shape, texts, folder / role)
+    team.wait()
+    flags = {"method": "tosca", "task": task, "reward": "noise", "simulator": "replay", "judge": "none"}
+    models = {"roles": {role: str(folder / role) for role in shapes}}
+    plan = make_plan(merge_request(None, {"train.iterations": 3} | dict(settings), flags | models))
+    run = Run(plan, Places(data_dir, folder / f"run-{plan.profile}-{team.size}", use_cache=False))
+    if run.folder.path.exists():
+        raise typer.BadParameter(f"{run.folder.path} is from an earlier measurement. Delete it.")
+    needs = run_blocking(run.estimate_training())
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    run_blocking(run.train())
+
+    speeds = [line["turns_per_second"] for _, line in complete_lines(run.folder.path / "train" / "log.jsonl")]
+    on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    peak = max(team.gather([torch.cuda.max_memory_reserved() if torch.cuda.is_available() else on_host]))
+    return (
+        f"{plan.profile}, {team.size} × {torch.cuda.get_device_name() if torch.cuda.is_available() else 'CPU'}: "
+        f"{harmonic_mean(speeds[1:] or speeds):.2f} turns a second, {peak / 1e9:.1f} GB at the peak "
+        f"(--dry-run expects {needs and needs.gpu_gigabytes.get(team.size)} on a GPU)."
+    )
+
+
+def main(
+    folder: Annotated[Path, typer.Argument(help="For the models, which take 19 GB, and the run.")],
+    settings: Annotated[list[str] | None, typer.Option("--set", help="Such as profile=tosca-paper.")] = None,
+    task: str = "esconv",
+    data_dir: Annotated[Path | None, typer.Option(envvar="HARNESS_DATA")] = None,
+) -> None:
+    """Give turns per second, after the first iteration, and the peak memory of any process."""
+    outcome = measure(folder, PAPER, task, data_dir, assignments(settings or [], "--set"))
+    if Team().is_main:
+        console.show(outcome)
+
+
+if __name__ == "__main__":
+    typer.run(main)
