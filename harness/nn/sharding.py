@@ -48,25 +48,28 @@ class Shards:
 
         mesh = init_device_mesh(device.type, (Team().size,))
         precision = MixedPrecisionPolicy(dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
-        root: Any = _Root(model)
-        self.run: Any = root
+        self._root: Any = _Root(model)
         self._layers: list[Any] = layers_of(model)
-        for module in (*self._layers, root):
-            fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=module is not self.run)
+        for module in (*self._layers, self._root):
+            fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=module is not self._root)
         self.parameters = dict(model.named_parameters())
         with torch.no_grad():
             self.run(lambda: torch.zeros(0))  # FSDP takes the first module that it sees run as its root
-        self.run.reshard()
+        self._root.reshard()
+
+    def run(self, work: Callable[[], Tensor]) -> Tensor:
+        """Do a pass that may read any of the weights."""
+        return self._root(work)  # type: ignore[no-any-return]
 
     @contextmanager
     def gathered(self) -> Iterator[None]:
         """Hold every layer at once, so that passes need no other process."""
-        for module in (self.run, *self._layers):
+        for module in (self._root, *self._layers):
             module.set_reshard_after_forward(False, recurse=False)
             module.unshard()
         yield
-        for module in (self.run, *self._layers):
-            module.set_reshard_after_forward(module is not self.run, recurse=False)
+        for module in (self._root, *self._layers):
+            module.set_reshard_after_forward(module is not self._root, recurse=False)
             module.reshard()
 
     def whole(self) -> dict[str, Tensor]:

@@ -1,0 +1,9 @@
+# The ToSCA paper's set-up. It needs eight 80 GB GPUs or more, and calls a paid service: see docs/scaling.md.
+method: tosca
+task: esconv
+profile: tosca-paper
+reward: openai:gpt-4o
+simulator: openai:gpt-4o
+train:
+  parallel_episodes: 64
+  save_every: 20
