@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from harness import Backend, Completion, ConfigError, TrainingError, backend
-from harness.trainers._sampler import Sampler
+from harness.backends.vllm_servers import VllmServers
 from tests.support.scripted import verdict
 from tests.support.servers import VllmStandIn, vllm_serve
 from tests.support.tiny import save_tiny
@@ -50,8 +50,10 @@ def test_the_servers_log_probabilities_match_the_trainers_after_each_update(wide
     assert max(line["rollout_gap"] for line in log) < 0.02 < 0.1 < abs(log[-1]["kl"])
     assert not Path("run/train/checkpoint/resume-rollouts").exists()
 
-    sync = Sampler.sync
-    monkeypatch.setattr(Sampler, "sync", lambda sampler, version: sync(sampler, 0))
+    choice = VllmServers.choice  # the check must notice a server that keeps to the first weights
+    monkeypatch.setattr(
+        VllmServers, "choice", lambda servers, prompt, settings, _: choice(servers, prompt, settings, None)
+    )
     with pytest.raises(TrainingError, match="differ from the trainer's"):
         harness.run(**arguments("tosca", wide, SERVED, roles={"rollouts": served}, out="stale"))
 
