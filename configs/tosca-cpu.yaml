@@ -4,7 +4,7 @@ method: {name: tosca, history: 1}
 task: {name: esconv, turns_per_dialogue: 2}
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 train:
-  iterations: 30
+  iterations: 24
   turns_per_iteration: 32
   parallel_episodes: 32
   reply_tokens: 48
@@ -13,4 +13,4 @@ train:
   validate_every: 6
   validation_turns: 64
   dqn: {batch_size: 16, updates: 2}
-  ppo: {actor_learning_rate: 0.001}
+  ppo: {actor_learning_rate: 0.001, batch_size: 16}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -48,7 +48,7 @@ class Shards:
 
         mesh = init_device_mesh(device.type, (Team().size,))
         precision = MixedPrecisionPolicy(dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
-        self._root: Any = _Root(model)
+        self._root = cast(Any, _Root(model))  # FSDP adds methods to it
         self._layers: list[Any] = layers_of(model)
         for module in (*self._layers, self._root):
             fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=module is not self._root)
