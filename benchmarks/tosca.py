@@ -3,8 +3,10 @@
 A random model never ends a reply, so each runs to the limit. The reward costs nothing, and the user is replayed.
 """
 
+import json
+import random
 import resource
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import harmonic_mean
 from typing import Annotated, Any
@@ -23,6 +25,7 @@ from harness.nn import Team
 from harness.runs.files import complete_lines
 from harness.runs.runner import Places, Run
 
+DIALOGUES, EXCHANGES = 400, 10
 PAPER = {"responder": SHAPES["llama-3.1-8b"], "planner": SHAPES["llama-3.2-1b"]}
 
 
@@ -36,22 +39,36 @@ class Noise(Backend):
         return {"noise": derive_seed(request.response) % 6}
 
 
-def measure(
-    folder: Path, shapes: Mapping[str, Mapping[str, Any]], task: str, data_dir: Path | None, settings: Mapping[str, Any]
-) -> str:
-    team = Team()
-    texts = [said.text for dialogue in load_task(task, data_dir).dialogues("train") for said in dialogue.utterances]
+def write_dialogues(path: Path, texts: Sequence[str]) -> None:
+    """The sample's utterances at random, in dialogues long enough for whole episodes, with eight strategies."""
+    dice = random.Random(0)
+
+    def exchange() -> list[dict[str, str]]:
+        user, reply = ({"role": role, "content": dice.choice(texts)} for role in ("user", "assistant"))
+        return [user, reply | {"strategy": f"Strategy {dice.randrange(8)}"}]
+
+    dialogues = [{"messages": [said for _ in range(EXCHANGES) for said in exchange()]} for _ in range(DIALOGUES)]
+    path.write_text("\n".join(map(json.dumps, dialogues)))
+
+
+def measure(folder: Path, shapes: Mapping[str, Mapping[str, Any]], settings: Mapping[str, Any]) -> str:
+    team, task = Team(), folder / "dialogues.jsonl"
+    texts = [said.text for dialogue in load_task("sample", None).dialogues("train") for said in dialogue.utterances]
+    if team.is_main:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_dialogues(task, texts)
     for role, shape in shapes.items():
         if team.is_main and not (folder / role).exists():
             save_random_model(shape, texts, folder / role)
     team.wait()
-    flags = {"method": "tosca", "task": task, "reward": "noise", "simulator": "replay", "judge": "none"}
+    flags = {"method": "tosca", "task": str(task), "reward": "noise", "simulator": "replay", "judge": "none"}
     models = {"roles": {role: str(folder / role) for role in shapes}}
     plan = make_plan(merge_request(None, {"train.iterations": 3} | dict(settings), flags | models))
-    run = Run(plan, Places(data_dir, folder / f"run-{plan.profile}-{team.size}", use_cache=False))
+    run = Run(plan, Places(None, folder / f"run-{plan.profile}-{team.size}", use_cache=False))
     if run.folder.path.exists():
         raise typer.BadParameter(f"{run.folder.path} is from an earlier measurement. Delete it.")
-    needs = run_blocking(run.estimate_training())
+    team.wait()  # or the first could make that folder before another has looked
+    needs = run.estimate_training()
     if torch.cuda.is_available():
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
@@ -70,11 +87,9 @@ def measure(
 def main(
     folder: Annotated[Path, typer.Argument(help="For the models, which take 19 GB, and the run.")],
     settings: Annotated[list[str] | None, typer.Option("--set", help="Such as profile=tosca-paper.")] = None,
-    task: str = "esconv",
-    data_dir: Annotated[Path | None, typer.Option(envvar="HARNESS_DATA")] = None,
 ) -> None:
     """Give turns per second, after the first iteration, and the peak memory of any process."""
-    outcome = measure(folder, PAPER, task, data_dir, assignments(settings or [], "--set"))
+    outcome = measure(folder, PAPER, assignments(settings or [], "--set"))
     if Team().is_main:
         console.show(outcome)
 

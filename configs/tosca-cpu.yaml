@@ -4,13 +4,13 @@ method: {name: tosca, history: 1}
 task: {name: esconv, turns_per_dialogue: 2}
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 train:
-  iterations: 24
+  iterations: 20
   turns_per_iteration: 32
   parallel_episodes: 32
   reply_tokens: 48
   lora_rank: 8
   lora_layers: 8
-  validate_every: 6
+  validate_every: 10
   validation_turns: 64
-  dqn: {batch_size: 16, updates: 2}
-  ppo: {actor_learning_rate: 0.001, batch_size: 16}
+  dqn: {learning_rate: 0.0002, batch_size: 16, updates: 2}
+  ppo: {actor_learning_rate: 0.004, batch_size: 16}

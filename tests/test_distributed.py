@@ -69,6 +69,8 @@ def shared(odd, tmp_path_factory):
     folder = tmp_path_factory.mktemp("launched")
     jobs = [job(name, *each) for name, each in (JOBS | {"half": HALF}).items()]
     jobs += [job("resumed", *JOBS["tosca-full"], die_at=2), job("resumed", *JOBS["tosca-full"])]
+    jobs += [job("idle", "ppo", SHORT | FULL | {"train.turns_per_iteration": 1, "train.validate_every": 1})]
+    jobs += [job("cramped", "ppo", SHORT | FULL, cramped_rank=1)]
     jobs += [job("unfinished", *JOBS["sft-full"], die_at=2)]
     (folder / "stderr").write_text(launch(folder, jobs, CUDA_VISIBLE_DEVICES="").stderr)
     return folder
@@ -100,6 +102,13 @@ def test_two_processes_take_the_steps_that_one_would(odd, shared, name):
         torch.testing.assert_close(load_file(together), load_file(alone), atol=2e-4, rtol=0)
 
 
+@pytest.mark.parametrize("name", ["idle", "cramped"])
+def test_shards_stay_in_step_when_one_process_has_no_rows_or_smaller_batches(shared, name):
+    first, second = seen_by_each(shared, name)
+    assert first["weights"] == second["weights"]
+    assert len(set(first["weights"])) == 4
+
+
 def test_sharded_training_in_bfloat16_starts_without_kl_and_saves_float32(shared, odd):
     assert log_of(shared / "half")[0]["kl"] == pytest.approx(0, abs=1e-6)
     saved = shared / "half/train/checkpoint/responder"
@@ -121,6 +130,16 @@ def test_a_run_with_nothing_to_share_refuses_a_launcher(tiny, monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "0")
     with pytest.raises(harness.ConfigError, match="without a launcher"):
         harness.run(method="direct", task="sample", model=tiny)
+
+
+def test_a_launcher_refuses_devices_and_engines_that_processes_would_share(tiny, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    with pytest.raises(harness.ConfigError, match="its own vLLM"):
+        harness.run(**arguments("coct-distill", tiny, {"models.teacher.name": f"vllm:{tiny}"}))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pytest.raises(harness.ConfigError, match="cannot be 'cpu'"):
+        harness.run(**arguments("sft", tiny))
 
 
 @pytest.mark.gpu

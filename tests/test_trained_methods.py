@@ -125,6 +125,27 @@ def test_each_ablation_removes_only_its_own_part(tiny, finished):
     assert "without" not in json.loads(Path("run/config.json").read_text())["settings"]["method"]
     with pytest.raises(ConfigError, match="beta2 must be 0"):
         harness.run(**arguments("tosca", tiny, {"method.without": "im", "train.ppo.beta2": 0.1}, out="both"))
+    assert not Path("both").exists()
+    with pytest.raises(ConfigError, match=r"not trained with method\.without=im"):
+        harness.run(task="sample", checkpoint="run", set={"method.without": "im"})
+    again = harness.run(**arguments("tosca", tiny, {"method.without": "im"}, checkpoint="im", out="again"))
+    assert again.name == "tosca(without=im)"
+
+
+@pytest.mark.parametrize("out", [None, "named"])
+def test_a_run_begun_under_the_former_planner_rate_is_still_the_commands_run(tiny, out, capsys):
+    keywords = arguments("tosca", tiny, {"train.iterations": 1, "train.dqn.learning_rate": 1e-4}, out=out)
+    folder = harness.run(**keywords).folder
+    del keywords["set"]["train.dqn.learning_rate"]
+    with pytest.raises(ConfigError, match=r"0\.0001 there and 0\.0005 here"):  # a rate that was asked for
+        harness.run(**keywords | {"out": folder})
+
+    config = json.loads((folder / "config.json").read_text())
+    del config["execution"]["processes"]
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "metrics.json").unlink()
+    assert harness.run(**keywords).folder == harness.run(**keywords).folder == folder
+    assert capsys.readouterr().err.count("former default") == 2
 
 
 def test_no_iterations_give_the_untrained_start(tiny):
@@ -161,7 +182,8 @@ def test_archer_starts_from_a_given_sft_run_under_its_hash(tiny, finished):
     start = finished("sft").folder
     keywords = arguments("archer", tiny, {"train.start": start, "train.iterations": 0})
     del keywords["model"]
-    harness.run(**keywords)
+    assert any("this result is SFT's" in note for note in harness.run(**keywords).notes)
+    assert any(note.startswith("Fine-tuning read 8 of") for note in finished("archer").notes)
     assert trained_weights("run") == trained_weights(start) == manifest_of("run")["train"]["start"]
     assert str(start) not in Path("run/config.json").read_text()
     assert not Path("run/train/log-sft.jsonl").exists()

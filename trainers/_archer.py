@@ -22,7 +22,7 @@ from harness.trainers._replay import TensorReplay
 from harness.trainers._rollouts import Action, Rollouts, Step
 from harness.trainers._sampler import Sampler, seeded
 from harness.trainers._steps import Steps, phase_folder
-from harness.trainers._supervised import fit
+from harness.trainers._supervised import fit, turns_left_out
 from harness.trainers._utterance_critic import Critic, Transition
 from harness.trainers.archer import ArcherOptions
 from harness.trainers.supervised import taught
@@ -120,6 +120,7 @@ async def train(training: Training) -> None:
     agent = Agent(training, training.start / "responder" if training.start else _train_start(training, options))
     parts = {"actor": agent.optimiser, **agent.critic.parts, "replay": agent.replay, "rollouts": rollouts}
     as_evaluated = replace(training.sampling, max_tokens=options.reply_tokens)
+    warm_up = options.archer.warm_up * options.iterations
 
     async with agent.sampler as sampler:
         with Steps(training, options, options.iterations, parts, {"responder": agent.actor}) as steps:
@@ -132,7 +133,7 @@ async def train(training: Training) -> None:
                     agent.remember(turn)
                 if agent.replay.transitions:
                     record |= await agent.update_critic()
-                    for _ in range(options.archer.actor_steps * (step > options.archer.warm_up * options.iterations)):
+                    for _ in range(options.archer.actor_steps * (step > warm_up)):
                         record |= await agent.update_actor()
                 record |= steps.speed(options.turns_per_iteration)
                 if steps.validates(step):
@@ -142,8 +143,11 @@ async def train(training: Training) -> None:
                 steps.end(step, record)
 
     training.note("The actor started from SFT on the corpus's gold replies and strategies.")
-    for concern in rollouts.concerns():
+    left_out = [] if training.start else turns_left_out(training, options.sft, taught(training, sft.lessons))
+    for concern in [*left_out, *rollouts.concerns()]:
         training.note(concern)
+    if steps.best <= warm_up:
+        training.note("The weights kept are from before the actor's first update, so this result is SFT's.")
     training.note(steps.choice("iteration", len(rollouts.held_out)))
 
 

@@ -44,6 +44,10 @@ class Agent:
         self._options: DatOptions = training.options
         self._sampling = replace(training.sampling, max_tokens=self._options.reply_tokens)
         self.network = training.network("responder")
+        if self._options.upmap == "cloning":
+            self.network.require_trainable()
+        elif self._options.action_size > self.network.width:
+            raise ConfigError(f"With train.upmap=pca, train.action_size must be at most {self.network.width}.")
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(derive_seed(training.seed, "steering"))
             steering = Steering(self.network.width, self._options.action_size, self._options.action_norm)
@@ -128,8 +132,6 @@ class Agent:
     @torch.no_grad()
     def _use_principal_components(self) -> None:
         size, embeddings = self._options.action_size, self.network.embeddings.float()
-        if size > self.network.width:
-            raise ConfigError(f"With train.upmap=pca, train.action_size must be at most {self.network.width}.")
         components = torch.linalg.eigh(embeddings.T.cov()).eigenvectors[:, -size:]
         self.steering.up.weight.copy_(components.repeat(SLOTS, 1))
         for weight in self.steering.clone.parameters():

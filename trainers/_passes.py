@@ -19,11 +19,9 @@ def fork(base: Network, options: WeightOptions, seed: int, start: Path | None = 
     return base.fork(options.rank, seed, options.lora_layers, start=start, recompute=options.gradient_checkpointing)
 
 
-def microbatches(
-    network: Network | Encoder, sequences: Sequences, options: LoopOptions, rank: int | None = None
-) -> list[list[int]]:
-    """This process's rows of the batch, or another's, in groups that fit one pass."""
-    rows = Team().share(range(len(sequences)), rank)
+def microbatches(network: Network | Encoder, sequences: Sequences, options: LoopOptions) -> list[list[int]]:
+    """This process's rows of the batch, in groups that fit one pass."""
+    rows = Team().share(range(len(sequences)))
     groups = network.batches([sequences[row] for row in rows], options.microbatch_tokens)
     return [[rows[place] for place in group] for group in groups]
 
@@ -33,15 +31,15 @@ def accumulate(
 ) -> dict[str, float]:
     """Measure this process's share of a batch, with backward passes if gradients are on. Returns all shares' totals."""
     team, groups, parts = Team(), microbatches(network, sequences, options), []
+    # The others' passes need this process's shards, so it must make as many.
+    passes = max(team.gather([len(groups)])) if network.sharded and torch.is_grad_enabled() else 0
     for rows in groups:
         measured = measure(rows)
         if torch.is_grad_enabled():
             measured["loss"].backward()
         parts += [(name, value.item()) for name, value in measured.items()]
-    if network.sharded and torch.is_grad_enabled():  # the others' passes need this process's shards
-        most = max(len(microbatches(network, sequences, options, rank)) for rank in range(team.size))
-        for _ in range(most - len(groups)):
-            (0 * measure([0])["loss"]).backward()
+    for _ in range(passes - len(groups)):
+        (0 * measure([0])["loss"]).backward()
     totals: defaultdict[str, float] = defaultdict(float)
     for name, value in team.gather(parts):
         totals[name] += value

@@ -72,9 +72,13 @@ class Steps:
         if step == self._total or step % self._options.save_every == 0:
             self._snapshots.save(step)
 
+    @property
+    def best(self) -> int:
+        return self._snapshots.best_step
+
     def choice(self, unit: str, validation_turns: int) -> str:
         """A sentence on which weights were published."""
         if not self._total:
             return "No iteration was run, so these are the starting weights."
         how = "the last" if self._snapshots.best_reward is None else f"the best on {validation_turns} validation turns"
-        return f"The weights are from {unit} {self._snapshots.best_step} of {self._total}, {how}."
+        return f"The weights are from {unit} {self.best} of {self._total}, {how}."

@@ -10,7 +10,7 @@ from harness.methods._lessons import Lesson
 from harness.nn import Network, Span
 from harness.trainers._curriculum import batches, held_out, training_turns
 from harness.trainers._optimiser import Optimiser
-from harness.trainers._options import LoopOptions, SupervisedOptions
+from harness.trainers._options import FitOptions, LoopOptions, SupervisedOptions
 from harness.trainers._passes import accumulate, fork, token_log_probs
 from harness.trainers._steps import Steps
 
@@ -48,10 +48,14 @@ def fit(
                     record["validation_loss"] = cross_entropy(network, spans_of(checked), options)
             steps.end(step, record)
 
-    notes = [steps.choice("update", len(checked))]
+    return [steps.choice("update", len(checked)), *turns_left_out(training, options, teach, label)]
+
+
+def turns_left_out(training: Training, options: FitOptions, teach: Teach, label: str = "strategy") -> list[str]:
+    notes, offered = [], training_turns(training, options)
     if len(offered) < (available := len(training.examples("train"))):
         notes.append(f"Fine-tuning read {len(offered):,} of the {available:,} training turns.")
-    if unlabelled := len(offered) - len(examples):
+    if unlabelled := sum(not teach(example) for example in offered):
         notes.append(f"{unlabelled:,} of {len(offered):,} training turns had no {label}, and were left out.")
     return notes
 

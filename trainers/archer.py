@@ -58,16 +58,12 @@ class ArcherOptions(RolloutOptions, WeightOptions):
     archer: ActorCriticOptions = ActorCriticOptions()
 
 
-def _check(training: Training) -> None:
+def _demand(training: Training) -> Demand:
     require_servable(training)
     if training.start:
         kind = "lora" if (training.start / "responder" / "adapter_config.json").exists() else "full"
         if kind != training.options.weights:
             raise ConfigError(f"train.start was trained with train.weights={kind}, and ArCHer carries on in that form.")
-
-
-def _demand(training: Training) -> Demand:
-    _check(training)
     return demand(training, rollout_calls(training), ["responder", "critic"], ["critic"])
 
 
@@ -87,8 +83,6 @@ def _demand(training: Training) -> Demand:
 )
 async def archer(training: Training) -> None:
     """Twin utterance-level Q and V from replay, and a REINFORCE actor that starts from SFT."""
-    _check(training)
-
     from harness.trainers._archer import train  # imports torch, which listing plugins must not
 
     await train(training)

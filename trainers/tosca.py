@@ -70,17 +70,17 @@ def _merged(*tables: Presets) -> dict[str, dict[str, object]]:
 def _levels(training: Training) -> tuple[bool, bool]:
     """Whether a planner is trained, and whether a responder is."""
     options, without = training.options, getattr(training.method_options, "without", None)
-    if without == "im" and options.ppo.beta2:
-        raise ConfigError("method.without=im leaves out the intrinsic reward, so train.ppo.beta2 must be 0.")
     plans = isinstance(options, PlannerOptions) and without != "high-level"
-    if plans:
-        choices(training.strategies)
-    require_servable(training)
     return plans, isinstance(options, ResponderOptions) and without != "low-level"
 
 
 def _demand(training: Training) -> Demand:
     plans, responds = _levels(training)
+    if getattr(training.method_options, "without", None) == "im" and training.options.ppo.beta2:
+        raise ConfigError("method.without=im leaves out the intrinsic reward, so train.ppo.beta2 must be 0.")
+    if plans:
+        choices(training.strategies)
+    require_servable(training)
     calls = rollout_calls(training) if "reward" in training.roles else {}
     calls |= {"responder": calls["reward"]} if calls and not responds else {}
     keeps_reference = responds and training.options.weights == "full"
@@ -89,11 +89,9 @@ def _demand(training: Training) -> Demand:
 
 
 async def _train(training: Training) -> None:
-    levels = _levels(training)
-
     from harness.trainers._loop import train  # imports torch, which listing plugins must not
 
-    await train(training, *levels)
+    await train(training, *_levels(training))
 
 
 @trainer(

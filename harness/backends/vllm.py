@@ -14,6 +14,7 @@ from harness.backends.vllm_servers import VllmServers
 from harness.config.options import OpenOptions, option
 from harness.engine.requests import GenerateRequest
 from harness.errors import CallError, ConfigError
+from harness.launch import process_count
 from harness.plugins import backend
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ class VllmBackend(TokenModel):
     def check(self) -> None:
         if self._servers:
             self._servers.check(self._stored.label)
+        elif process_count() > 1:
+            raise ConfigError(f"Under a launcher every process would start its own vLLM. Use vllm:{self._model}@URL.")
         else:
             check_arguments(self.options.model_extra or {})
         super().check()

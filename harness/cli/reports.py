@@ -58,7 +58,8 @@ def show_training_needs(needs: TrainingNeeds) -> None:
     memory = [f"{size:,.0f} GB with {count}" for count, size in sizes.items()]
     each = f"{sizes[1]:,.0f} GB" if len(set(sizes.values())) == 1 else ", ".join(memory)
     console.show(
-        f"Calls in training, at most: {calls or 'none'}.", f"Memory on each GPU in training, by arithmetic: {each}."
+        f"Calls in training, at most and retries aside: {calls or 'none'}.",
+        f"Memory on each GPU in training, by arithmetic: {each}.",
     )
 
 

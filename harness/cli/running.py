@@ -63,7 +63,7 @@ def run_or_train(
             raise ConfigError(f"There is nothing to train: {reason}. Use `harness run`.")
         run = Run(plan, Places(data_dir, out, not no_cache))
         expected = run_blocking(run.estimate()) if dry_run and not train_only else {}
-        needs = run_blocking(run.estimate_training()) if dry_run else None
+        needs = run.estimate_training() if dry_run else None
         trained = run_blocking(run.train()) if train_only and not dry_run else None
         result = None if train_only or dry_run else run_blocking(run.finish())
     if not is_main_process():

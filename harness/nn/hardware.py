@@ -26,6 +26,15 @@ def choose_device(name: str) -> torch.device:
     raise ConfigError(f"This machine has no device '{name}'. Use auto or cpu.")
 
 
+def require_own_device(name: str) -> None:
+    """Processes that can see GPUs exchange tensors through NCCL, which needs each on its own."""
+    if torch.cuda.is_available() and name not in ("auto", "cuda"):
+        raise ConfigError(
+            f"Under a launcher each process trains on its own GPU, so the device cannot be '{name}'. "
+            "Choose GPUs, or none, with CUDA_VISIBLE_DEVICES."
+        )
+
+
 def choose_dtype(name: str, device: torch.device) -> str:
     """Resolve `auto` to bfloat16 where the hardware computes it natively, else to float32."""
     if name != "auto":

@@ -183,6 +183,10 @@ class Network:
         results = dict(pair for finished in self.stream(lambda: list(work)) for pair in finished)
         return [results[index] for index in range(len(prompts))]
 
+    def require_trainable(self) -> None:
+        if self._weights.source.dtype == "float16":
+            raise ConfigError("Gradients underflow in float16. Train with models.ROLE.dtype=bfloat16 or float32.")
+
     def fork(
         self,
         lora_rank: int | None,
@@ -197,8 +201,7 @@ class Network:
         With `top_layers`, the adapter leaves the lower layers alone, and backward passes stop short of them.
         With `start`, it carries on from a saved fork of the same kind. `recompute` is gradient checkpointing.
         """
-        if self._weights.source.dtype == "float16":
-            raise ConfigError("Gradients underflow in float16. Train with models.ROLE.dtype=bfloat16 or float32.")
+        self.require_trainable()
         weights, adapter = self._weights, None
         if lora_rank is None:
             weights = weights.trainable_copy(start)

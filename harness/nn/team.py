@@ -2,7 +2,8 @@
 
 import atexit
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import TypeVar
@@ -25,8 +26,22 @@ def _join() -> int:
     # With this on, transformers leaves the weights empty in every process but the first.
     os.environ["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "false"
     state = PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
-    atexit.register(state.destroy_process_group)
+    atexit.register(distributed.destroy_process_group)
     return int(state.process_index)
+
+
+@contextmanager
+def in_step() -> Iterator[None]:
+    """Work that all the processes enter and leave together."""
+    team = Team()
+    try:
+        team.wait()
+        yield
+        team.wait()
+    except BaseException:
+        # Under NCCL an orderly exit waits for the others, who wait for this one, so the launcher would never see it.
+        atexit.unregister(distributed.destroy_process_group)
+        raise
 
 
 class Team:
@@ -37,10 +52,9 @@ class Team:
         self.rank = _join() if self.size > 1 else 0
         self.is_main = self.rank == 0
 
-    def share(self, items: Sequence[Item], rank: int | None = None) -> Sequence[Item]:
-        """This process's part, or another's. Neighbours stay together, since they tend to share tokens."""
-        rank = self.rank if rank is None else rank
-        return items[len(items) * rank // self.size : len(items) * (rank + 1) // self.size]
+    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+        """This process's part. Neighbours stay together, since they tend to share tokens."""
+        return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
     def gather(self, items: Sequence[Item]) -> list[Item]:
         """Every process's items, in the order that `share` dealt them."""

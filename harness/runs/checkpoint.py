@@ -91,6 +91,11 @@ class Checkpoint:
         if name != self.manifest.method:
             raise ConfigError(f"The checkpoint was trained for the method '{self.manifest.method}', not '{name}'.")
 
+    def require_setting(self, key: str, value: Any) -> None:
+        trained = self.defaults({}).get(key)
+        if str(value).lower() != str(trained).lower():
+            raise ConfigError(f"The checkpoint was not trained with {key}={value}. Leave out one or the other.")
+
     def apply(self, backends: Mapping[str, Backend]) -> dict[str, Backend]:
         """Give each trained role its weights."""
         applied = dict(backends)

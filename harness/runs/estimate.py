@@ -24,6 +24,7 @@ from harness.engine.requests import (
 from harness.engine.window import MESSAGE_TOKENS
 from harness.errors import explain
 from harness.hashing import digest
+from harness.plugins import Demand
 from harness.records import Completion, Example, Message, Sample
 from harness.runs.checkpoint import IN_RUN
 from harness.runs.conversations import prepare_player
@@ -158,16 +159,19 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
     return {role: priced(amounts, plan.backends[role]) for role, amounts in totals.items()}
 
 
-async def estimate_training(plan: Plan, dataset: Dataset, folder: Path) -> TrainingNeeds | None:
-    """What the trainer says that it needs, if it does."""
+def declared_demand(plan: Plan, dataset: Dataset, folder: Path) -> Demand | None:
+    """What the trainer says that it needs, if it does. It may refuse its settings here."""
     if not (plan.trainer and plan.trainer.demand):
         return None
+    engine = Engine(plan.backends_for(plan.method, plan.trainer), plan.decoding, plan.work.seed, use_cache=False)
+    return plan.trainer.demand(Training(plan, dataset, engine, folder / IN_RUN))
 
+
+def estimate_training(plan: Plan, demand: Demand) -> TrainingNeeds:
     from harness.nn.footprint import training_bytes
 
+    assert plan.trainer is not None
     backends = plan.backends_for(plan.method, plan.trainer)
-    async with Engine(backends, plan.decoding, plan.work.seed, use_cache=False) as engine:
-        demand = plan.trainer.demand(Training(plan, dataset, engine, folder / IN_RUN))
     shapes = {role: shape for role, backend in backends.items() if (shape := backend.shape())}
     counts = GPU_COUNTS if plan.trainer.distributed else (1,)
     memory = {count: round(training_bytes(demand, shapes, count) / 1e9, 1) for count in counts}

@@ -14,14 +14,15 @@ from harness.data.dataset import Dataset
 from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
-from harness.launch import is_main_process, process_count, wait_for_all
+from harness.launch import all_together, is_main_process, process_count
 from harness.runs.caveats import provenance
 from harness.runs.checkpoint import Checkpoint
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
-from harness.runs.estimate import Expected, TrainingNeeds, estimate_training, estimate_work
+from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.evaluation import Panel, score_folder
 from harness.runs.files import write_file
 from harness.runs.folder import RunFolder
+from harness.runs.former_defaults import begun_under_former_defaults
 from harness.runs.generation import answer_with_floors, generate
 from harness.runs.recording import announce, default_folder, describe_run, trained_twin
 from harness.runs.schema import Result
@@ -60,7 +61,10 @@ class Run:
         for checkpoint in filter(None, (plan.checkpoint, plan.start)):
             checkpoint.apply(plan.backends)
         self.config = describe_run(plan, self._dataset, self._examples, available)
+        if earlier := begun_under_former_defaults(plan, self.config, places.out):
+            self._plan, self.config = earlier
         self.folder = RunFolder(places.out or default_folder(self.config.settings))
+        self._demand = declared_demand(self._plan, self._dataset, self.folder.path)
         announce(plan, self.config, self.folder.path)
         if plan.trainer and (twin := trained_twin(self.config.settings, self.folder.path)):
             console.say(f"{twin} was trained with these settings. To skip training, pass --checkpoint {twin}")
@@ -68,8 +72,8 @@ class Run:
     async def estimate(self) -> dict[str, Expected]:
         return await estimate_work(self._plan, self._dataset, self._examples)
 
-    async def estimate_training(self) -> TrainingNeeds | None:
-        return await estimate_training(self._plan, self._dataset, self.folder.path)
+    def estimate_training(self) -> TrainingNeeds | None:
+        return estimate_training(self._plan, self._demand) if self._demand else None
 
     async def train(self) -> Checkpoint:
         with self._claim():
@@ -89,10 +93,8 @@ class Run:
 
     @contextmanager
     def _claim(self) -> Iterator[None]:
-        with self.folder.claim(self.config) if is_main_process() else nullcontext():
-            wait_for_all()
+        with self.folder.claim(self.config) if is_main_process() else nullcontext(), all_together():
             yield
-        wait_for_all()
 
     def _finished_result(self) -> Result | None:
         result = self.folder.result()
@@ -141,6 +143,10 @@ class Run:
         for role, declared in plan.method.roles.items() if plan.trainer else ():
             if "weights" in declared.needs and not plan.backends[role].can("weights"):
                 raise ConfigError(f"{plan.backends[role].label} thinks before it replies, so it cannot be trained.")
+            if "weights" in declared.needs and process_count() > 1:
+                from harness.nn.hardware import require_own_device
+
+                require_own_device(getattr(plan.backends[role].options, "device", "auto"))
 
     def _require_room(self) -> None:
         responder, budget = self._plan.backends.get(RESPONDER), self._plan.decoding.max_tokens

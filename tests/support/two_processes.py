@@ -8,11 +8,12 @@ from pathlib import Path
 
 import harness
 import tests.support.trained  # noqa: F401
+from harness.nn.limits import BatchLimits
 from harness.trainers._optimiser import Optimiser
 from harness.trainers._rollouts import Rollouts
 from harness.trainers._snapshots import Snapshots
 
-step, play, save = Optimiser.step, Rollouts._play, Snapshots.save
+step, play, save, batches = Optimiser.step, Rollouts._play, Snapshots.save, BatchLimits.batches
 seen = {}
 
 
@@ -36,9 +37,16 @@ def fragile_save(snapshots, step):
     save(snapshots, step)
 
 
+def cramped_batches(limits, sequences, max_tokens):
+    """As after running out of memory."""
+    return batches(limits, sequences, 1 if seen["cramped"] else max_tokens)
+
+
+BatchLimits.batches = cramped_batches
 Optimiser.step, Rollouts._play, Snapshots.save = watched_step, watched_play, fragile_save
 for job in json.loads(Path(sys.argv[1]).read_text()):
     seen = {"weights": [], "turns": [], "sharded": False, "die_at": job.pop("die_at", None)}
+    seen["cramped"] = job.pop("cramped_rank", None) == int(os.environ["RANK"])
     try:
         seen["examples"] = harness.run(**job).examples
     except InterruptedError:
