@@ -1,4 +1,4 @@
-# One epoch of SFT on two CPU cores, scored on ESConv's whole test split.
+# About an hour of SFT on two slow CPU cores, which is half of ESConv's training turns. Scored on the whole test split.
 method: {name: sft, request: false}
 task: esconv
 model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -6,9 +6,10 @@ judge: none
 decoding: {temperature: 0, max_tokens: 64}
 train:
   epochs: 1
+  turns: 6144
   batch_size: 32
   learning_rate: 0.001
   lora_layers: 12
   microbatch_tokens: 4096
-  validate_every: 128
-  validation_turns: 256
+  validate_every: 96
+  validation_turns: 128

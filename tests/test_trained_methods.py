@@ -128,8 +128,7 @@ def test_each_ablation_removes_only_its_own_part(tiny, finished):
     assert not Path("both").exists()
     with pytest.raises(ConfigError, match=r"not trained with method\.without=im"):
         harness.run(task="sample", checkpoint="run", set={"method.without": "im"})
-    again = harness.run(**arguments("tosca", tiny, {"method.without": "im"}, checkpoint="im", out="again"))
-    assert again.name == "tosca(without=im)"
+    assert harness.run(**arguments("tosca", tiny, {"method.without": "im"}, checkpoint="im", out="again")).examples == 6
 
 
 @pytest.mark.parametrize("out", [None, "named"])

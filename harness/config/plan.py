@@ -82,8 +82,8 @@ def make_plan(given: Values) -> Plan:
     if checkpoint:
         checkpoint.require_method(method.name)
         # An option that can drop a role decides what was trained.
-        for key in {role.unless.partition("=")[0] for role in method.roles.values() if role.unless} & given.keys():
-            checkpoint.require_setting(key, given[key])
+        for fixed in {role.unless.partition("=")[0] for role in method.roles.values() if role.unless} & given.keys():
+            checkpoint.require_setting(fixed, given[fixed])
     trainer = TRAINERS.get(method.trainer) if method.trainer and not checkpoint else None
     if not trainer and (key := next((key for key in given if key.startswith("train.")), None)):
         if not checkpoint:

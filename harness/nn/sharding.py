@@ -53,7 +53,8 @@ class Shards:
         for module in (*self._layers, self._root):
             fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=module is not self._root)
         # FSDP would prefetch whatever ran before this layer, and that differs once only some processes have sampled.
-        self._layers[0].set_modules_to_backward_prefetch([self._layers[0]])
+        first: Any = self._layers[0]
+        first.set_modules_to_backward_prefetch([first])
         self.parameters = dict(model.named_parameters())
         with torch.no_grad():
             self.run(lambda: torch.zeros(0))  # FSDP takes the first module that it sees run as its root
