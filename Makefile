@@ -7,7 +7,8 @@ INSTALLED := .venv/.installed
 setup: $(INSTALLED)
 
 demo: setup
-	$(BIN)/harness run --method tosca --task sample --set train.iterations=4
+	$(BIN)/harness suite suites/demo.yaml
+	$(BIN)/harness leaderboard runs/demo --html runs/demo-site
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup

@@ -13,6 +13,7 @@ from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
     Progress,
+    RenderableColumn,
     TextColumn,
     TimeElapsedColumn,
     TimeRemainingColumn,
@@ -82,7 +83,7 @@ def no_progress() -> Iterator[None]:
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Advance]:
     """A bar on a terminal. In a log, where a bar cannot move, a line now and then as well."""
-    columns = TextColumn(title, markup=False), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
+    columns = RenderableColumn(plain(title)), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
     status_column = TextColumn("{task.description}", markup=False)
     logged = time.monotonic()
     with Progress(*columns, TimeRemainingColumn(), status_column, console=_stderr, refresh_per_second=2) as bar:

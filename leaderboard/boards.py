@@ -1,29 +1,30 @@
 """Group finished runs so that only like is ranked with like."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
+from harness.config.options import differences
 from harness.errors import unknown
 from harness.hashing import digest
 from harness.leaderboard.cells import heading
 from harness.leaderboard.entries import Entry
+from harness.leaderboard.ranks import assign_standings
 from harness.leaderboard.ratings import distinct, fit_ratings
 from harness.leaderboard.schema import Board, Match, Row
 from harness.leaderboard.seeds import aggregate
-from harness.runs.schema import Metric, family
+from harness.runs.influence import Influence
+from harness.runs.schema import Metric, RunConfig, family
 from harness.runs.seeds import configuration_id, replicate_id
 
 USUAL_ORDER = ("bleu2", "return", "rounds")
 
+Item = TypeVar("Item")
+
 
 def build_boards(entries: Sequence[Entry], sort: str | None) -> list[Board]:
     """A board that lacks the metric to `sort` by takes the first usual one that it has."""
-    same_turns: defaultdict[tuple[str, str, str], list[Entry]] = defaultdict(list)
-    for entry in entries:
-        settings = entry.config.settings
-        same_turns[settings.task["name"], settings.turns.sha256, settings.simulation].append(entry)
-    boards = [board for key in sorted(same_turns) for board in _boards_on_same_turns(same_turns[key])]
+    boards = [board for group in on_same_turns(entries) for board in _boards_on_same_turns(group)]
     columns = {column for board in boards for column in board.columns}
     if sort and sort not in columns:
         raise unknown("metric", sort, columns)
@@ -31,7 +32,44 @@ def build_boards(entries: Sequence[Entry], sort: str | None) -> list[Board]:
         scored = {name for row in board.rows for name, metric in row.metrics.items() if metric.value is not None}
         board.sort = next((name for name in (sort, *USUAL_ORDER) if name and name in scored), "")
         board.rows = board.in_order(board.rows)
-    return boards
+        assign_standings(board)
+        board.apart = _apart(board, max((other for other in boards if other.task == board.task), key=_size))
+    return sorted(boards, key=lambda board: (board.task, bool(board.apart)))
+
+
+def on_same_turns(entries: Sequence[Entry]) -> list[list[Entry]]:
+    groups: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[entry.config.settings.task["name"], _turns_id(entry.config)].append(entry)
+    return [groups[key] for key in sorted(groups)]
+
+
+def _turns_id(config: RunConfig) -> str:
+    return f"{config.settings.turns.sha256}|{config.settings.simulation}"
+
+
+def _size(board: Board) -> tuple[int, int]:
+    return len(board.rows), board.examples
+
+
+def _apart(board: Board, main: Board) -> str:
+    if board is main:
+        return ""
+    if board.turns == main.turns:
+        changed = differences(board.protocol, main.protocol).items()
+        return f"The protocol differs: {', '.join(f'{key} is {own}, not {usual}' for key, (own, usual) in changed)}."
+    if board.turns.partition("|")[0] == main.turns.partition("|")[0]:
+        return "Another simulated user, or other settings of it, played these conversations."
+    return f"These are other examples than those of {main.title}."
+
+
+def _family(config: RunConfig) -> str:
+    settings = config.settings
+    if settings.source:
+        return "made elsewhere"
+    if settings.train or settings.checkpoint:
+        return "reinforcement" if config.provenance.reward else "supervised"
+    return "prompting"
 
 
 def _boards_on_same_turns(entries: Sequence[Entry]) -> list[Board]:
@@ -40,7 +78,7 @@ def _boards_on_same_turns(entries: Sequence[Entry]) -> list[Board]:
     protocols = list({digest(protocol): protocol for protocol in stated}.values()) or [{}]
     differing = [key for key in protocols[0] if any(other.get(key) != protocols[0][key] for other in protocols)]
     return [
-        _board(
+        board_of(
             [entry for entry in entries if entry.config.settings.protocol in (None, protocol)],
             {key: protocol.get(key) for key in differing},
         )
@@ -48,23 +86,30 @@ def _boards_on_same_turns(entries: Sequence[Entry]) -> list[Board]:
     ]
 
 
-def _board(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
+def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
+    """Runs on the same turns as rows with shared columns, in no order."""
     columns: dict[tuple[str, str], str] = {}
 
-    def by_column(metrics: dict[str, Metric]) -> dict[str, Metric]:
+    def by_column(metrics: dict[str, Metric], items: Mapping[str, Item]) -> dict[str, Item]:
         for name, metric in metrics.items():
             if (key := (family(name), metric.signature)) not in columns:
                 columns[key] = f"{name}/{len(columns) + 1}" if name in columns.values() else name
-        return {columns[family(name), metric.signature]: metric for name, metric in metrics.items()}
+        return {columns[family(name), each.signature]: items[name] for name, each in metrics.items() if name in items}
 
+    # Files scored against their own references may group the same turns differently, and then cannot be paired.
+    groupings = [entry.influence.dialogues for entry in entries]
+    dialogues = max(filter(None, groupings), key=groupings.count, default=[])
     rows = []
     floors: dict[str, Row] = {}
     seeds: defaultdict[str | None, dict[str, Row]] = defaultdict(dict)
     for entry in entries:
         settings, result = entry.config.settings, entry.result
-        metrics = by_column(result.metrics)
+        influence = entry.influence if entry.influence.dialogues == dialogues else Influence()
+        metrics = by_column(result.metrics, result.metrics)
         for name, scores in result.floors.items():
-            floors.setdefault(name, Row(name=name, metrics={}, is_floor=True)).metrics.update(by_column(scores))
+            floor = floors.setdefault(name, Row(name=name, metrics={}, is_floor=True))
+            floor.metrics.update(by_column(scores, scores))
+            floor.influence.update(by_column(scores, influence.floors.get(name, {})))
         if settings.method["name"] not in result.floors:
             row = Row(
                 name=entry.config.name,
@@ -75,6 +120,9 @@ def _board(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 folder=result.folder,
                 turns=result.examples,
                 configuration=configuration_id(entry.config),
+                family=_family(entry.config),
+                usage={} if settings.source else result.usage,
+                influence=by_column(result.metrics, influence.metrics),
             )
             rows.append(row)
             replicates, replicate = seeds[row.configuration], replicate_id(entry.config)
@@ -83,6 +131,8 @@ def _board(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
     judged = distinct([comparison for entry in entries for comparison in entry.comparisons])
     return Board(
         title=heading(first.config, first.result),
+        task=first.config.settings.task["name"],
+        turns=_turns_id(first.config),
         examples=first.result.examples,
         protocol=protocol,
         columns=list(columns.values()),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from harness.runs.schema import Metric, Result, RunConfig
+from harness.runs.schema import Metric, Result, RunConfig, family
 from harness.scoring.statistic import PER_CONVERSATION
 
 FAVOURED = "‡"
@@ -29,6 +29,11 @@ SHORT_NAMES = {
 
 def short_name(metric: str) -> str:
     return SHORT_NAMES.get(metric, metric.removeprefix(RUBRIC))
+
+
+def is_minor(metric: str) -> bool:
+    """Whether a table leaves it out until asked."""
+    return metric.endswith("/sentence") or family(metric) == "tags"
 
 
 def number(value: float | None, digits: int = 2) -> str:

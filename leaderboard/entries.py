@@ -8,8 +8,11 @@ from pathlib import Path
 
 from harness.comparing.schema import Comparison, System
 from harness.errors import DataError
+from harness.leaderboard.influence import influence_of
+from harness.leaderboard.outlines import read_outlines
 from harness.runs.files import read_file
 from harness.runs.folder import RunFolder, find_folders
+from harness.runs.influence import Influence
 from harness.runs.schema import Result, RunConfig
 from harness.runs.seeds import replicate_id, replies_id
 
@@ -17,7 +20,9 @@ from harness.runs.seeds import replicate_id, replies_id
 @dataclass(frozen=True)
 class Entry:
     config: RunConfig
+    folder: RunFolder
     result: Result
+    influence: Influence
     comparisons: Sequence[Comparison] = ()
 
 
@@ -30,7 +35,7 @@ def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
             described, result = folder.config(), folder.result()
             if result is None:
                 raise DataError("It is unfinished. Run its command again to resume it.")
-            entries.append(Entry(described, result, _judged(folder, skipped)))
+            entries.append(Entry(described, folder, result, influence_of(folder, result), _judged(folder, skipped)))
         except DataError as error:
             skipped[str(folder.path)] = str(error)
     if not entries:
@@ -54,9 +59,9 @@ def _without_stale(entries: Sequence[Entry], skipped: dict[str, str]) -> list[En
     judged = {run for entry in entries for each in entry.comparisons for run in (*each.a.runs, *each.b.runs)}
     present: defaultdict[str, set[str]] = defaultdict(set)
     for entry in entries:
-        if (run := replicate_id(entry.config)) in judged and entry.result.folder:
+        if (run := replicate_id(entry.config)) in judged:
             with suppress(DataError):  # a run may be shared without its samples, which quote the corpus
-                replies = replies_id(RunFolder(entry.result.folder).samples())
+                replies = replies_id([outline for outline, _ in read_outlines(entry.folder, entry.result.examples)])
                 present[run].add(replies)
 
     def is_stale(side: System) -> bool:

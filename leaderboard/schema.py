@@ -3,10 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from harness.comparing.schema import Difference, System
+from harness.engine.context import FALLBACK
+from harness.leaderboard.cells import beats
+from harness.runs.influence import Shifts
 from harness.runs.schema import Metric
+from harness.scoring.intervals import Error
+
+
+class Standing(BaseModel):
+    """Rows with one rank cannot be told apart. `first` to `last` are the places that this one could hold."""
+
+    rank: int
+    first: int
+    last: int
 
 
 class Row(BaseModel):
@@ -21,6 +33,38 @@ class Row(BaseModel):
     folder: Path | None = None
     turns: int = 0
     configuration: str | None = None
+    family: str = "floor"
+    usage: dict[str, int] = {}
+    """Calls and tokens over all its turns. Empty where they are unknown."""
+    standings: dict[str, Standing] = {}
+    """For each column in which it can be ranked."""
+    influence: dict[str, Shifts] = Field(default={}, exclude=True)
+
+    @property
+    def flags(self) -> list[str]:
+        return list(dict.fromkeys(flag for metric in self.metrics.values() for flag in metric.flags))
+
+    def value(self, column: str) -> float | None:
+        return self.metrics[column].value if column in self.metrics else None
+
+    def per_turn(self, *counts: str) -> float | None:
+        return sum(self.usage.get(count, 0) for count in counts) / self.turns if self.usage else None
+
+    @property
+    def calls(self) -> float | None:
+        return self.per_turn("calls")
+
+    @property
+    def tokens(self) -> float | None:
+        return self.per_turn("prompt_tokens", "completion_tokens")
+
+    @property
+    def fallback_rate(self) -> float | None:
+        """In percent. Outputs made elsewhere do not say how they were made."""
+        return 100 * self.flagged_turns.get(FALLBACK, 0) / self.turns if self.usage else None
+
+    def seed_error(self, column: str) -> Error:
+        return Error(0, 1)
 
 
 class Aggregate(Row):
@@ -31,6 +75,10 @@ class Aggregate(Row):
     """Each column's standard deviation over the seeds."""
     partial: dict[str, int] = {}
     """For a column that only some of the seeds have a value in, how many."""
+
+    def seed_error(self, column: str) -> Error:
+        seeds = self.partial.get(column, len(self.folders))
+        return Error(self.deviations[column] ** 2 / seeds, seeds - 1) if column in self.deviations else Error(0, 1)
 
 
 class Match(BaseModel):
@@ -51,6 +99,9 @@ class Rating(BaseModel):
 
 class Board(BaseModel):
     title: str
+    task: str
+    turns: str
+    """Equal for boards on the same examples with the same simulated user."""
     examples: int
     protocol: dict[str, Any]
     """The settings that keep this board apart from others on the same turns."""
@@ -61,11 +112,37 @@ class Board(BaseModel):
     ratings: list[list[Rating]] = []
     """A list for each set of systems that one judge's verdicts connect."""
     sort: str = ""
+    apart: str = ""
+    """Why these runs are not on the task's largest board."""
 
     def ranked(self) -> list[Row]:
-        """The rows, with each configuration's seeds as one."""
+        """The rows, with each configuration's seeds as one. Of a run and its copy, the better scored stands."""
         pooled = {row.configuration for row in self.aggregates}
-        return self.in_order([*(row for row in self.rows if row.configuration not in pooled), *self.aggregates])
+        distinct = {(row.configuration, row.name): row for row in sorted(self.rows, key=lambda row: len(row.metrics))}
+        single = (row for row in self.rows if row is distinct[row.configuration, row.name])
+        return self.in_order([*(row for row in single if row.configuration not in pooled), *self.aggregates])
+
+    def system_label(self, system: System) -> str:
+        """With its model and seeds, where the judged systems differ in those."""
+        judged = [side for match in self.comparisons for side in (match.a, match.b) if side.model]
+        model = system.model if len({side.model for side in judged}) > 1 else None
+        has_seeds = system.seeds and len({seed for side in judged for seed in side.seeds}) > 1
+        details = ", ".join(filter(None, (model, f"seed {'+'.join(map(str, system.seeds))}" if has_seeds else None)))
+        return system.name + (f" ({details})" if details else "")
+
+    def match_label(self, match: Match) -> str:
+        return f"{self.system_label(match.a)} against {self.system_label(match.b)}"
+
+    def scored_columns(self) -> list[str]:
+        return [column for column in self.columns if any(row.value(column) is not None for row in self.rows)]
+
+    def example(self, column: str) -> Metric:
+        """One of a column's scores, for its signature and direction."""
+        return next(row.metrics[column] for row in self.rows if column in row.metrics)
+
+    def is_behind_a_floor(self, row: Row, column: str) -> bool:
+        floors = (other.metrics.get(column) for other in self.rows if other.is_floor)
+        return not row.is_floor and not all(beats(row.metrics[column], floor) for floor in floors)
 
     def in_order(self, rows: list[Row]) -> list[Row]:
         return sorted(rows, key=lambda row: _rank(row.metrics.get(self.sort)))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from harness.leaderboard.schema import Aggregate, Row
+from harness.runs.influence import Shifts
 from harness.runs.schema import Metric
 from harness.scoring.intervals import Error
 
@@ -20,10 +21,25 @@ def aggregate(seeds: Sequence[Row], dialogues: int) -> Aggregate:
         flagged_turns=sum((Counter(row.flagged_turns) for row in seeds), Counter()),
         turns=sum(row.turns for row in seeds),
         configuration=seeds[0].configuration,
+        family=seeds[0].family,
+        usage=sum((Counter(row.usage) for row in seeds), Counter()),
+        influence={
+            name: _mean_influence([row for row in seeds if row.value(name) is not None], name) for name in names
+        },
         folders=[row.folder for row in seeds if row.folder],
         deviations={name: stdev(each) for name, each in values.items() if len(each) > 1},
         partial={name: len(each) for name, each in values.items() if 0 < len(each) < len(seeds)},
     )
+
+
+def _mean_influence(seeds: Sequence[Row], column: str) -> Shifts:
+    shifts = [row.influence.get(column, []) for row in seeds]
+    if not all(shifts):
+        return []
+    return [
+        None if all(each is None for each in dialogue) else fmean(each or 0 for each in dialogue)
+        for dialogue in zip(*shifts, strict=True)
+    ]
 
 
 def _mean(metrics: Sequence[Metric], values: Sequence[float], dialogues: int) -> Metric:

@@ -10,14 +10,15 @@ from rich.text import Text
 from harness import console
 from harness.comparing.schema import System
 from harness.console import plain
-from harness.leaderboard.cells import RUBRIC, SHORT_NAMES, beats, mark, number, p_text, score_text, short_name
+from harness.leaderboard.cells import RUBRIC, SHORT_NAMES, mark, number, p_text, score_text, short_name
+from harness.leaderboard.ranks import rank_text
 from harness.leaderboard.schema import Aggregate, Board, Match, Rating, Row
 from harness.runs.caveats import FLAG_NOTES
 
 EXPLAINED_FLAGS = ("judge_is_reward", "model_rated", "order_dependent", "unbeaten")
 LEGEND = (
     "± gives the 95% interval over dialogues, and over seeds if there are several. ▼ does not beat a floor. "
-    "/s is the sentence convention."
+    "/s is the sentence convention. Rows that cannot be told apart share a rank."
 )
 
 
@@ -26,10 +27,11 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
         apart = ", ".join(f"{key}={value}" for key, value in board.protocol.items())
         rubric = [column for column in board.columns if column.startswith(RUBRIC)]
         others = [column for column in board.columns if column not in rubric]
-        rows = {f"{place}. {row.name}": row for place, row in enumerate(board.ranked(), 1)}
-        details = [f"{label}: {_details(row)}" for label, row in rows.items() if not row.is_floor]
+        rows = [(f"{rank_text(row, board.sort)}. {row.name}", row) for row in board.ranked()]
+        details = [f"{label}: {_details(row)}" for label, row in rows if not row.is_floor]
         console.show(
             plain(board.title + (f" ({apart})" if apart else ""), "bold"),
+            *filter(None, [board.apart]),
             _table(board, rows, "", others),
             *([_table(board, rows, "model ratings", rubric)] if rubric else []),
             *details,
@@ -43,35 +45,31 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
     console.show(LEGEND, *_explanations(boards), *(f"Skipped {folder}: {why}" for folder, why in skipped.items()))
 
 
-def _table(board: Board, rows: Mapping[str, Row], title: str, columns: Sequence[str]) -> Table:
+def _table(board: Board, rows: Sequence[tuple[str, Row]], title: str, columns: Sequence[str]) -> Table:
     table = console.table(title, *map(short_name, columns))
-    for label, row in rows.items():
+    for label, row in rows:
         name = plain(label, "dim" if row.is_floor else "bold").append(f"\n   {_kind(row)}", "dim")
         table.add_row(name, *(_cell(board, row, column) for column in columns))
     return table
 
 
 def _kind(row: Row) -> str:
-    is_quick = any("quick" in metric.flags for metric in row.metrics.values())
     seeds = f"{len(row.folders)} seeds" if isinstance(row, Aggregate) else ""
-    return "floor" if row.is_floor else ", ".join(filter(None, (seeds, "quick run" if is_quick else "")))
+    return "floor" if row.is_floor else ", ".join(filter(None, (seeds, "quick run" if "quick" in row.flags else "")))
 
 
 def _cell(board: Board, row: Row, column: str) -> Text:
     metric = row.metrics.get(column)
     if metric is None or metric.value is None:
         return plain("–" if metric is None else "N/A", "dim")
-    behind = not row.is_floor and not all(
-        beats(metric, other.metrics.get(column)) for other in board.rows if other.is_floor
-    )
-    cell = plain(("▼" if behind else "") + number(metric.value) + mark(metric.flags))
+    cell = plain(("▼" if board.is_behind_a_floor(row, column) else "") + number(metric.value) + mark(metric.flags))
     if metric.margin is not None:
         cell.append(f"\n±{number(metric.margin)}", "dim")
     return cell
 
 
 def _details(row: Row) -> str:
-    flags = dict.fromkeys(flag for metric in row.metrics.values() for flag in metric.flags)
+    cost = f"{row.calls:.1f} calls and {row.tokens:,.0f} tokens a turn" if row.usage else ""
     rates = [f"{flag} {count / row.turns:.0%}" for flag, count in row.flagged_turns.items()]
     rates += [f"{name} unscored on {metric.unscored}" for name, metric in row.metrics.items() if metric.unscored]
     seed = "" if row.seed is None else f"seed {row.seed}"
@@ -79,7 +77,7 @@ def _details(row: Row) -> str:
     if isinstance(row, Aggregate):
         seed = ", ".join(["the mean of its seeds", *(f"{name} of {count}" for name, count in row.partial.items())])
         folders = ", ".join(map(str, row.folders))
-    parts = [row.model or "made elsewhere", seed, ", ".join(flags), ", ".join(rates), folders]
+    parts = [row.model or "made elsewhere", seed, cost, ", ".join(row.flags), ", ".join(rates), folders]
     return "; ".join(part for part in parts if part)
 
 

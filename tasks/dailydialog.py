@@ -35,7 +35,7 @@ EMOTIONS = (
 ACT_NUMBERS = {str(number): str(label) for number, label in enumerate(STRATEGIES, 1)}
 EMOTION_NUMBERS = {str(number): str(label) for number, label in enumerate(EMOTIONS)}
 
-_CONTRACTION = re.compile(r"(?<=\w) [’'‘] (s|t|m|d|ll|ve|re|clock|(?<=[Mm]a . )am)\b", re.IGNORECASE)  # noqa: RUF001
+_CONTRACTION = re.compile(r"(?<=\w) [’'‘] (s|t|m|d|ll|ve|re|clock|(?<=[Mm]a . )am)\b", re.IGNORECASE)
 _JOINED = re.compile(r" (?=[.,!?;:%)”])|(?<=[$£(“]) ")
 _RUN_ON = re.compile(r"(?<=[a-z]{2}[.!?])(?=[A-Z])")
 _QUOTATION = re.compile(r'" ([^"]+?) "')

@@ -18,7 +18,8 @@ def test_the_wheel_holds_every_module_and_data_file_under_one_name(tmp_path):
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     expected = {str(path.relative_to(source)) for path in (source / "harness").rglob("*") if path.is_file()}
-    expected |= {f"harness/{folder}/{path.name}" for folder in PLUGIN_FOLDERS for path in (source / folder).iterdir()}
+    plugins = (path for folder in PLUGIN_FOLDERS for path in (source / folder).rglob("*") if path.is_file())
+    expected |= {f"harness/{path.relative_to(source)}" for path in plugins}
 
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, capture_output=True

@@ -1,8 +1,8 @@
 """Stop a command before it spends more calls or tokens on a model than the user allowed."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 from harness.errors import HarnessError
@@ -15,11 +15,25 @@ class Charge:
     tokens: int
 
 
+_pools: list[dict[object, dict[str, int]]] = []
+
+
+@contextmanager
+def pooled_budgets() -> Iterator[None]:
+    """For a command of many runs: budgets of one size for one model are then the same budget."""
+    _pools.append({})
+    try:
+        yield
+    finally:
+        _pools.pop()
+
+
 class Budget:
     def __init__(self, label: str, calls: int | None, tokens: int | None) -> None:
         self._label = label
         self._allowed = {"calls": calls, "tokens": tokens}
-        self._used = {"calls": 0, "tokens": 0}
+        pool = _pools[-1] if _pools else {}
+        self._used = pool.setdefault((label, calls, tokens), {"calls": 0, "tokens": 0})
         self._in_flight = 0
         self._landed = asyncio.Event()
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from harness.backends.base import Backend
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, silence_loading
+from harness.backends.residents import resident
 from harness.config.options import Options, option
 from harness.engine.requests import Embedding, EmbedRequest
 from harness.errors import ConfigError
@@ -56,7 +57,7 @@ class EncoderBackend(Backend):
 
     def _embed_all(self, take: Take[str]) -> Iterator[list[tuple[int, Embedding]]]:
         texts = take()
-        encoder = self._encoder = self._encoder or self.encoder()
+        encoder = self._encoder = self._encoder or resident(self.label, (self.name, self.options), self.encoder)
         for start in range(0, len(texts), TEXTS_PER_STEP):
             batch = texts[start : start + TEXTS_PER_STEP]
             vectors, limit = encoder.embed(batch), encoder.max_tokens

@@ -13,6 +13,7 @@ from harness.backends.arguments import recorded, redact
 from harness.backends.base import Backend
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, silence_loading
+from harness.backends.residents import resident
 from harness.backends.server import OPENAI_KEY
 from harness.config.options import OpenOptions
 from harness.engine.messages import alternate, as_plain_text
@@ -61,7 +62,9 @@ class LmEvalBackend(Backend):
 
     async def generate(self, request: GenerateRequest) -> Completion:
         """lm-eval returns only text, so tokens are counted by encoding it again."""
-        model, chat = self._loaded = self._loaded or self._load()
+        if self._loaded is None:
+            self._loaded = self._load() if self._is(API) else resident(self.label, self._arguments, self._load)
+        model, chat = self._loaded
         sampling, truncated = request.sampling, False
         if chat:
             kept, ids = chat.fit(request.messages, sampling.max_tokens)

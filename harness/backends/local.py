@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from harness.backends.base import Backend
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import hub_revision, silence_loading
+from harness.backends.residents import resident
 from harness.config.options import Options, option
 from harness.data.language import is_english
 from harness.engine.requests import RateRequest
@@ -60,7 +61,8 @@ class LocalBackend(Backend):
         requests = take()
         if self._judge is None:
             silence_loading()
-            self._judge = LocalJudge(str(choose_device(self.options.device)))
+            device = str(choose_device(self.options.device))
+            self._judge = resident(self.label, device, lambda: LocalJudge(device))
         for start in range(0, len(requests), REPLIES_PER_STEP):
             replies = [(request.turn, request.response) for request in requests[start : start + REPLIES_PER_STEP]]
             yield list(enumerate(self._judge.rate(replies), start))

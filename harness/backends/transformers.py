@@ -1,11 +1,12 @@
 """A hub model or a local folder, run in this process with batching and shared prefixes."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.batching import Batcher, Take
+from harness.backends.residents import resident
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.config.options import option
 from harness.engine.requests import (
@@ -79,11 +80,13 @@ class TransformersBackend(TokenModel):
 
     def network(self) -> "Network":
         from harness.nn import Network
-        from harness.nn.weights import shared_weights
+        from harness.nn.weights import Weights, shared_weights
 
         if self._network is None:
             try:
-                weights = shared_weights(self._source)
+                load = partial(shared_weights, self._source)
+                is_base = self._is_adapter or not self._trained
+                weights = resident(self.label, self._source, load, Weights.drop_adapters) if is_base else load()
                 adapter = weights.load_adapter(self._trained) if self._trained and self._is_adapter else None
             except Exception as error:
                 raise self._unusable(error) from error

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.backends.arguments import recorded
 from harness.backends.budget import Budget
+from harness.backends.residents import resident
 from harness.backends.server import ServerOptions, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.backends.vllm_engine import Adapter, VllmEngine, check_arguments, sampling_settings, shared_engine
@@ -96,7 +97,7 @@ class VllmBackend(TokenModel):
             if self._servers:
                 tokens, finish = await self._servers.complete(prompt, settings, adapter, request.messages)
             else:
-                self._engine = self._engine or shared_engine(self.label, self._arguments)
+                self._engine = self._engine or self._start_engine()
                 tokens, finish = await self._engine.complete(prompt, settings, adapter)
             charge.tokens = len(prompt) + len(tokens)
         if finish not in ("stop", "length"):
@@ -104,6 +105,9 @@ class VllmBackend(TokenModel):
         text = self._chat.text(tokens)
         kept = sampling.before_stop(text)
         return Sampled(tuple(tokens), kept, "stop" if kept != text else "length" if finish == "length" else "end")
+
+    def _start_engine(self) -> VllmEngine:
+        return resident(self.label, self._arguments, lambda: shared_engine(self.label, self._arguments))
 
     @cached_property
     def _adapter(self) -> Adapter | None:

@@ -12,12 +12,12 @@ from harness import console
 from harness.cli import flags
 from harness.cli.reports import noted, show_estimate, show_json
 from harness.comparing.comparison import Comparing
+from harness.comparing.paired import LEVEL
 from harness.comparing.schema import Comparison, System
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import number, p_text, score_text, unscored_text
 
-LEVEL = 0.05
 PAIRED_LEGEND = (
     "Brackets hold 95% intervals. Holm's p allows for testing every metric here, and the last column is filled "
     f"where it is below {LEVEL}."
@@ -63,9 +63,13 @@ def compare(
     elif found is None:
         show_estimate(expected, "Each unreadable answer adds a call.")
     else:
-        console.show(plain(f"\nA: {_described(found.a)}\nB: {_described(found.b)}", "bold"))
-        (_show_judged if found.judge else _show_paired)(found)
-        console.show(*noted(found.notes), f"Saved in {found.file}")
+        show_comparison(found)
+
+
+def show_comparison(found: Comparison) -> None:
+    console.show(plain(f"\nA: {_described(found.a)}\nB: {_described(found.b)}", "bold"))
+    (_show_judged if found.judge else _show_paired)(found)
+    console.show(*noted(found.notes), f"Saved in {found.file}")
 
 
 def _described(system: System) -> str:

@@ -1,15 +1,32 @@
 """`harness leaderboard`."""
 
+import sys
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
+from harness import console
 from harness.cli import flags
 from harness.cli.reports import show_json
+from harness.errors import ConfigError, unknown
 from harness.leaderboard.boards import build_boards
-from harness.leaderboard.entries import find_runs
+from harness.leaderboard.entries import Entry, find_runs
+from harness.leaderboard.export import export
+from harness.leaderboard.figures import FigureFormat, write_figures
+from harness.leaderboard.formats import Format, write_table
+from harness.leaderboard.paper import paper_table
+from harness.leaderboard.site.build import build_site
+from harness.leaderboard.site.server import serve_site
 from harness.leaderboard.terminal import show_boards
+
+SITE, PAPER = "The site", "For a paper"
+
+
+def _flag(panel: str, help: str, *names: str, metavar: str | None = None) -> object:
+    return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar, show_default=False)
 
 
 def leaderboard(
@@ -17,12 +34,72 @@ def leaderboard(
     sort: Annotated[
         str | None, typer.Option(metavar="METRIC", help="Order by this; else bleu2, return or rounds.")
     ] = None,
+    tasks: Annotated[
+        list[str] | None, typer.Option("--task", metavar="NAME", help="Only these tasks, in this order.")
+    ] = None,
+    html: Annotated[Path | None, _flag(SITE, "Write a static site here.", metavar="DIR")] = None,
+    serve: Annotated[bool, _flag(SITE, "Open the site on this machine, until Ctrl-C.", "--serve")] = False,
+    port: Annotated[int | None, _flag(SITE, "The port to serve on; else a free one.", metavar="N")] = None,
+    no_samples: Annotated[bool, _flag(SITE, "Leave out all dialogues, prompts and replies.", "--no-samples")] = False,
+    export_to: Annotated[
+        Path | None, _flag(SITE, "Copy the runs here without any text.", "--export", metavar="DIR")
+    ] = None,
+    format: Annotated[Format | None, _flag(PAPER, "Print one table, with the tasks side by side.")] = None,
+    metrics: Annotated[list[str] | None, _flag(PAPER, "The table's columns.", "--metric", metavar="NAME")] = None,
+    baseline: Annotated[str | None, _flag(PAPER, "Mark what differs from this row.", metavar="NAME")] = None,
+    figures: Annotated[Path | None, _flag(PAPER, "Write figures here.", metavar="DIR")] = None,
+    figure_format: Annotated[FigureFormat | None, _flag(PAPER, "By default svg.")] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Rank finished runs beside the floors. Only runs on the same turns and protocol share a table."""
-    entries, skipped = find_runs(runs or [Path("runs")])
-    boards = build_boards(entries, sort)
-    if as_json:
-        show_json({"boards": [board.model_dump(mode="json") for board in boards], "skipped": skipped})
-    else:
-        show_boards(boards, skipped)
+    mistakes = {
+        "--no-samples needs --html or --serve.": no_samples and not (html or serve),
+        "--port needs --serve.": port is not None and not serve,
+        "--port is from 0 to 65535.": not 0 <= (port or 0) < 2**16,
+        "--figure-format needs --figures.": figure_format and not figures,
+        "--json and --format both write to standard output. Choose one.": as_json and format not in (None, Format.JSON),
+    }
+    for message in (message for message, is_made in mistakes.items() if is_made):
+        raise ConfigError(message)
+    if (baseline or metrics) and not format:
+        format = Format.JSON if as_json else Format.MD
+    sources = runs or [Path("runs")]
+    entries, skipped = find_runs(sources)
+    entries = _of_tasks(entries, tasks) if tasks else entries
+    order = [task.lower() for task in tasks or ()]
+    boards = sorted(build_boards(entries, sort), key=lambda board: order.index(board.task.lower()) if order else 0)
+    table = paper_table(boards, metrics or (), baseline) if format else None
+
+    if export_to:
+        skipped |= export(entries, export_to)
+        console.say(f"{len(entries)} runs are in {export_to}, without text.")
+    if figures:
+        skipped |= write_figures(boards, entries, figures, figure_format or FigureFormat.SVG)
+        console.say(f"The figures are in {figures}.")
+    with ExitStack() as stack:
+        site = html or (Path(stack.enter_context(TemporaryDirectory())) if serve else None)
+        if site:
+            skipped |= build_site(boards, entries, skipped, site, not no_samples, sources)
+        if html:
+            if not no_samples and any(entry.folder.samples_file.exists() for entry in entries):
+                console.say("The site quotes the corpora, whose licences apply. To publish it, add --no-samples.")
+            console.say(f"Open {(html / 'index.html').resolve().as_uri()}")
+        if table and format:
+            sys.stdout.write(write_table(table.model_copy(update={"skipped": skipped}), format))
+        elif as_json:
+            show_json({"boards": [board.model_dump(mode="json") for board in boards], "skipped": skipped})
+        elif not (site or figures or export_to):
+            show_boards(boards, skipped)
+            return
+        for place, why in skipped.items() if not as_json else ():
+            console.warn(f"Skipped {place}: {why}")
+        if site and serve:
+            serve_site(site, port or 0)
+
+
+def _of_tasks(entries: list[Entry], tasks: list[str]) -> list[Entry]:
+    known = [entry.config.settings.task["name"].lower() for entry in entries]
+    for task in tasks:
+        if task.lower() not in known:
+            raise unknown("task among these runs:", task, set(known))
+    return [entry for entry, task in zip(entries, known, strict=True) if task in map(str.lower, tasks)]

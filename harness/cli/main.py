@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from harness import console
-from harness.cli import analyse, chat, compare, data, leaderboard, listing, rate, running, scaffold
+from harness.cli import analyse, chat, compare, data, leaderboard, listing, rate, running, scaffold, suite
 from harness.errors import HarnessError, explain
 
 INTERRUPTED = 130
@@ -60,6 +60,7 @@ app.command("train", help="Train only. `harness run` with the same flags then ev
 )
 app.command()(running.score)
 app.command()(_resumable(compare.compare))
+app.command()(_resumable(suite.suite))
 app.command()(analyse.analyse)
 app.command()(running.probe)
 app.command()(leaderboard.leaderboard)

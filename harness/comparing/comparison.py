@@ -48,6 +48,12 @@ class CompareOptions(ScoreOptions):
     verdict_tokens: int = option(1024, "The most tokens in a judge's answer; at most a quarter of its window.", ge=8)
 
 
+def require_judge_for(values: Values) -> None:
+    for key in () if is_named("judge", values) else values:
+        if key.startswith(FOR_A_JUDGE) and key != "models.judge.name":
+            raise ConfigError(f"{key} has no effect without --judge.")
+
+
 class Comparing:
     """Creating one checks all that is cheap to check. It loads and writes nothing."""
 
@@ -68,8 +74,7 @@ class Comparing:
             by_strategy = self._options.criterion == "strategy"
             self._pairs = make_pairs(self._a[0], self._b[0], by_strategy, parse_work(values).limit)
             check_backends(self._backends.values())
-        elif key := next((key for key in values if key.startswith(FOR_A_JUDGE) and key != "models.judge.name"), None):
-            raise ConfigError(f"{key} has no effect without --judge.")
+        require_judge_for(values)
 
     async def estimate(self) -> dict[str, Expected]:
         """The judge's work, if every first answer can be read."""

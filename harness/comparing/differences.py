@@ -11,8 +11,8 @@ from harness.config.request import Values
 from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
-from harness.plugins import SCORERS, Better, ScorerSpec, outside_code
-from harness.runs.evaluation import apply_scorer, scoring_of, signed
+from harness.plugins import Better, ScorerSpec
+from harness.runs.evaluation import apply_scorer, free_scorers, scoring_of, signed
 from harness.runs.replies import REFERENCE, Replies
 from harness.runs.schema import family
 from harness.runs.summary import doubts, is_mostly_unscored
@@ -71,8 +71,7 @@ async def differences(
 
 def _scorers(runs: Sequence[Replies], values: Values) -> list[ScorerSpec]:
     """Those that need no model: the built-in ones that every run has, and any that the user names."""
-    built_in = [name for name, spec in SCORERS.all().items() if not spec.roles and not outside_code(spec.score)]
-    shared = [name for name in built_in if all(name in run.metrics for run in runs)]
+    shared = [scorer.name for scorer in free_scorers() if all(scorer.name in run.metrics for run in runs)]
     scorers = choose_scorers(values, False, runs[0].config.settings.is_simulated, *shared)
     if judged := [scorer.name for scorer in scorers if scorer.roles]:
         raise ConfigError(f"'{judged[0]}' calls a model. Add it to both runs with `harness score`, and it is compared.")

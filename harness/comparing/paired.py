@@ -9,6 +9,7 @@ import numpy as np
 from harness.scoring.intervals import Error, combined, counted_dialogues, dialogue_sums, resampled_totals
 from harness.scoring.statistic import Array, Statistic
 
+LEVEL = 0.05
 ROUNDING = 1e-9
 
 

@@ -58,6 +58,11 @@ def fields(kind: type[Options], prefix: str = "") -> Iterator[tuple[str, FieldIn
             yield f"{prefix}{name}", field
 
 
+def declares(kind: type[Options], prefix: str, key: str) -> bool:
+    """Whether `parse` would take this key."""
+    return any(f"{_loosely(key)}.".startswith(f"{_loosely(name)}.") for name, _ in fields(kind, prefix))
+
+
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """Turn nested mappings into dotted keys."""
     flat: dict[str, Any] = {}

@@ -99,7 +99,7 @@ def make_plan(given: Values) -> Plan:
     if profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)
     values["profile"] = profile
-    presets = _apply_presets(values, task.presets, method.presets, trainer.presets if trainer else {})
+    presets = apply_presets(values, task.presets, method.presets, trainer.presets if trainer else {})
     simulated = parse_task_options(task, presets | values).simulate
     _require_effect(given, simulated)
     subset = {"limit": PROFILES[profile].conversations} if simulated else PROFILES[profile].subset
@@ -209,7 +209,7 @@ def _require_effect(given: Values, simulated: bool) -> None:
             raise ConfigError(f"{key} has no effect: {reason}.")
 
 
-def _apply_presets(values: Values, *sources: Presets) -> dict[str, Any]:
+def apply_presets(values: Values, *sources: Presets) -> dict[str, Any]:
     applied: dict[str, Any] = {}
     for presets in sources:
         for conditions, defaults in presets.items():

@@ -38,7 +38,7 @@ Values = dict[str, Any]
 def merge_request(config: Path | None, settings: Mapping[str, Any], flags: Mapping[str, Any]) -> Values:
     """Flags win over `--set`, which wins over the file, but scorers and plugins add up. None is not given."""
     given = {key: value for key, value in flags.items() if value is not None}
-    layers = [_canonical(_read_config(config) if config else {}), _canonical(settings), _canonical(given)]
+    layers = [_canonical(read_config(config) if config else {}), _canonical(settings), _canonical(given)]
     values = layers[0] | layers[1] | layers[2]
     for key in ("scorers", "plugins"):
         if key in values:
@@ -84,7 +84,7 @@ def _canonical(values: Mapping[str, Any]) -> Values:
     return canonical
 
 
-def _read_config(path: Path) -> Mapping[str, Any]:
+def read_config(path: Path) -> Mapping[str, Any]:
     text = read_text(path)
     try:
         _refuse_repeated_keys(path, yaml.compose(text, yaml.SafeLoader))
@@ -99,6 +99,8 @@ def _read_config(path: Path) -> Mapping[str, Any]:
 def _refuse_repeated_keys(path: Path, node: yaml.Node | None) -> None:
     """YAML would silently keep the last."""
     seen = set()
+    for item in node.value if isinstance(node, yaml.SequenceNode) else ():
+        _refuse_repeated_keys(path, item)
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         if str(key.value) in seen:
             hint = f" Put `name:` among the {key.value}'s options." if key.value in ("method", "task") else ""

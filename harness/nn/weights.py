@@ -18,7 +18,7 @@ from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import keep_freed_memory
 from harness.nn.prefix_tree import Indices
-from harness.nn.sharding import Shards
+from harness.nn.sharding import Shards, layers_of
 from harness.nn.soft_tokens import SoftTokens
 from harness.nn.team import Team
 
@@ -151,6 +151,15 @@ class Weights:
         config.save_pretrained(str(folder))
         tensors = get_peft_model_state_dict(self._peft, adapter_name=name, save_embedding_layers=False)
         save_file(tensors, folder / "adapter_model.safetensors", metadata={"format": "pt"})
+
+    def drop_adapters(self) -> None:
+        """Leave the model as it was loaded, for another run."""
+        if self._peft is not None:
+            self._peft.unload()
+            vars(self.model).pop("peft_config", None)
+        for layer in layers_of(self.model):
+            vars(layer).pop("forward", None)  # gradient checkpointing
+        self._peft = self._active = None
 
     @contextmanager
     def using(self, adapter: str | None) -> Iterator[None]:

@@ -51,11 +51,15 @@ def _row(code: str, sample: Sample) -> list[str]:
     return [code, *(_UNSTORABLE.sub(" ", text[:MAX_CELL_CHARACTERS]) for text in texts), *grades]
 
 
+def as_text(cell: str) -> str:
+    """CSV has no types, so an apostrophe keeps a spreadsheet from running a cell."""
+    return f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) else cell
+
+
 def _write_csv(path: Path, rows: Rows) -> None:
-    """CSV has no types, so an apostrophe keeps a spreadsheet from running a cell. Excel needs the byte order mark."""
+    """Excel needs the byte order mark."""
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        guarded = ([f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in row] for row in rows)
-        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(guarded)
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(as_text, row) for row in rows)
 
 
 def _write_xlsx(path: Path, rows: Rows) -> None:

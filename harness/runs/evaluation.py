@@ -11,11 +11,12 @@ from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
 from harness.errors import HarnessError
 from harness.hashing import digest
-from harness.plugins import ScorerSpec, outside_code
+from harness.plugins import SCORERS, ScorerSpec, outside_code
 from harness.records import Sample
 from harness.runs.caveats import caveats, run_flags
 from harness.runs.files import write_file
 from harness.runs.folder import RunFolder
+from harness.runs.influence import Influence, stored_influence
 from harness.runs.replies import Replies
 from harness.runs.schema import Metric, Result, RunConfig, Settings
 from harness.runs.scores import write_scores
@@ -52,6 +53,7 @@ async def score_samples(
     settings, earlier = config.settings, folder.result() if folder else None
     metrics = dict(earlier.metrics) if earlier else {}
     floor_metrics = {name: dict(earlier.floors.get(name, {})) if earlier else {} for name in floors}
+    influence = stored_influence(folder) if folder and earlier else Influence()
 
     async with Engine(panel.backends, Decoding(), settings.seed or 0, panel.use_cache) as engine:
         systems = {"": samples, **floors}
@@ -67,6 +69,7 @@ async def score_samples(
                     metric.signature = signed(metric.signature, settings)
                     name = names.setdefault(plain_name, _free_name(plain_name, variant, metric, metrics))
                     (floor_metrics[floor] if floor else metrics)[name] = metric
+                    influence.add(name, statistic, replies, floor)
                     if not floor:
                         own[name] = statistic
                         metric.flags += run_flags(config, map(engine.signature, scorer.roles))
@@ -75,6 +78,7 @@ async def score_samples(
         if folder:
             run = Replies(folder, config, samples, metrics, floor_metrics)
             write_file(folder.analyses_file, analyse(run, own, scorings[""]))
+            influence.write(folder)
 
     calls = [call for sample in samples for call in sample.calls]
     return Result(
@@ -90,6 +94,11 @@ async def score_samples(
         },
         notes=caveats(config, samples, metrics),
     )
+
+
+def free_scorers() -> list[ScorerSpec]:
+    """The built-in scorers that call no model, so that their statistics can always be computed again."""
+    return [spec for spec in SCORERS.all().values() if not spec.roles and not outside_code(spec.score)]
 
 
 def scoring_of(settings: Settings, engine: Engine, options: ScoreOptions, title: str = "") -> Scoring:

@@ -55,7 +55,10 @@ def read_file(path: Path, kind: type[Stored]) -> Stored:
 
 def complete_lines(path: Path) -> Iterator[tuple[str, Any]]:
     """The JSON lines of a file that grows, without a last one that a kill cut short."""
-    text = path.read_text("utf-8", errors="replace") if path.exists() else ""
+    try:
+        text = path.read_text("utf-8", errors="replace") if path.exists() else ""
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     return json_records(path, text[: text.rfind("\n") + 1])
 
 

@@ -24,6 +24,7 @@ class RunFolder:
         self.metrics_file = path / "metrics.json"
         self.floors_file = path / "floors.json"
         self.analyses_file = path / "analyses.json"
+        self.influence_file = path / "influence.json"
         self.comparisons = path / "comparisons"
 
     @contextmanager
@@ -85,7 +86,13 @@ class RunFolder:
     def floor_samples(self, samples: Sequence[Sample]) -> dict[str, list[Sample]]:
         """Each floor's replies to the same turns, or its own simulated conversations."""
         floors = read_file(self.floors_file, Floors) if self.floors_file.exists() else Floors(replies={})
+        if any(sample.id not in replies for replies in floors.replies.values() for sample in samples):
+            raise DataError(f"{self.floors_file} is damaged: its turns are not the run's.")
         return floors.samples(samples) | {name: read_samples(self.floor_file(name)) for name in floors.simulated}
+
+    def training_logs(self) -> list[Path]:
+        """The main phase's comes first."""
+        return sorted((self.path / "train").glob("log*.jsonl"), key=lambda path: path.stem)
 
     def floor_file(self, floor: str) -> Path:
         return self.path / "floors" / _file_name(floor)

@@ -14,7 +14,9 @@ FORMER_PLANNER_RATE = 1e-4
 MARK = "former_defaults"
 
 
-def begun_under_former_defaults(plan: Plan, config: RunConfig, out: Path | None) -> tuple[Plan, RunConfig] | None:
+def begun_under_former_defaults(
+    plan: Plan, config: RunConfig, out: Path | None, runs: Path
+) -> tuple[Plan, RunConfig] | None:
     """The plan and its description with those defaults, if that is the run which the folder holds."""
     dqn = getattr(plan.train_options, "dqn", None) if plan.trainer and plan.trainer.name == "tosca" else None
     if dqn is None or "learning_rate" in dqn.model_fields_set:
@@ -22,7 +24,7 @@ def begun_under_former_defaults(plan: Plan, config: RunConfig, out: Path | None)
     rates = dqn.model_copy(update={"learning_rate": FORMER_PLANNER_RATE})
     former = replace(plan, train_options=plan.train_options.model_copy(update={"dqn": rates}))
     settings = config.settings.model_copy(update={"train": (config.settings.train or {}) | former.describe_training()})
-    folder = RunFolder(out or default_folder(settings))
+    folder = RunFolder(out or default_folder(settings, runs))
     stored = folder.config() if folder.config_file.exists() else None
     if not (stored and _is_from_then(stored)):
         return None

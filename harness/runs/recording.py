@@ -100,10 +100,10 @@ def describe_machine() -> dict[str, Any]:
     }
 
 
-def default_folder(settings: Settings) -> Path:
+def default_folder(settings: Settings, runs: Path) -> Path:
     """Named by the settings, so that the same command resumes and a different one starts afresh."""
     stem = re.sub(r"[^\w.-]+", "-", f"{settings.task['name']}-{settings.method['name']}")
-    return Path("runs") / f"{stem}-{digest(settings.model_dump(mode='json'))[:8]}"
+    return runs / f"{stem}-{digest(settings.model_dump(mode='json'))[:8]}"
 
 
 def trained_twin(settings: Settings, folder: Path) -> Path | None:

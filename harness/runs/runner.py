@@ -37,6 +37,8 @@ class Places:
     data_dir: Path | None = None
     out: Path | None = None
     use_cache: bool = True
+    runs: Path = Path("runs")
+    """Where a run without `out` gets its folder."""
 
 
 class Run:
@@ -61,9 +63,9 @@ class Run:
         for checkpoint in filter(None, (plan.checkpoint, plan.start)):
             checkpoint.apply(plan.backends)
         self.config = describe_run(plan, self._dataset, self._examples, available)
-        if earlier := begun_under_former_defaults(plan, self.config, places.out):
+        if earlier := begun_under_former_defaults(plan, self.config, places.out, places.runs):
             self._plan, self.config = earlier
-        self.folder = RunFolder(places.out or default_folder(self.config.settings))
+        self.folder = RunFolder(places.out or default_folder(self.config.settings, places.runs))
         self._demand = declared_demand(self._plan, self._dataset, self.folder.path)
         announce(plan, self.config, self.folder.path)
         if plan.trainer and (twin := trained_twin(self.config.settings, self.folder.path)):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from harness.config.options import flatten
 from harness.hashing import digest
@@ -41,6 +41,13 @@ class Settings(BaseModel):
     source: dict[str, Any] | None = None
     score: dict[str, Any] = {}
     plugins: list[dict[str, str]] = []
+
+    @field_validator("method", "task")
+    @classmethod
+    def _is_named(cls, plugin: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(plugin.get("name"), str):
+            raise ValueError("it has no name")
+        return plugin
 
     @property
     def is_simulated(self) -> bool:
@@ -128,7 +135,7 @@ def family(metric: str) -> str:
 class Result(Versioned):
     """A finished run: `metrics.json`, and what `harness.run` returns."""
 
-    examples: int
+    examples: int = Field(gt=0)
     dialogues: int
     metrics: dict[str, Metric]
     floors: dict[str, dict[str, Metric]] = {}

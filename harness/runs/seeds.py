@@ -1,10 +1,9 @@
 """Which runs are seeds of one configuration."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from harness.hashing import digest
-from harness.records import Sample
 from harness.runs.schema import RunConfig
 
 NOT_OF_THE_SYSTEM: Any = {
@@ -36,5 +35,13 @@ def replicate_id(config: RunConfig) -> str:
     return digest([configuration(config), settings.seed, (settings.checkpoint or {}).get("sha256")])[:12]
 
 
-def replies_id(samples: Sequence[Sample]) -> str:
+class Answered(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def response(self) -> str: ...
+
+
+def replies_id(samples: Sequence[Answered]) -> str:
     return digest([[sample.id, sample.response] for sample in samples])[:12]

@@ -16,7 +16,7 @@ def varied(request):
     return f"Strategy: {STRATEGIES[draw % 3]}\nResponse: {REPLIES[draw // 3 % 3]}"
 
 
-def run(name, answer=varied, **flags):
+def run(name, /, answer=varied, **flags):
     usual = {"method": "direct", "task": "sample", "judge": "none", "out": f"runs/{name}", "name": name}
     return harness.run(**{"model": script(name, answer)} | usual | flags)
 

@@ -1,0 +1,99 @@
+"""How long does the site take for many large runs, and how much memory?
+
+The runs hold real ESConv turns with Direct's prompts. Their replies are other turns' references, so no model is needed.
+"""
+
+import asyncio
+import random
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness import Call, Reply, console
+from harness.config.plan import choose_scorers
+from harness.config.settings import Decoding, ScoreOptions, TaskOptions
+from harness.data.dataset import Dataset
+from harness.methods import direct
+from harness.plugins import TASKS
+from harness.runs.evaluation import Panel, score_folder
+from harness.runs.files import write_file
+from harness.runs.folder import RunFolder
+from harness.runs.generation import answer_with_floors, make_sample
+from harness.runs.recording import describe_task, describe_turns
+from harness.runs.samples import write_samples
+from harness.runs.schema import RunConfig, Settings
+
+DISTINCT_RUNS = 4
+"""The others are copies under other settings, since scoring them all would take longer than the benchmark."""
+
+
+async def write_run(folder: RunFolder, dataset: Dataset, turns: int, seed: int) -> None:
+    examples = dataset.select("train", turns, None)
+    samples = []
+    for example, other in zip(examples, random.Random(seed).sample(examples, len(examples)), strict=True):
+        prompt = tuple(direct.prompt(example.turn, {}))
+        call = Call("responder", prompt, other.reference, len(str(prompt)) // 4, len(other.reference) // 4)
+        samples.append(replace(make_sample(example, Reply(other.reference, other.strategy)), calls=(call,)))
+    settings = Settings(
+        method={"name": "direct"},
+        task=describe_task(dataset),
+        split="train",
+        turns=describe_turns(examples, len(dataset.examples("train"))),
+        strategies=list(dataset.corpus.strategies),
+        profile="standard",
+        seed=0,
+        decoding=Decoding().model_dump(),
+    )
+    with folder.claim(RunConfig(name="direct", settings=settings)):
+        write_samples(folder.samples_file, samples)
+        write_file(folder.floors_file, await answer_with_floors(examples, dataset))
+        await score_folder(folder, Panel(choose_scorers({}, False, False), ScoreOptions(), {}, use_cache=False))
+
+
+def size(*paths: Path) -> float:
+    return sum(file.stat().st_size for path in paths for file in (path, *path.rglob("*")) if file.is_file()) / 1e6
+
+
+def main(
+    scratch: Path,
+    runs: int = 200,
+    turns: int = 3000,
+    task: str = "esconv",
+    data_dir: Annotated[Path | None, typer.Option(envvar="HARNESS_DATA")] = None,
+) -> None:
+    """Write runs under SCRATCH, then time `harness leaderboard --html` on them against copying them."""
+    options = TASKS.get(task).options()
+    assert isinstance(options, TaskOptions)
+    dataset = Dataset.load(TASKS.get(task), options, data_dir)
+    originals = [RunFolder(scratch / "originals" / str(seed)) for seed in range(min(runs, DISTINCT_RUNS))]
+    for seed, folder in enumerate(originals):
+        asyncio.run(write_run(folder, dataset, turns, seed))
+    started = time.perf_counter()
+    for number in range(runs):
+        copy = RunFolder(scratch / "runs" / str(number))
+        shutil.copytree(originals[number % len(originals)].path, copy.path, dirs_exist_ok=True)
+        config = copy.config()
+        config.name, config.settings.models = f"direct {number}", {"responder": {"name": f"model-{number}"}}
+        write_file(copy.config_file, config)
+    copying, started = time.perf_counter() - started, time.perf_counter()
+    site = scratch / "site"
+    subprocess.run([sys.executable, "-m", "harness", "leaderboard", scratch / "runs", "--html", site], check=True)
+    building = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    console.show(
+        f"{runs} runs of {turns:,} turns, {size(scratch / 'runs'):,.0f} MB: built in {building:.1f} s, which is "
+        f"{building / copying:.1f} times as long as copying them, and {peak:.2f} GB.",
+        f"The site is {size(site):,.0f} MB. The front page and all assets are "
+        f"{size(site / 'index.html', site / 'assets'):.2f} MB.",
+    )
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,101 @@
+"""`harness suite`."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness import console
+from harness.cli import flags
+from harness.cli.compare import show_comparison
+from harness.cli.reports import show_json
+from harness.console import plain
+from harness.errors import HarnessError
+from harness.launch import is_main_process
+from harness.leaderboard.boards import build_boards
+from harness.leaderboard.entries import find_runs
+from harness.leaderboard.terminal import show_boards
+from harness.runs.runner import Places
+from harness.suites.file import read_suite
+from harness.suites.forecast import Forecast, forecast
+from harness.suites.jobs import make_jobs
+from harness.suites.matches import make_matches
+from harness.suites.runner import Outcome, run_suite
+
+
+def suite(
+    file: Annotated[Path, typer.Argument(metavar="FILE.yaml", help="Its defaults, runs and comparisons.")],
+    model: flags.Model = None,
+    limit: flags.Limit = None,
+    seed: flags.Seed = None,
+    plugins: flags.Plugins = None,
+    settings: flags.Set = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check every run, total the calls, and stop.")] = False,
+    train_only: Annotated[
+        bool, typer.Option("--train-only", help="Only train, which torchrun or accelerate launch can share.")
+    ] = False,
+    data_dir: flags.DataDir = None,
+    no_cache: flags.NoCache = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where its run folders go (runs/FILE).")] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Do many runs and comparisons, then show their leaderboard. Flags win over the file. Run it again to resume."""
+    overrides = flags.requested(None, settings, {"model": model, "limit": limit, "seed": seed, "plugins": plugins})
+    places = Places(data_dir, use_cache=not no_cache, runs=out or Path("runs") / file.stem)
+    with redirect_stdout(sys.stderr):
+        read = read_suite(file)
+        jobs = make_jobs(read, overrides)
+        matches = make_matches(read, jobs, overrides)
+        for line in filter(None, (read.about, read.hardware and f"It needs: {read.hardware}")):
+            console.say(line.strip())
+        found = forecast(jobs, matches, data_dir) if dry_run else run_suite(jobs, matches, places, train_only)
+    if isinstance(found, Forecast):
+        _show_forecast(found, len(jobs), as_json)
+    elif is_main_process():
+        _show_outcome(found, places.runs, train_only, as_json)
+
+
+def _show_forecast(found: Forecast, runs: int, as_json: bool) -> None:
+    totals = found.totals()
+    for label, why in found.unavailable.items():
+        console.warn(f"The runs that use {label} would fail here. {why}")
+    if as_json:
+        show_json(asdict(found) | {"calls": totals})
+        return
+    each, together = console.table("", "examples", "calls"), console.table("model", "calls")
+    for work in found.work:
+        each.add_row(plain(work.title), f"{work.examples:,}", f"{sum(work.calls.values()):,}")
+    for label, calls in (*totals.items(), ("all", sum(totals.values()))):
+        together.add_row(plain(label), f"{calls:,}")
+    console.show(
+        each,
+        "",
+        together,
+        f"{runs} runs and {len(found.work) - runs} comparisons. The calls cover training, generating and scoring, "
+        "floors included, with an empty cache and no retries.",
+    )
+
+
+def _show_outcome(found: Outcome, runs: Path, train_only: bool, as_json: bool) -> None:
+    folders = list(found.folders.values())
+    entries, skipped = find_runs(folders) if folders and not train_only else ([], {})
+    boards = build_boards(entries, None)
+    if as_json:
+        failed = [{"work": title, "reason": why} for title, why in found.failures]
+        dumped = [board.model_dump(mode="json") for board in boards]
+        compared = [each.model_dump(mode="json") for each in found.comparisons]
+        done = {"runs": list(map(str, folders)), "comparisons": compared, "failed": failed}
+        show_json(done | {"boards": dumped, "skipped": skipped})
+    elif boards:
+        for comparison in (each for each in found.comparisons if not each.judge):  # a board lists the others
+            show_comparison(comparison)
+        show_boards(boards, skipped)
+        console.show(f"To browse them: harness leaderboard {runs} --serve")
+    elif train_only:
+        console.show(f"{len(folders)} checkpoints are in {runs}. To evaluate them, leave out --train-only.")
+    if found.failures:
+        listed = "".join(f"\n- {title}: {why}" for title, why in found.failures)
+        raise HarnessError(f"{len(found.failures)} failed. Run the same command again to retry only those.{listed}")

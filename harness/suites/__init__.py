@@ -1,0 +1,1 @@
+"""Many runs and comparisons from one file."""

@@ -1,0 +1,51 @@
+"""What a run's charts show, for the site and for figures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from math import isfinite
+
+from harness.analysis.schema import Analyses, Matrix
+from harness.errors import DataError
+from harness.runs.files import complete_lines
+from harness.runs.folder import RunFolder
+
+Points = list[tuple[float, float]]
+
+TRANSITIONS = {
+    "agent_to_agent": ("From one reply's strategy to the next", "earlier", "later"),
+    "reference/agent_to_agent": ("The same in the corpus", "earlier", "later"),
+    "user_to_agent": ("From the user's act to the reply's strategy", "user", "reply"),
+    "reference/user_to_agent": ("From the user's act to the corpus's strategy", "user", "reply"),
+}
+
+
+def curves(folder: RunFolder) -> dict[str, dict[str, Points]]:
+    """By chart, then by line. A validation curve shares the chart of its training curve."""
+    charts: defaultdict[str, defaultdict[str, Points]] = defaultdict(lambda: defaultdict(list))
+    for log in folder.training_logs():
+        phase = log.stem.partition("-")[2]
+        for place, line in complete_lines(log):
+            if not (isinstance(line, dict) and isinstance(line.get("step"), int)):
+                raise DataError(f"{place} is damaged: it has no step.")
+            for name, value in line.items():
+                if name != "step" and isinstance(value, int | float) and isfinite(value):
+                    chart = name.removeprefix("validation_").replace("_", " ") + (f" ({phase})" if phase else "")
+                    charts[chart]["validation" if name.startswith("validation_") else "training"].append(
+                        (line["step"], value)
+                    )
+    drawable = {name: dict(lines) for name, lines in charts.items() if _varies(lines)}
+    return dict(sorted(drawable.items(), key=lambda chart: ("validation" not in chart[1], "loss" not in chart[0])))
+
+
+def _varies(lines: Mapping[str, Points]) -> bool:
+    return len({value for points in lines.values() for _, value in points}) > 1
+
+
+def heat_maps(analyses: Analyses) -> Iterator[tuple[str, Matrix, str, str, str]]:
+    """Each one's key, counts and title, and what its rows and its columns stand for."""
+    if analyses.confusion:
+        yield "confusion", analyses.confusion, "Confusion of strategies", "gold", "predicted"
+    for key, matrix in analyses.transitions.items():
+        if any(map(any, matrix.counts)):
+            within = f"From one {key.removeprefix('tags/')} tag to the next, within a reply", "earlier", "later"
+            yield key, matrix, *TRANSITIONS.get(key, within)

@@ -1,0 +1,103 @@
+"""The command that would give a run's settings again, from its `config.json` alone."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from harness.config.options import Options, fields, flatten
+from harness.config.plan import CONVERSATION_SCORERS, DEFAULT_SCORERS, apply_presets
+from harness.config.request import ROLE_FLAGS
+from harness.config.settings import Decoding, ScoreOptions, TaskOptions
+from harness.plugins import BACKENDS, METHODS, TASKS, TRAINERS
+from harness.runs.schema import RunConfig, Settings
+
+RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start", "score.scorers")
+ALWAYS_SCORED = (*DEFAULT_SCORERS, *CONVERSATION_SCORERS, "satisfaction", "return")
+
+
+def reproducing(config: RunConfig) -> tuple[str, list[str]]:
+    """The command, and what the reader must supply. No plugin file is loaded and no model is contacted."""
+    settings = config.settings
+    task = [["--task", settings.task["name"]], ["--split", str(settings.split)]] if settings.split else []
+    if settings.source:
+        parts = [["harness", "score", settings.source["name"]], *task, ["--out", "RUN"]]
+        return _joined(parts), [f"The file's SHA-256 is {settings.source['sha256']}."]
+    turns, method = settings.turns, METHODS.all().get(settings.method["name"])
+    scorers = [
+        name
+        for name in settings.score.get("scorers", ())
+        if name not in (*ALWAYS_SCORED, *(method.scorers if method else ()))
+    ]
+    parts = [
+        ["harness", "run", "--method", settings.method["name"]],
+        [
+            *(word for flag in task for word in flag),
+            "--limit",
+            str(turns.count) if turns.count < turns.available else "all",
+        ],
+        ["--profile", str(settings.profile), "--seed", str(settings.seed), "--name", config.name],
+        *(["--plugin", plugin["name"]] for plugin in settings.plugins if plugin["name"].endswith(".py")),
+        *(["--scorer", name] for name in scorers),
+        *([["--checkpoint", "CHECKPOINT"]] if settings.checkpoint else []),
+        *([["--set", "train.start=CHECKPOINT"]] if (settings.train or {}).get("start") else []),
+        *([] if "judge" in settings.models else [["--judge", "none"]]),
+        *(part for role, model in settings.models.items() for part in _model(role, model)),
+        *(["--set", f"{key}={_text(value)}"] for key, value in _changed(settings).items()),
+    ]
+    needs = [
+        f"CHECKPOINT is the run whose checkpoint has the hash {str(digest)[:12]}."
+        for digest in ((settings.checkpoint or {}).get("sha256"), (settings.train or {}).get("start"))
+        if digest
+    ]
+    is_local = any("sha256" in model for model in settings.models.values())
+    if is_local or settings.plugins or settings.task["name"] not in TASKS.all():
+        needs.append("Local files and folders are recorded by name and hash, so give their paths.")
+    return _joined(parts), needs
+
+
+def _joined(parts: list[list[str]]) -> str:
+    return " \\\n  ".join(map(shlex.join, parts))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _model(role: str, model: Mapping[str, Any]) -> list[list[str]]:
+    spec, name = BACKENDS.all().get(str(model.get("backend"))), str(model.get("name"))
+    defaults = _defaults(spec.options, "") if spec else {}
+    options = {key: value for key, value in model.items() if key in defaults and value != defaults[key]}
+    arguments = dict(model.get("arguments") or {})
+    if spec and spec.name == "lm-eval":  # its label adds the model, which is among the arguments
+        name = name.partition("(")[0]
+    if "://" in str(options.get("deployment")):  # an address, which the name holds unless it is the default
+        del options["deployment"]
+    flag = next((flag for flag, named in ROLE_FLAGS.items() if named == role), None)
+    return [
+        [f"--{flag}", name] if flag else ["--role", f"{role}={name}"],
+        *(["--set", f"models.{role}.{key}={_text(value)}"] for key, value in (options | arguments).items()),
+    ]
+
+
+def _defaults(kind: type[Options], prefix: str) -> dict[str, Any]:
+    return {key: json.loads(json.dumps(field.default, default=str)) for key, field in fields(kind, prefix)}
+
+
+def _changed(settings: Settings) -> dict[str, Any]:
+    """The settings that differ from what the others would give. An unknown plugin's are all stated."""
+    method, task = METHODS.all().get(settings.method["name"]), TASKS.all().get(settings.task["name"])
+    trainer = TRAINERS.all().get(str(method.trainer)) if method and settings.train else None
+    kinds = {"decoding.": Decoding, "score.": ScoreOptions, "task.": task.options if task else TaskOptions}
+    kinds |= {prefix: plugin.options for prefix, plugin in (("method.", method), ("train.", trainer)) if plugin}
+    declared = {key: value for prefix, kind in kinds.items() for key, value in _defaults(kind, prefix).items()}
+    sections = settings.model_dump(include={"method", "task", "decoding", "train", "score"}, exclude_none=True)
+    stored = {key: value for key, value in flatten(sections).items() if key not in RECORDED_ONLY}
+    presets = [plugin.presets for plugin in (task, method, trainer) if plugin]
+    changed: dict[str, Any] = {}
+    while True:  # a changed setting may switch on presets that change the defaults of others
+        usual = declared | flatten(apply_presets({"profile": settings.profile, **changed}, *presets))
+        more = {key: value for key, value in stored.items() if key not in changed and usual.get(key) != value}
+        if not more:
+            return changed
+        changed |= more

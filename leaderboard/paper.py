@@ -1,0 +1,208 @@
+"""Boards side by side as a paper's table: grouped by model, with the best marked and tests against a baseline."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import isfinite
+
+from pydantic import BaseModel
+
+from harness.comparing.paired import LEVEL, holm
+from harness.errors import ConfigError, unknown
+from harness.leaderboard.cells import FAVOURED, is_minor, mark, number, short_name
+from harness.leaderboard.ranks import paired_tests
+from harness.leaderboard.schema import Aggregate, Board, Row
+from harness.runs.caveats import FLAG_NOTES
+from harness.runs.files import Versioned
+from harness.runs.schema import Metric
+
+FLOORS, ELSEWHERE = "Floors", "Made elsewhere"
+DAGGER, BEHIND = "†", "▼"
+WARNINGS = {
+    "quick": "quick",
+    "seen_in_training": "saw test dialogues",
+    "seen_in_validation": "validated on test dialogues",
+}
+
+
+class Cell(BaseModel):
+    metric: Metric
+    rank: int | None = None
+    place: int | None = None
+    """1 for the best and 2 for the second best among one model's rows, as the values are printed."""
+    behind_a_floor: bool = False
+    p: float | None = None
+    p_adjusted: float | None = None
+    """Against the baseline, by Holm's method over the column."""
+
+    @property
+    def marks(self) -> str:
+        differs = self.p_adjusted is not None and self.p_adjusted < LEVEL
+        return DAGGER * differs + mark(self.metric.flags) + BEHIND * self.behind_a_floor
+
+
+class Scores(BaseModel):
+    """One row on one board."""
+
+    cells: dict[str, Cell]
+    fallback_rate: float | None
+    calls: float | None
+    tokens: float | None
+    seeds: int
+    flags: list[str]
+
+
+class Line(BaseModel):
+    model: str
+    name: str
+    boards: list[Scores | None]
+
+    @property
+    def label(self) -> str:
+        scored = [each for each in self.boards if each]
+        seeds = sorted({each.seeds for each in scored})
+        remarks = [text for flag, text in WARNINGS.items() if any(flag in each.flags for each in scored)]
+        remarks += [f"{' or '.join(map(str, seeds))} seeds"] if seeds != [1] else []
+        return self.name + (f" [{', '.join(remarks)}]" if remarks else "")
+
+
+class Heading(BaseModel):
+    label: str
+    title: str
+    columns: dict[str, str]
+    """Each column's signature."""
+
+
+class PaperTable(Versioned):
+    boards: list[Heading]
+    rows: list[Line]
+    baseline: str | None
+    notes: list[str]
+    skipped: dict[str, str] = {}
+
+    def models(self) -> dict[str, list[Line]]:
+        return {line.model: [each for each in self.rows if each.model == line.model] for line in self.rows}
+
+
+def paper_table(boards: Sequence[Board], metrics: Sequence[str], baseline: str | None) -> PaperTable:
+    known = {column for board in boards for column in board.columns}
+    for metric in set(metrics) - known:
+        raise unknown("metric", metric, known)
+    names = {row.name for board in boards for row in board.ranked()}
+    if baseline and baseline.lower() not in map(str.lower, names):
+        raise unknown("baseline", baseline, names)
+    lines: dict[tuple[str, str], Line] = {}
+    headings, notes, seen = [], [], Counter[str]()
+    for place, board in enumerate(boards):
+        seen[board.task] += 1
+        label = board.task + (f" ({seen[board.task]})" if seen[board.task] > 1 else "")
+        usual = [column for column in board.scored_columns() if not is_minor(column)]
+        columns = [column for column in metrics or usual if column in board.columns]
+        signatures = {column: board.example(column).signature for column in columns}
+        headings.append(Heading(label=label, title=board.title, columns=signatures))
+        rows = board.ranked()
+        baselines = _baselines(rows, baseline)
+        cells = {column: _column(board, rows, column, baselines) for column in columns}
+        for index, (row, name) in enumerate(zip(rows, _distinct_names(rows), strict=True)):
+            own = {column: cell for column in columns if (cell := cells[column].get(index))}
+            line = Line(model=_model(row), name=name, boards=[None] * len(boards))
+            lines.setdefault((line.model, name), line).boards[place] = _scores(row, own)
+        untested = [row for row in rows if baseline and not row.is_floor and _model(row) not in baselines]
+        notes += _board_notes(board, label, columns, untested)
+        notes += [
+            f"On {label}, {model} is tested against the baseline of {_model(rows[index])}."
+            for model, index in sorted(baselines.items())
+            if _model(rows[index]) not in (model, FLOORS)
+        ]
+    ordered = sorted(lines.values(), key=lambda line: (line.model == FLOORS, line.model))
+    return PaperTable(boards=headings, rows=ordered, baseline=baseline, notes=[*notes, *_legend(ordered, baseline)])
+
+
+def _model(row: Row) -> str:
+    return FLOORS if row.is_floor else row.model or ELSEWHERE
+
+
+def _distinct_names(rows: Sequence[Row]) -> list[str]:
+    """Rows that share a label are told apart by their settings' hash, so that no line mixes two systems."""
+    counts = Counter((_model(row), row.name) for row in rows)
+    return [row.name + (f" #{str(row.configuration)[:6]}" if counts[_model(row), row.name] > 1 else "") for row in rows]
+
+
+def _baselines(rows: Sequence[Row], name: str | None) -> dict[str, int]:
+    """For each model, its own row of that name, or else the board's only one."""
+    found = [index for index, row in enumerate(rows) if name and row.name.lower() == name.lower()]
+    baselines = {}
+    for model in {_model(row) for row in rows} - {FLOORS}:
+        own = [index for index in found if _model(rows[index]) == model]
+        if len({rows[index].configuration for index in own}) > 1:
+            raise ConfigError(f"Several runs of {model} are called '{name}'. Give the baseline its own --name.")
+        if own or len(found) == 1:
+            baselines[model] = (own or found)[0]
+    return baselines
+
+
+def _column(board: Board, rows: Sequence[Row], column: str, baselines: dict[str, int]) -> dict[int, Cell]:
+    cells = {
+        index: Cell(
+            metric=row.metrics[column],
+            rank=row.standings[column].rank if column in row.standings else None,
+            behind_a_floor=board.is_behind_a_floor(row, column),
+        )
+        for index, row in enumerate(rows)
+        if column in row.metrics
+    }
+    better = board.example(column).better
+    printed = {
+        index: float(number(cell.metric.value)) for index, cell in cells.items() if cell.metric.value is not None
+    }
+    for model in {_model(row) for row in rows} - {FLOORS} if better != "neither" else ():
+        own = {index: value for index, value in printed.items() if _model(rows[index]) == model}
+        best = sorted(set(own.values()), reverse=better == "higher")[:2]
+        for index, value in own.items():
+            cells[index].place = best.index(value) + 1 if value in best and len(own) > 1 else None
+    p = paired_tests(rows, column).p
+    pairs = {index: baselines.get(_model(rows[index]), index) for index in printed}
+    tested = {index: float(p[index, other]) for index, other in pairs.items() if other != index}
+    tested = {index: value for index, value in tested.items() if isfinite(value)}
+    for (index, value), adjusted in zip(tested.items(), holm(list(tested.values())), strict=True):
+        cells[index].p, cells[index].p_adjusted = value, adjusted
+    return cells
+
+
+def _scores(row: Row, cells: dict[str, Cell]) -> Scores:
+    seeds = len(row.folders) if isinstance(row, Aggregate) else 1
+    return Scores(
+        cells=cells, fallback_rate=row.fallback_rate, calls=row.calls, tokens=row.tokens, seeds=seeds, flags=row.flags
+    )
+
+
+def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Sequence[Row]) -> list[str]:
+    notes = [" ".join(filter(None, (board.title.replace(board.task, label, 1) + ".", board.apart)))]
+    notes += [f"{short_name(each)} is judged by {judge}." for each in columns if (judge := board.example(each).judge)]
+    if untested:
+        notes.append(f"On {label} there is no baseline for {', '.join(sorted(set(map(_model, untested))))}.")
+    for row in board.ranked():
+        scored = [column for column in columns if row.value(column) is not None]
+        failed = [
+            f"{row.metrics[each].unscored} for {short_name(each)}" for each in scored if row.metrics[each].unscored
+        ]
+        if failed:
+            notes.append(f"Unscored turns of {row.name} on {label}: {', '.join(failed)}.")
+        if any(row.metrics[each].low is not None and not row.influence.get(each) for each in scored):
+            notes.append(f"{row.name} on {label} lacks the statistics for some paired tests.")
+    return notes
+
+
+def _legend(lines: Sequence[Line], baseline: str | None) -> list[str]:
+    cells = [cell for line in lines for scores in line.boards if scores for cell in scores.cells.values()]
+    flags = {flag for cell in cells for flag in cell.metric.flags}
+    legend = {
+        "± gives the 95% interval over dialogues, and over seeds if there are several.": True,
+        "Each model's best is in bold, and its second best is underlined.": True,
+        f"{BEHIND} does not beat a floor.": True,
+        f"{DAGGER} differs from {baseline} at p < {LEVEL}, paired and Holm-corrected within the column.": baseline,
+        FLAG_NOTES["judge_is_reward"]: any(FAVOURED in cell.marks for cell in cells),
+        "Fallback is the percentage of turns on which a method could not read its model's answer.": True,
+        "A quick run is too short to judge a method by.": "quick" in flags,
+        **{FLAG_NOTES[flag]: flag in flags for flag in ("few_dialogues", "model_rated")},
+    }
+    return [note for note, applies in legend.items() if applies]

@@ -1,0 +1,85 @@
+"""Paired tests between all the rows of a board, and the ranks that follow from them."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from harness.comparing.paired import LEVEL, ROUNDING
+from harness.leaderboard.schema import Board, Row, Standing
+from harness.scoring.statistic import Array
+
+STORED_PRECISION = 1e-4
+
+
+@dataclass(frozen=True)
+class Tests:
+    """Row i less row j, as [rows, rows]. NaN where there is no value or no test."""
+
+    difference: Array
+    error: Array
+    freedom: Array
+
+    @property
+    def margin(self) -> Array:
+        from scipy.special import stdtrit
+
+        return np.asarray(stdtrit(self.freedom, 1 - LEVEL / 2) * self.error)
+
+    @property
+    def p(self) -> Array:
+        """As `harness compare` has it: a sign test where every dialogue differs alike."""
+        from scipy.special import stdtr
+
+        size = np.abs(self.difference)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            p = 2 * stdtr(self.freedom, -size / self.error)
+        p = np.where(self.error < STORED_PRECISION * size, 0.5**self.freedom, p)
+        return np.where((size == 0) & np.isfinite(self.error), 1.0, p)
+
+
+def paired_tests(rows: Sequence[Row], column: str) -> Tests:
+    """The jackknife's error over dialogues, plus each side's spread over seeds with Welch's degrees of freedom."""
+    values = np.array([row.value(column) for row in rows], np.float64)
+    difference = values[:, None] - values
+    difference[np.abs(difference) <= ROUNDING] = 0
+    shifts = np.full((len(rows), max(len(row.influence.get(column, ())) for row in rows)), np.nan)
+    for place, row in enumerate(rows):
+        if own := row.influence.get(column):
+            shifts[place] = np.array(own, np.float64)
+    counted, shifts = np.isfinite(shifts).astype(np.float64), np.nan_to_num(shifts)
+    testable = counted.any(axis=1)
+    dialogues = np.where(testable[:, None] & testable, _both(counted.sum(axis=1)) - counted @ counted.T, np.nan)
+    squares = _both((shifts**2).sum(axis=1)) - 2 * shifts @ shifts.T
+    total = shifts.sum(axis=1)
+    of_dialogues = np.maximum(squares - (total[:, None] - total) ** 2 / dialogues, 0) * (dialogues - 1) / dialogues
+    of_seeds, seed_freedom = np.array([astuple(row.seed_error(column)) for row in rows], np.float64).T
+    variance = of_dialogues + _both(of_seeds)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        freedom = variance**2 / (of_dialogues**2 / (dialogues - 1) + _both(of_seeds**2 / seed_freedom))
+    return Tests(difference, np.sqrt(variance), np.where(variance > 0, freedom, dialogues - 1))
+
+
+def _both(each: Array) -> Array:
+    return each[:, None] + each
+
+
+def assign_standings(board: Board) -> None:
+    """Going down, rows share a rank until one comes that any of them beats significantly."""
+    candidates = board.ranked()
+    for column in board.scored_columns():
+        better = board.example(column).better
+        rows = [row for row in candidates if row.value(column) is not None and row.influence.get(column)]
+        if better == "neither" or not rows:
+            continue
+        rows.sort(key=lambda row: row.value(column) or 0, reverse=better == "higher")
+        ahead = np.triu(paired_tests(rows, column).p < LEVEL, 1)
+        rank = 1
+        for place, row in enumerate(rows):
+            rank = place + 1 if ahead[rank - 1 : place, place].any() else rank
+            first, last = 1 + int(ahead[:, place].sum()), len(rows) - int(ahead[place].sum())
+            row.standings[column] = Standing(rank=rank, first=first, last=last)
+
+
+def rank_text(row: Row, column: str) -> str:
+    return str(row.standings[column].rank) if column in row.standings else "–"

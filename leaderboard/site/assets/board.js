@@ -1,0 +1,97 @@
+// Sort and filter each board. The table is whole without this script.
+for (const board of document.querySelectorAll(".board")) {
+  const { element } = Harness;
+  const table = board.querySelector(".ranking");
+  const headings = [...table.tHead.rows[0].cells];
+  const rows = [...table.tBodies[0].rows];
+  const control = (name) => board.querySelector(`[name=${name}]`);
+  const columnOf = (key) => headings.findIndex((heading) => heading.dataset.key === key);
+  const isFloor = (row) => "floor" in row.dataset;
+  const [RANK, NAME, WHISKER] = [0, 1, 2];
+
+  function measure(row, column) {
+    const { value, interval } = row.cells[column].dataset;
+    if (value === undefined) return null;
+    const [low, high] = interval ? interval.split(" ").map(Number) : [+value, +value];
+    const tokens = Number(row.cells[columnOf("tokens")].dataset.value);
+    return { name: row.cells[NAME].dataset.value, value: +value, low, high, tokens };
+  }
+
+  function sort(column, descending) {
+    const value = (row) => row.cells[column].dataset.value;
+    const order = (a, b) => (column === NAME ? value(a).localeCompare(value(b)) : value(a) - value(b));
+    const known = rows.filter((row) => value(row) !== undefined).sort((a, b) => (descending ? order(b, a) : order(a, b)));
+    table.tBodies[0].append(...known, ...rows.filter((row) => value(row) === undefined));
+    for (const heading of headings) heading.removeAttribute("aria-sort");
+    headings[column].setAttribute("aria-sort", descending ? "descending" : "ascending");
+  }
+
+  function drawRanks(column) {
+    for (const row of rows) {
+      const [rank, first, last] = (row.cells[column].dataset.rank ?? "–").split(" ");
+      const places = first !== last && element("small", { title: "The places that it could hold" }, `${first}–${last}`);
+      row.cells[RANK].replaceChildren(element("b", {}, rank), places || "");
+    }
+  }
+
+  function drawWhiskers(column) {
+    const measured = rows.map((row) => measure(row, column)).filter(Boolean);
+    const [low, high] = [Math.min(...measured.map((each) => each.low)), Math.max(...measured.map((each) => each.high))];
+    const at = (value) => (100 * (value - low)) / (high - low || 1);
+    const floors = rows.filter(isFloor).map((row) => measure(row, column)).filter(Boolean);
+    headings[WHISKER].textContent = `${headings[column].textContent.replace(/ [↑↓]$/, "")} and the floors`;
+    for (const row of rows) {
+      const own = measure(row, column);
+      const marks = floors.map((floor) => element("i", { class: "line", style: `left:${at(floor.value)}%` }));
+      if (own) {
+        marks.push(element("i", { class: "range", style: `left:${at(own.low)}%;right:${100 - at(own.high)}%` }));
+        marks.push(element("i", { class: "dot", style: `left:${at(own.value)}%` }));
+      }
+      row.cells[WHISKER].replaceChildren(element("div", { "aria-hidden": "true" }, marks));
+    }
+  }
+
+  function drawScatter(column) {
+    const figure = board.querySelector(".scatter");
+    const measured = (keep) => rows.filter(keep).map((row) => measure(row, column)).filter(Boolean);
+    const points = measured((row) => !row.hidden).filter((point) => point.tokens > 0);
+    const title = `${control("metric").selectedOptions[0].textContent} against tokens`;
+    figure.hidden = !points.length;
+    if (figure.hidden) return;
+    figure.firstElementChild.textContent = title;
+    const area = figure.lastElementChild;
+    area.replaceChildren(Harness.scatter(points, measured(isFloor), title, area.clientWidth));
+  }
+
+  function draw() {
+    const column = columnOf(control("metric").value);
+    const matches = (row, field) => [row.dataset[field], ""].includes(control(field).value);
+    for (const row of rows) row.hidden = !isFloor(row) && !(matches(row, "model") && matches(row, "family"));
+    headings.forEach((heading, at) => {
+      for (const row of table.rows) {
+        row.cells[at].hidden = "minor" in heading.dataset && at !== column && !control("all").checked;
+        row.cells[at].classList.toggle("chosen", at === column);
+      }
+    });
+    if (column >= 0) [drawRanks, drawWhiskers, drawScatter].forEach((part) => part(column));
+  }
+
+  const bestFirst = (column) => ["higher", "neither"].includes(headings[column].dataset.better);
+  headings.forEach((heading, column) =>
+    heading.querySelector("button")?.addEventListener("click", () => {
+      const order = heading.getAttribute("aria-sort");
+      sort(column, order ? order === "ascending" : bestFirst(column));
+      if (heading.dataset.key.startsWith("m:")) control("metric").value = heading.dataset.key;
+      draw();
+    }),
+  );
+  const rank = () => {
+    const column = columnOf(control("metric").value);
+    if (column >= 0) sort(column, bestFirst(column));
+  };
+  control("metric").addEventListener("change", rank);
+  board.querySelector(".controls").addEventListener("change", draw);
+  addEventListener("resize", draw);
+  rank();
+  draw();
+}

@@ -1,0 +1,188 @@
+"""Write the site: a page per task and per run, one to compare runs, and one of published figures."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.analysis.analyse import stored_analyses
+from harness.analysis.schema import Analyses
+from harness.comparing.schema import System
+from harness.config.options import flatten
+from harness.errors import DataError
+from harness.leaderboard import cells
+from harness.leaderboard.boards import on_same_turns
+from harness.leaderboard.charts import curves, heat_maps
+from harness.leaderboard.command import reproducing
+from harness.leaderboard.entries import Entry
+from harness.leaderboard.export import run_names
+from harness.leaderboard.output import rewriting
+from harness.leaderboard.ratings import distinct
+from harness.leaderboard.schema import Board
+from harness.leaderboard.site import plots
+from harness.leaderboard.site.data import write_data, write_turns, write_verdicts
+from harness.leaderboard.site.pairs import write_pairs
+from harness.runs.caveats import FLAG_NOTES
+from harness.runs.replies import REFERENCE
+from harness.runs.schema import Metric, family
+from harness.runs.seeds import replicate_id
+
+MARKER = ".harness-site"
+WRITERS = 3
+"""Compressing and writing release the interpreter, so a few runs at once are faster."""
+
+
+def build_site(
+    boards: Sequence[Board],
+    entries: Sequence[Entry],
+    skipped: Mapping[str, str],
+    folder: Path,
+    with_samples: bool,
+    sources: Sequence[Path],
+) -> dict[str, str]:
+    """`sources` are the folders that were searched. Returns the parts of runs that had to be left out, and why."""
+    with rewriting(folder, MARKER, adding=False) as scratch:
+        site = _Site(scratch, boards, entries, with_samples, sources)
+        with ThreadPoolExecutor(WRITERS) as pool:
+            list(pool.map(site.write_run, entries))
+        site.write_comparisons()
+        site.write_boards(skipped)
+        site.write_fixed_files()
+    return site.damaged
+
+
+class _Site:
+    def __init__(
+        self, root: Path, boards: Sequence[Board], entries: Sequence[Entry], with_samples: bool, sources: Sequence[Path]
+    ) -> None:
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
+        self._root, self._boards, self._entries, self._with_samples = root, boards, entries, with_samples
+        self._sources = sources
+        self._names = run_names(entries)
+        self._by_replicate = {replicate_id(entry.config): self._names[entry.folder.path] for entry in entries}
+        self._results = {entry.folder.path: entry.result for entry in entries}
+        self._with_turns: set[str] = set()
+        self.damaged: dict[str, str] = {}
+        largest_first = sorted(boards, key=lambda board: -len(board.rows))
+        self._pages = {
+            task: f"pages/{number}-{re.sub(r'[^a-z0-9]+', '-', task.lower())[:60]}.html" if number else "index.html"
+            for number, task in enumerate(dict.fromkeys(board.task for board in largest_first))
+        }
+        loader = PackageLoader("harness.leaderboard.site")
+        self._templates = Environment(
+            loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        )
+        self._templates.tests["minor"] = cells.is_minor
+        self._templates.globals.update(
+            cells=cells,
+            plots=plots,
+            flag_notes=FLAG_NOTES,
+            tasks=self._pages,
+            names=self._names,
+            side_id=self._side_id,
+            own_name=self._own_name,
+        )
+
+    def write_run(self, entry: Entry) -> None:
+        folder, name = entry.folder, self._names[entry.folder.path]
+        analyses, drawn, problems = Analyses(), {}, list[str]()
+        with self._surviving(f"analyses of {folder.path}", problems):
+            analyses = stored_analyses(folder)
+        with self._surviving(f"curves of {folder.path}", problems):
+            drawn = curves(folder)
+        if self._with_samples and folder.samples_file.exists():
+            with self._surviving(f"dialogues of {folder.path}", problems):
+                write_turns(self._root, name, entry)
+                self._with_turns.add(name)
+        command, needs = reproducing(entry.config)
+        self._page(
+            f"pages/{name}.html",
+            "run.html",
+            id=name,
+            config=entry.config,
+            result=entry.result,
+            settings=flatten(entry.config.settings.model_dump(mode="json", exclude_none=True)),
+            execution=flatten(entry.config.execution),
+            command=command,
+            needs=needs,
+            curves=drawn,
+            analyses=analyses,
+            heat_maps=list(heat_maps(analyses)),
+            has_turns=name in self._with_turns,
+            problems=problems,
+        )
+
+    def write_comparisons(self) -> None:
+        groups = []
+        for entries in on_same_turns(self._entries):
+            matches = []
+            for each in distinct([comparison for entry in entries for comparison in entry.comparisons]):
+                key, has_reasons = f"verdicts/{len(groups)}-{len(matches)}", False
+                with self._surviving(f"reasons of {each.file}", []):
+                    has_reasons = self._with_samples and write_verdicts(self._root, key, each)
+                matches.append(
+                    {
+                        "a": self._side_id(each.a),
+                        "b": self._side_id(each.b),
+                        "judge": each.judge,
+                        "pairs": each.examples,
+                        "unscored": each.metrics["win"].unscored,
+                        "shares": {name: cells.score_text(each.metrics[name], 1) for name in ("win", "tie", "lose")},
+                        "notes": each.notes,
+                        "reasons": key if has_reasons else None,
+                    }
+                )
+            groups.append(write_pairs(self._root, entries, self._names) | {"matches": matches})
+        write_data(self._root, "sides", {"groups": groups, "withTurns": sorted(self._with_turns)})
+        self._page("pages/compare.html", "compare.html")
+
+    def write_boards(self, skipped: Mapping[str, str]) -> None:
+        left_out = [(self._public(place), self._public(why)) for place, why in {**skipped, **self.damaged}.items()]
+        for task, page in self._pages.items():
+            boards = [board for board in self._boards if board.task == task]
+            self._page(page, "task.html", task=task, boards=boards, skipped=left_out)
+
+    def write_fixed_files(self) -> None:
+        package = files("harness.leaderboard")
+        papers = yaml.safe_load(package.joinpath("published.yaml").read_text("utf-8"))
+        self._page("pages/published.html", "published.html", papers=papers)
+        (self._root / "assets").mkdir()
+        for asset in package.joinpath("site/assets").iterdir():
+            (self._root / "assets" / asset.name).write_bytes(asset.read_bytes())
+
+    def _page(self, path: str, template: str, **values: Any) -> None:
+        text = self._templates.get_template(template).render(root="../" * path.count("/"), page=path, **values)
+        (self._root / path).parent.mkdir(exist_ok=True)
+        (self._root / path).write_text(text, "utf-8", errors="replace")
+
+    @contextmanager
+    def _surviving(self, part: str, problems: list[str]) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            self.damaged[part] = str(error)
+            problems.append(self._public(str(error)))
+
+    def _public(self, message: str) -> str:
+        """A site is published, so it does not say where the runs lay on their owner's disk."""
+        for place in (place for place in self._sources if place.is_absolute()):
+            message = message.replace(str(place), place.name)
+        return message
+
+    def _side_id(self, system: System) -> str:
+        """Empty if the run is not on this site."""
+        if system.runs == [system.configuration]:
+            return REFERENCE if system.name == REFERENCE else f"floor:{system.name}"
+        return self._by_replicate.get(system.runs[0], "")
+
+    def _own_name(self, folder: Path, column: str, metric: Metric) -> str:
+        """What a run calls the metric in a board's column."""
+        metrics = self._results[folder].metrics.items()
+        alike = (name for name, each in metrics if (family(name), each.signature) == (family(column), metric.signature))
+        return next(alike, column)

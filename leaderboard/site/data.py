@@ -1,0 +1,104 @@
+"""Data that a page loads on demand.
+
+A page on `file://` may load scripts but not fetch files. So each is a script whose only content is compressed JSON in
+base 64, from which no text can break out.
+"""
+
+import json
+import zlib
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from harness.comparing.schema import Comparison, JudgedPair
+from harness.errors import DataError
+from harness.leaderboard.entries import Entry
+from harness.leaderboard.outlines import Outline, read_outlines
+from harness.records import Utterance
+from harness.runs.files import read_file, read_lines, reason
+from harness.runs.schema import Floors
+from harness.runs.scores import read_scores
+
+CHUNK_BYTES = 1_000_000
+FASTEST = 1
+OPENING_CHARACTERS = 160
+
+
+class _Context(BaseModel):
+    history: list[Utterance] = []
+    description: str | None = None
+
+
+def write_data(site: Path, key: str, value: Any) -> None:
+    _write(site, key, json.dumps(value, allow_nan=False, separators=(",", ":")).encode())
+
+
+def _write(site: Path, key: str, text: bytes) -> None:
+    path = site / "data" / f"{key}.js"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b'Harness.receive("%b", "%b");\n' % (key.encode(), b64encode(zlib.compress(text, FASTEST))))
+
+
+def write_turns(site: Path, name: str, entry: Entry) -> None:
+    """An index to search, and the samples as they are, in chunks of whole dialogues."""
+    folder = entry.folder
+    by_dialogue: defaultdict[str, list[tuple[Outline, bytes]]] = defaultdict(list)
+    for outline, line in read_outlines(folder, entry.result.examples):
+        by_dialogue[outline.dialogue].append((outline, line))
+    chunks: list[list[bytes]] = [[]]
+    dialogues, size = [], 0
+    for dialogue, turns in by_dialogue.items():
+        if size > CHUNK_BYTES:
+            chunks.append([])
+            size = 0
+        chunks[-1] += (line for _, line in turns)
+        size += sum(len(line) for _, line in turns)
+        dialogues.append({"id": dialogue, "chunk": len(chunks) - 1, **_summary(turns, folder.samples_file)})
+    scores = {metric: read_scores(folder.scores_file(metric)) for metric in entry.result.metrics}
+    influence = entry.influence
+    index = {
+        "dialogues": dialogues,
+        "scores": {metric: each for metric, each in scores.items() if each},
+        "influence": {
+            metric: dict(zip(influence.dialogues, each, strict=False))
+            for metric, each in influence.metrics.items()
+            if each
+        },
+    }
+    floors = read_file(folder.floors_file, Floors) if folder.floors_file.exists() else Floors(replies={})
+    for number, lines in enumerate(chunks):
+        _write(site, f"{name}/{number}", b"[%b]" % b",".join(lines))
+    write_data(site, f"{name}/index", index)
+    write_data(site, f"{name}/floors", floors.model_dump()["replies"])
+
+
+def _summary(turns: Sequence[tuple[Outline, bytes]], path: Path) -> dict[str, Any]:
+    try:
+        last = _Context.model_validate_json(turns[-1][1])
+    except ValidationError as error:
+        raise DataError(f"{path} is damaged at turn {turns[-1][0].id}: {reason(error)}.") from error
+    said = [each.text for each in last.history]
+    replies = (text for outline, _ in turns for text in (outline.response, outline.reference))
+    texts = list(filter(None, dict.fromkeys([last.description, *said, *replies])))
+    return {
+        "opening": texts[0][:OPENING_CHARACTERS] if texts else "",
+        "text": "\n".join(texts),
+        "turns": [
+            {"id": each.id, "strategy": each.strategy, "gold_strategy": each.gold_strategy, "flags": each.flags}
+            for each, _ in turns
+        ],
+    }
+
+
+def write_verdicts(site: Path, key: str, comparison: Comparison) -> bool:
+    """Whether the judge's reasons were there. Those of a limited comparison are in the whole one's file."""
+    assert comparison.file is not None
+    whole = comparison.file.with_stem(comparison.file.stem.removesuffix(f"-{comparison.examples}"))
+    verdicts = read_lines(whole.with_suffix(".jsonl"), TypeAdapter(JudgedPair))
+    if verdicts:
+        write_data(site, key, [each.model_dump(exclude={"sha256"}) for each in verdicts])
+    return bool(verdicts)

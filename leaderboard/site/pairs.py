@@ -1,0 +1,71 @@
+"""The paired differences between every two runs on the same turns, for the page that sets them side by side."""
+
+from collections.abc import Mapping, Sequence
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.comparing.paired import holm
+from harness.leaderboard.boards import board_of
+from harness.leaderboard.cells import score_text
+from harness.leaderboard.entries import Entry
+from harness.leaderboard.ranks import paired_tests
+from harness.leaderboard.schema import Row
+from harness.leaderboard.site.data import write_data
+from harness.runs.replies import REFERENCE
+
+
+def write_pairs(site: Path, entries: Sequence[Entry], names: Mapping[Path, str]) -> dict[str, Any]:
+    """Write each run's differences from the others, and return the sides that a reader may choose."""
+    board = board_of(entries, {})
+    rows, columns = board.rows, board.scored_columns()
+    ids = [names[row.folder] if row.folder else f"floor:{row.name}" for row in rows]
+    tests = [paired_tests(rows, column) for column in columns]
+    # [A, B, metric, statistic]
+    table = np.array([[each.difference, each.margin, each.p] for each in tests]).reshape(
+        len(tests), 3, len(rows), len(rows)
+    )
+    for row, id, against in zip(rows, ids, table.transpose(2, 3, 0, 1), strict=True):
+        if row.folder:
+            write_data(site, f"{id}/pairs", dict(zip(ids, map(_adjusted, against.tolist()), strict=True)))
+    protocols = {entry.folder.path: entry.config.settings.protocol for entry in entries}
+    sides = [
+        _side(id, row, columns) | {"protocol": protocols[row.folder] if row.folder else None}
+        for id, row in zip(ids, rows, strict=True)
+    ]
+    is_simulated = entries[0].config.settings.is_simulated
+    reference = {"id": REFERENCE, "name": REFERENCE, "label": "the corpus's own replies", "isRun": False, "scores": []}
+    return {
+        "title": board.title,
+        "isSimulated": is_simulated,
+        "columns": [{"name": column, "better": board.example(column).better} for column in columns],
+        "sides": sides if is_simulated else [*sides, reference],
+    }
+
+
+def _adjusted(metrics: list[list[float]]) -> list[list[float | None]]:
+    """Each metric's difference, margin and p, with Holm's p over the metrics added."""
+    adjusted = iter(holm([p for _, _, p in metrics if isfinite(p)]))
+    return [
+        [
+            round(each, 5) if isfinite(each) else None
+            for each in (*found, next(adjusted) if isfinite(found[2]) else found[2])
+        ]
+        for found in metrics
+    ]
+
+
+def _side(id: str, row: Row, columns: Sequence[str]) -> dict[str, Any]:
+    details = (
+        ["floor"] if row.is_floor else [row.model, row.seed and f"seed {row.seed}", "quick" in row.flags and "quick"]
+    )
+    stated = ", ".join(str(each) for each in details if each)
+    return {
+        "id": id,
+        "name": row.name,
+        "label": row.name + (f" ({stated})" if stated else ""),
+        "isRun": not row.is_floor,
+        "scores": [score_text(row.metrics.get(column)) for column in columns],
+    }

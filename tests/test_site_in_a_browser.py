@@ -1,0 +1,208 @@
+"""The site in real Chromium, from file://. Any console error or outside request fails the test."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import harness
+from harness.leaderboard.boards import build_boards
+from harness.leaderboard.entries import find_runs
+from harness.leaderboard.site.build import build_site
+from tests.support.helpers import write_lines
+from tests.support.runs import as_trained_on, prefers_longer, run, saying
+from tests.support.scripted import script
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+SCRIPT = "</script><script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'>"
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("board"))
+        patch.setenv("HARNESS_CACHE", str(folder / "cache"))
+        run("varied", judge="vowels")
+        run("tagged", "<Question> What happened? <sadness> That is hard. <sports> Go for a run.", method="coct")
+        saying("hostile", f"Hello {SCRIPT}")
+        run("named", name=SCRIPT, method="csim")
+        trained = saying("trained", "zzz").folder
+        as_trained_on(trained, "vowels")
+        config = trained / "config.json"
+        config.write_text(config.read_text().replace('"train": null', '"train": {"iterations": 3}'))
+        (trained / "train").mkdir()
+        write_lines(
+            trained / "train/log.jsonl", [{"step": at, "reward": at, "validation_reward": 2} for at in (1, 2, 3)]
+        )
+        for name in ("talks", "chats"):
+            run(
+                name,
+                simulator=script("user", "Go on."),
+                limit=2,
+                set={"task.simulate": True, "task.simulator.max_turns": 2},
+            )
+        judge = script("judge", lambda request: f"{SCRIPT}\n{prefers_longer(request)}")
+        for a, b in (("hostile", "runs/varied"), ("varied", "reference"), ("talks", "runs/chats")):
+            harness.compare(f"runs/{a}", b, judge=judge)
+        entries, skipped = find_runs([Path("runs")])
+        build_site(build_boards(entries, None), entries, skipped, Path("site"), True, [])
+    return folder / "site"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(built, browser):
+    page, faults = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    page.set_default_timeout(15_000)
+    page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on(
+        "request",
+        lambda request: (
+            request.url.startswith(("file:", "data:", "blob:", "http://127.0.0.1:")) or faults.append(request.url)
+        ),
+    )
+    page.goto((built / "index.html").as_uri())
+    yield page
+    assert page.evaluate("window.hacked") is None
+    page.close()
+    assert faults == []
+
+
+def names(page):
+    rows = page.locator(".ranking").first.locator("tbody tr:visible th")
+    return rows.evaluate_all("cells => cells.map(cell => cell.dataset.value)")
+
+
+def column(page, key):
+    return page.locator(".ranking").first.evaluate(
+        """(table, key) => {
+            const at = [...table.rows[0].cells].findIndex(cell => cell.dataset.key === key);
+            const values = [...table.tBodies[0].rows].map(row => row.cells[at].dataset.value);
+            return values.map(value => value ? +value : null);
+        }""",
+        key,
+    )
+
+
+def open_first_call(page):
+    page.locator(".dialogue > summary").first.click()
+    page.locator(".call > summary").first.click()
+
+
+def test_sorting_by_mouse_and_by_keyboard(page):
+    assert column(page, "m:bleu2") == sorted(column(page, "m:bleu2"), reverse=True)
+    page.get_by_role("button", name="R-L ↑").first.click()
+    assert column(page, "m:rouge_l") == sorted(column(page, "m:rouge_l"), reverse=True)
+    ranks = page.locator(".ranking").first.locator("tbody td:first-child b").all_inner_texts()
+    assert (ranks[0], ranks[-2:]) == ("1", ["6", "6"]), "the two that score nothing share the last rank"
+    page.keyboard.press("Enter")
+    assert column(page, "m:rouge_l") == sorted(column(page, "m:rouge_l"))
+    expect(page.locator("[aria-sort=ascending]")).to_have_text("R-L ↑")
+    page.get_by_role("button", name="Tokens").first.click()
+    assert column(page, "tokens")[:5] == sorted(column(page, "tokens")[:5])
+    assert column(page, "tokens")[5:] == [None, None]
+
+
+def test_filters_keep_the_floors_and_redraw_the_chart(page):
+    points = page.locator(".scatter").first.locator("circle")
+    expect(points).to_have_count(5)
+    page.get_by_label("Family").first.select_option("reinforcement")
+    assert sorted(names(page)) == ["constant", "previous", "trained"]
+    expect(points).to_have_count(1)
+    page.get_by_label("Family").first.select_option("")
+    page.locator("[name=model]").first.select_option("scripted:tagged")
+    assert sorted(names(page)) == ["constant", "previous", "tagged"]
+
+
+def test_a_score_leads_down_to_a_prompt_and_its_completion(page):
+    page.locator("tr", has_text="tagged").locator("td.chosen a").click()
+    expect(page.locator("[name=metric]")).to_have_value("bleu2")
+    shifts = [float(text.replace("−", "-")) for text in page.locator(".dialogue > summary .badge").all_inner_texts()]
+    assert shifts == sorted(shifts, reverse=True) and shifts[0] > 0
+    open_first_call(page)
+    expect(page.locator(".said.prompt").first).to_contain_text("You tag your sentences")
+    expect(page.locator(".said.completion pre")).to_contain_text("<Question> What happened?")
+    tags = page.locator(".reply").first.locator(".tag")
+    assert len(set(tags.evaluate_all("tags => tags.map(tag => getComputedStyle(tag).color)"))) == 3
+
+
+def test_searching_and_a_confusions_cell_narrow_the_dialogues(page):
+    page.get_by_role("link", name="varied", exact=True).click()
+    status = page.get_by_role("status")
+    expect(status).to_contain_text("43 turns")
+    opening = page.locator(".opening").nth(2).inner_text()
+    page.get_by_label("Search").fill(opening.upper())
+    expect(page.locator(".opening")).to_have_text([opening])
+    cell = page.locator(".heat a").first
+    cell.click()
+    expect(status).to_contain_text(f"{cell.inner_text()} turns in")
+
+
+def test_markup_in_a_reply_a_name_or_a_verdict_is_shown_as_text(page):
+    assert SCRIPT in names(page)
+    page.get_by_role("link", name="hostile", exact=True).click()
+    open_first_call(page)
+    expect(page.locator(".reply .text").first).to_have_text(f"Hello {SCRIPT}")
+    expect(page.locator(".said.completion pre")).to_contain_text(SCRIPT)
+    page.go_back()
+    page.get_by_role("link", name="hostile (scripted:hostile) against varied").click()
+    page.locator(".dialogue > summary").first.click()
+    page.locator(".verdict > summary").first.click()
+    expect(page.locator(".verdict pre").first).to_contain_text(SCRIPT)
+    assert page.locator("main img, main script").count() == 0
+
+
+def test_two_runs_stand_side_by_side_from_either_side(page):
+    page.get_by_role("link", name="hostile (scripted:hostile) against varied").click()
+    length = page.locator("#differences tr", has_text="length").locator("td")
+    expect(length).to_have_count(6)
+    a, b, difference = (float(text.split()[0].replace("−", "-")) for text in length.all_inner_texts()[:3])
+    assert difference == pytest.approx(a - b, abs=0.011)
+    expect(page.locator("#verdicts dd").first).to_contain_text("100.0")
+    hostile = page.locator("[name=a]").input_value()
+    page.locator("[name=a]").select_option(page.locator("[name=b]").input_value())
+    page.locator("[name=b]").select_option(hostile)
+    expect(page.locator("#verdicts dd").last).to_contain_text("100.0")
+    page.locator(".dialogue > summary").first.click()
+    expect(page.locator(".verdict > summary").first).to_contain_text("B wins")
+    page.locator("[name=b]").select_option("floor:constant")
+    expect(page.locator("#verdicts dd")).to_have_count(0)
+    page.locator(".dialogue > summary").first.click()
+    expect(page.locator(".turn").first.locator(".about b")).to_have_text(["A: varied", "B: constant", "reference"])
+
+
+def test_simulated_conversations_are_compared_whole(page):
+    page.get_by_role("link", name="talks (scripted:talks) against chats").click()
+    page.locator(".dialogue > summary").first.click()
+    expect(page.locator(".dialogue[open] .reply")).to_have_count(4)
+    expect(page.locator(".verdict")).to_have_count(1)
+
+
+def test_every_page_fits_a_phone_and_its_links_lead_somewhere(page, built):
+    page.set_viewport_size({"width": 360, "height": 740})
+    for path in built.rglob("*.html"):
+        page.goto(path.as_uri(), wait_until="networkidle")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path.name
+        links = page.evaluate("[...document.links].filter(a => a.protocol === 'file:').map(a => a.pathname)")
+        assert all(Path(link).is_file() for link in links), path.name
+
+
+def test_it_works_under_a_path_on_a_server_and_in_the_dark(page, built, site):
+    shutil.copytree(built, site.folder / "project")
+    page.goto(f"{site.url}/project/")
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+    page.get_by_role("link", name="trained", exact=True).click()
+    expect(page.locator(".curve circle")).to_have_count(3)
+    open_first_call(page)
+    expect(page.locator(".said.completion")).to_contain_text("zzz")
