@@ -31,7 +31,7 @@ LOW_MOOD = ("depression", "sadness")
 RIGHT_STRATEGY = {True: 2, False: 5}
 REWARD = 5.0
 # A quarter of the default batch, with each turn replayed as often.
-SMALL = {"train.iterations": 40, "train.turns_per_iteration": 16, "train.dqn.batch_size": 16}
+SMALL = {"train.iterations": 60, "train.turns_per_iteration": 16, "train.dqn.batch_size": 16}
 
 
 @dataclass(frozen=True)

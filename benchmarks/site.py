@@ -16,12 +16,13 @@ from typing import Annotated
 
 import typer
 
-from harness import Call, Reply, console
+from harness import Reply, console
 from harness.config.plan import choose_scorers
 from harness.config.settings import Decoding, ScoreOptions, TaskOptions
 from harness.data.dataset import Dataset
 from harness.methods import direct
 from harness.plugins import TASKS
+from harness.records import Call
 from harness.runs.evaluation import Panel, score_folder
 from harness.runs.files import write_file
 from harness.runs.folder import RunFolder

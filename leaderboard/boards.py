@@ -9,11 +9,11 @@ from harness.errors import unknown
 from harness.hashing import digest
 from harness.leaderboard.cells import heading
 from harness.leaderboard.entries import Entry
-from harness.leaderboard.ranks import assign_standings
+from harness.leaderboard.ranks import assign_standings, widened
 from harness.leaderboard.ratings import distinct, fit_ratings
 from harness.leaderboard.schema import Board, Match, Row
 from harness.leaderboard.seeds import aggregate
-from harness.runs.influence import Influence
+from harness.runs.influence import Influence, Shifts
 from harness.runs.schema import Metric, RunConfig, family
 from harness.runs.seeds import configuration_id, replicate_id
 
@@ -86,6 +86,10 @@ def _boards_on_same_turns(entries: Sequence[Entry]) -> list[Board]:
     ]
 
 
+def _shifts(metrics: Mapping[str, Metric], stored: Mapping[str, Shifts]) -> dict[str, Shifts]:
+    return {name: widened(stored[name], metric) for name, metric in metrics.items() if name in stored}
+
+
 def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
     """Runs on the same turns as rows with shared columns, in no order."""
     columns: dict[tuple[str, str], str] = {}
@@ -109,7 +113,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
         for name, scores in result.floors.items():
             floor = floors.setdefault(name, Row(name=name, metrics={}, is_floor=True))
             floor.metrics.update(by_column(scores, scores))
-            floor.influence.update(by_column(scores, influence.floors.get(name, {})))
+            floor.influence.update(by_column(scores, _shifts(scores, influence.floors.get(name, {}))))
         if settings.method["name"] not in result.floors:
             row = Row(
                 name=entry.config.name,
@@ -122,7 +126,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 configuration=configuration_id(entry.config),
                 family=_family(entry.config),
                 usage={} if settings.source else result.usage,
-                influence=by_column(result.metrics, influence.metrics),
+                influence=by_column(result.metrics, _shifts(result.metrics, influence.metrics)),
             )
             rows.append(row)
             replicates, replicate = seeds[row.configuration], replicate_id(entry.config)

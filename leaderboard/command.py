@@ -88,7 +88,8 @@ def _changed(settings: Settings) -> dict[str, Any]:
     """The settings that differ from what the others would give. An unknown plugin's are all stated."""
     method, task = METHODS.all().get(settings.method["name"]), TASKS.all().get(settings.task["name"])
     trainer = TRAINERS.all().get(str(method.trainer)) if method and settings.train else None
-    kinds = {"decoding.": Decoding, "score.": ScoreOptions, "task.": task.options if task else TaskOptions}
+    kinds: dict[str, type[Options]] = {"decoding.": Decoding, "score.": ScoreOptions}
+    kinds["task."] = task.options if task else TaskOptions
     kinds |= {prefix: plugin.options for prefix, plugin in (("method.", method), ("train.", trainer)) if plugin}
     declared = {key: value for prefix, kind in kinds.items() for key, value in _defaults(kind, prefix).items()}
     sections = settings.model_dump(include={"method", "task", "decoding", "train", "score"}, exclude_none=True)

@@ -191,7 +191,7 @@ def _curve(run: str, name: str, lines: dict[str, Points]) -> "Figure":
     figure, axes = _axes(run, 3.2, 2.2)
     for label, points in lines.items():
         style = {"color": ORANGE, "marker": "o", "markersize": 3} if label == "validation" else {"color": BLUE}
-        axes.plot(*zip(*points, strict=True), label=label, linewidth=1, **style)  # type: ignore[arg-type]
+        axes.plot(*zip(*points, strict=True), label=label, linewidth=1, **style)
     axes.set(xlabel="step", ylabel=_text(name))
     axes.legend(frameon=False)
     return figure

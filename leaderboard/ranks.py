@@ -7,9 +7,13 @@ import numpy as np
 
 from harness.comparing.paired import LEVEL, ROUNDING
 from harness.leaderboard.schema import Board, Row, Standing
+from harness.runs.influence import Shifts
+from harness.runs.schema import Metric
+from harness.scoring.intervals import Error
 from harness.scoring.statistic import Array
 
 STORED_PRECISION = 1e-4
+BEYOND_NOISE = 1.1
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,17 @@ def paired_tests(rows: Sequence[Row], column: str) -> Tests:
     with np.errstate(divide="ignore", invalid="ignore"):
         freedom = variance**2 / (of_dialogues**2 / (dialogues - 1) + _both(of_seeds**2 / seed_freedom))
     return Tests(difference, np.sqrt(variance), np.where(variance > 0, freedom, dialogues - 1))
+
+
+def widened(shifts: Shifts, metric: Metric) -> Shifts:
+    """The jackknife understates the error of a jumpy metric, such as bias. Its own interval shows by how much."""
+    counted = [shift for shift in shifts if shift is not None]
+    if len(counted) < 2 or metric.margin is None:
+        return shifts
+    margin = Error(float(np.var(counted)) * (len(counted) - 1), len(counted) - 1).margin
+    if margin < ROUNDING or metric.margin < BEYOND_NOISE * margin:
+        return shifts
+    return [shift and shift * metric.margin / margin for shift in shifts]
 
 
 def _both(each: Array) -> Array:

@@ -8,7 +8,7 @@ import pytest
 import harness
 from harness.leaderboard.boards import build_boards
 from harness.leaderboard.entries import find_runs
-from harness.leaderboard.ranks import assign_standings, paired_tests
+from harness.leaderboard.ranks import assign_standings, paired_tests, widened
 from harness.leaderboard.schema import Board, Row
 from harness.runs.schema import Metric
 from harness.scoring.intervals import Error
@@ -61,6 +61,17 @@ def test_a_row_between_two_that_differ_does_not_join_them():
         row("top", np.full(40, 0.1)), row("noisy", noise - noise.mean()), row("bottom", np.full(40, -0.1))
     )
     assert found == {"top": (1, 1, 2), "noisy": (1, 1, 3), "bottom": (3, 2, 3)}
+
+
+def test_a_run_is_never_taken_for_much_surer_than_its_own_interval():
+    from scipy.stats import sem, t
+
+    values = np.random.default_rng(0).normal(size=30)
+    own, margin = row("a", values), t.ppf(0.975, 29) * sem(values)
+    metric, shifts = own.metrics["m"], own.influence["m"]
+    for stated, factor in ((0.5, 1), (1.05, 1), (2, 2)):
+        metric.low, metric.high = metric.value - stated * margin, metric.value + stated * margin
+        assert widened(shifts, metric) == pytest.approx(factor * np.array(shifts))
 
 
 def test_where_lower_is_better_the_lowest_is_first():

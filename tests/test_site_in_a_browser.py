@@ -165,7 +165,7 @@ def test_two_runs_stand_side_by_side_from_either_side(page):
     page.get_by_role("link", name="hostile (scripted:hostile) against varied").click()
     length = page.locator("#differences tr", has_text="length").locator("td")
     expect(length).to_have_count(6)
-    a, b, difference = (float(text.split()[0].replace("−", "-")) for text in length.all_inner_texts()[:3])
+    difference, a, b = (float(length.nth(at).inner_text().split()[0].replace("−", "-")) for at in (0, 4, 5))
     assert difference == pytest.approx(a - b, abs=0.011)
     expect(page.locator("#verdicts dd").first).to_contain_text("100.0")
     hostile = page.locator("[name=a]").input_value()

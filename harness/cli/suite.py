@@ -74,7 +74,7 @@ def _show_forecast(found: Forecast, runs: int, as_json: bool) -> None:
         each,
         "",
         together,
-        f"{runs} runs and {len(found.work) - runs} comparisons. The calls cover training, generating and scoring, "
+        f"Runs: {runs}. Comparisons: {len(found.work) - runs}. The calls cover training, generating and scoring, "
         "floors included, with an empty cache and no retries.",
     )
 

@@ -17,7 +17,7 @@ def applicable(values: Values, shared: Collection[str], method: MethodSpec, from
     """`values` without those of the `shared` keys that this run has no use for."""
     trainer = TRAINERS.get(method.trainer) if method.trainer and not from_checkpoint else None
     task = find_task(values)
-    kinds = {"method.": Options if from_checkpoint else method.options, "task.": task.options}
+    kinds: dict[str, type[Options]] = {"method.": Options if from_checkpoint else method.options, "task.": task.options}
     kinds["train."] = trainer.options if trainer else Options
     roles = set(roles_of(method, *([trainer] if trainer else []), *SCORERS.all().values()))
     known = {*ROLE_FLAGS.values(), *roles, *roles_of(*METHODS.all().values(), *TRAINERS.all().values())}

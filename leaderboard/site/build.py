@@ -119,9 +119,9 @@ class _Site:
         )
 
     def write_comparisons(self) -> None:
-        groups = []
+        groups: list[dict[str, Any]] = []
         for entries in on_same_turns(self._entries):
-            matches = []
+            matches: list[dict[str, Any]] = []
             for each in distinct([comparison for entry in entries for comparison in entry.comparisons]):
                 key, has_reasons = f"verdicts/{len(groups)}-{len(matches)}", False
                 with self._surviving(f"reasons of {each.file}", []):

@@ -87,11 +87,16 @@ for (const board of document.querySelectorAll(".board")) {
   );
   const rank = () => {
     const column = columnOf(control("metric").value);
-    if (column >= 0) sort(column, bestFirst(column));
+    if (column < 0) return;
+    sort(column, bestFirst(column));
+    draw();
+    // On a narrow screen, bring the ranked column beside the names.
+    const [chosen, area] = [headings[column], table.parentElement];
+    const isInSight = chosen.offsetLeft + chosen.offsetWidth <= area.clientWidth;
+    area.scrollLeft = isInSight ? 0 : chosen.offsetLeft - headings[RANK].offsetWidth - headings[NAME].offsetWidth;
   };
   control("metric").addEventListener("change", rank);
   board.querySelector(".controls").addEventListener("change", draw);
   addEventListener("resize", draw);
   rank();
-  draw();
 }

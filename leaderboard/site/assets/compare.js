@@ -16,10 +16,10 @@
       const [value, margin, p, adjusted] = found[at];
       const interval = margin === null ? "" : ` [${signed(value - margin)}, ${signed(value + margin)}]`;
       const winner = better === "neither" ? "differ" : value > 0 === (better === "higher") ? "A" : "B";
-      const cells = [a.scores[at], b.scores[at], signed(value) + interval, pText(p), pText(adjusted), adjusted !== null && adjusted < LEVEL ? winner : ""];
-      return element("tr", {}, element("th", { scope: "row" }, name), cells.map((text) => element("td", {}, text)));
+      const cells = [signed(value) + interval, adjusted !== null && adjusted < LEVEL ? winner : "", pText(p), pText(adjusted), a.scores[at], b.scores[at]];
+      return (a.scores[at] !== "N/A" || b.scores[at] !== "N/A") && element("tr", {}, element("th", { scope: "row" }, name), cells.map((text) => element("td", {}, text)));
     });
-    const head = ["Metric", "A", "B", "A − B", "p", "Holm's p", "Better"].map((text) => element("th", { scope: "col" }, text));
+    const head = ["Metric", "A − B", "Better", "p", "Holm's p", "A", "B"].map((text) => element("th", { scope: "col" }, text));
     const table = element("table", { class: "plain" }, element("thead", {}, element("tr", {}, head)), element("tbody", {}, rows));
     const changed = a.protocol && b.protocol ? Object.keys(a.protocol).filter((key) => a.protocol[key] !== b.protocol[key]) : [];
     const favoured = [...a.scores, ...b.scores].some((text) => text.includes("‡"));
