@@ -3,6 +3,6 @@ hardware: two CPU cores, 4 GB of memory and a few minutes.
 defaults: {task: sample}
 runs:
   - {method: tosca, set: {train.iterations: 4}}
-  - method: [direct, coct]
+  - method: [direct, fsm]
 compare:
   - {a: tosca, b: [direct, reference], judge: local}

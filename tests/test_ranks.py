@@ -12,7 +12,7 @@ from harness.leaderboard.ranks import assign_standings, paired_tests, widened
 from harness.leaderboard.schema import Board, Row
 from harness.runs.schema import Metric
 from harness.scoring.intervals import Error
-from tests.support.helpers import write_lines
+from tests.support.helpers import ROOT, write_lines
 from tests.support.runs import run, saying, varied
 from tests.support.scripted import script, verdict
 
@@ -185,3 +185,11 @@ def test_an_export_ranks_alike_and_holds_no_text(cli):
     assert len(list(Path("shared").glob("*/config.json"))) == 2, "an export may be a run's only copy"
     assert cli("leaderboard runs shared").out.count(". a:") == 1
     assert "holds some of these runs" in cli("leaderboard shared --export shared").err
+
+
+def test_the_committed_results_are_ranked_without_their_samples(cli):
+    found = cli("leaderboard --json --task esconv", ROOT / "results").json
+    (esconv,) = found["boards"]
+    assert (found["skipped"], esconv["examples"], len(esconv["rows"])) == ({}, 150, 22)
+    assert all("bleu2" in each["standings"] for each in esconv["rows"])
+    assert not list((ROOT / "results").rglob("samples.jsonl"))
