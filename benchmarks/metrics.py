@@ -36,7 +36,8 @@ def metrics(work: Workload) -> Iterator[Row]:
     ]
     turns = Turns(count=len(samples), available=len(samples), sha256="")
     config = RunConfig(
-        name="", settings=Settings(method={}, task={}, split=None, turns=turns, strategies=list(STRATEGIES))
+        name="",
+        settings=Settings(method={"name": ""}, task={"name": ""}, split=None, turns=turns, strategies=list(STRATEGIES)),
     )
     panel = Panel(choose_scorers({}, judged=False, simulated=False), ScoreOptions(), {}, use_cache=False)
 

@@ -10,3 +10,4 @@ runs:
 compare:
   - {a: [direct, coct, sft, tosca], b: reference, judge: local}
   - {a: [coct, sft, tosca], b: direct, judge: local}
+  - {a: sft, b: archer, judge: local}

@@ -12,15 +12,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness.comparing.schema import Comparison, JudgedPair
+from harness.data.text import read_text
 from harness.errors import DataError
 from harness.leaderboard.entries import Entry
 from harness.leaderboard.outlines import Outline, read_outlines
 from harness.records import Utterance
-from harness.runs.files import read_file, read_lines, reason
-from harness.runs.schema import Floors
+from harness.runs.files import read_lines, reason
 from harness.runs.scores import read_scores
 
 CHUNK_BYTES = 1_000_000
@@ -69,11 +70,11 @@ def write_turns(site: Path, name: str, entry: Entry) -> None:
             if each
         },
     }
-    floors = read_file(folder.floors_file, Floors) if folder.floors_file.exists() else Floors(replies={})
+    floors = read_text(folder.floors_file) if folder.floors_file.exists() else '{"replies": {}}'
     for number, lines in enumerate(chunks):
         _write(site, f"{name}/{number}", b"[%b]" % b",".join(lines))
-    write_data(site, f"{name}/index", index)
-    write_data(site, f"{name}/floors", floors.model_dump()["replies"])
+    _write(site, f"{name}/index", msgspec.json.encode(index))
+    _write(site, f"{name}/floors", floors.encode())
 
 
 def _summary(turns: Sequence[tuple[Outline, bytes]], path: Path) -> dict[str, Any]:

@@ -56,7 +56,7 @@
 
   async function sideBySide(group, a, b, matches) {
     const [own, other] = await Promise.all([a, b].map((side) => side.isRun && load(`${side.id}/index`)));
-    const floor = b.id.startsWith("floor:") && (await load(`${a.id}/floors`))[b.name];
+    const floor = b.id.startsWith("floor:") && (await load(`${a.id}/floors`)).replies[b.name];
     const judged = await Promise.all(
       matches.filter((match) => match.reasons).map(async (match) => ({ match, pairs: new Map((await load(match.reasons)).map((pair) => [pair.id, pair])) })),
     );
