@@ -25,10 +25,6 @@ from harness.leaderboard.terminal import show_boards
 SITE, PAPER = "The site", "For a paper"
 
 
-def _flag(panel: str, help: str, *names: str, metavar: str | None = None) -> object:
-    return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar, show_default=False)
-
-
 def leaderboard(
     runs: Annotated[list[Path] | None, typer.Argument(help="Run folders, or folders of them (runs).")] = None,
     sort: Annotated[
@@ -37,18 +33,22 @@ def leaderboard(
     tasks: Annotated[
         list[str] | None, typer.Option("--task", metavar="NAME", help="Only these tasks, in this order.")
     ] = None,
-    html: Annotated[Path | None, _flag(SITE, "Write a static site here.", metavar="DIR")] = None,
-    serve: Annotated[bool, _flag(SITE, "Open the site on this machine, until Ctrl-C.", "--serve")] = False,
-    port: Annotated[int | None, _flag(SITE, "The port to serve on; else a free one.", metavar="N")] = None,
-    no_samples: Annotated[bool, _flag(SITE, "Leave out all dialogues, prompts and replies.", "--no-samples")] = False,
+    html: Annotated[Path | None, flags.in_panel(SITE, "Write a static site here.", metavar="DIR")] = None,
+    serve: Annotated[bool, flags.in_panel(SITE, "Open the site on this machine, until Ctrl-C.", "--serve")] = False,
+    port: Annotated[int | None, flags.in_panel(SITE, "The port to serve on; else a free one.", metavar="N")] = None,
+    no_samples: Annotated[
+        bool, flags.in_panel(SITE, "Leave out all dialogues, prompts and replies.", "--no-samples")
+    ] = False,
     export_to: Annotated[
-        Path | None, _flag(SITE, "Copy the runs here without any text.", "--export", metavar="DIR")
+        Path | None, flags.in_panel(SITE, "Copy the runs here without any text.", "--export", metavar="DIR")
     ] = None,
-    format: Annotated[Format | None, _flag(PAPER, "Print one table, with the tasks side by side.")] = None,
-    metrics: Annotated[list[str] | None, _flag(PAPER, "The table's columns.", "--metric", metavar="NAME")] = None,
-    baseline: Annotated[str | None, _flag(PAPER, "Mark what differs from this row.", metavar="NAME")] = None,
-    figures: Annotated[Path | None, _flag(PAPER, "Write figures here.", metavar="DIR")] = None,
-    figure_format: Annotated[FigureFormat | None, _flag(PAPER, "By default svg.")] = None,
+    format: Annotated[Format | None, flags.in_panel(PAPER, "Print one table, with the tasks side by side.")] = None,
+    metrics: Annotated[
+        list[str] | None, flags.in_panel(PAPER, "The table's columns.", "--metric", metavar="NAME")
+    ] = None,
+    baseline: Annotated[str | None, flags.in_panel(PAPER, "Mark what differs from this row.", metavar="NAME")] = None,
+    figures: Annotated[Path | None, flags.in_panel(PAPER, "Write figures here.", metavar="DIR")] = None,
+    figure_format: Annotated[FigureFormat | None, flags.in_panel(PAPER, "By default svg.")] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Rank finished runs beside the floors. Only runs on the same turns and protocol share a table."""

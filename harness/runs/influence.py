@@ -4,7 +4,6 @@ These few numbers hold no text, and are all that a paired test between two runs 
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
@@ -38,9 +37,10 @@ class Influence(Versioned):
 
 def stored_influence(folder: RunFolder) -> Influence:
     """A missing or damaged file gives an empty one, since the samples can supply it again."""
-    with suppress(DataError):
-        return read_file(folder.influence_file, Influence) if folder.influence_file.exists() else Influence()
-    return Influence()
+    try:
+        return read_file(folder.influence_file, Influence)
+    except DataError:
+        return Influence()
 
 
 def _shifts(statistic: Statistic, dialogues: Sequence[str]) -> Shifts:
