@@ -11,10 +11,10 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.workload import Row, Workload, load_task, timed
 from harness import Sample
-from harness.config.plan import choose_scorers
 from harness.config.settings import ScoreOptions
+from harness.planning.lookup import choose_scorers
+from harness.results.schema import RunConfig, Settings, Turns
 from harness.runs.evaluation import Panel, score_samples
-from harness.runs.schema import RunConfig, Settings, Turns
 from harness.tasks.esconv import STRATEGIES
 
 

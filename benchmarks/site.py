@@ -17,19 +17,19 @@ from typing import Annotated
 import typer
 
 from harness import Reply, console
-from harness.config.plan import choose_scorers
 from harness.config.settings import Decoding, ScoreOptions, TaskOptions
 from harness.data.dataset import Dataset
 from harness.methods import direct
+from harness.planning.lookup import choose_scorers
 from harness.plugins import TASKS
 from harness.records import Call
+from harness.results.folder import RunFolder
+from harness.results.samples import write_samples
+from harness.results.schema import RunConfig, Settings
 from harness.runs.evaluation import Panel, score_folder
-from harness.runs.files import write_file
-from harness.runs.folder import RunFolder
 from harness.runs.generation import answer_with_floors, make_sample
 from harness.runs.recording import describe_task, describe_turns
-from harness.runs.samples import write_samples
-from harness.runs.schema import RunConfig, Settings
+from harness.storage import write_file
 
 DISTINCT_RUNS = 4
 """The others are copies under other settings, since scoring them all would take longer than the benchmark."""

@@ -1,14 +1,12 @@
 """Train, run and score dialogue methods. The names below, and those in `harness.nn`, are public."""
 
 from harness.api import compare, run
-from harness.backends.base import Backend
 from harness.comparing.schema import Comparison
 from harness.config.options import Options, option
 from harness.config.settings import SimulatorOptions, TaskOptions
 from harness.data.corpus import Corpus
 from harness.data.source import Source
-from harness.data.tables import Row, read_rows
-from harness.data.text import read_json
+from harness.engine.backend import Backend
 from harness.engine.concurrency import gather
 from harness.engine.context import Context, Model
 from harness.engine.requests import (
@@ -24,6 +22,8 @@ from harness.errors import CallError, ConfigError, DataError, HarnessError, Trai
 from harness.hashing import derive_seed
 from harness.parsing import clean_reply, label_key, match_label
 from harness.plugins import Demand, Role, backend, method, scorer, task, trainer
+from harness.reading.tables import Row, read_rows
+from harness.reading.text import read_json
 from harness.records import (
     INVALID,
     Completion,
@@ -38,8 +38,8 @@ from harness.records import (
     Turn,
     Utterance,
 )
+from harness.results.schema import Metric, Result
 from harness.runs.generation import Setup
-from harness.runs.schema import Metric, Result
 from harness.runs.training import Training
 from harness.satisfaction.judge import rate_satisfaction
 from harness.scoring.statistic import Scoring, Statistic

@@ -1,7 +1,6 @@
 """What `torchrun` or `accelerate launch` told this process. Reading it does not import torch."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
 
 
 def process_count() -> int:
@@ -15,19 +14,3 @@ def is_main_process() -> bool:
 
 def local_rank() -> int | None:
     return int(os.environ["LOCAL_RANK"]) if process_count() > 1 else None
-
-
-def all_together() -> AbstractContextManager[None]:
-    if process_count() == 1:
-        return nullcontext()
-
-    from harness.nn.team import in_step
-
-    return in_step()
-
-
-def wait_for_all() -> None:
-    if process_count() > 1:
-        from harness.nn import Team
-
-        Team().wait()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from harness.backends.base import Backend
 from harness.config.options import Options
 from harness.config.settings import TaskOptions
+from harness.engine.backend import Backend
 from harness.errors import ConfigError
 from harness.hashing import code_digest
 from harness.records import Reply, Sample, Turn

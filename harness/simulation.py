@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from statistics import fmean
 
-from harness.backends.base import Backend
 from harness.config.settings import SimulatorOptions
 from harness.data.dataset import Dataset
+from harness.engine.backend import Backend
 from harness.engine.concurrency import gather
 from harness.engine.context import Model
 from harness.errors import ConfigError, DataError

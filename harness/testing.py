@@ -6,15 +6,15 @@ from itertools import cycle
 from typing import Any
 
 from harness.api import PathLike
-from harness.backends.base import Backend
 from harness.config.options import Options
-from harness.config.plan import make_plan
 from harness.config.request import merge_request
 from harness.data.dataset import Dataset
+from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, GenerateRequest
 from harness.errors import ConfigError
+from harness.planning.plan import make_plan
 from harness.records import Completion, Dialogue, Example, Message, Sample, Utterance
 from harness.runs.generation import prepare_method
 

@@ -13,9 +13,9 @@ from harness.leaderboard.ranks import assign_standings, widened
 from harness.leaderboard.ratings import distinct, fit_ratings
 from harness.leaderboard.schema import Board, Match, Row
 from harness.leaderboard.seeds import aggregate
-from harness.runs.influence import Influence, Shifts
-from harness.runs.schema import Metric, RunConfig, family
-from harness.runs.seeds import configuration_id, replicate_id
+from harness.results.influence import Influence, Shifts
+from harness.results.schema import Metric, RunConfig, family
+from harness.results.seeds import configuration_id, replicate_id
 
 USUAL_ORDER = ("bleu2", "return", "rounds")
 

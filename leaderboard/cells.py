@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from harness.runs.schema import Metric, Result, RunConfig, family
+from harness.results.schema import Metric, Result, RunConfig, family
 from harness.scoring.statistic import PER_CONVERSATION
 
 FAVOURED = "‡"

@@ -6,8 +6,8 @@ from math import isfinite
 
 from harness.analysis.schema import Analyses, Matrix
 from harness.errors import DataError
-from harness.runs.files import complete_lines
-from harness.runs.folder import RunFolder
+from harness.results.folder import RunFolder
+from harness.storage import complete_lines
 
 Points = list[tuple[float, float]]
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.config.options import Options, fields, flatten
-from harness.config.plan import CONVERSATION_SCORERS, DEFAULT_SCORERS, apply_presets
 from harness.config.request import ROLE_FLAGS
 from harness.config.settings import Decoding, ScoreOptions, TaskOptions
+from harness.planning.lookup import CONVERSATION_SCORERS, DEFAULT_SCORERS
+from harness.planning.presets import apply_presets
 from harness.plugins import BACKENDS, METHODS, TASKS, TRAINERS
-from harness.runs.schema import RunConfig, Settings
+from harness.results.schema import RunConfig, Settings
 
 RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start", "score.scorers")
 ALWAYS_SCORED = (*DEFAULT_SCORERS, *CONVERSATION_SCORERS, "satisfaction", "return")

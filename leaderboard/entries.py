@@ -10,11 +10,11 @@ from harness.comparing.schema import Comparison, System
 from harness.errors import DataError
 from harness.leaderboard.influence import influence_of
 from harness.leaderboard.outlines import read_outlines
-from harness.runs.files import read_file
-from harness.runs.folder import RunFolder, find_folders
-from harness.runs.influence import Influence
-from harness.runs.schema import Result, RunConfig
-from harness.runs.seeds import replicate_id, replies_id
+from harness.results.folder import RunFolder, find_folders
+from harness.results.influence import Influence
+from harness.results.schema import Result, RunConfig
+from harness.results.seeds import replicate_id, replies_id
+from harness.storage import read_file
 
 
 @dataclass(frozen=True)

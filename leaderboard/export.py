@@ -11,9 +11,9 @@ from harness.analysis.schema import Analyses
 from harness.errors import ConfigError, DataError
 from harness.leaderboard.entries import Entry
 from harness.leaderboard.output import rewriting
-from harness.runs.files import Versioned, to_json, write_text
-from harness.runs.folder import RunFolder
-from harness.runs.seeds import replicate_id
+from harness.results.folder import RunFolder
+from harness.results.seeds import replicate_id
+from harness.storage import Versioned, to_json, write_text
 
 MARKER = ".harness-export"
 

@@ -10,7 +10,7 @@ from harness.console import plain
 from harness.leaderboard.cells import FAVOURED, number, short_name
 from harness.leaderboard.paper import BEHIND, DAGGER, Cell, Heading, Line, PaperTable
 from harness.rating.writing import as_text
-from harness.runs.files import to_json
+from harness.storage import to_json
 
 FALLBACK = "Fallback"
 LATEX_MARKS = {DAGGER: r"\dagger", FAVOURED: r"\ddagger", BEHIND: r"\bigtriangledown"}

@@ -7,12 +7,11 @@ from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.errors import HarnessError
-from harness.runs.evaluation import apply_scorer, free_scorers, scoring_of, signed
-from harness.runs.folder import RunFolder
-from harness.runs.influence import Influence, stored_influence
-from harness.runs.replies import Replies
-from harness.runs.rescoring import stored_options
-from harness.runs.schema import Result
+from harness.results.folder import RunFolder
+from harness.results.influence import Influence, stored_influence
+from harness.results.replies import Replies
+from harness.results.schema import Result
+from harness.runs.evaluation import apply_scorer, free_scorers, scoring_of, signed, stored_options
 
 
 def influence_of(folder: RunFolder, result: Result) -> Influence:

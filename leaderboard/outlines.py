@@ -4,7 +4,7 @@ from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 
 from harness.errors import DataError
-from harness.runs.folder import RunFolder
+from harness.results.folder import RunFolder
 
 
 class Outline(Struct):

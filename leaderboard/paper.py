@@ -11,9 +11,9 @@ from harness.errors import ConfigError, unknown
 from harness.leaderboard.cells import FAVOURED, is_minor, mark, number, short_name
 from harness.leaderboard.ranks import paired_tests
 from harness.leaderboard.schema import Aggregate, Board, Row
-from harness.runs.caveats import FLAG_NOTES
-from harness.runs.files import Versioned
-from harness.runs.schema import Metric
+from harness.results.caveats import FLAG_NOTES
+from harness.results.schema import Metric
+from harness.storage import Versioned
 
 FLOORS, ELSEWHERE = "Floors", "Made elsewhere"
 DAGGER, BEHIND = "†", "▼"

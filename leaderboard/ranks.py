@@ -7,8 +7,8 @@ import numpy as np
 
 from harness.comparing.paired import LEVEL, ROUNDING
 from harness.leaderboard.schema import Board, Row, Standing
-from harness.runs.influence import Shifts
-from harness.runs.schema import Metric
+from harness.results.influence import Shifts
+from harness.results.schema import Metric
 from harness.scoring.intervals import Error
 from harness.scoring.statistic import Array
 

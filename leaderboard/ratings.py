@@ -7,8 +7,8 @@ import numpy as np
 
 from harness.comparing.schema import Comparison, System
 from harness.leaderboard.schema import Rating
-from harness.runs.schema import Metric
-from harness.runs.summary import doubts
+from harness.results.schema import Metric
+from harness.results.summary import doubts
 from harness.scoring.intervals import Error, resampled_totals
 from harness.scoring.statistic import Array
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from harness.comparing.schema import Difference, System
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats
-from harness.runs.influence import Shifts
-from harness.runs.schema import Metric
+from harness.results.influence import Shifts
+from harness.results.schema import Metric
 from harness.scoring.intervals import Error
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from harness.leaderboard.schema import Aggregate, Row
-from harness.runs.influence import Shifts
-from harness.runs.schema import Metric
+from harness.results.influence import Shifts
+from harness.results.schema import Metric
 from harness.scoring.intervals import Error
 
 

@@ -13,7 +13,7 @@ from harness.console import plain
 from harness.leaderboard.cells import RUBRIC, SHORT_NAMES, mark, number, p_text, score_text, short_name
 from harness.leaderboard.ranks import rank_text
 from harness.leaderboard.schema import Aggregate, Board, Match, Rating, Row
-from harness.runs.caveats import FLAG_NOTES
+from harness.results.caveats import FLAG_NOTES
 
 EXPLAINED_FLAGS = ("judge_is_reward", "model_rated", "order_dependent", "unbeaten")
 LEGEND = (

@@ -9,10 +9,10 @@ from transformers import GenerationConfig
 
 import harness
 from harness import CallError, Context, Role, gather
-from harness.config.models import create_backends
 from harness.config.settings import Decoding
 from harness.engine.context import Trace
 from harness.engine.engine import Engine
+from harness.planning.models import create_backends
 from tests.support.servers import VLLM_ARGUMENTS, VllmStandIn, transformers_serve, vllm_serve
 from tests.support.tiny import make_tokenizer, plain_model
 

@@ -7,8 +7,8 @@ import pytest
 import harness
 from harness import Options, option
 from harness.config.options import parse
-from harness.config.plan import make_plan
 from harness.config.request import merge_request
+from harness.planning.plan import make_plan
 from tests.support.scripted import script
 
 TOSCA = "run --method tosca --task sample"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from harness.backends import openai
-from harness.runs.folder import RunFolder
+from harness.results.folder import RunFolder
 from tests.support.helpers import read_lines
 from tests.support.scripted import with_context
 from tests.support.stub_server import completion, failure

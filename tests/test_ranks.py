@@ -10,7 +10,7 @@ from harness.leaderboard.boards import build_boards
 from harness.leaderboard.entries import find_runs
 from harness.leaderboard.ranks import assign_standings, paired_tests, widened
 from harness.leaderboard.schema import Board, Row
-from harness.runs.schema import Metric
+from harness.results.schema import Metric
 from harness.scoring.intervals import Error
 from tests.support.helpers import ROOT, write_lines
 from tests.support.runs import run, saying, varied

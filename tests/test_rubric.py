@@ -1,6 +1,6 @@
 import pytest
 
-from harness.rating.criteria import CRITERIA, GRADES
+from harness.rubric.criteria import CRITERIA, GRADES
 from harness.satisfaction.grades import read_grades
 from tests.support.runs import run, saying, shown
 from tests.support.scripted import REQUESTS, script

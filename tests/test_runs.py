@@ -10,7 +10,7 @@ import pytest
 
 import harness
 from harness import CallError, ConfigError, HarnessError
-from harness.runs.folder import RunFolder
+from harness.results.folder import RunFolder
 from tests.support.helpers import ROOT, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script
 from tests.support.stub_server import completion

@@ -17,7 +17,7 @@ import yaml
 
 import harness
 from harness.leaderboard.command import reproducing
-from harness.runs.folder import RunFolder
+from harness.results.folder import RunFolder
 from tests.support.helpers import ROOT
 from tests.support.runs import run, saying
 from tests.support.scripted import script

@@ -8,13 +8,13 @@ from harness.analysis.strategies import confusion, per_strategy
 from harness.analysis.transitions import tag_statistics, transitions
 from harness.errors import DataError
 from harness.records import INVALID
-from harness.runs.files import read_file
-from harness.runs.folder import RunFolder
-from harness.runs.replies import Replies
-from harness.runs.schema import Metric, family
-from harness.runs.summary import summarise
+from harness.results.folder import RunFolder
+from harness.results.replies import Replies
+from harness.results.schema import Metric, family
+from harness.results.summary import summarise
 from harness.scoring.diversity import distinct2
 from harness.scoring.statistic import PER_CONVERSATION, Scoring, Statistic, only, turn_values
+from harness.storage import read_file
 
 RESAMPLES = 200  # there are many groups, and every run pays for them
 OF_THE_WHOLE = ("few_dialogues", "many_unscored")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel
 
-from harness.runs.files import Versioned
-from harness.runs.schema import Metric
+from harness.results.schema import Metric
+from harness.storage import Versioned
 
 
 class Matrix(BaseModel):

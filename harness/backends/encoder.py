@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from harness.backends.base import Backend
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, silence_loading
 from harness.backends.residents import resident
 from harness.config.options import Options, option
+from harness.engine.backend import Backend
 from harness.engine.requests import Embedding, EmbedRequest
 from harness.errors import ConfigError
 from harness.plugins import backend

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.arguments import recorded, redact
-from harness.backends.base import Backend
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, silence_loading
 from harness.backends.residents import resident
 from harness.backends.server import OPENAI_KEY
 from harness.config.options import OpenOptions
+from harness.engine.backend import Backend
 from harness.engine.messages import alternate, as_plain_text
 from harness.engine.requests import GenerateRequest, Sampling
 from harness.errors import CallError, ConfigError, HarnessError, require_extra, unknown

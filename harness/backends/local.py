@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from harness.backends.base import Backend
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import hub_revision, silence_loading
 from harness.backends.residents import resident
 from harness.config.options import Options, option
-from harness.data.language import is_english
+from harness.engine.backend import Backend
 from harness.engine.requests import RateRequest
+from harness.language import is_english
 from harness.plugins import backend
 from harness.satisfaction.local_models import MODELS, VERSION
 

@@ -4,10 +4,10 @@ import math
 import os
 from typing import TYPE_CHECKING, Any, Literal
 
-from harness.backends.base import Backend
 from harness.backends.budget import Budget
 from harness.backends.server import OPENAI_KEY, FilteredPrompt, RejectedSetting, Server, ServerOptions, split_address
 from harness.config.options import option
+from harness.engine.backend import Backend
 from harness.engine.messages import alternate
 from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest
 from harness.engine.window import MESSAGE_TOKENS

@@ -1,6 +1,6 @@
 """The simulator that calls no model."""
 
-from harness.backends.base import Backend
+from harness.engine.backend import Backend
 from harness.plugins import backend
 
 

@@ -4,9 +4,9 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.backends.base import Backend
 from harness.backends.hub import Stored, silence_loading
 from harness.config.options import Options, option
+from harness.engine.backend import Backend
 from harness.engine.requests import GenerateRequest
 from harness.errors import ConfigError
 from harness.hashing import folder_digest

@@ -12,10 +12,10 @@ from weakref import WeakValueDictionary
 
 from harness.backends.arguments import redact
 from harness.backends.batching import Batcher, Take
-from harness.data.text import read_json
 from harness.engine.requests import Sampling
 from harness.errors import ConfigError, HarnessError, require_extra, unknown
 from harness.hashing import derive_seed, digest
+from harness.reading.text import read_json
 
 SLOT_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values that max_lora_rank may take
 

@@ -11,14 +11,14 @@ import typer
 
 from harness import console
 from harness.analysis.schema import Analyses, Group, Matrix, Tags, Values
-from harness.analysis.update import update_analyses
-from harness.analysis.values import OWN
 from harness.cli import flags
 from harness.cli.reports import noted, show_json
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import RUBRIC, mark, number, score_text, short_name
-from harness.runs.caveats import flag_notes
+from harness.results.caveats import flag_notes
+from harness.runs.analysing import update_analyses
+from harness.runs.valuing import OWN
 
 TAGS_SHOWN = 10
 GROUP_NOTE = "± gives the 95% interval. D-2 falls as a group grows, so it compares only between groups of one size."

@@ -8,16 +8,16 @@ from typing import Any
 
 from harness import console
 from harness.cli import flags
-from harness.config.plan import make_plan
 from harness.config.request import assignments
 from harness.console import plain
 from harness.data.dataset import Dataset
 from harness.engine.context import FALLBACK
 from harness.engine.engine import Engine
 from harness.errors import CallError, ConfigError, HarnessError, explain
+from harness.planning.models import check_backends
+from harness.planning.plan import make_plan
 from harness.records import Dialogue, Example, Sample, Utterance
 from harness.runs.generation import Answerer, prepare_method
-from harness.runs.runner import check_backends
 
 HELP = "Type a message. /reset starts a new conversation, and /quit or Ctrl-D ends."
 

@@ -11,11 +11,11 @@ from harness.cli import flags
 from harness.cli.reports import show_json
 from harness.comparing.comparison import CompareOptions
 from harness.config.options import Options, fields
-from harness.config.plan import load_plugins
 from harness.config.profiles import PROFILES
 from harness.config.settings import Decoding, ScoreOptions, TaskOptions
 from harness.console import plain
 from harness.errors import unknown
+from harness.planning.lookup import load_plugins
 from harness.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS, Plugin
 
 Entry = dict[str, Any]

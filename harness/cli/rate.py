@@ -11,15 +11,15 @@ import typer
 from harness import console
 from harness.cli import flags
 from harness.cli.reports import noted, show_json
-from harness.config.plan import parse_work
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import mark, number, p_text, score_text
-from harness.rating.criteria import REPORTED
+from harness.planning.lookup import parse_work
 from harness.rating.export import export
 from harness.rating.results import import_ratings
 from harness.rating.schema import KEY, SHEETS, Ratings
 from harness.rating.writing import Format
+from harness.rubric.criteria import REPORTED
 
 LEGEND = (
     "Brackets hold 95% intervals over dialogues, for these raters. A trimmed mean drops each reply's highest and "

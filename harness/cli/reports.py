@@ -10,9 +10,9 @@ from harness import console
 from harness.console import plain
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, heading, number, score_text, unscored_text, with_interval
+from harness.results.schema import Result, RunConfig
 from harness.runs.estimate import Expected, TrainingNeeds
-from harness.runs.files import to_json
-from harness.runs.schema import Result, RunConfig
+from harness.storage import to_json
 
 if TYPE_CHECKING:
     from harness.runs.probe import Probe

@@ -11,11 +11,11 @@ import typer
 from harness import console
 from harness.cli import flags
 from harness.cli.reports import show_estimate, show_json, show_probe, show_result, show_training_needs
-from harness.config.plan import make_plan
 from harness.config.request import assignments
 from harness.engine.concurrency import run_blocking
 from harness.errors import ConfigError
 from harness.launch import is_main_process
+from harness.planning.plan import make_plan
 from harness.runs.rescoring import score_path
 from harness.runs.runner import Places, Run
 

@@ -11,24 +11,22 @@ from harness.comparing.pairwise import judge_pair, judge_pairs, make_pairs
 from harness.comparing.schema import Comparison, Difference
 from harness.comparing.sides import describe, open_sides
 from harness.config import options
-from harness.config.models import create_backends, is_named, require_language, unused_roles
 from harness.config.options import option, parse
-from harness.config.plan import load_plugins, parse_work
 from harness.config.request import Values, require_sections
 from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.hashing import digest
-from harness.runs.caveats import LOCAL_NOTE, flag_notes
+from harness.planning.lookup import load_plugins, parse_work
+from harness.planning.models import check_backends, is_named, named_judge, require_language, unused_roles
+from harness.results.caveats import LOCAL_NOTE, flag_notes
+from harness.results.replies import REFERENCE
 from harness.runs.estimate import Expected, Meter, priced
-from harness.runs.evaluation import signed
-from harness.runs.files import write_file
-from harness.runs.replies import REFERENCE
-from harness.runs.rescoring import stored_options
-from harness.runs.runner import check_backends
+from harness.runs.evaluation import signed, stored_options
 from harness.scoring.satisfaction import JUDGE
 from harness.scoring.tokens import tokenisers
+from harness.storage import write_file
 
 FOR_A_JUDGE = ("limit", "score.criterion", "score.verdict_tokens", "models.")
 UNRELIABLE_FLIP_RATE = 50
@@ -64,7 +62,7 @@ class Comparing:
         self._a, self._b = open_sides(a, b, seeds)
         self.config = self._a[0].config
         self._options = parse(CompareOptions, "score.", stored_options(self.config.settings) | values)
-        self._backends = create_backends({"judge": JUDGE}, values, "standard") if is_named("judge", values) else {}
+        self._backends = named_judge(JUDGE, values)
         if unused := unused_roles({"judge": JUDGE}, values):
             raise ConfigError(f"A comparison has no {unused[0]}.")
         if "score.gamma" in values:

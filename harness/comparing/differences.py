@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from harness.comparing.paired import Measured, holm, paired_difference
 from harness.comparing.schema import Difference
 from harness.comparing.sides import Side
-from harness.config.plan import choose_scorers
 from harness.config.request import Values
 from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
+from harness.planning.lookup import choose_scorers
 from harness.plugins import Better, ScorerSpec
+from harness.results.replies import REFERENCE, Replies
+from harness.results.schema import family
+from harness.results.summary import doubts, is_mostly_unscored
 from harness.runs.evaluation import apply_scorer, free_scorers, scoring_of, signed
-from harness.runs.replies import REFERENCE, Replies
-from harness.runs.schema import family
-from harness.runs.summary import doubts, is_mostly_unscored
 from harness.scoring.statistic import Statistic, only, turn_values
 
 WITHOUT_REFERENCES = ("distinct2", "length")

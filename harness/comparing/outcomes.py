@@ -12,7 +12,7 @@ from harness.comparing.paired import Measured, paired_difference
 from harness.comparing.pairwise import Pair
 from harness.comparing.schema import Difference, JudgedPair, Outcome
 from harness.plugins import Better
-from harness.runs.summary import is_mostly_unscored, summarise
+from harness.results.summary import is_mostly_unscored, summarise
 from harness.scoring.statistic import Statistic, mean_where
 from harness.scoring.tokens import Tokeniser
 

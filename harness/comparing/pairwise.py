@@ -16,9 +16,9 @@ from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.hashing import digest
 from harness.records import Sample, Turn, Utterance
-from harness.runs.files import appending, locked, read_lines, to_json, write_text
-from harness.runs.replies import Replies
+from harness.results.replies import Replies
 from harness.satisfaction.judge import rate_satisfaction
+from harness.storage import appending, locked, read_lines, to_json, write_text
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from harness.runs.files import Versioned
-from harness.runs.schema import Metric
+from harness.results.schema import Metric
+from harness.storage import Versioned
 
 Outcome = Literal["win", "tie", "lose"]
 

@@ -8,9 +8,9 @@ from harness import console
 from harness.comparing.schema import System
 from harness.config.options import differences
 from harness.errors import DataError
-from harness.runs.folder import RunFolder, find_folders
-from harness.runs.replies import REFERENCE, Replies, require_same_turns
-from harness.runs.seeds import configuration, configuration_id, replicate_id, replies_id
+from harness.results.folder import RunFolder, find_folders
+from harness.results.replies import REFERENCE, Replies, require_same_turns
+from harness.results.seeds import configuration, configuration_id, replicate_id, replies_id
 
 Side = Sequence[Replies]
 

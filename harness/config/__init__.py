@@ -1,1 +1,1 @@
-"""Typed options, profiles, and how flags and files become the settings of a run."""
+"""Typed options, profiles, and the merging of flags and files."""

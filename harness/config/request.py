@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from harness.config.options import flatten
-from harness.data.text import read_text
 from harness.errors import ConfigError, unknown
+from harness.reading.text import read_text
 
 ROLE_FLAGS = {"model": "responder", **{role: role for role in ("planner", "reward", "judge", "simulator")}}
 TOP_LEVEL = (

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import field_validator
 
 from harness.config.options import Options, dump, option
-from harness.data.language import language_code
+from harness.language import language_code
 
 Split = Literal["train", "validation", "test"]
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from harness.config.settings import TaskOptions
 from harness.data.corpus import Corpus, dialogue_hash
-from harness.data.language import language_name, require_english
 from harness.data.source import Source
 from harness.errors import DataError
 from harness.hashing import digest
+from harness.language import language_name, require_english
 from harness.plugins import TaskSpec
 from harness.records import Dialogue, Example, Label, Turn, Utterance
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.data.dataset import Dataset
-from harness.data.tables import Row, read_rows
 from harness.errors import DataError
 from harness.parsing import label_key, match_label
+from harness.reading.tables import Row, read_rows
 from harness.records import INVALID, Example, Label, Reply, Turn
 
 COLUMNS = {

@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter
 
-from harness.backends.base import Backend
 from harness.config.settings import Decoding
+from harness.engine.backend import Backend
 from harness.engine.cache import Cache, cache_folder
 from harness.errors import unknown
 from harness.hashing import digest

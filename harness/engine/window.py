@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness.backends.base import Backend
+from harness.engine.backend import Backend
 from harness.records import Turn
 
 INSTRUCTION_TOKENS = 384

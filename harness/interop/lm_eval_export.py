@@ -5,11 +5,11 @@ from pathlib import Path
 
 import yaml
 
-from harness.config.plan import Plan, make_plan
 from harness.config.request import Values
 from harness.data.dataset import Dataset
 from harness.errors import ConfigError
-from harness.runs.files import FORMAT, write_text
+from harness.planning.plan import Plan, make_plan
+from harness.storage import FORMAT, write_text
 
 # Exported files name this class, so it never moves.
 TASK_CLASS = "harness.interop.lm_eval_task.DirectTask"

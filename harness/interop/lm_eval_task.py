@@ -10,9 +10,9 @@ from typing import Any
 import datasets
 from lm_eval.api.task import ConfigurableTask
 
-from harness.backends.base import Backend
 from harness.config.options import Options
 from harness.data.dataset import Dataset
+from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.engine.context import FALLBACK, RESPONDER
 from harness.engine.engine import Engine

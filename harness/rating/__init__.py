@@ -1,1 +1,1 @@
-"""The 1–5 rubric: its criteria, and rating sheets for people."""
+"""Rating sheets for people, and their results."""

@@ -11,14 +11,14 @@ from statistics import fmean
 
 from harness.errors import ConfigError, DataError
 from harness.hashing import derive_seed, digest
-from harness.rating.criteria import stated_strategy
 from harness.rating.schema import KEY, SHEETS, Item, Key, Origin
 from harness.rating.writing import Format, write_sheets
 from harness.records import Sample
-from harness.runs.files import write_file
-from harness.runs.folder import RunFolder
-from harness.runs.replies import REFERENCE, Replies, require_same_turns
-from harness.runs.seeds import replicate_id
+from harness.results.folder import RunFolder
+from harness.results.replies import REFERENCE, Replies, require_same_turns
+from harness.results.seeds import replicate_id
+from harness.rubric.criteria import stated_strategy
+from harness.storage import write_file
 
 CODES = range(16**6)
 TELLING_GAP = 0.1

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.backends.base import Backend
 from harness.config.settings import Decoding, ScoreOptions
+from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.errors import DataError
-from harness.rating.by_model import rate_reply
 from harness.rating.reading import Grades
 from harness.rating.schema import Key
-from harness.runs.replies import Replies
-from harness.runs.seeds import replicate_id
+from harness.results.replies import Replies
+from harness.results.seeds import replicate_id
+from harness.rubric.by_model import rate_reply
 from harness.scoring._judging import judge_each
 from harness.scoring.statistic import Scoring, turn_values
 

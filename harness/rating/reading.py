@@ -9,10 +9,10 @@ from pathlib import Path
 from harness.data.corpus import wording
 from harness.errors import DataError
 from harness.parsing import label_key
-from harness.rating.criteria import CRITERIA, HIGHEST, LOWEST, applies
 from harness.rating.rows import RATER, Row, read_sheet
 from harness.rating.schema import Key
 from harness.rating.writing import ITEM, REPLY
+from harness.rubric.criteria import CRITERIA, HIGHEST, LOWEST, applies
 
 PROBLEMS_SHOWN = 10
 SCALE = f"a whole number from {LOWEST} to {HIGHEST}"

@@ -5,20 +5,19 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-from harness.config.models import create_backends, is_named, unused_roles
-from harness.config.plan import load_plugins
 from harness.config.request import Values, require_sections
 from harness.errors import ConfigError, DataError
-from harness.rating.criteria import CRITERIA, REPORTED, with_composite
+from harness.planning.lookup import load_plugins
+from harness.planning.models import check_backends, named_judge, unused_roles
 from harness.rating.models import new_ratings, stored_ratings
 from harness.rating.reading import Grades, read_ratings
 from harness.rating.rows import SUFFIXES
 from harness.rating.schema import KEY, RATINGS, Correlation, Key, Rated, Ratings
 from harness.rating.statistics import agreement, correlation, rated
-from harness.runs.caveats import FLAG_NOTES, reward_flags
-from harness.runs.files import read_file, write_file
-from harness.runs.runner import check_backends
+from harness.results.caveats import FLAG_NOTES, reward_flags
+from harness.rubric.criteria import CRITERIA, REPORTED, with_composite
 from harness.scoring.rubric import RATER
+from harness.storage import read_file, write_file
 
 OTHER_SPREADSHEETS = (".xls", ".xlsm", ".ods", ".numbers")
 SUSPICIOUS_AGREEMENT = 0.95
@@ -32,7 +31,7 @@ NO_MODEL_NOTE = "For Spearman's rho against a model, add --judge, or score the r
 async def import_ratings(paths: Sequence[Path], key_file: Path | None, values: Values, use_cache: bool) -> Ratings:
     require_sections(values, "importing ratings", "models", "plugins")
     load_plugins(values)
-    backends = create_backends({"judge": RATER}, values, "standard") if is_named("judge", values) else {}
+    backends = named_judge(RATER, values)
     if unused := unused_roles(dict.fromkeys(backends, RATER), values):
         raise ConfigError(f"No {unused[0]} is called here, so its settings have no effect.")
     files, key_file = _sheet_files(paths), _find_key(paths, key_file)

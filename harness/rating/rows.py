@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.data.headings import find_header, is_header, keyed, locate
-from harness.data.text import require_size
-from harness.data.workbook import Unreadable, read_sheets
 from harness.errors import DataError
 from harness.parsing import INVISIBLE
 from harness.rating.writing import ITEM, WIDTHS
+from harness.reading.headings import find_header, is_header, keyed, locate
+from harness.reading.text import require_size
+from harness.reading.workbook import Unreadable, read_sheets
 
 RATER = "rater"
 SUFFIXES = (".xlsx", ".csv", ".tsv", ".txt")

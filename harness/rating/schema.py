@@ -5,8 +5,8 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from harness.records import Sample
-from harness.runs.files import Versioned
-from harness.runs.schema import Metric
+from harness.results.schema import Metric
+from harness.storage import Versioned
 
 KEY = "key.json"
 RATINGS = "ratings.json"

@@ -6,10 +6,10 @@ from math import factorial
 from statistics import fmean, stdev
 
 from harness.config.settings import ScoreOptions
-from harness.rating.criteria import GRADES, HIGHEST, LOWEST, applies
 from harness.rating.schema import Agreement, Correlation, Rated
 from harness.records import Sample
-from harness.runs.summary import summarise
+from harness.results.summary import summarise
+from harness.rubric.criteria import GRADES, HIGHEST, LOWEST, applies
 from harness.scoring.statistic import mean_where
 
 ENOUGH_TO_TRIM = 3

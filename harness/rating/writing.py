@@ -7,8 +7,8 @@ from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
-from harness.rating.criteria import CRITERIA, GRADES, HIGHEST, LOWEST, applies, described, stated_strategy
 from harness.records import Sample
+from harness.rubric.criteria import CRITERIA, GRADES, HIGHEST, LOWEST, applies, described, stated_strategy
 
 ITEM, REPLY = "item", "reply"
 WIDTHS = {ITEM: 11, "background": 30, "conversation": 80, REPLY: 50, "strategy": 18} | dict.fromkeys(CRITERIA, 13)

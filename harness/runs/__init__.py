@@ -1,1 +1,1 @@
-"""A run from start to end, and the folder that holds it."""
+"""The work that fills a run folder: training, generating, scoring and analysing."""

@@ -13,9 +13,9 @@ from harness.errors import CallError, HarnessError
 from harness.hashing import digest
 from harness.plugins import MethodSpec
 from harness.records import Ending, Example, Sample
-from harness.runs.folder import RunFolder
+from harness.results.folder import RunFolder
+from harness.results.schema import Floors
 from harness.runs.generation import Player, floor_methods, generate, leave_out, prepare_method, singly
-from harness.runs.schema import Floors
 from harness.simulation import Episode, Simulator
 
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from harness import console
-from harness.backends.base import Backend
-from harness.config.plan import Plan
 from harness.config.settings import Decoding
 from harness.data.dataset import Dataset
+from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.engine.requests import (
     ChoiceRequest,
@@ -24,9 +23,10 @@ from harness.engine.requests import (
 from harness.engine.window import MESSAGE_TOKENS
 from harness.errors import explain
 from harness.hashing import digest
+from harness.planning.checkpoint import IN_RUN
+from harness.planning.plan import Plan
 from harness.plugins import Demand
 from harness.records import Completion, Example, Message, Sample
-from harness.runs.checkpoint import IN_RUN
 from harness.runs.conversations import prepare_player
 from harness.runs.evaluation import apply_scorer
 from harness.runs.generation import answer_with_floors, floor_methods

@@ -6,22 +6,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness.analysis.analyse import analyse, stored_analyses
-from harness.backends.base import Backend
+from harness.config.request import Values
 from harness.config.settings import Decoding, ScoreOptions
+from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.errors import HarnessError
 from harness.hashing import digest
 from harness.plugins import SCORERS, ScorerSpec, outside_code
 from harness.records import Sample
-from harness.runs.caveats import caveats, run_flags
-from harness.runs.files import write_file
-from harness.runs.folder import RunFolder
-from harness.runs.influence import Influence, stored_influence
-from harness.runs.replies import Replies
-from harness.runs.schema import Metric, Result, RunConfig, Settings
-from harness.runs.scores import write_scores
-from harness.runs.summary import summarise
+from harness.results.caveats import caveats, run_flags
+from harness.results.folder import RunFolder
+from harness.results.influence import Influence, stored_influence
+from harness.results.replies import Replies
+from harness.results.schema import Metric, Result, RunConfig, Settings
+from harness.results.scores import write_scores
+from harness.results.summary import summarise
 from harness.scoring.statistic import Scoring, Statistic
+from harness.storage import write_file
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,10 @@ async def score_samples(
 def free_scorers() -> list[ScorerSpec]:
     """The built-in scorers that call no model, so that their statistics can always be computed again."""
     return [spec for spec in SCORERS.all().values() if not spec.roles and not outside_code(spec.score)]
+
+
+def stored_options(settings: Settings) -> Values:
+    return {f"score.{key}": value for key, value in settings.score.items() if key in ScoreOptions.model_fields}
 
 
 def scoring_of(settings: Settings, engine: Engine, options: ScoreOptions, title: str = "") -> Scoring:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from harness import console
 from harness.config.options import differences
-from harness.config.plan import Plan
-from harness.runs.folder import RunFolder
+from harness.planning.plan import Plan
+from harness.results.folder import RunFolder
+from harness.results.schema import RunConfig
 from harness.runs.recording import default_folder
-from harness.runs.schema import RunConfig
 
 FORMER_PLANNER_RATE = 1e-4
 MARK = "former_defaults"

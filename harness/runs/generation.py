@@ -18,8 +18,8 @@ from harness.errors import HarnessError, explain
 from harness.parsing import match_label
 from harness.plugins import METHODS, MethodSpec
 from harness.records import INVALID, Concept, Example, Reply, Sample, Turn
-from harness.runs.samples import appending_samples, read_samples, write_samples
-from harness.runs.schema import FloorReply, Floors
+from harness.results.samples import appending_samples, read_samples, write_samples
+from harness.results.schema import FloorReply, Floors
 
 
 class Setup:

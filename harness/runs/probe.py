@@ -7,15 +7,15 @@ from statistics import fmean, pstdev
 import numpy as np
 from scipy.stats import rankdata
 
-from harness.config.models import create_backends, require_language
-from harness.config.plan import find_task, load_plugins, parse_task_options, parse_work
 from harness.config.request import Values, require_sections
 from harness.config.settings import Decoding, ScoreOptions
 from harness.data.dataset import Dataset
 from harness.engine.engine import Engine
+from harness.planning.lookup import find_task, load_plugins, parse_task_options, parse_work
+from harness.planning.models import check_backends, create_backends, require_language
 from harness.records import Example, Reply
 from harness.runs.generation import make_sample
-from harness.runs.runner import Places, check_backends
+from harness.runs.runner import Places
 from harness.satisfaction.bad_replies import bad_replies
 from harness.scoring.intervals import estimate
 from harness.scoring.satisfaction import JUDGE, satisfaction

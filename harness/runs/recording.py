@@ -12,18 +12,18 @@ from typing import Any
 
 from harness import console
 from harness.config.options import dump
-from harness.config.plan import Plan
 from harness.config.settings import in_effect
 from harness.data.dataset import Dataset, examples_hash
 from harness.errors import DataError
 from harness.hashing import digest
 from harness.launch import process_count
+from harness.planning.checkpoint import IN_RUN, MANIFEST
+from harness.planning.plan import Plan
 from harness.plugins import outside_code
 from harness.records import Example
-from harness.runs.caveats import provenance
-from harness.runs.checkpoint import IN_RUN, MANIFEST
-from harness.runs.folder import RunFolder
-from harness.runs.schema import RunConfig, Settings, Turns
+from harness.results.folder import RunFolder
+from harness.results.schema import RunConfig, Settings, Turns
+from harness.runs.provenance import provenance
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
 EXTRAS = ("vllm", "lm_eval", "evaluate")

@@ -3,25 +3,25 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.config.models import create_backends, is_named, unused_roles
 from harness.config.options import parse
-from harness.config.plan import choose_scorers, find_task, load_plugins, parse_task_options, parse_work, roles_of
 from harness.config.request import Values, require_sections
 from harness.config.settings import ScoreOptions, TaskOptions, in_effect
 from harness.data.dataset import Dataset
-from harness.data.language import language_name, require_english
 from harness.data.predictions import read_predictions
 from harness.errors import ConfigError, DataError
 from harness.hashing import file_digest
-from harness.runs.caveats import provenance
-from harness.runs.evaluation import Panel, score_folder, score_samples
-from harness.runs.files import write_file
-from harness.runs.folder import RunFolder
+from harness.language import language_name, require_english
+from harness.planning.lookup import choose_scorers, find_task, load_plugins, parse_task_options, parse_work, roles_of
+from harness.planning.models import check_backends, create_backends, is_named, unused_roles
+from harness.results.folder import RunFolder
+from harness.results.samples import write_samples
+from harness.results.schema import Result, RunConfig, Settings
+from harness.runs.evaluation import Panel, score_folder, score_samples, stored_options
 from harness.runs.generation import answer_with_floors, make_sample
+from harness.runs.provenance import provenance
 from harness.runs.recording import describe_machine, describe_task, describe_turns
-from harness.runs.runner import Places, check_backends
-from harness.runs.samples import write_samples
-from harness.runs.schema import Result, RunConfig, Settings
+from harness.runs.runner import Places
+from harness.storage import write_file
 
 NO_DIALOGUES = "The file names no dialogues, so intervals treat turns as independent and may be too narrow."
 
@@ -41,10 +41,6 @@ async def score_path(path: Path, values: Values, places: Places, encoding: str) 
     check_backends(panel.backends.values())
     with folder.lock():
         return config, await score_folder(folder, panel)
-
-
-def stored_options(settings: Settings) -> Values:
-    return {f"score.{key}": value for key, value in settings.score.items() if key in ScoreOptions.model_fields}
 
 
 async def _score_file(path: Path, values: Values, places: Places, encoding: str) -> tuple[RunConfig, Result]:

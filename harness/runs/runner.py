@@ -1,33 +1,34 @@
 """A run from start to end: check, train, generate, score."""
 
 import gc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from harness import console
-from harness.backends.base import Backend
-from harness.config.plan import Plan
 from harness.data.dataset import Dataset
 from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
-from harness.launch import all_together, is_main_process, process_count
-from harness.runs.caveats import provenance
-from harness.runs.checkpoint import Checkpoint
+from harness.launch import is_main_process, process_count
+from harness.planning.checkpoint import Checkpoint
+from harness.planning.models import check_backends
+from harness.planning.plan import Plan
+from harness.results.folder import RunFolder
+from harness.results.schema import Result
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.evaluation import Panel, score_folder
-from harness.runs.files import write_file
-from harness.runs.folder import RunFolder
 from harness.runs.former_defaults import begun_under_former_defaults
 from harness.runs.generation import answer_with_floors, generate
+from harness.runs.provenance import provenance
 from harness.runs.recording import announce, default_folder, describe_run, trained_twin
-from harness.runs.schema import Result
+from harness.runs.together import all_together
 from harness.runs.training import train
 from harness.simulation import require_fit
+from harness.storage import write_file
 
 MIN_PROMPT_TOKENS = 32
 
@@ -157,9 +158,3 @@ class Run:
                 f"decoding.max_tokens={budget} leaves no room for a prompt in the "
                 f"{responder.context_window}-token window of {responder.label}."
             )
-
-
-def check_backends(backends: Iterable[Backend]) -> None:
-    """Models with weights come last: checking them imports torch, and a missing key should not wait."""
-    for backend in sorted(backends, key=lambda backend: "weights" in backend.capabilities):
-        backend.check()

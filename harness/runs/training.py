@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from harness import console
 from harness.config.options import dump, flatten
-from harness.config.plan import Plan
 from harness.config.settings import SimulatorOptions
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
@@ -14,9 +13,8 @@ from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.requests import Sampling
 from harness.errors import CallError, TrainingError
-from harness.launch import is_main_process, wait_for_all
-from harness.records import Example, Turn
-from harness.runs.checkpoint import (
+from harness.launch import is_main_process
+from harness.planning.checkpoint import (
     IN_RUN,
     MANIFEST,
     PROTOCOL,
@@ -25,9 +23,12 @@ from harness.runs.checkpoint import (
     base_identity,
     contents_digest,
 )
-from harness.runs.files import write_file
+from harness.planning.plan import Plan
+from harness.records import Example, Turn
+from harness.runs.together import wait_for_all
 from harness.runs.training_log import Log, training_log
 from harness.simulation import Simulator, require_fit
+from harness.storage import write_file
 
 if TYPE_CHECKING:
     from harness.backends.vllm_rollouts import RolloutServer

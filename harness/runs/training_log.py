@@ -7,7 +7,7 @@ from typing import Any
 
 from harness import console
 from harness.config.options import flatten
-from harness.runs.files import appending, complete_lines, to_json, write_text
+from harness.storage import appending, complete_lines, to_json, write_text
 
 STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
 

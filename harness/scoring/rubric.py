@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.plugins import Role, scorer
-from harness.rating.by_model import rate_reply
-from harness.rating.criteria import HIGHEST, LOWEST, REPORTED, applies
 from harness.records import Sample
+from harness.rubric.by_model import rate_reply
+from harness.rubric.criteria import HIGHEST, LOWEST, REPORTED, applies
 from harness.scoring._judging import judge_each
 from harness.scoring.statistic import Scoring, Statistic, mean_where
 

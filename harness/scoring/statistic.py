@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.config.settings import ScoreOptions
-from harness.data.language import ENGLISH
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
+from harness.language import ENGLISH
 from harness.records import Sample
 from harness.scoring.tokens import tokenisers
 

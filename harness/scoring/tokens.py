@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 import regex
 
-from harness.data.language import is_english
+from harness.language import is_english
 
 WITHOUT_SPACES = ("zh", "yue", "wuu", "ja", "th", "lo", "km", "my", "bo")
 

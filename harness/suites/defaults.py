@@ -4,9 +4,9 @@ from collections.abc import Collection
 from typing import Any, get_args, get_origin
 
 from harness.config.options import Options, declares, fields, parse
-from harness.config.plan import find_task, roles_of
 from harness.config.request import ROLE_FLAGS, Values
 from harness.errors import unknown
+from harness.planning.lookup import find_task, roles_of
 from harness.plugins import BACKENDS, METHODS, SCORERS, TRAINERS, MethodSpec
 
 OF_PLUGINS = ("method.", "train.", "task.")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from harness.config.request import read_config
 from harness.errors import ConfigError, unknown
-from harness.runs.files import reason
+from harness.storage import reason
 
 
 class Suite(BaseModel):

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.backends.base import Backend
-from harness.config.plan import parse_work
 from harness.data.dataset import Dataset
+from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.errors import HarnessError
 from harness.hashing import digest
+from harness.planning.lookup import parse_work
 from harness.runs.conversations import evaluated
 from harness.runs.estimate import declared_demand, estimate_work
 from harness.suites.jobs import Job, located

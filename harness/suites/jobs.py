@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from harness import console
-from harness.config.plan import Plan, load_plugins, make_plan, required
 from harness.config.request import Values, merge_request
 from harness.errors import ConfigError, HarnessError, unknown
+from harness.planning.lookup import load_plugins, required
+from harness.planning.plan import Plan, make_plan
 from harness.plugins import METHODS, TRAINERS, MethodSpec
 from harness.suites.defaults import OF_PLUGINS, applicable, list_options
 from harness.suites.file import Suite

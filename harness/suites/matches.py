@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.backends.base import Backend
 from harness.comparing.comparison import CompareOptions, require_judge_for
-from harness.config.models import create_backends, is_named
 from harness.config.options import parse
 from harness.config.request import Values, as_list, merge_request, require_sections
+from harness.engine.backend import Backend
 from harness.errors import ConfigError
+from harness.planning.models import is_named, named_judge
+from harness.results.replies import REFERENCE
 from harness.runs.generation import floor_methods
-from harness.runs.replies import REFERENCE
 from harness.scoring.satisfaction import JUDGE
 from harness.suites.file import Suite
 from harness.suites.jobs import Job, closest, located, named
@@ -66,10 +66,8 @@ def _entry_matches(entry: Mapping[str, Any], jobs: Sequence[Job], of_judges: Val
     values = merge_request(None, settings, {"score.criterion": entry.get("criterion")})
     require_sections(values, "comparing runs", "score", "scorers", "models", "limit")
     parse(CompareOptions, "score.", values)
-    judge = None
-    if is_named("judge", values):
-        values = of_judges | values
-        judge = create_backends({"judge": JUDGE}, values, "standard")["judge"]
+    values = of_judges | values if is_named("judge", values) else values
+    judge = named_judge(JUDGE, values).get("judge")
     require_judge_for(values)
     stand_ins = [REFERENCE, *(floor.name for floor in floor_methods())]
     matches = []

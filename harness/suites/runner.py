@@ -10,11 +10,12 @@ from harness.backends.budget import pooled_budgets
 from harness.backends.residents import keeping
 from harness.comparing.comparison import Comparing
 from harness.comparing.schema import Comparison
-from harness.config.plan import make_plan
 from harness.engine.concurrency import run_blocking
 from harness.errors import ConfigError, HarnessError, explain
-from harness.launch import process_count, wait_for_all
+from harness.launch import process_count
+from harness.planning.plan import make_plan
 from harness.runs.runner import Places, Run
+from harness.runs.together import wait_for_all
 from harness.suites.jobs import Job
 from harness.suites.matches import Match
 

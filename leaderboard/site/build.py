@@ -27,10 +27,10 @@ from harness.leaderboard.schema import Board
 from harness.leaderboard.site import plots
 from harness.leaderboard.site.data import write_data, write_turns, write_verdicts
 from harness.leaderboard.site.pairs import write_pairs
-from harness.runs.caveats import FLAG_NOTES
-from harness.runs.replies import REFERENCE
-from harness.runs.schema import Metric, family
-from harness.runs.seeds import replicate_id
+from harness.results.caveats import FLAG_NOTES
+from harness.results.replies import REFERENCE
+from harness.results.schema import Metric, family
+from harness.results.seeds import replicate_id
 
 MARKER = ".harness-site"
 WRITERS = 3

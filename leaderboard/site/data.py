@@ -16,13 +16,13 @@ import msgspec
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness.comparing.schema import Comparison, JudgedPair
-from harness.data.text import read_text
 from harness.errors import DataError
 from harness.leaderboard.entries import Entry
 from harness.leaderboard.outlines import Outline, read_outlines
+from harness.reading.text import read_text
 from harness.records import Utterance
-from harness.runs.files import read_lines, reason
-from harness.runs.scores import read_scores
+from harness.results.scores import read_scores
+from harness.storage import read_lines, reason
 
 CHUNK_BYTES = 1_000_000
 FASTEST = 1

@@ -14,7 +14,7 @@ from harness.leaderboard.entries import Entry
 from harness.leaderboard.ranks import paired_tests
 from harness.leaderboard.schema import Row
 from harness.leaderboard.site.data import write_data
-from harness.runs.replies import REFERENCE
+from harness.results.replies import REFERENCE
 
 
 def write_pairs(site: Path, entries: Sequence[Entry], names: Mapping[Path, str]) -> dict[str, Any]:

@@ -3,10 +3,10 @@ import json
 from pathlib import Path
 
 from harness import Sample
-from harness.config.plan import find_task
 from harness.config.settings import Decoding, ScoreOptions
 from harness.data.dataset import Dataset
 from harness.engine.engine import Engine
+from harness.planning.lookup import find_task
 from harness.plugins import SCORERS
 from harness.scoring.intervals import estimate
 from harness.scoring.statistic import Scoring

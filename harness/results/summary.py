@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from harness.plugins import Better
-from harness.runs.schema import Metric
+from harness.results.schema import Metric
 from harness.scoring.intervals import estimate
 from harness.scoring.statistic import Statistic
 

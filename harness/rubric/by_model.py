@@ -1,8 +1,8 @@
 """Have a model rate a reply by the criteria that people get."""
 
 from harness.engine.context import Model
-from harness.rating.criteria import CRITERIA, GRADES, applies, described, stated_strategy, with_composite
 from harness.records import Message, Sample
+from harness.rubric.criteria import CRITERIA, GRADES, applies, described, stated_strategy, with_composite
 from harness.satisfaction.grades import read_grades, without_grades
 from harness.satisfaction.rubric import QUESTION, REMINDER, VERDICT_TOKENS
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.backends.base import CAPABILITIES, Backend
 from harness.config.options import parse
 from harness.config.profiles import PROFILES
 from harness.config.request import ROLE_FLAGS
-from harness.data.language import language_name
+from harness.engine.backend import CAPABILITIES, Backend
 from harness.errors import ConfigError, unknown
+from harness.language import language_name
 from harness.plugins import BACKENDS, Role
 
 NO_MODEL = "none"
@@ -31,6 +31,17 @@ def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profil
                     f"{backend.label} cannot be the {role}, which must {wanted}. Name another with {_flag(role)}."
                 )
     return backends
+
+
+def named_judge(role: Role, values: Mapping[str, Any]) -> dict[str, Backend]:
+    """For a command that has a judge only if the user names one."""
+    return create_backends({"judge": role}, values, "standard") if is_named("judge", values) else {}
+
+
+def check_backends(backends: Iterable[Backend]) -> None:
+    """Models with weights come last: checking them imports torch, and a missing key should not wait."""
+    for backend in sorted(backends, key=lambda backend: "weights" in backend.capabilities):
+        backend.check()
 
 
 def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any], declared: Iterable[str] = ()) -> list[str]:

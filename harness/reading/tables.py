@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.data.headings import find_header, is_header, keyed, locate
-from harness.data.text import read_json, read_text
-from harness.data.workbook import Unreadable, read_sheets
 from harness.errors import DataError
+from harness.reading.headings import find_header, is_header, keyed, locate
+from harness.reading.text import read_json, read_text
+from harness.reading.workbook import Unreadable, read_sheets
 
 MAX_CELL_CHARACTERS = 20_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")

@@ -7,29 +7,28 @@ from pathlib import Path
 from harness import console
 from harness.analysis.schema import Values
 from harness.config import request
-from harness.config.models import create_backends, is_named, require_language, unused_roles
 from harness.config.options import parse
-from harness.config.plan import with_roles_in_use
 from harness.config.settings import Decoding, ScoreOptions
-from harness.data.language import language_name
 from harness.engine.concurrency import for_each, raise_failures
 from harness.engine.context import Context, Trace
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.hashing import digest
+from harness.language import language_name
+from harness.planning.checkpoint import IN_RUN, MANIFEST, Checkpoint, Manifest
+from harness.planning.models import check_backends, create_backends, is_named, require_language, unused_roles
+from harness.planning.presets import with_roles_in_use
 from harness.plugins import METHODS, Role
 from harness.records import Label, Sample, Turn
-from harness.runs.caveats import LOCAL_NOTE, flag_notes
-from harness.runs.checkpoint import IN_RUN, MANIFEST, Checkpoint, Manifest
+from harness.results.caveats import LOCAL_NOTE, flag_notes
+from harness.results.replies import REFERENCE, Replies
+from harness.results.schema import Metric
+from harness.results.summary import summarise
 from harness.runs.evaluation import scoring_of
-from harness.runs.files import read_file
 from harness.runs.generation import Setup
-from harness.runs.replies import REFERENCE, Replies
-from harness.runs.runner import check_backends
-from harness.runs.schema import Metric
-from harness.runs.summary import summarise
 from harness.scoring.satisfaction import JUDGE, satisfaction
 from harness.scoring.statistic import Statistic
+from harness.storage import read_file
 
 OWN = "run"
 REWARD = Role("Scores each reply.", needs=JUDGE.needs)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from harness.hashing import digest
-from harness.runs.schema import RunConfig
+from harness.results.schema import RunConfig
 
 NOT_OF_THE_SYSTEM: Any = {
     "seed": True,

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from harness.records import Sample
-from harness.runs.files import appending, read_lines, to_json, write_text
+from harness.storage import appending, read_lines, to_json, write_text
 
 
 def read_samples(path: Path) -> list[Sample]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from harness.errors import DataError
 from harness.records import Sample
-from harness.runs.caveats import run_flags
-from harness.runs.folder import RunFolder
-from harness.runs.schema import Metric, RunConfig, Settings
-from harness.runs.scores import read_scores
+from harness.results.caveats import run_flags
+from harness.results.folder import RunFolder
+from harness.results.schema import Metric, RunConfig, Settings
+from harness.results.scores import read_scores
 from harness.scoring.statistic import Statistic
 
 REFERENCE = "reference"

@@ -13,7 +13,7 @@ from harness.config.options import flatten
 from harness.hashing import digest
 from harness.plugins import Better
 from harness.records import Sample
-from harness.runs.files import Versioned
+from harness.storage import Versioned
 
 
 class Turns(BaseModel):

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from harness.backends.base import Backend
 from harness.config.options import flatten
+from harness.engine.backend import Backend
 from harness.errors import ConfigError, DataError
 from harness.hashing import digest, file_digest
-from harness.runs.files import Versioned, read_file
+from harness.storage import Versioned, read_file
 
 MANIFEST = "checkpoint.json"
 NOT_EVALUATED = (MANIFEST, "resume")

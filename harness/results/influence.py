@@ -9,10 +9,10 @@ import numpy as np
 
 from harness.errors import DataError
 from harness.records import Sample
-from harness.runs.files import Versioned, read_file, to_json, write_text
-from harness.runs.folder import RunFolder
+from harness.results.folder import RunFolder
 from harness.scoring.intervals import combined, counted_dialogues, dialogue_sums
 from harness.scoring.statistic import Statistic
+from harness.storage import Versioned, read_file, to_json, write_text
 
 DIGITS = 6
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.data.text import require_size
 from harness.errors import DataError
+from harness.reading.text import require_size
 
 
 @dataclass(frozen=True)

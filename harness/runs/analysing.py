@@ -4,17 +4,16 @@ from pathlib import Path
 
 from harness.analysis.analyse import analyse
 from harness.analysis.schema import Analyses
-from harness.analysis.values import Valuing
 from harness.config.options import parse
-from harness.config.plan import choose_scorers, load_plugins
 from harness.config.request import Values, require_sections
 from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
-from harness.runs.evaluation import apply_scorer, scoring_of, signed
-from harness.runs.files import write_file
-from harness.runs.replies import Replies
-from harness.runs.rescoring import stored_options
+from harness.planning.lookup import choose_scorers, load_plugins
+from harness.results.replies import Replies
+from harness.runs.evaluation import apply_scorer, scoring_of, signed, stored_options
+from harness.runs.valuing import Valuing
+from harness.storage import write_file
 
 
 async def update_analyses(path: Path, values: Values, use_cache: bool) -> tuple[Replies, Analyses]:

@@ -8,8 +8,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from harness.errors import DataError
 from harness.records import Sample
-from harness.runs.files import read_lines, to_json, write_text
 from harness.scoring.statistic import Statistic, turn_values
+from harness.storage import read_lines, to_json, write_text
 
 
 class _Line(BaseModel):

@@ -8,9 +8,9 @@ from urllib.parse import quote
 from harness.config.options import differences
 from harness.errors import ConfigError, DataError
 from harness.records import Sample
-from harness.runs.files import locked, read_file, write_file
-from harness.runs.samples import read_samples
-from harness.runs.schema import Floors, Result, RunConfig, Settings
+from harness.results.samples import read_samples
+from harness.results.schema import Floors, Result, RunConfig, Settings
+from harness.storage import locked, read_file, write_file
 
 LOCK = ".lock"
 DIFFERENCES_SHOWN = 5

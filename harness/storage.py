@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from harness.data.text import json_records, read_text
 from harness.errors import DataError, HarnessError
+from harness.reading.text import json_records, read_text
 
 FORMAT = 1
 

@@ -1,0 +1,1 @@
+"""Read text, JSON and tables as people save them."""
