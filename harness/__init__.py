@@ -1,5 +1,7 @@
 """Train, run and score dialogue methods. The names below, and those in `harness.nn`, are public."""
 
+from importlib.metadata import version as _version
+
 from harness.api import compare, run
 from harness.comparing.schema import Comparison
 from harness.config.options import Options, option
@@ -44,6 +46,8 @@ from harness.runs.training import Training
 from harness.satisfaction.judge import rate_satisfaction
 from harness.scoring.statistic import Scoring, Statistic
 from harness.simulation import Episode, Simulator
+
+__version__ = _version("dialogue-harness")
 
 __all__ = [
     "INVALID",

@@ -1,14 +1,21 @@
 """The failures that reach users as one message, each with its exit status."""
 
+import errno
+import os
+import shlex
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.metadata import requires
 from importlib.util import find_spec
 from pathlib import Path
 
 LIBRARY_PATHS = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 """How the names of files that are not the user's own begin."""
+# Python, safetensors and SQLite each raise their own class, so a full disk is known by its words.
+_NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full")
 
 
 class HarnessError(Exception):
@@ -37,10 +44,28 @@ class TrainingError(HarnessError):
     """Training cannot go on."""
 
 
+class DiskFull(HarnessError):
+    """No further work could be saved."""
+
+
+@contextmanager
+def explaining_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, DiskFull) or not any(words in str(error) for words in _NO_ROOM):
+            raise
+        raise DiskFull(
+            f"The disk is full. Finished work is kept: free some space, then run the same command again.\n{error}"
+        ) from error
+
+
 def explain(error: BaseException) -> str:
     """An exception in one line, with the place in the user's own code that led to it."""
     if isinstance(error, HarnessError):
         return str(error)
+    if isinstance(error, PermissionError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(LIBRARY_PATHS)]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {error}{place}"
@@ -48,12 +73,14 @@ def explain(error: BaseException) -> str:
 
 def require_extra(module: str, extra: str) -> None:
     if find_spec(module) is None:
-        raise ConfigError(f"This needs {extra}. In the clone of dialogue-harness, run: pip install '.[{extra}]'")
+        declared = (line.partition(";") for line in requires("dialogue-harness") or ())
+        needed = [package for package, _, marker in declared if marker.strip() == f'extra == "{extra}"']
+        raise ConfigError(f"This needs the {extra} extra. Run: pip install {shlex.join(needed)}")
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> ConfigError:
+def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> ConfigError:
     """Describe a name that does not exist, with the nearest one that does."""
     names = sorted(known)
     nearest = get_close_matches(name.lower(), names, n=1)
     hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names) or 'none'}."
-    return ConfigError(f"Unknown {kind} '{name}'. {hint}")
+    return ConfigError(f"Unknown {kind} '{name}'. {hint} {advice}".strip())

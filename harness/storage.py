@@ -1,7 +1,7 @@
-"""Read and write the versioned JSON files of runs and checkpoints."""
+"""Read and write our own files: versioned JSON, and JSON lines that grow."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,7 +27,11 @@ def write_text(path: Path, text: str) -> None:
     """Replace a file in one step, so that a kill leaves the old contents or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
-    partial.write_text(text, "utf-8")
+    try:
+        partial.write_text(text, "utf-8")
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None  # a failed write names no file
     partial.replace(path)
 
 
@@ -72,18 +76,22 @@ def read_lines(path: Path, codec: TypeAdapter[Line]) -> list[Line]:
     return lines
 
 
-@contextmanager
-def appending(path: Path) -> Iterator[Callable[[str], None]]:
-    """A function that adds lines to a file at once, so that a kill loses none that was finished."""
-    with path.open("a", encoding="utf-8", buffering=1) as file:
+class Appender:
+    """Adds lines to a file at once, so that a kill loses none that was finished."""
 
-        def append(lines: str) -> None:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._failure: OSError | None = None
+
+    def add(self, lines: str) -> None:
+        if self._failure is None:  # a failed write may have left half a line, which must stay the last
             try:
-                file.write(lines)
+                with self._path.open("a", encoding="utf-8") as file:
+                    file.write(lines)
+                return
             except OSError as error:
-                raise HarnessError(f"Cannot write to {path}: {error.strerror}.") from error
-
-        yield append
+                self._failure = error
+        raise HarnessError(f"Cannot write to {self._path}: {self._failure.strerror}.") from self._failure
 
 
 @contextmanager

@@ -36,6 +36,16 @@ def is_minor(metric: str) -> bool:
     return metric.endswith("/sentence") or family(metric) == "tags"
 
 
+def detailed(name: str, *details: object) -> str:
+    """The name, with those of the details that are not empty in brackets."""
+    stated = ", ".join(str(each) for each in details if each)
+    return f"{name} ({stated})" if stated else name
+
+
+def seeds_text(seeds: Iterable[int]) -> str:
+    return f"seed {'+'.join(map(str, seeds))}"
+
+
 def number(value: float | None, digits: int = 2) -> str:
     return "N/A" if value is None else f"{value:.{digits}f}"
 

@@ -13,7 +13,7 @@ from harness.analysis.analyse import stored_analyses
 from harness.analysis.schema import Matrix
 from harness.console import plain
 from harness.errors import DataError
-from harness.leaderboard.cells import mark, short_name
+from harness.leaderboard.cells import detailed, mark, short_name
 from harness.leaderboard.charts import Points, curves, heat_maps
 from harness.leaderboard.entries import Entry
 from harness.leaderboard.export import run_names
@@ -93,8 +93,7 @@ def _of_board(board: Board) -> Iterator[tuple[str, "Figure"]]:
 def _label(board: Board, row: Row) -> str:
     models = {other.model for other in board.rows if not other.is_floor}
     remarks = [row.model if len(models) > 1 else None, "floor" * row.is_floor, "quick" * ("quick" in row.flags)]
-    details = ", ".join(filter(None, remarks))
-    return _text(row.name + mark(row.metrics[board.sort].flags) + (f" ({details})" if details else ""))
+    return _text(detailed(row.name + mark(row.metrics[board.sort].flags), *remarks))
 
 
 def _arms(board: Board, row: Row) -> list[list[float]] | None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from harness.config.options import parse
-from harness.config.settings import Decoding, ScoreOptions
+from harness.config.settings import ScoreOptions
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.errors import HarnessError
@@ -28,7 +28,7 @@ def influence_of(folder: RunFolder, result: Result) -> Influence:
 
 async def _complete(influence: Influence, run: Replies) -> None:
     settings = run.config.settings
-    async with Engine({}, Decoding(), seed=0, use_cache=False) as engine:
+    async with Engine({}) as engine:
         scoring = scoring_of(settings, engine, parse(ScoreOptions, "score.", stored_options(settings)))
         floors = run.floors.keys() & run.folder.floor_samples(run.samples).keys()
         for system in (run, *map(run.replaced_by, sorted(floors))):

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from harness.comparing.schema import Difference, System
 from harness.engine.context import FALLBACK
-from harness.leaderboard.cells import beats
+from harness.leaderboard.cells import beats, detailed, seeds_text
 from harness.results.influence import Shifts
 from harness.results.schema import Metric
 from harness.scoring.intervals import Error
@@ -127,8 +127,7 @@ class Board(BaseModel):
         judged = [side for match in self.comparisons for side in (match.a, match.b) if side.model]
         model = system.model if len({side.model for side in judged}) > 1 else None
         has_seeds = system.seeds and len({seed for side in judged for seed in side.seeds}) > 1
-        details = ", ".join(filter(None, (model, f"seed {'+'.join(map(str, system.seeds))}" if has_seeds else None)))
-        return system.name + (f" ({details})" if details else "")
+        return detailed(system.name, model, has_seeds and seeds_text(system.seeds))
 
     def match_label(self, match: Match) -> str:
         return f"{self.system_label(match.a)} against {self.system_label(match.b)}"

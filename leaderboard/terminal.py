@@ -10,7 +10,17 @@ from rich.text import Text
 from harness import console
 from harness.comparing.schema import System
 from harness.console import plain
-from harness.leaderboard.cells import RUBRIC, SHORT_NAMES, mark, number, p_text, score_text, short_name
+from harness.leaderboard.cells import (
+    RUBRIC,
+    SHORT_NAMES,
+    detailed,
+    mark,
+    number,
+    p_text,
+    score_text,
+    seeds_text,
+    short_name,
+)
 from harness.leaderboard.ranks import rank_text
 from harness.leaderboard.schema import Aggregate, Board, Match, Rating, Row
 from harness.results.caveats import FLAG_NOTES
@@ -30,7 +40,7 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
         rows = [(f"{rank_text(row, board.sort)}. {row.name}", row) for row in board.ranked()]
         details = [f"{label}: {_details(row)}" for label, row in rows if not row.is_floor]
         console.show(
-            plain(board.title + (f" ({apart})" if apart else ""), "bold"),
+            plain(detailed(board.title, apart), "bold"),
             *filter(None, [board.apart]),
             _table(board, rows, "", others),
             *([_table(board, rows, "model ratings", rubric)] if rubric else []),
@@ -121,9 +131,7 @@ def _show_ratings(league: Sequence[Rating]) -> None:
 
 
 def _named(system: System) -> str:
-    seeds = f"seed {'+'.join(map(str, system.seeds))}" if any(system.seeds) else None
-    details = ", ".join(filter(None, (system.model, seeds)))
-    return system.name + (f" ({details})" if details else "")
+    return detailed(system.name, system.model, any(system.seeds) and seeds_text(system.seeds))
 
 
 def _explanations(boards: Sequence[Board]) -> list[str]:

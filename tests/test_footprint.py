@@ -63,7 +63,7 @@ def test_the_formula_for_activations_is_near_what_a_pass_keeps(tmp_path):
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         hidden = network.hidden([Span([20] * 2048, [0])])
-    shape = Shape.read(str(folder), None, weight_bytes=2)
+    shape = Shape.read(str(folder), None, False, weight_bytes=2)
     assert hidden.requires_grad
     assert shape.layers * shape.kept_per_layer(2048) == pytest.approx(sum(kept.values()), rel=0.2)
     assert 4 * shape.adapted * shape.layers == sum(weight.numel() for weight in network.parameters().values())

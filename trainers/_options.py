@@ -20,7 +20,7 @@ class LoopOptions(Options):
     @model_validator(mode="after")
     def _tensorboard_is_installed(self) -> Self:
         if self.tensorboard and not find_spec("tensorboard"):
-            raise ValueError("train.tensorboard needs its extra. In the clone, run: pip install '.[tensorboard]'")
+            raise ValueError("train.tensorboard needs TensorBoard. Run: pip install tensorboard")
         return self
 
 

@@ -110,6 +110,11 @@ class Snapshots:
                 weights.replace(self._folder / weights.name)
             best.rmdir()
         self._team.wait()
+        for role in self._trained:
+            if not (self._folder / role).exists():  # the base model would pass for the trained one
+                raise DataError(
+                    f"{self._folder} has lost the {role}'s best weights. Delete it to train from the start."
+                )
 
     def _tensors(self) -> dict[str, Tensor]:
         return {

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.batching import Batcher, Take
-from harness.backends.hub import Stored, silence_loading
+from harness.backends.hub import Stored, silence_loading, unloadable
 from harness.backends.residents import resident
 from harness.config.options import Options, option
 from harness.engine.backend import Backend
 from harness.engine.requests import Embedding, EmbedRequest
-from harness.errors import ConfigError
 from harness.plugins import backend
 
 if TYPE_CHECKING:
@@ -22,6 +21,7 @@ TEXTS_PER_STEP = 64
 class EncoderOptions(Options):
     revision: str | None = option(None, "A branch, tag or commit on the hub. The commit is recorded.")
     max_tokens: int = option(512, "Longer texts lose their end.", ge=8)
+    trust_remote_code: bool = option(False, "Run the Python code that the model ships with.", omit_default=True)
     device: str = option("auto", "auto, cpu, mps, cuda or cuda:N.", execution=True)
 
 
@@ -70,16 +70,27 @@ class EncoderBackend(Backend):
     def shape(self) -> "Shape":
         from harness.nn.footprint import Shape
 
-        return Shape.read(self._stored.location, self._stored.revision, weight_bytes=4, is_encoder=True)
+        return Shape.read(
+            self._stored.location,
+            self._stored.revision,
+            self.options.trust_remote_code,
+            weight_bytes=4,
+            is_encoder=True,
+        )
 
     def encoder(self) -> "Encoder":
         from harness.nn.encoder import Encoder
         from harness.nn.hardware import choose_device
 
         silence_loading()
-        device = str(choose_device(self.options.device))
+        options, device = self.options, str(choose_device(self.options.device))
         try:
-            return Encoder(self._stored.location, device, self.options.max_tokens, self._stored.revision)
+            return Encoder(
+                self._stored.location,
+                device,
+                options.max_tokens,
+                self._stored.revision,
+                trust_remote_code=options.trust_remote_code,
+            )
         except Exception as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise ConfigError(f"The model '{self.name}' cannot be loaded: {reason}") from error
+            raise unloadable(self.name, error) from error

@@ -52,6 +52,14 @@ class Stored:
         return folder_digest(self._folder) if self._folder else None
 
 
+def unloadable(name: str, error: Exception, trained: Path | None = None) -> ConfigError:
+    reason = str(error).strip().partition("\n")[0]
+    if "trust_remote_code" in str(error):
+        reason = "it needs its own Python code. If you trust that, add --set models.ROLE.trust_remote_code=true."
+    where = f" with the weights in {trained}" if trained else ""
+    return ConfigError(f"The model '{name}' cannot be loaded{where}: {reason}")
+
+
 def silence_loading() -> None:
     """Turn off transformers' own bars and notices, which would tear ours."""
     from transformers.utils import logging

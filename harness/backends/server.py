@@ -189,7 +189,8 @@ class Server:
             fix = f"Check {self._key_variable}" if self._key_variable else "Set models.ROLE.api_key_env"
             return ConfigError(f"{self._label} refused the key. {fix}.")
         if status in (403, 404):
-            return ConfigError(f"Unknown model '{self._model}' at {self.url}, or no access to it: {detail}")
+            hint = "" if self.url.endswith("/v1") else " Most servers' URLs end in /v1."
+            return ConfigError(f"Unknown model '{self._model}' at {self.url}, or no access to it: {detail}{hint}")
         if error.code == SPENT_QUOTA or status == 402:
             return HarnessError(f"The quota for {self._label} is spent. Add credit, then run the same command.")
         if error.code in FILTERED:

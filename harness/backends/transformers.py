@@ -62,7 +62,8 @@ class TransformersBackend(TokenModel):
         self._source  # noqa: B018
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"dtype": self._source.dtype}
+        own_code = {"trust_remote_code": True} if self.options.trust_remote_code else {}
+        return super().describe() | {"dtype": self._source.dtype} | own_code
 
     async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
         longest = max(map(self.count_tokens, request.choices))
@@ -76,7 +77,9 @@ class TransformersBackend(TokenModel):
     def shape(self) -> "Shape":
         from harness.nn.footprint import Shape
 
-        return Shape.read(*self._weights_at, weight_bytes=4 if self.options.dtype == "float32" else 2)
+        return Shape.read(
+            *self._weights_at, self.options.trust_remote_code, weight_bytes=4 if self.options.dtype == "float32" else 2
+        )
 
     def network(self) -> "Network":
         from harness.nn import Network
@@ -128,6 +131,7 @@ class TransformersBackend(TokenModel):
             device=str(device),
             dtype=choose_dtype(self.options.dtype, device),
             share_prefixes=self.options.share_prefixes,
+            trust_remote_code=self.options.trust_remote_code,
         )
 
     def _score_all(self, take: Take[tuple["Tokens", tuple[str, ...]]]) -> Iterator[list[tuple[int, list[float]]]]:

@@ -121,14 +121,19 @@ class VllmBackend(TokenModel):
         from harness.nn.hardware import choose_device
 
         # The kind of device decides what vLLM makes of dtype=auto.
-        return {"device": choose_device("auto").type, "arguments": recorded(self.options.model_extra or {})}
+        return {"device": choose_device("auto").type, "arguments": recorded(self._passed_on)}
+
+    @property
+    def _passed_on(self) -> dict[str, Any]:
+        trust = self.options.model_dump(include={"trust_remote_code"}, exclude_unset=True)
+        return (self.options.model_extra or {}) | trust
 
     @property
     def _arguments(self) -> dict[str, Any]:
         location, revision = self._weights_at
         lora = {"enable_lora": True, "max_lora_rank": self._adapter.slot_rank} if self._adapter else {}
         usual = {"enable_prefix_caching": True, "max_model_len": self.context_window, **lora}
-        return usual | (self.options.model_extra or {}) | {"model": location, "revision": revision}
+        return usual | self._passed_on | {"model": location, "revision": revision}
 
     @cached_property
     def _chat(self) -> "ChatTokenizer":

@@ -16,7 +16,7 @@ from harness.comparing.paired import LEVEL
 from harness.comparing.schema import Comparison, System
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
-from harness.leaderboard.cells import number, p_text, score_text, unscored_text
+from harness.leaderboard.cells import detailed, number, p_text, score_text, unscored_text
 
 PAIRED_LEGEND = (
     "Brackets hold 95% intervals. Holm's p allows for testing every metric here, and the last column is filled "
@@ -73,9 +73,7 @@ def show_comparison(found: Comparison) -> None:
 
 
 def _described(system: System) -> str:
-    seeds = f"{len(system.runs)} seeds" if len(system.runs) > 1 else None
-    details = ", ".join(filter(None, (system.model, seeds, *system.flags)))
-    return system.name + (f" ({details})" if details else "")
+    return detailed(system.name, system.model, len(system.runs) > 1 and f"{len(system.runs)} seeds", *system.flags)
 
 
 def _show_paired(found: Comparison) -> None:

@@ -13,6 +13,10 @@ def in_panel(panel: str, help: str, *names: str, metavar: str | None = None, env
     return Option(*names, help=help, rich_help_panel=panel, metavar=metavar, envvar=envvar, show_default=False)
 
 
+def switch(name: str, help: str, panel: str | None = None) -> object:
+    return Option(name, help=help, rich_help_panel=panel, metavar="", show_default=False)
+
+
 Text = str | None
 Many = list[str] | None
 
@@ -25,7 +29,7 @@ Seed = Annotated[int | None, in_panel("Work", "The seed that all others derive f
 Scorers = Annotated[Many, in_panel("Work", "Add a scorer, or evaluate:NAME_OR_PATH.", "--scorer", metavar="NAME")]
 Plugins = Annotated[Many, in_panel("Work", "Load plugins from a file.", "--plugin", metavar="FILE.py")]
 Name = Annotated[Text, in_panel("Work", "The row's label in tables.")]
-DryRun = Annotated[bool, in_panel("Work", "Check everything, estimate calls and cost, and stop.", "--dry-run")]
+DryRun = Annotated[bool, switch("--dry-run", "Check everything, estimate calls and cost, and stop.", "Work")]
 
 Model = Annotated[
     Text,
@@ -47,9 +51,9 @@ DataDir = Annotated[
     Path | None,
     in_panel("Places", "A folder with a subfolder per corpus.", metavar="DIR", envvar="HARNESS_DATA"),
 ]
-NoCache = Annotated[bool, in_panel("Places", "Neither read nor write the cache in HARNESS_CACHE.", "--no-cache")]
+NoCache = Annotated[bool, switch("--no-cache", "Neither read nor write the cache in HARNESS_CACHE.", "Places")]
 Out = Annotated[Path | None, in_panel("Places", "The run folder.", metavar="DIR")]
-Json = Annotated[bool, in_panel("Places", "Write only JSON to standard output.", "--json")]
+Json = Annotated[bool, switch("--json", "Write only JSON to standard output.", "Output")]
 
 
 def requested(config: Path | None, settings: Many, given: Mapping[str, Any]) -> Values:

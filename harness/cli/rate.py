@@ -10,6 +10,7 @@ import typer
 
 from harness import console
 from harness.cli import flags
+from harness.cli.interrupts import resumable
 from harness.cli.reports import noted, show_json
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
@@ -39,7 +40,9 @@ def export_sheets(
     limit: Annotated[str, typer.Option(metavar="N|all", help="How many turns of each system.")] = "100",
     raters: Annotated[int, typer.Option(min=1, max=100, help="How many sheets, each in its own order.")] = 3,
     seed: Annotated[int, typer.Option(help="Chooses the turns and the orders.")] = 0,
-    strategies: Annotated[bool, typer.Option(help="Show each reply's strategy, which alignment needs.")] = True,
+    strategies: Annotated[
+        bool, typer.Option(metavar="", help="Show each reply's strategy, which alignment needs.")
+    ] = True,
 ) -> None:
     """Write a shuffled sheet for each rater, with the criteria, and a separate key."""
     key = export(runs, out, format, parse_work({"limit": limit}).limit, raters, seed, strategies)
@@ -52,6 +55,7 @@ def export_sheets(
 
 
 @app.command("import")
+@resumable
 def import_sheets(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Filled sheets, or folders of them.")],
     key: Annotated[Path | None, typer.Option(metavar="FILE", help=f"By default the {KEY} above the sheets.")] = None,

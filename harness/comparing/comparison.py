@@ -13,7 +13,7 @@ from harness.comparing.sides import describe, open_sides
 from harness.config import options
 from harness.config.options import option, parse
 from harness.config.request import Values, require_sections
-from harness.config.settings import Decoding, ScoreOptions
+from harness.config.settings import ScoreOptions
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
@@ -79,7 +79,7 @@ class Comparing:
         if not self._backends:
             raise ConfigError("Without --judge no model is called, so --dry-run has nothing to estimate.")
         meter = Meter(self._backends["judge"], answer="JUDGE: [[C]]")
-        async with Engine({"judge": meter}, Decoding(), seed=0, use_cache=False) as engine:
+        async with Engine({"judge": meter}) as engine:
             for pair in self._pairs:
                 await judge_pair(Model(engine, "judge", Trace(pair.id)), pair, self._verdict_tokens)
         return {"judge": priced(meter.tally, self._backends["judge"])}
@@ -103,7 +103,7 @@ class Comparing:
 
     async def _judged(self) -> Comparison:
         pairs, settings, options = self._pairs, self.config.settings, self._options
-        async with Engine(self._backends, Decoding(), seed=0, use_cache=self._use_cache) as engine:
+        async with Engine(self._backends, use_cache=self._use_cache) as engine:
             judge, writes = engine.signature("judge"), self._backends["judge"].can("generate")
             recipe = (
                 f"criterion:{options.criterion}|orders:both|tokens:{self._verdict_tokens}"
@@ -147,7 +147,9 @@ class Comparing:
         if protocols[0] and protocols[1] and (differing := options.differences(protocols[0], protocols[1])):
             listed = ", ".join(f"{key} ({one} against {other})" for key, (one, other) in differing.items())
             notes = [f"The runs also differ in {listed}.", *notes]
-        known = dict.fromkeys([*a.config.provenance.notes, *b.config.provenance.notes])
+        of_a, of_b = a.config.provenance.notes, b.config.provenance.notes
+        known = [note if note in of_b else f"A: {note}" for note in of_a]
+        known += [f"B: {note}" for note in of_b if note not in of_a]
         return Comparison(
             a=describe(self._a, judges),
             b=describe(self._b, judges),

@@ -7,7 +7,7 @@ from harness.comparing.paired import Measured, holm, paired_difference
 from harness.comparing.schema import Difference
 from harness.comparing.sides import Side
 from harness.config.request import Values
-from harness.config.settings import Decoding, ScoreOptions
+from harness.config.settings import ScoreOptions
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.planning.lookup import choose_scorers
@@ -38,7 +38,7 @@ async def differences(
 ) -> tuple[dict[str, Difference], dict[str, str]]:
     """The differences, and why the runs' other metrics have none. No model is called."""
     runs, columns, left_out = [*a, *b], {}, {}
-    async with Engine({}, Decoding(), seed=0, use_cache=False) as engine:
+    async with Engine({}) as engine:
         for scorer in _scorers(runs, values):
             measured = [
                 await apply_scorer(scorer, run.samples, scoring_of(run.config.settings, engine, options))

@@ -18,7 +18,7 @@ from harness.hashing import digest
 from harness.records import Sample, Turn, Utterance
 from harness.results.replies import Replies
 from harness.satisfaction.judge import rate_satisfaction
-from harness.storage import appending, locked, read_lines, to_json, write_text
+from harness.storage import Appender, locked, read_lines, to_json, write_text
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,12 @@ async def judge_pairs(engine: Engine, pairs: Sequence[Pair], max_tokens: int, pa
         done = {line.id: line for line in read_lines(path, TypeAdapter(JudgedPair))}
         write_text(path, "".join(to_json(line.model_dump()) for line in done.values()))
         missing = [pair for pair in pairs if pair.id not in done or done[pair.id].sha256 != pair.sha256]
-        with appending(path) as append, console.progress("Judging", len(pairs), len(pairs) - len(missing)) as advance:
+        file = Appender(path)
+        with console.progress("Judging", len(pairs), len(pairs) - len(missing)) as advance:
 
             async def finish(pair: Pair) -> None:
                 done[pair.id] = await judge_pair(Model(engine, "judge", Trace(pair.id)), pair, max_tokens)
-                append(to_json(done[pair.id].model_dump()))
+                file.add(to_json(done[pair.id].model_dump()))
                 advance()
 
             failures = await for_each(missing, finish)

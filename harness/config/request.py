@@ -61,6 +61,10 @@ def require_sections(values: Values, job: str, *allowed: str) -> None:
             raise ConfigError(f"The setting '{key}' does not apply to {job}.")
 
 
+def role_flag(role: str) -> str:
+    return next((f"--{flag}" for flag in ROLE_FLAGS if ROLE_FLAGS[flag] == role), f"--role {role}=MODEL")
+
+
 def as_list(value: Any) -> list[str]:
     return [] if value is None else list(map(str, value)) if isinstance(value, list | tuple) else [str(value)]
 

@@ -6,14 +6,18 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+from pydantic import TypeAdapter
 
+from harness import console
 from harness.errors import HarnessError
 
 FILE_NAME = "calls-1.sqlite"  # the digit is the format: a new one gets a new file
+
+Answer = TypeVar("Answer")
 
 
 def cache_folder() -> Path:
@@ -32,14 +36,20 @@ class Cache:
             self._database.execute("PRAGMA synchronous=NORMAL")
             self._database.execute("CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, answer TEXT)")
 
-    def get(self, key: str) -> Any | None:
+    def get(self, key: str, codec: TypeAdapter[Answer]) -> Answer | None:
         with self._explained():
-            row = self._database.execute("SELECT answer FROM calls WHERE key = ?", (key,)).fetchone()
-        return json.loads(row[0]) if row else None
+            row = self._database.execute("SELECT CAST(answer AS BLOB) FROM calls WHERE key = ?", (key,)).fetchone()
+        try:
+            return codec.validate_python(json.loads(row[0] or b"")) if row else None
+        except ValueError:
+            console.warn(f"An answer in the call cache {self._path} is damaged, so that call is made again.")
+            return None
 
-    def put(self, key: str, answer: Any) -> None:
+    def put(self, key: str, codec: TypeAdapter[Answer], answer: Answer) -> None:
+        plain = codec.dump_python(answer, warnings=False)
+        codec.validate_python(plain)  # a malformed answer is a failed call
         with self._explained():
-            self._database.execute("INSERT OR REPLACE INTO calls VALUES (?, ?)", (key, json.dumps(answer)))
+            self._database.execute("INSERT OR REPLACE INTO calls VALUES (?, ?)", (key, json.dumps(plain)))
 
     def close(self) -> None:
         self._database.close()
@@ -48,8 +58,13 @@ class Cache:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.OperationalError, OSError) as error:
             raise HarnessError(
-                f"The call cache {self._path} cannot be used ({error}). "
-                "Delete it, point HARNESS_CACHE elsewhere, or pass --no-cache."
+                f"The call cache {self._path} cannot be used ({error}). Check that its disk has room and may be "
+                "written, point HARNESS_CACHE elsewhere, or pass --no-cache."
+            ) from error
+        except sqlite3.Error as error:
+            raise HarnessError(
+                f"The call cache {self._path} is damaged ({error}). Delete it, or pass --no-cache. "
+                "Run folders keep their finished work either way."
             ) from error

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from harness.errors import CallError, HarnessError, explain
+from harness.errors import CallError, HarnessError, explain, explaining_a_full_disk
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -55,6 +55,7 @@ def raise_failures(failures: Sequence[tuple[Any, BaseException]], role: str, of:
         ) from error
 
 
+@explaining_a_full_disk()
 def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:
     """Run a coroutine to its end, also from a notebook whose own event loop is running."""
     try:

@@ -31,8 +31,10 @@ class Usage:
 class Engine:
     """Use as `async with`: leaving closes the cache and frees the models."""
 
-    def __init__(self, backends: Mapping[str, Backend], decoding: Decoding, seed: int, use_cache: bool) -> None:
-        self.decoding = decoding
+    def __init__(
+        self, backends: Mapping[str, Backend], decoding: Decoding | None = None, seed: int = 0, use_cache: bool = False
+    ) -> None:
+        self.decoding = decoding or Decoding()
         self.seed = seed
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
         self._backends = backends
@@ -64,17 +66,15 @@ class Engine:
     ) -> Answer:
         """Answer a request from the cache, or else with `send`. A failure is never stored."""
         usage = self.usage[role]
+        codec: TypeAdapter[Answer] = _codec(kind)
         key = digest([self._fingerprints[role], type(request).__name__, asdict(request)])
-        if self._cache and (stored := self._cache.get(key)) is not None:
+        if self._cache and (stored := self._cache.get(key, codec)) is not None:
             usage.cached += 1
-            known: Answer = _codec(kind).validate_python(stored)
-            return known
+            return stored
         answer = await send(request)
         usage.calls += 1
         usage.prompt_tokens += getattr(answer, "prompt_tokens", 0)
         usage.completion_tokens += getattr(answer, "tokens", 0)
         if self._cache:
-            plain = _codec(kind).dump_python(answer, warnings=False)
-            _codec(kind).validate_python(plain)  # what could not be read back would fail every later run
-            self._cache.put(key, plain)
+            self._cache.put(key, codec, answer)
         return answer

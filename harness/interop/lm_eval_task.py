@@ -126,7 +126,7 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
         plan, relay = self._plan, _Relay(text)
 
         async def answer() -> Sample:
-            async with Engine({RESPONDER: relay}, plan.decoding, plan.work.seed, use_cache=False) as engine:
+            async with Engine({RESPONDER: relay}, plan.decoding, plan.work.seed) as engine:
                 reply = await prepare_method(plan.method, plan.method_options, engine, self._dataset)
                 return await reply(example, {})
 
@@ -144,7 +144,7 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
 
     def _score(self, scorer: ScorerSpec, answers: Sequence[Answer]) -> float:
         plan, samples = self._plan, self._read(answers)
-        engine = Engine({}, plan.decoding, plan.work.seed, use_cache=False)
+        engine = Engine({}, plan.decoding, plan.work.seed)
         scoring = Scoring(engine, plan.score_options, self._dataset.corpus.strategies, "", plan.task_options.language)
         statistic = run_blocking(apply_scorer(scorer, samples, scoring))[scorer.name]
         value = estimate(statistic, [sample.dialogue for sample in samples], plan.score_options.resamples).value

@@ -29,16 +29,18 @@ class ChatTokenizer:
         self._thinking = thinking
 
     @classmethod
-    def load(cls, location: str, revision: str | None, thinking: bool = False) -> "ChatTokenizer":
+    def load(
+        cls, location: str, revision: str | None, thinking: bool = False, trust_remote_code: bool = False
+    ) -> "ChatTokenizer":
         """Load a model's tokenizer and window, but not its weights."""
-        config = AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=False)
-        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or type(config) in MODEL_FOR_MASKED_LM_MAPPING:
+        pinned: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+        config = AutoConfig.from_pretrained(location, **pinned)
+        is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) not in MODEL_FOR_MASKED_LM_MAPPING
+        if not (is_causal or "AutoModelForCausalLM" in getattr(config, "auto_map", ())):
             raise ValueError(f"it is a {config.model_type} model, not a causal language model.")
         # Models without positions, such as Mamba, state no limit.
         window = getattr(config.get_text_config(), "max_position_embeddings", None) or 2**20
-        return cls(
-            AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False), window, thinking
-        )
+        return cls(AutoTokenizer.from_pretrained(location, **pinned), window, thinking)
 
     @cached_property
     def opening(self) -> str:

@@ -22,10 +22,12 @@ class Encoder:
 
     sharded = False
 
-    def __init__(self, name: str, device: str, max_tokens: int, revision: str | None = None) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    def __init__(
+        self, name: str, device: str, max_tokens: int, revision: str | None = None, *, trust_remote_code: bool = False
+    ) -> None:
+        self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
         self._model = AutoModel.from_pretrained(
-            name, revision=revision, dtype=torch.float32, trust_remote_code=False, use_safetensors=True
+            name, revision=revision, dtype=torch.float32, trust_remote_code=trust_remote_code, use_safetensors=True
         )
         self._model.to(device).eval()
         self.max_tokens: int = min(max_tokens, self._tokenizer.model_max_length)
@@ -71,10 +73,7 @@ def padded_batches(
     rows: Sequence[list[int]], device: str, max_tokens: int = BATCH_TOKENS
 ) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
     """Group rows of like length. Yields their indices, padded ids and attention mask."""
-    order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
-    while order:
-        size = max(1, max_tokens // len(rows[order[0]]))
-        indices, order = order[:size], order[size:]
+    for indices in BatchLimits(max_tokens, len(rows), shares_prefixes=False).batches(rows, max_tokens):
         ids = [torch.tensor(rows[index]) for index in indices]
         mask = [torch.ones_like(row) for row in ids]
         yield indices, pad_sequence(ids, True).to(device), pad_sequence(mask, True).to(device)

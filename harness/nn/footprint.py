@@ -31,11 +31,13 @@ class Shape:
     is_encoder: bool
 
     @classmethod
-    def read(cls, location: str, revision: str | None, weight_bytes: int, is_encoder: bool = False) -> "Shape":
-        whole = AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=False)
+    def read(
+        cls, location: str, revision: str | None, trust_remote_code: bool, weight_bytes: int, is_encoder: bool = False
+    ) -> "Shape":
+        whole = AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=trust_remote_code)
         with torch.device("meta"):
             kind: Any = AutoModel if is_encoder else AutoModelForCausalLM
-            model = kind.from_config(whole, trust_remote_code=False)
+            model = kind.from_config(whole, trust_remote_code=trust_remote_code)
         config = whole.get_text_config()
         width, layers, heads = config.hidden_size, config.num_hidden_layers, getattr(config, "num_attention_heads", 1)
         maps = [

@@ -36,10 +36,11 @@ class Source:
     device: str = "cpu"
     dtype: str = "float32"
     share_prefixes: bool = True
+    trust_remote_code: bool = False
 
     @property
     def pinned(self) -> dict[str, Any]:
-        return {"revision": self.revision, "trust_remote_code": False}
+        return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
 
 
 _loaded: "WeakValueDictionary[Source, Weights]" = WeakValueDictionary()
@@ -62,7 +63,8 @@ class Weights:
         if self.device.type == "cpu":
             keep_freed_memory()
         config = AutoConfig.from_pretrained(source.location, **source.pinned)
-        self.shares_prefixes = source.share_prefixes and supports_tree(config)
+        runs_own_code = source.trust_remote_code and hasattr(config, "auto_map")
+        self.shares_prefixes = source.share_prefixes and supports_tree(config) and not runs_own_code
         self.model: Any = AutoModelForCausalLM.from_pretrained(
             source.location,
             dtype=getattr(torch, stored_as or source.dtype),
@@ -74,7 +76,7 @@ class Weights:
         self.model.eval().requires_grad_(False)
         self.config = self.model.config.get_text_config()
         self.body = self.model.base_model
-        self.chat = ChatTokenizer.load(source.location, source.revision)
+        self.chat = ChatTokenizer.load(source.location, **source.pinned)
         declared = self.model.generation_config.eos_token_id
         ends = [*(declared if isinstance(declared, list) else [declared]), self.chat.tokenizer.eos_token_id]
         self.end_tokens = frozenset(token for token in ends if token is not None)

@@ -8,9 +8,11 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from harness.config.options import flatten
+from harness.config.request import role_flag
 from harness.engine.backend import Backend
 from harness.errors import ConfigError, DataError
 from harness.hashing import digest, file_digest
+from harness.plugins import BACKENDS
 from harness.storage import Versioned, read_file
 
 MANIFEST = "checkpoint.json"
@@ -54,6 +56,24 @@ def contents_digest(folder: Path) -> str:
     return digest({name: file_digest(path) for name, path in files.items() if not name.startswith(NOT_EVALUATED)})
 
 
+def require_whole_weights(folder: Path) -> None:
+    from safetensors import SafetensorError, safe_open
+
+    for path in sorted(folder.rglob("*.safetensors")):
+        if not path.relative_to(folder).as_posix().startswith(NOT_EVALUATED):
+            try:
+                safe_open(path, "numpy")
+            except SafetensorError as error:
+                raise _damaged(folder, f"{path.relative_to(folder)} is cut short or is not safetensors") from error
+
+
+def _damaged(folder: Path, problem: str) -> DataError:
+    return DataError(
+        f"The checkpoint {folder} is damaged: {problem}. If it is a copy, copy it again. "
+        "Otherwise delete it, and train again. Scores that it already gave still hold."
+    )
+
+
 def base_identity(backend: Backend) -> str | None:
     described = backend.describe()
     return described.get("revision") or described.get("sha256")
@@ -76,23 +96,31 @@ class Checkpoint:
             )
         manifest = read_file(folder / MANIFEST, Manifest)
         if contents_digest(folder) != manifest.sha256:
-            raise DataError(f"The checkpoint {folder} is damaged: its files are not those that training saved.")
+            require_whole_weights(folder)
+            raise _damaged(folder, "its files are not those that training saved")
         return cls(folder.resolve(), manifest)
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The method, profile, protocol and models that the checkpoint supplies, as dotted keys."""
+        """The method, profile, protocol and models that the checkpoint supplies, as dotted keys.
+
+        It may come from anyone, so it supplies nothing that could run code or reach a server.
+        """
+        known = self.manifest.frozen | self.manifest.models
+        models = {role: _local(role, each) for role, each in known.items() if f"models.{role}.name" not in given}
+        return self._settings() | flatten({"models": models})
+
+    def _settings(self) -> dict[str, Any]:
         manifest = self.manifest
-        known = manifest.frozen | manifest.models
-        models = {role: model.settings for role, model in known.items() if f"models.{role}.name" not in given}
-        options = flatten({"method": manifest.method_options, "models": models})
-        return {"method": manifest.method, "profile": manifest.profile, **manifest.protocol, **options}
+        protocol = {key: value for key, value in manifest.protocol.items() if key in PROTOCOL}
+        options = flatten({"method": manifest.method_options})
+        return {"method": manifest.method, "profile": manifest.profile, **protocol, **options}
 
     def require_method(self, name: str) -> None:
         if name != self.manifest.method:
             raise ConfigError(f"The checkpoint was trained for the method '{self.manifest.method}', not '{name}'.")
 
     def require_setting(self, key: str, value: Any) -> None:
-        trained = self.defaults({}).get(key)
+        trained = self._settings().get(key)
         if str(value).lower() != str(trained).lower():
             raise ConfigError(f"The checkpoint was not trained with {key}={value}. Leave out one or the other.")
 
@@ -112,3 +140,18 @@ class Checkpoint:
 
     def describe(self) -> dict[str, Any]:
         return {"sha256": self.manifest.sha256, "task": self.manifest.task, "train": self.manifest.train}
+
+
+def _local(role: str, model: TrainedModel) -> dict[str, Any]:
+    name = str(model.settings.get("name"))
+    spec = BACKENDS.all().get(name.partition(":")[0].lower())
+    if "." in role or (spec and not spec.create.capabilities & {"weights", "encoder"}):
+        raise ConfigError(
+            f"A checkpoint may not choose {name} as its {role}. To use it, name it with {role_flag(role)}."
+        )
+    if Path(name).is_absolute() and not Path(name).is_dir():
+        raise ConfigError(
+            f"The checkpoint's {role} is the model in {name}, which is not on this machine. "
+            f"Name your copy with {role_flag(role)}."
+        )
+    return {key: value for key, value in model.settings.items() if "remote" not in key.lower()}

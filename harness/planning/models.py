@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.config.options import parse
 from harness.config.profiles import PROFILES
-from harness.config.request import ROLE_FLAGS
+from harness.config.request import ROLE_FLAGS, role_flag
 from harness.engine.backend import CAPABILITIES, Backend
 from harness.errors import ConfigError, unknown
 from harness.language import language_name
@@ -28,7 +28,7 @@ def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profil
             if not backend.capabilities.intersection(alternatives):
                 wanted = " or ".join(CAPABILITIES.get(each, each) for each in alternatives)
                 raise ConfigError(
-                    f"{backend.label} cannot be the {role}, which must {wanted}. Name another with {_flag(role)}."
+                    f"{backend.label} cannot be the {role}, which must {wanted}. Name another with {role_flag(role)}."
                 )
     return backends
 
@@ -75,12 +75,8 @@ def _settings_of(role: str, roles: Mapping[str, Role], values: Mapping[str, Any]
     if not name and default and default in roles and default != role:
         return _settings_of(default, roles, values, profile) | given
     if not (name or default) or is_switched_off(name):
-        raise ConfigError(f"The {profile} profile has no default {role}. Name one with {_flag(role)}.")
+        raise ConfigError(f"The {profile} profile has no default {role}. Name one with {role_flag(role)}.")
     return given | {"name": name or default}
-
-
-def _flag(role: str) -> str:
-    return next((f"--{flag}" for flag in ROLE_FLAGS if ROLE_FLAGS[flag] == role), f"--role {role}=MODEL")
 
 
 def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -> Backend:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.config.settings import Decoding, ScoreOptions
+from harness.config.settings import ScoreOptions
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.errors import DataError
@@ -47,6 +47,6 @@ async def new_ratings(
     key: Key, codes: Sequence[str], backends: Mapping[str, Backend], use_cache: bool
 ) -> dict[str, Grades]:
     samples = [replace(key.items[code].sample, id=code) for code in codes]
-    async with Engine(backends, Decoding(), seed=0, use_cache=use_cache) as engine:
+    async with Engine(backends, use_cache=use_cache) as engine:
         verdicts = await judge_each(samples, Scoring(engine, ScoreOptions(), (), "the rated replies"), rate_reply)
         return {engine.signature("judge"): {code: each or {} for code, each in zip(codes, verdicts, strict=True)}}

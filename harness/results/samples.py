@@ -1,14 +1,13 @@
 """A file of samples, which grows while a run goes on."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from harness.records import Sample
-from harness.storage import appending, read_lines, to_json, write_text
+from harness.storage import read_lines, to_json, write_text
 
 
 def read_samples(path: Path) -> list[Sample]:
@@ -16,13 +15,7 @@ def read_samples(path: Path) -> list[Sample]:
 
 
 def write_samples(path: Path, samples: Sequence[Sample]) -> None:
-    write_text(path, _lines(samples))
-
-
-@contextmanager
-def appending_samples(path: Path) -> Iterator[Callable[[Sequence[Sample]], None]]:
-    with appending(path) as append:
-        yield lambda samples: append(_lines(samples))
+    write_text(path, sample_lines(samples))
 
 
 @cache
@@ -30,7 +23,7 @@ def _codec() -> TypeAdapter[Sample]:
     return TypeAdapter(Sample)
 
 
-def _lines(samples: Sequence[Sample]) -> str:
+def sample_lines(samples: Sequence[Sample]) -> str:
     return "".join(
         to_json(
             _codec().dump_python(sample)

@@ -6,7 +6,7 @@ from harness.analysis.analyse import analyse
 from harness.analysis.schema import Analyses
 from harness.config.options import parse
 from harness.config.request import Values, require_sections
-from harness.config.settings import Decoding, ScoreOptions
+from harness.config.settings import ScoreOptions
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.planning.lookup import choose_scorers, load_plugins
@@ -27,7 +27,7 @@ async def update_analyses(path: Path, values: Values, use_cache: bool) -> tuple[
     options = parse(ScoreOptions, "score.", stored_options(settings))
     with run.folder.lock():
         statistics = {name: kept for name in run.metrics if (kept := run.stored(name))}
-        async with Engine({}, Decoding(), seed=0, use_cache=False) as engine:
+        async with Engine({}) as engine:
             scoring = scoring_of(settings, engine, options)
             for scorer in choose_scorers({}, False, settings.is_simulated):
                 for name, statistic in (await apply_scorer(scorer, run.samples, scoring)).items():

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from harness import console
 from harness.config.options import differences
@@ -18,8 +19,8 @@ def begun_under_former_defaults(
     plan: Plan, config: RunConfig, out: Path | None, runs: Path
 ) -> tuple[Plan, RunConfig] | None:
     """The plan and its description with those defaults, if that is the run which the folder holds."""
-    dqn = getattr(plan.train_options, "dqn", None) if plan.trainer and plan.trainer.name == "tosca" else None
-    if dqn is None or "learning_rate" in dqn.model_fields_set:
+    dqn: Any = getattr(plan.train_options, "dqn", None)
+    if not hasattr(dqn, "learning_rate") or "learning_rate" in dqn.model_fields_set:
         return None
     rates = dqn.model_copy(update={"learning_rate": FORMER_PLANNER_RATE})
     former = replace(plan, train_options=plan.train_options.model_copy(update={"dqn": rates}))

@@ -8,7 +8,6 @@ from typing import Any
 
 from harness import console
 from harness.config.options import Options
-from harness.config.settings import Decoding
 from harness.data.corpus import Corpus
 from harness.data.dataset import Dataset
 from harness.engine.concurrency import for_each
@@ -18,8 +17,9 @@ from harness.errors import HarnessError, explain
 from harness.parsing import match_label
 from harness.plugins import METHODS, MethodSpec
 from harness.records import INVALID, Concept, Example, Reply, Sample, Turn
-from harness.results.samples import appending_samples, read_samples, write_samples
+from harness.results.samples import read_samples, sample_lines, write_samples
 from harness.results.schema import FloorReply, Floors
+from harness.storage import Appender
 
 
 class Setup:
@@ -135,12 +135,12 @@ async def generate(
     missing = [example for example in examples if unit(example.turn) not in done]
     failures = []
     if missing:
-        play = await prepare()
-        with appending_samples(path) as append, console.progress(title, len(examples), len(done)) as advance:
+        play, file = await prepare(), Appender(path)
+        with console.progress(title, len(examples), len(done)) as advance:
 
             async def finish(example: Example) -> None:
                 samples = await play(example)
-                append(samples)
+                file.add(sample_lines(samples))
                 done[unit(example.turn)] = samples
                 advance()
 
@@ -149,10 +149,11 @@ async def generate(
     if failures:
         example, error = failures[0]
         kind = "conversation" if simulated else "turn"
+        kept = f"The other {kind}s are saved in {path.parent}. " if done else ""
         raise HarnessError(
             f"{len(failures)} of {len(examples)} {kind}s failed, so nothing was scored. "
             f"{kind.capitalize()} {unit(example.turn)}: {explain(error)}\n"
-            f"The other {kind}s are saved in {path.parent}. Run the same command again to retry the failed ones."
+            f"{kept}Run the same command again to retry the failed ones."
         ) from error
 
 
@@ -168,7 +169,7 @@ def leave_out(floor: MethodSpec, error: BaseException) -> None:
 async def answer_with_floors(examples: Sequence[Example], dataset: Dataset | None) -> Floors:
     """Every model-free method's replies. One that can only fall back, for lack of history, is left out."""
     replies = {}
-    async with Engine({}, Decoding(), seed=0, use_cache=False) as engine:
+    async with Engine({}) as engine:
         for floor in floor_methods():
             try:
                 answer = await prepare_method(floor, floor.options(), engine, dataset)

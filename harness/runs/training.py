@@ -22,9 +22,11 @@ from harness.planning.checkpoint import (
     TrainedModel,
     base_identity,
     contents_digest,
+    require_whole_weights,
 )
 from harness.planning.plan import Plan
 from harness.records import Example, Turn
+from harness.results.folder import RunFolder
 from harness.runs.together import wait_for_all
 from harness.runs.training_log import Log, training_log
 from harness.simulation import Simulator, require_fit
@@ -128,6 +130,8 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool)
     folder = run_folder / IN_RUN
     if not (folder / MANIFEST).exists():
         folder.mkdir(parents=True, exist_ok=True)
+        if not (run := RunFolder(run_folder)).metrics_file.exists():
+            run.samples_file.unlink(missing_ok=True)  # replies from a deleted checkpoint must not mix with new ones
         backends = plan.backends_for(plan.method, plan.trainer)
         async with Engine(backends, plan.decoding, plan.work.seed, use_cache) as engine:
             training = Training(plan, dataset, engine, folder)
@@ -140,6 +144,7 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool)
             reward = engine.signature("reward") if "reward" in backends else None
         wait_for_all()
         if is_main_process():
+            require_whole_weights(folder)
             write_file(folder / MANIFEST, _manifest(plan, dataset, training, reward))
 
 

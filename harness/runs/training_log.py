@@ -7,7 +7,7 @@ from typing import Any
 
 from harness import console
 from harness.config.options import flatten
-from harness.storage import appending, complete_lines, to_json, write_text
+from harness.storage import Appender, complete_lines, to_json, write_text
 
 STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
 
@@ -21,7 +21,8 @@ def training_log(folder: Path, total: int, done: int, phase: str, tensorboard: b
     title = f"Training ({phase})" if phase else "Training"
     if done:
         console.say(f"Resuming {title.lower()} after step {done}.")
-    with appending(path) as append, console.progress(title, total, done) as advance, ExitStack() as stack:
+    file = Appender(path)
+    with console.progress(title, total, done) as advance, ExitStack() as stack:
         board = None
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
@@ -29,7 +30,7 @@ def training_log(folder: Path, total: int, done: int, phase: str, tensorboard: b
             board = stack.enter_context(SummaryWriter(str(folder / "tensorboard" / phase), purge_step=done + 1))
 
         def log(step: int, record: Mapping[str, Any]) -> None:
-            append(to_json({"step": step, **record}))
+            file.add(to_json({"step": step, **record}))
             for name, value in flatten(record).items():
                 if board and isinstance(value, int | float):
                     board.add_scalar(name, value, step)

@@ -92,7 +92,7 @@ class Valuing:
         found[OWN]["q"].flags += ["own_planner"] if self._chose_the_strategies() else []
         reward = ""
         if self._reward:
-            async with Engine({"judge": self._reward}, Decoding(), seed=0, use_cache=self._use_cache) as engine:
+            async with Engine({"judge": self._reward}, use_cache=self._use_cache) as engine:
                 reward = engine.signature("judge")
                 for name, system in systems.items():
                     scoring = scoring_of(run.config.settings, engine, options, system.name)

@@ -39,8 +39,12 @@ class LanguageModel:
     """Token probabilities under a GPT-2 model."""
 
     def __init__(self, name: str, device: str) -> None:
-        self._tokenizer = AutoTokenizer.from_pretrained(name)
-        self._model = AutoModel.from_pretrained(name, dtype=torch.float32).to(device).eval()
+        self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        self._model = (
+            AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False, use_safetensors=True)
+            .to(device)
+            .eval()
+        )
         # GPT-2's output layer is its input embedding.
         self._vocabulary = self._model.get_input_embeddings().weight
         self._device = device

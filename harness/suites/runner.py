@@ -11,7 +11,7 @@ from harness.backends.residents import keeping
 from harness.comparing.comparison import Comparing
 from harness.comparing.schema import Comparison
 from harness.engine.concurrency import run_blocking
-from harness.errors import ConfigError, HarnessError, explain
+from harness.errors import ConfigError, DiskFull, HarnessError, explain
 from harness.launch import process_count
 from harness.planning.plan import make_plan
 from harness.runs.runner import Places, Run
@@ -59,7 +59,8 @@ def run_suite(jobs: Sequence[Job], matches: Sequence[Match], places: Places, tra
                 with keeping({label for _, labels, _ in steps[number:] for label in labels}):
                     work()
             except Exception as error:
-                if process_count() > 1:  # the other processes would wait for this one for ever
+                # Other processes would wait for this one for ever, and further calls could not be saved.
+                if process_count() > 1 or isinstance(error, DiskFull):
                     raise
                 console.fail(explain(error))
                 outcome.failures.append((title, explain(error)))

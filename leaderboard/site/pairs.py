@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.comparing.paired import holm
 from harness.leaderboard.boards import board_of
-from harness.leaderboard.cells import score_text
+from harness.leaderboard.cells import detailed, score_text
 from harness.leaderboard.entries import Entry
 from harness.leaderboard.ranks import paired_tests
 from harness.leaderboard.schema import Row
@@ -61,11 +61,10 @@ def _side(id: str, row: Row, columns: Sequence[str]) -> dict[str, Any]:
     details = (
         ["floor"] if row.is_floor else [row.model, row.seed and f"seed {row.seed}", "quick" in row.flags and "quick"]
     )
-    stated = ", ".join(str(each) for each in details if each)
     return {
         "id": id,
         "name": row.name,
-        "label": row.name + (f" ({stated})" if stated else ""),
+        "label": detailed(row.name, *details),
         "isRun": not row.is_floor,
         "scores": [score_text(row.metrics.get(column)) for column in columns],
     }
