@@ -78,7 +78,7 @@ class Registry(Generic[Spec]):
     def get(self, name: str) -> Spec:
         specs = self.all()
         if name.lower() not in specs:
-            raise unknown(self.kind, name, specs)
+            raise unknown(self.kind, name, specs, "For one of your own, add --plugin FILE.py.")
         return specs[name.lower()]
 
 
@@ -87,6 +87,8 @@ def load_plugin_file(path: Path, *registries: Registry[Any]) -> Loaded:
     path = path.expanduser()
     name = f"harness_plugin_{digest(str(path.resolve()))[:12]}"
     spec = importlib.util.spec_from_file_location(name, path)
+    if not path.exists():
+        raise ConfigError(f"There is no plugin file at {path}. `harness new method NAME` writes one.")
     if spec is None or not path.is_file():
         raise ConfigError(f"The plugin {path} is not a Python file.")
     if (beside := str(path.resolve().parent)) not in sys.path:

@@ -1,5 +1,6 @@
 """How scores are written and compared in every table."""
 
+import re
 from collections.abc import Iterable
 
 from harness.results.schema import Metric, Result, RunConfig, family
@@ -29,6 +30,16 @@ SHORT_NAMES = {
 
 def short_name(metric: str) -> str:
     return SHORT_NAMES.get(metric, metric.removeprefix(RUBRIC))
+
+
+def full_name(heading: str) -> str:
+    """A metric's name, from that or from its heading in a table."""
+    return next((name for name, short in SHORT_NAMES.items() if short.lower() == heading.lower()), heading)
+
+
+def without_address(text: str) -> str:
+    """A server's URL says nothing to a paper's reader, and may be private."""
+    return re.sub(r"@https?://[^\s#|]*", "", text)
 
 
 def is_minor(metric: str) -> bool:
@@ -71,7 +82,8 @@ def p_text(p: float | None) -> str:
 
 
 def unscored_text(metric: Metric) -> str:
-    return f"{metric.unscored} {'conversations' if PER_CONVERSATION in metric.signature else 'turns'} unscored"
+    unit = "conversation" if PER_CONVERSATION in metric.signature else "turn"
+    return f"{metric.unscored} {unit}{'s' * (metric.unscored != 1)} unscored"
 
 
 def beats(metric: Metric, floor: Metric | None) -> bool:

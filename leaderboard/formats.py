@@ -6,13 +6,14 @@ import re
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 
-from harness.console import plain
-from harness.leaderboard.cells import FAVOURED, number, short_name
+from harness.console import plain, warn
+from harness.leaderboard.cells import FAVOURED, number, short_name, without_address
 from harness.leaderboard.paper import BEHIND, DAGGER, Cell, Heading, Line, PaperTable
 from harness.rating.writing import as_text
 from harness.storage import to_json
 
 FALLBACK = "Fallback"
+LEGIBLE_COLUMNS = 9
 LATEX_MARKS = {DAGGER: r"\dagger", FAVOURED: r"\ddagger", BEHIND: r"\bigtriangledown"}
 
 
@@ -33,7 +34,7 @@ def _one_line(text: str) -> str:
 
 
 def _headings(board: Heading) -> list[str]:
-    return [*map(short_name, board.columns), FALLBACK]
+    return [*(without_address(short_name(column)) for column in board.columns), FALLBACK]
 
 
 def _cells(table: PaperTable, line: Line, write: Callable[[Cell], str], missing: str) -> list[str]:
@@ -116,6 +117,10 @@ def _latex(table: PaperTable) -> str:
         return f"{value}$^{{{above}}}_{{{below}}}$"
 
     widths = [len(_headings(board)) for board in table.boards]
+    if sum(widths) > LEGIBLE_COLUMNS:
+        warn(
+            f"The table has {sum(widths)} columns, and is shrunk to fit the page. Choose fewer with --metric or --task."
+        )
     spans = [
         rf"\multicolumn{{{width}}}{{c}}{{{escaped(board.label)}}}"
         for board, width in zip(table.boards, widths, strict=True)
@@ -142,6 +147,7 @@ def _latex(table: PaperTable) -> str:
             r"\bottomrule",
             r"\end{tabular}}",
             rf"\caption{{{escaped(' '.join(table.notes))}}}",
+            r"\label{tab:results}",
             "\\end{table*}\n",
         ]
     )

@@ -1,14 +1,14 @@
 """Boards side by side as a paper's table: grouped by model, with the best marked and tests against a baseline."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import isfinite
 
 from pydantic import BaseModel
 
 from harness.comparing.paired import LEVEL, holm
 from harness.errors import ConfigError, unknown
-from harness.leaderboard.cells import FAVOURED, is_minor, mark, number, short_name
+from harness.leaderboard.cells import FAVOURED, is_minor, mark, number, short_name, without_address
 from harness.leaderboard.ranks import paired_tests
 from harness.leaderboard.schema import Aggregate, Board, Row
 from harness.results.caveats import FLAG_NOTES
@@ -88,8 +88,7 @@ def paper_table(boards: Sequence[Board], metrics: Sequence[str], baseline: str |
     for metric in set(metrics) - known:
         raise unknown("metric", metric, known)
     names = {row.name for board in boards for row in board.ranked()}
-    if baseline and baseline.lower() not in map(str.lower, names):
-        raise unknown("baseline", baseline, names)
+    baseline = baseline and _row_called(baseline, names)
     lines: dict[tuple[str, str], Line] = {}
     headings, notes, seen = [], [], Counter[str]()
     for place, board in enumerate(boards):
@@ -115,6 +114,16 @@ def paper_table(boards: Sequence[Board], metrics: Sequence[str], baseline: str |
         ]
     ordered = sorted(lines.values(), key=lambda line: (line.model == FLOORS, line.model))
     return PaperTable(boards=headings, rows=ordered, baseline=baseline, notes=[*notes, *_legend(ordered, baseline)])
+
+
+def _row_called(name: str, names: Collection[str]) -> str:
+    """A row's whole label, which may add the method's options in brackets."""
+    if name.lower() in map(str.lower, names):
+        return name
+    with_options = sorted(each for each in names if each.partition("(")[0].strip().lower() == name.lower())
+    if len(with_options) == 1:
+        return with_options[0]
+    raise unknown("baseline", name, with_options or names)
 
 
 def _model(row: Row) -> str:
@@ -177,7 +186,10 @@ def _scores(row: Row, cells: dict[str, Cell]) -> Scores:
 
 def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Sequence[Row]) -> list[str]:
     notes = [" ".join(filter(None, (board.title.replace(board.task, label, 1) + ".", board.apart)))]
-    notes += [f"{short_name(each)} is judged by {judge}." for each in columns if (judge := board.example(each).judge)]
+    judges = {each: judge for each in columns if (judge := board.example(each).judge)}
+    for judge in dict.fromkeys(judges.values()):
+        judged = [short_name(each) for each in judges if judges[each] == judge]
+        notes.append(without_address(f"{', '.join(judged)} {'is' if len(judged) == 1 else 'are'} judged by {judge}."))
     if untested:
         notes.append(f"On {label} there is no baseline for {', '.join(sorted(set(map(_model, untested))))}.")
     for row in board.ranked():

@@ -5,11 +5,11 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from harness.comparing.paired import LEVEL, ROUNDING
+from harness.comparing.paired import LEVEL
 from harness.leaderboard.schema import Board, Row, Standing
 from harness.results.influence import Shifts
 from harness.results.schema import Metric
-from harness.scoring.intervals import Error
+from harness.scoring.intervals import ROUNDING, Error
 from harness.scoring.statistic import Array
 
 STORED_PRECISION = 1e-4

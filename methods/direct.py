@@ -14,7 +14,9 @@ from harness.methods._prompts import RESPOND, chat, form, listed, offer_strategi
 
 REQUEST = f"Pick one option, and write your response to the user. {form('Strategy', 'Response')}"
 REQUEST_BY_EXAMPLE = "Name one strategy, then reply to me. Use the form of these examples.\n\n{examples}"
-EXAMPLES = {"Question": "How did that start?", "Providing Suggestions": "A short walk might help."}
+ASKING, ADVISING = "How did that start?", "A short walk might help."
+# Under ESConv's strategies, and under DailyDialog's acts.
+EXAMPLES = {"Question": ASKING, "Providing Suggestions": ADVISING, "question": ASKING, "directive": ADVISING}
 BY_EXAMPLE = {"profile=quick": {"method.examples": True}}
 PREFILL = "Strategy:"
 MAX_LABEL_WORDS = 4

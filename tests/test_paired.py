@@ -146,3 +146,25 @@ def test_scores_that_hold_only_verdicts_are_compared_too():
     expected, path = harness.compare(a, b).metrics["satisfaction"], a.folder / "scores/satisfaction.jsonl"
     write_lines(path, [{"id": line["id"], "value": line["value"]} for line in read_lines(path)])
     assert harness.compare(a, b).metrics["satisfaction"] == expected
+
+
+def test_a_few_dialogues_that_differ_alike_give_no_interval():
+    few, many = (paired_difference([measured([1] * size)], [measured([0] * size)], 200) for size in (4, 30))
+    assert (few.value, few.low, few.p) == (1, None, 0.125)
+    assert (many.low, many.high, many.p < 0.05) == (1, 1, True)
+
+
+def test_a_difference_stays_within_what_the_metric_allows():
+    a, b = (Measured(Statistic.mean(each, "share", (0, 100)), "xyz") for each in ([100, 100, 0], [0, 0, 100]))
+    found = paired_difference([a], [b], 200)
+    assert (found.low, found.high) == (-100, 100)
+
+
+def test_a_side_that_fell_back_is_named():
+    notes = harness.compare(run("a"), run("b", "")).notes
+    assert [note for note in notes if "fell back" in note] == ["B fell back on 43 of 43 turns, with 43 empty."]
+
+
+def test_an_accuracy_of_zero_is_not_certain():
+    accuracy = run("a", "").metrics["accuracy"]
+    assert (accuracy.value, accuracy.high) == (0, pytest.approx(100 * stats.binomtest(0, 10).proportion_ci().high))

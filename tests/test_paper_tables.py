@@ -11,7 +11,8 @@ import harness
 from harness.comparing.paired import holm
 from tests.support.helpers import write_lines
 from tests.support.runs import prefers_longer, run
-from tests.support.scripted import prompt_of, script
+from tests.support.scripted import prompt_of, script, verdict
+from tests.support.stub_server import completion
 
 AWKWARD = '=[x] 50% of $a_b$ & #1 {\\input{secret}} <b>|^~"é ą 中\x1b[31m\nend'
 
@@ -143,3 +144,19 @@ def test_figures_are_written_as_svg_or_pdf(cli):
     assert all(ElementTree.parse(path).getroot().tag.endswith("svg") for path in drawn)
     assert cli("leaderboard --figures figures --figure-format pdf").status == 0
     assert [path.read_bytes()[:4] for path in Path("figures").glob("*.pdf")] == [b"%PDF"] * len(drawn)
+
+
+def test_a_table_takes_headings_and_short_labels_and_names_no_server(cli, server):
+    server.answer = lambda body: completion(verdict(1, 1, 0, 1, 1))
+    run("a", name=None, set={"method.examples": True}, judge="vowels")
+    assert cli("score runs --json --judge", server.model).json["runs"].keys() == {"runs/a"}
+    wide = cli("leaderboard --format latex --baseline direct")
+    assert "satisfaction/openai:stub" in wide.out
+    assert "127.0.0.1" not in wide.out
+    assert "Choose fewer with --metric" in wide.err
+    assert table(cli, "--metric", "b-2")["boards"][0]["columns"].keys() == {"bleu2"}
+
+
+def test_a_private_address_is_pointed_out_before_it_is_published(cli):
+    run("a", model=script("m@http://gpu7.lab:8000/v1", "Hello."))
+    assert "gpu7.lab. Check that" in cli("leaderboard --export shared").err

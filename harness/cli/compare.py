@@ -40,7 +40,7 @@ def compare(
     criterion: Annotated[
         str | None, typer.Option(metavar="quality|strategy", help="What the judge weighs first (quality).")
     ] = None,
-    seeds: Annotated[bool, typer.Option("--seeds", help="Add each run's other seeds from beside it.")] = False,
+    seeds: Annotated[bool, flags.switch("--seeds", "Add each run's other seeds from beside it.")] = False,
     limit: flags.Limit = None,
     scorers: flags.Scorers = None,
     plugins: flags.Plugins = None,

@@ -1,5 +1,6 @@
 """`harness leaderboard`."""
 
+import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +14,7 @@ from harness.cli import flags
 from harness.cli.reports import show_json
 from harness.errors import ConfigError, unknown
 from harness.leaderboard.boards import build_boards
+from harness.leaderboard.cells import full_name
 from harness.leaderboard.entries import Entry, find_runs
 from harness.leaderboard.export import export
 from harness.leaderboard.figures import FigureFormat, write_figures
@@ -23,6 +25,7 @@ from harness.leaderboard.site.server import serve_site
 from harness.leaderboard.terminal import show_boards
 
 SITE, PAPER = "The site", "For a paper"
+PUBLIC_HOSTS = {"api.openai.com", "127.0.0.1", "localhost"}
 
 
 def leaderboard(
@@ -34,10 +37,10 @@ def leaderboard(
         list[str] | None, typer.Option("--task", metavar="NAME", help="Only these tasks, in this order.")
     ] = None,
     html: Annotated[Path | None, flags.in_panel(SITE, "Write a static site here.", metavar="DIR")] = None,
-    serve: Annotated[bool, flags.in_panel(SITE, "Open the site on this machine, until Ctrl-C.", "--serve")] = False,
+    serve: Annotated[bool, flags.switch("--serve", "Open the site on this machine, until Ctrl-C.", SITE)] = False,
     port: Annotated[int | None, flags.in_panel(SITE, "The port to serve on; else a free one.", metavar="N")] = None,
     no_samples: Annotated[
-        bool, flags.in_panel(SITE, "Leave out all dialogues, prompts and replies.", "--no-samples")
+        bool, flags.switch("--no-samples", "Leave out all dialogues, prompts and replies.", SITE)
     ] = False,
     export_to: Annotated[
         Path | None, flags.in_panel(SITE, "Copy the runs here without any text.", "--export", metavar="DIR")
@@ -67,9 +70,14 @@ def leaderboard(
     entries, skipped = find_runs(sources)
     entries = _of_tasks(entries, tasks) if tasks else entries
     order = [task.lower() for task in tasks or ()]
-    boards = sorted(build_boards(entries, sort), key=lambda board: order.index(board.task.lower()) if order else 0)
-    table = paper_table(boards, metrics or (), baseline) if format else None
+    boards = sorted(
+        build_boards(entries, sort and full_name(sort)),
+        key=lambda board: order.index(board.task.lower()) if order else 0,
+    )
+    table = paper_table(boards, list(map(full_name, metrics or ())), baseline) if format else None
 
+    if (export_to or html) and (addresses := _addresses(entries)):
+        console.warn(f"What is written names the servers at {', '.join(addresses)}. Check that they may be public.")
     if export_to:
         skipped |= export(entries, export_to)
         console.say(f"{len(entries)} runs are in {export_to}, without text.")
@@ -95,6 +103,12 @@ def leaderboard(
             console.warn(f"Skipped {place}: {why}")
         if site and serve:
             serve_site(site, port or 0)
+
+
+def _addresses(entries: list[Entry]) -> list[str]:
+    stored = (each for entry in entries for each in (entry.config, entry.result, *entry.comparisons))
+    hosts = {host for each in stored for host in re.findall(r"https?://([\w.-]+)", each.model_dump_json())}
+    return sorted(hosts - PUBLIC_HOSTS)
 
 
 def _of_tasks(entries: list[Entry], tasks: list[str]) -> list[Entry]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
-from pydantic_core import to_jsonable_python
+from pydantic import TypeAdapter
 
 from harness import console
 from harness.cli import flags
@@ -23,7 +23,7 @@ Entry = dict[str, Any]
 
 def list_plugins(
     name: Annotated[str | None, typer.Argument(help="Show only this kind or plugin.")] = None,
-    brief: Annotated[bool, typer.Option("--brief", help="One line per plugin, without its options.")] = False,
+    brief: Annotated[bool, flags.switch("--brief", "One line per plugin, without its options.")] = False,
     plugins: flags.Plugins = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -53,7 +53,7 @@ def list_plugins(
                 table.add_row(plain(entry["name"], "cyan"), plain(entry["help"]))
             console.show(table, "", wrap=True)
     if not name:
-        console.show("`harness list NAME` shows one plugin or kind, and `harness list --brief` only the names.")
+        console.show("`harness list NAME` shows one plugin or kind." + ("" if brief else " --brief gives each a line."))
 
 
 def _catalogue() -> dict[str, list[Entry]]:
@@ -81,7 +81,7 @@ def _entry(spec: Plugin, prefix: str) -> Entry:
     options = [
         {
             "key": key,
-            "default": to_jsonable_python(field.get_default(call_default_factory=True)),
+            "default": TypeAdapter(Any).dump_python(field.get_default(call_default_factory=True), mode="json"),
             "choices": list(get_args(field.annotation)) if get_origin(field.annotation) is Literal else [],
             "help": field.description or "",
         }

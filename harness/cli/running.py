@@ -16,7 +16,7 @@ from harness.engine.concurrency import run_blocking
 from harness.errors import ConfigError
 from harness.launch import is_main_process
 from harness.planning.plan import make_plan
-from harness.runs.rescoring import score_path
+from harness.runs.rescoring import score_path, score_targets
 from harness.runs.runner import Places, Run
 
 
@@ -88,7 +88,9 @@ def run_or_train(
 
 
 def score(
-    path: Annotated[Path, typer.Argument(metavar="RUN_OR_FILE", help="A run folder, or a JSONL or CSV file.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="RUN_OR_FILE", help="A run, a folder of runs, or a JSONL, CSV, TSV or XLSX file.")
+    ],
     task: flags.Task = None,
     split: flags.Split = None,
     scorers: flags.Scorers = None,
@@ -114,12 +116,15 @@ def score(
         "judge": judge,
     }
     values = flags.requested(config, settings, {**given, "roles": assignments(roles or [], "--role")})
-    with redirect_stdout(sys.stderr):
-        described, result = run_blocking(score_path(path, values, Places(data_dir, out, not no_cache), encoding))
+    places, results = Places(data_dir, out, not no_cache), {}
+    for target in score_targets(path):
+        with redirect_stdout(sys.stderr):
+            described, result = run_blocking(score_path(target, values, places, encoding))
+        results[str(target)] = result.model_dump(mode="json")
+        if not as_json:
+            show_result(described, result)
     if as_json:
-        show_json(result.model_dump(mode="json"))
-    else:
-        show_result(described, result)
+        show_json(results.get(str(path)) or {"runs": results})
 
 
 def probe(

@@ -62,5 +62,5 @@ def new(
     console.show(
         f"Wrote {plugin} and {test}. Try them:",
         f"  harness run --plugin {plugin} {Template(how).substitute(name=name)} --limit 5",
-        f"  pytest {test}",
+        f"  pytest {test}" + ("" if find_spec("pytest") else "    # after: pip install pytest"),
     )

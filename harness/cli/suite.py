@@ -33,9 +33,9 @@ def suite(
     seed: flags.Seed = None,
     plugins: flags.Plugins = None,
     settings: flags.Set = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check every run, total the calls, and stop.")] = False,
+    dry_run: Annotated[bool, flags.switch("--dry-run", "Check every run, total the calls, and stop.")] = False,
     train_only: Annotated[
-        bool, typer.Option("--train-only", help="Only train, which torchrun or accelerate launch can share.")
+        bool, flags.switch("--train-only", "Only train, which torchrun or accelerate launch can share.")
     ] = False,
     data_dir: flags.DataDir = None,
     no_cache: flags.NoCache = False,

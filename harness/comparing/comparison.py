@@ -9,12 +9,12 @@ from harness.comparing.differences import differences
 from harness.comparing.outcomes import judged_metrics, outcomes_by_dialogue
 from harness.comparing.pairwise import judge_pair, judge_pairs, make_pairs
 from harness.comparing.schema import Comparison, Difference
-from harness.comparing.sides import describe, open_sides
+from harness.comparing.sides import Side, describe, open_sides
 from harness.config import options
 from harness.config.options import option, parse
 from harness.config.request import Values, require_sections
 from harness.config.settings import ScoreOptions
-from harness.engine.context import Model, Trace
+from harness.engine.context import FALLBACK, Model, Trace
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.hashing import digest
@@ -50,6 +50,15 @@ def require_judge_for(values: Values) -> None:
     for key in () if is_named("judge", values) else values:
         if key.startswith(FOR_A_JUDGE) and key != "models.judge.name":
             raise ConfigError(f"{key} has no effect without --judge.")
+
+
+def _format_failures(letter: str, side: Side) -> list[str]:
+    samples = [sample for run in side for sample in run.samples]
+    fell_back, empty = (sum(flag in sample.flags for sample in samples) for flag in (FALLBACK, "empty_response"))
+    note = f"{letter} fell back on {fell_back:,} of {len(samples):,} turns" + (
+        f", with {empty:,} empty." if empty else "."
+    )
+    return [note] if fell_back else []
 
 
 class Comparing:
@@ -155,7 +164,13 @@ class Comparing:
             b=describe(self._b, judges),
             turns=self.config.settings.turns.sha256,
             metrics=metrics,
-            notes=[*notes, *known, *flag_notes(metrics.values())],
+            notes=[
+                *notes,
+                *_format_failures("A", self._a),
+                *_format_failures("B", self._b),
+                *known,
+                *flag_notes(metrics.values()),
+            ],
             **fields,
         )
 

@@ -6,8 +6,6 @@ from dataclasses import replace
 from statistics import fmean
 from typing import get_args
 
-import numpy as np
-
 from harness.comparing.paired import Measured, paired_difference
 from harness.comparing.pairwise import Pair
 from harness.comparing.schema import Difference, JudgedPair, Outcome
@@ -49,9 +47,7 @@ def judged_metrics(
     def contrast(a: Statistic, b: Statistic, better: Better) -> Difference:
         dialogues = [pair.dialogue for pair in judged]
         found = paired_difference([Measured(a, dialogues)], [Measured(b, dialogues)], resamples)
-        reach = a.bounds[1]
-        low, high = (None if end is None else float(np.clip(end, -reach, reach)) for end in (found.low, found.high))
-        update = {"a": found.a, "b": found.b, "value": found.value, "low": low, "high": high, "p": found.p}
+        update = {key: getattr(found, key) for key in ("a", "b", "value", "low", "high", "p")}
         return reported(a, better).model_copy(update=update)
 
     win, tie, lose = (share(lambda pair, wanted=wanted: pair.outcome == wanted) for wanted in OUTCOMES)  # type: ignore[misc]
@@ -59,7 +55,8 @@ def judged_metrics(
         Statistic.mean([lengths[pair.id][side] for pair in judged], f"{words.signature}|agg:mean") for side in (0, 1)
     )
     wins, losses, margin = reported(win, "higher"), reported(lose, "lower"), contrast(win, lose, "higher")
-    if margin.margin == 0 and margin.value is not None:  # no dialogue differs from another, so the shares bound it
+    # Where no dialogue differs from another, the shares bound it.
+    if not margin.margin and margin.p is not None and margin.value is not None:
         reach = (wins.margin or 0) + (losses.margin or 0)
         margin.low, margin.high = max(-100, margin.value - reach), min(100, margin.value + reach)
     return {

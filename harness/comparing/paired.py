@@ -6,11 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
-from harness.scoring.intervals import Error, combined, counted_dialogues, dialogue_sums, resampled_totals
+from harness.scoring.intervals import ROUNDING, Error, combined, counted_dialogues, dialogue_sums, resampled_totals
 from harness.scoring.statistic import Array, Statistic
 
 LEVEL = 0.05
-ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,11 @@ def paired_difference(a: Sequence[Measured], b: Sequence[Measured], resamples: i
         for side in sums
     )
     error = Error.of_dialogues(draws_a - draws_b, len(names)) + Error.of_seeds(values[0]) + Error.of_seeds(values[1])
-    return replace(found, low=difference - error.margin, high=difference + error.margin, p=p_value(difference, error))
+    p, (lowest, highest) = p_value(difference, error), a[0].statistic.bounds
+    if difference and error.margin < ROUNDING and p >= LEVEL:  # a few dialogues that agree prove no certainty
+        return replace(found, p=p)
+    low, high = max(lowest - highest, difference - error.margin), min(highest - lowest, difference + error.margin)
+    return replace(found, low=low, high=high, p=p)
 
 
 def p_value(difference: float, error: Error) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from harness import console
 from harness.config.options import parse
 from harness.config.request import Values, require_sections
 from harness.config.settings import ScoreOptions, TaskOptions, in_effect
@@ -13,7 +14,7 @@ from harness.hashing import file_digest
 from harness.language import language_name, require_english
 from harness.planning.lookup import choose_scorers, find_task, load_plugins, parse_task_options, parse_work, roles_of
 from harness.planning.models import check_backends, create_backends, is_named, unused_roles
-from harness.results.folder import RunFolder
+from harness.results.folder import RunFolder, find_folders
 from harness.results.samples import write_samples
 from harness.results.schema import Result, RunConfig, Settings
 from harness.runs.evaluation import Panel, score_folder, score_samples, stored_options
@@ -24,6 +25,16 @@ from harness.runs.runner import Places
 from harness.storage import write_file
 
 NO_DIALOGUES = "The file names no dialogues, so intervals treat turns as independent and may be too narrow."
+
+
+def score_targets(path: Path) -> list[Path]:
+    """A file or a run itself, or the finished runs in a folder of them."""
+    if not path.is_dir() or RunFolder(path).config_file.exists():
+        return [path]
+    folders = find_folders([path])
+    for folder in (folder for folder in folders if not folder.metrics_file.exists()):
+        console.warn(f"{folder.path} is unfinished, and is left out.")
+    return [folder.path for folder in folders if folder.metrics_file.exists()] or [path]
 
 
 async def score_path(path: Path, values: Values, places: Places, encoding: str) -> tuple[RunConfig, Result]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.scoring.statistic import Array, Statistic, turn_values
+from harness.scoring.statistic import Array, Statistic
 
 RESAMPLING_SEED = 0
 RESAMPLES_AT_ONCE = 100
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def estimate(statistic: Statistic, dialogues: Sequence[str], resamples: int) -> 
         return Estimate(value, None, None, turns, n)
     margin = Error.of_dialogues(combined(statistic, resampled_totals(sums, resamples)), n).margin
     lowest, highest = statistic.bounds
-    if value in (lowest, highest) and np.isfinite(highest - lowest) and turn_values(statistic):
+    if value in (lowest, highest) and np.isfinite(highest - lowest) and margin < ROUNDING:
         margin = (highest - lowest) * (1 - 0.025 ** (1 / n))  # Clopper and Pearson's bound, as no resample varies
     return Estimate(value, max(lowest, value - margin), min(highest, value + margin), turns, n)
 

@@ -29,7 +29,8 @@ class Match:
 
     @property
     def title(self) -> str:
-        return f"{self.a.title} against {self.b if isinstance(self.b, str) else self.b.title}"
+        judged = f", judged by {self.judge.label}" if self.judge else ""
+        return f"{self.a.title} against {self.b if isinstance(self.b, str) else self.b.title}{judged}"
 
 
 def make_matches(suite: Suite, jobs: Sequence[Job], overrides: Values) -> list[Match]:
