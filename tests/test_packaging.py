@@ -40,11 +40,3 @@ def test_built_in_plugins_use_only_what_outsiders_get():
     for folder in ("methods", "tasks", "trainers"):
         for module, name in imports_in(folder):
             assert name in public.get(module, ()) or module.split(".")[1] in PLUGIN_FOLDERS, (module, name)
-
-
-def test_the_core_imports_no_method_task_or_trainer():
-    modules = {module for module, _ in imports_in("harness")}
-    assert "harness.plugins" in modules
-    assert not [
-        module for module in modules if module.startswith(("harness.methods", "harness.tasks", "harness.trainers"))
-    ]

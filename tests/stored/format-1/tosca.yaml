@@ -1,0 +1,23 @@
+method: tosca
+reward: vowels
+task: sample
+limit: 4
+judge: vowels
+set:
+  train.iterations: 2
+  train.turns_per_iteration: 4
+  train.parallel_episodes: 4
+  train.reply_tokens: 6
+  train.validate_every: 1
+  train.validation_turns: 4
+  train.save_every: 1
+  train.dqn.batch_size: 4
+  train.dqn.updates: 2
+  train.dqn.target_every: 3
+  train.dqn.learning_rate: 0.01
+  train.ppo.actor_learning_rate: 0.01
+  decoding.max_tokens: 6
+  models.responder.dtype: float32
+  models.responder.device: cpu
+  train.lora_rank: 2
+  method.history: 1

@@ -1,0 +1,79 @@
+"""Every release must open what is in tests/stored. Never write those files again: add a folder for a new format."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tests.support.scripted  # noqa: F401
+from tests.support.helpers import ROOT, read_lines
+
+STORED = ROOT / "tests/stored/format-1"
+TINY = "--model tiny --planner tiny --set models.planner.dtype=float32"
+
+
+@pytest.fixture(autouse=True)
+def copied(tmp_path):
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+
+
+def stored(name):
+    return json.loads((STORED / name).read_text())
+
+
+def values(result):
+    return {name: metric["value"] for name, metric in result["metrics"].items()}
+
+
+def replies(folder):
+    return [(line["id"], line["strategy"], line["response"]) for line in read_lines(Path(folder, "samples.jsonl"))]
+
+
+def test_the_files_stay_small():
+    assert sum(path.stat().st_size for path in STORED.rglob("*") if path.is_file()) < 500_000
+
+
+def test_a_finished_run_is_found_by_its_command_and_scores_the_same(cli):
+    again = cli(f"run --config tosca.yaml {TINY} --out runs/tosca --json")
+    assert "already finished" in again.err
+    assert values(again.json) == values(stored("runs/tosca/metrics.json"))
+    assert values(cli("score runs/tosca --json").json) == pytest.approx(values(again.json))
+    assert cli("analyse runs/tosca --json").json["confusion"] == stored("runs/tosca/analyses.json")["confusion"]
+
+
+def test_the_checkpoint_gives_the_same_replies(cli):
+    moved = cli("run --config tosca.yaml --checkpoint runs/tosca")
+    assert (moved.status, "not on this machine. Name your copy with" in moved.err) == (2, True)
+    assert cli(f"run --config tosca.yaml --checkpoint runs/tosca {TINY} --out again").status == 0
+    assert replies("again") == replies(STORED / "runs/tosca")
+
+
+def test_training_resumes(cli):
+    outcome = cli(f"run --config tosca.yaml {TINY} --seed 1 --out runs/half-trained")
+    assert (outcome.status, "Resuming training after step 1" in outcome.err) == (0, True)
+    first, second = read_lines("runs/half-trained/train/log.jsonl")
+    assert ([first], second["step"]) == (read_lines(STORED / "runs/half-trained/train/log.jsonl"), 2)
+
+
+def test_the_cache_answers(cli):
+    outcome = cli("run --config direct.yaml --model tiny --out again")
+    assert "responder: 0 model calls" in outcome.err
+    assert replies("again") == replies(STORED / "runs/direct")
+
+
+def test_the_leaderboard_and_comparisons_open(cli):
+    found = cli("leaderboard runs --html site --json").json
+    assert list(found["skipped"]) == ["runs/half-trained"]
+    (board,) = found["boards"]
+    assert {row["name"] for row in board["rows"]} == {"tosca(history=1)", "direct", "constant", "previous"}
+    assert values(board["comparisons"][0]) == values(stored("runs/tosca/comparisons/direct-vowels-ddaea7e2.json"))
+    paired = values(stored("runs/tosca/comparisons/direct-6bb9854e.json"))
+    assert values(cli("compare runs/tosca runs/direct --json").json) == pytest.approx(paired)
+
+
+def test_rating_sheets_import(cli):
+    def means(ratings):
+        return {system: values({"metrics": each}) for system, each in ratings["systems"].items()}
+
+    assert means(cli("rate import ratings --json").json) == means(stored("ratings/ratings.json"))
