@@ -6,10 +6,10 @@ from functools import reduce
 from operator import getitem
 from typing import Any, TypeVar, get_args, get_origin
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
 
+from harness.config.yaml_text import parse_yaml, too_deep
 from harness.errors import ConfigError, unknown
 
 EXECUTION = "execution"
@@ -140,6 +140,8 @@ def read_untyped(value: Any) -> Any:
         return words[value.lower()] if value.lower() in words else json.loads(value)
     except ValueError:
         return value
+    except RecursionError as error:
+        raise too_deep(f"The value '{value[:20]}...'") from error
 
 
 def _loosely(key: str) -> str:
@@ -157,8 +159,8 @@ def _read(key: str, value: Any, field: FieldInfo) -> Any:
     if not containers:
         return value
     try:
-        return yaml.safe_load(value if value.startswith(("[", "{")) else f"[{value}]")
-    except yaml.YAMLError as error:
+        return parse_yaml(value if value.startswith(("[", "{")) else f"[{value}]", "It")
+    except ConfigError as error:
         raise ConfigError(
-            f"Bad value {value!r} for {key}: write a list as [a, b], and a mapping as {{a: b}}."
+            f"Bad value {value[:200]!r} for {key}: write a list as [a, b], and a mapping as {{a: b}}. {error}"
         ) from error

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from harness.config.options import flatten
+from harness.config.yaml_text import MAX_YAML_BYTES, parse_yaml
 from harness.data.text import read_text
 from harness.errors import ConfigError, unknown
 
@@ -85,25 +84,7 @@ def _canonical(values: Mapping[str, Any]) -> Values:
 
 
 def read_config(path: Path) -> Mapping[str, Any]:
-    text = read_text(path)
-    try:
-        _refuse_repeated_keys(path, yaml.compose(text, yaml.SafeLoader))
-        values = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    values = parse_yaml(read_text(path, max_bytes=MAX_YAML_BYTES), str(path))
     if not isinstance(values, dict | None):
         raise ConfigError(f"{path} must hold `key: value` settings.")
     return values or {}
-
-
-def _refuse_repeated_keys(path: Path, node: yaml.Node | None) -> None:
-    """YAML would silently keep the last."""
-    seen = set()
-    for item in node.value if isinstance(node, yaml.SequenceNode) else ():
-        _refuse_repeated_keys(path, item)
-    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-        if str(key.value) in seen:
-            hint = f" Put `name:` among the {key.value}'s options." if key.value in ("method", "task") else ""
-            raise ConfigError(f"{path}, line {key.start_mark.line + 1} repeats '{key.value}'.{hint}")
-        seen.add(str(key.value))
-        _refuse_repeated_keys(path, value)

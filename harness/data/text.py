@@ -13,15 +13,15 @@ MAX_FILE_BYTES = 2**30
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 
 
-def require_size(path: Path, size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise DataError(f"{path} holds more than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+def require_size(path: Path, size: int, max_bytes: int = MAX_FILE_BYTES) -> None:
+    if size > max_bytes:
+        raise DataError(f"{path} holds more than the limit of {max_bytes // 2**20:,} MiB.")
 
 
-def read_text(path: Path, encoding: str = "utf-8") -> str:
+def read_text(path: Path, encoding: str = "utf-8", max_bytes: int = MAX_FILE_BYTES) -> str:
     """A text file's contents, without any byte order mark."""
     try:
-        require_size(path, path.stat().st_size)
+        require_size(path, path.stat().st_size, max_bytes)
         return path.read_text(encoding).removeprefix("\ufeff")
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
@@ -50,6 +50,8 @@ def json_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
         place = f"{path}, line {line}" + (f" (record {number})" if is_list else "")
         try:
             record, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError) as error:
+        except RecursionError as error:
+            raise DataError(f"{place} is nested too deeply to read.") from error
+        except ValueError as error:
             raise DataError(f"{place} is not a whole JSON value ({error}).") from error
         yield place, record
