@@ -3,13 +3,12 @@
 The CoCT paper plays the concept-guidance subset against GPT-4o, and states no cap on rounds. Ours is 10.
 """
 
-import json
 from typing import Literal
 
 from pydantic import field_validator
 
 from harness import Corpus, Dialogue, SimulatorOptions, Source, Speaker, TaskOptions, Utterance, option, task
-from harness.tasks._damage import reading
+from harness.tasks._damage import parse_json, read_file, reading
 from harness.tasks._topics import TOPICS
 from harness.tasks.dailydialog import EMOTIONS, STRATEGIES
 
@@ -60,7 +59,7 @@ def cskills(source: Source) -> Corpus:
                 _exchanges(record["content"]) if subset == "summarising_often" else (_said("user", record["content"]),),
                 goal=record["target"].strip() if subset == "concept_guidance" else None,
             )
-            for position, record in enumerate(json.loads(path.read_bytes()))
+            for position, record in enumerate(parse_json(read_file(path)))
         ]
     return Corpus(
         {"test": dialogues},

@@ -1,13 +1,11 @@
 """DailyDialog (Li et al., 2017): 13,118 everyday conversations, with an act and an emotion on every turn."""
 
-import io
 import re
-import zipfile
 from collections.abc import Sequence
 from itertools import count
 
 from harness import Corpus, Dialogue, Label, Source, TaskOptions, Utterance, option, task
-from harness.tasks._damage import reading
+from harness.tasks._damage import read_file, reading, unzip
 from harness.tasks._splits import size_caveats
 from harness.tasks._topics import TOPICS
 
@@ -80,10 +78,10 @@ def _read_split(source: Source, split: str) -> list[Dialogue]:
     origin = unpacked[0].parent if len(unpacked) == len(names) else own_zip or source.file(ARCHIVE, URL, SHA256)
     with reading(origin, "DailyDialog", URL):
         if origin.is_dir():
-            contents = [path.read_bytes() for path in unpacked]
+            contents = list(map(read_file, unpacked))
         else:
-            packed = origin.read_bytes() if own_zip else zipfile.Path(origin, f"EMNLP_dataset/{split}.zip").read_bytes()
-            contents = list(map(zipfile.ZipFile(io.BytesIO(packed)).read, names))
+            packed = read_file(origin) if own_zip else unzip(read_file(origin), f"EMNLP_dataset/{split}.zip")
+            contents = [unzip(packed, name) for name in names]
         texts, acts, emotions = (content.decode("utf-8-sig").strip().split("\n") for content in contents)
         if not len(texts) == len(acts) == len(emotions):
             raise ValueError(f"its {split} files have {len(texts)}, {len(acts)} and {len(emotions)} lines")

@@ -2,10 +2,10 @@
 
 import tarfile
 from collections import defaultdict
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from harness import Corpus, Dialogue, Source, Utterance, task
-from harness.tasks._damage import reading
+from harness.tasks._damage import read_file, reading, require_size
 from harness.tasks._splits import size_caveats
 from harness.tasks._topics import TOPICS
 from harness.tasks.esconv import EMOTIONS, PERSONA, STRATEGIES
@@ -26,12 +26,7 @@ def empatheticdialogues(source: Source) -> Corpus:
     origin = copies[FILES["test"]].parent if is_unpacked else source.file(ARCHIVE, URL, SHA256)
     splits, skipped = {}, []
     with reading(origin, "EmpatheticDialogues", URL):
-        if is_unpacked:
-            contents = {name: path.read_bytes() for name, path in copies.items()}
-        else:
-            with tarfile.open(origin) as archive:
-                members = ((PurePosixPath(member.name).name, archive.extractfile(member)) for member in archive)
-                contents = {name: file.read() for name, file in members if file and name in FILES.values()}
+        contents = {name: read_file(path) for name, path in copies.items()} if is_unpacked else _untar(origin)
         for split, name in FILES.items():
             splits[split], lines = parse(name, contents[name].decode("utf-8-sig"))
             if lines:
@@ -49,6 +44,17 @@ def empatheticdialogues(source: Source) -> Corpus:
         caveat=" ".join([*skipped, *size_caveats(splits, UTTERANCES)]),
         notes=("The strategies and emotions that methods choose from are ESConv's, so no strategy is scored.",),
     )
+
+
+def _untar(path: Path) -> dict[str, bytes]:
+    contents = {}
+    with tarfile.open(path) as archive:
+        for member in archive:
+            # Passing over a member unpacks it too, so those that are not read count as well.
+            require_size(f"{path.name}, unpacked,", member.offset_data + member.size)
+            if (name := PurePosixPath(member.name).name) in FILES.values() and (file := archive.extractfile(member)):
+                contents[name] = file.read()
+    return contents
 
 
 def parse(name: str, text: str) -> tuple[list[Dialogue], list[int]]:

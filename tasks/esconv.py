@@ -1,6 +1,5 @@
 """ESConv (Liu et al., 2021): 1,300 emotional-support conversations with a strategy on every reply."""
 
-import json
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any, Literal
 
 from harness import (
     Corpus,
-    DataError,
     Dialogue,
     Label,
     Source,
@@ -19,7 +17,7 @@ from harness import (
     option,
     task,
 )
-from harness.tasks._damage import damaged
+from harness.tasks._damage import damaged, parse_json, read_file, reading
 from harness.tasks._splits import three_ways
 from harness.tasks._topics import TOPICS
 
@@ -128,28 +126,19 @@ def esconv(source: Source) -> Corpus:
 
 
 def _read(path: Path) -> Sequence[Any]:
-    try:
-        content = path.read_bytes()
-        records = (
-            json.loads(content)
-            if path.suffix == ".json"
-            else [json.loads(line) for line in content.splitlines() if line.strip()]
-        )
-    except (OSError, ValueError, RecursionError) as error:
-        raise _damaged(path, f"it cannot be read as JSON ({error})") from error
-    if not isinstance(records, list):
-        raise _damaged(path, "it is not a list of dialogues")
-    return records
+    with reading(path, "ESConv", URL):
+        content = read_file(path)
+        if path.suffix != ".json":
+            return [parse_json(line) for line in content.splitlines() if line.strip()]
+        if not isinstance(records := parse_json(content), list):
+            raise ValueError("it is not a list of dialogues")
+        return records
 
 
 def _dialogue(origin: Path, position: int, raw: Any) -> Dialogue:
-    try:
+    with reading(origin, "ESConv", URL, f"dialogue {position}"):
         utterances = tuple(map(_utterance, raw["dialog"]))
         return Dialogue(str(position), utterances, _tidy(raw["situation"]), _tidy(raw["emotion_type"]).lower())
-    except KeyError as error:
-        raise _damaged(origin, f"dialogue {position} lacks the field {error}") from error
-    except (AttributeError, TypeError, ValueError) as error:
-        raise _damaged(origin, f"dialogue {position} is malformed ({error})") from error
 
 
 def _utterance(raw: Any) -> Utterance:
@@ -174,8 +163,4 @@ def _tidy(text: str) -> str:
 
 def _require_count(origin: Path, what: str, found: int, expected: int) -> None:
     if found != expected:
-        raise _damaged(origin, f"it has {found:,} {what}, not {expected:,}")
-
-
-def _damaged(origin: Path, problem: str) -> DataError:
-    return damaged(origin, "ESConv", URL, problem)
+        raise damaged(origin, "ESConv", URL, f"it has {found:,} {what}, not {expected:,}")

@@ -93,7 +93,8 @@ def file(source: Source) -> Corpus:
         )
 
     splits, how = _split(conversations, list(map(dialogue, conversations)), options.holdout)
-    release = f"sha256:{hashlib.sha256(source.path.read_bytes()).hexdigest()}, {how}"
+    with source.path.open("rb") as content:
+        release = f"sha256:{hashlib.file_digest(content, 'sha256').hexdigest()}, {how}"
     return Corpus(splits, strategies.all, emotions.all, TOPICS, options.persona, release)
 
 

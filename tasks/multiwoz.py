@@ -1,11 +1,10 @@
 """MultiWOZ 2.2 (Budzianowski et al., 2018; Zang et al., 2020), as an out-of-domain test of replies alone."""
 
 import hashlib
-import json
 from typing import Any
 
 from harness import Corpus, Dialogue, Source, Speaker, Utterance, task
-from harness.tasks._damage import reading
+from harness.tasks._damage import parse_json, read_file, reading
 from harness.tasks._splits import size_caveats
 from harness.tasks._topics import TOPICS
 from harness.tasks.dailydialog import EMOTIONS, STRATEGIES
@@ -37,8 +36,8 @@ def multiwoz(source: Source) -> Corpus:
         for name, sha256 in files.items():
             path = source.local(name) or source.file(f"MultiWOZ_2.2/{name}", f"{URL}/{name}", sha256)
             with reading(path, "MultiWOZ 2.2", f"{URL}/{name}"):
-                content = path.read_bytes()
-                dialogues += map(_dialogue, json.loads(content))
+                content = read_file(path)
+                dialogues += map(_dialogue, parse_json(content))
             is_published &= hashlib.sha256(content).hexdigest() == sha256
         splits[split] = sorted(dialogues, key=lambda dialogue: dialogue.id)
     return Corpus(
