@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import groupby
 from pathlib import Path
 
@@ -10,12 +9,14 @@ from harness.config.settings import TaskOptions
 from harness.data.corpus import Corpus, dialogue_hash
 from harness.data.language import language_name, require_english
 from harness.data.source import Source
+from harness.data.tables import MAX_CELL_CHARACTERS
 from harness.errors import DataError
 from harness.hashing import digest
 from harness.plugins import TaskSpec
 from harness.records import Dialogue, Example, Label, Turn, Utterance
 
 SPLITS = ("train", "validation", "test")
+MAX_UTTERANCES = 5000  # each turn holds its history, so that a dialogue costs the square of its length
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Dataset:
         dialogues = [dialogue for dialogues in corpus.splits.values() for dialogue in dialogues]
         if len({dialogue.id for dialogue in dialogues}) < len(dialogues):
             raise DataError(f"The task '{task.name}' uses a dialogue id twice, within a split or across splits.")
+        for dialogue in dialogues:
+            _require_limits(task.name, dialogue, options.merge)
         used = {said.strategy for dialogue in dialogues for said in dialogue.utterances}
         if unlisted := sorted(map(str, used - {None, *corpus.strategies})):
             raise DataError(
@@ -78,14 +81,15 @@ class Dataset:
     def turn(self, id: str, dialogue: Dialogue, history: Sequence[Utterance]) -> Turn:
         """The turn that follows a history, with its labels removed."""
         emotions = [said.emotion for said in history if said.speaker == "user" and said.emotion]
+        return self._turn(id, dialogue, tuple(map(_unlabelled, history)), emotions[-1] if emotions else None)
+
+    def _turn(self, id: str, dialogue: Dialogue, history: tuple[Utterance, ...], emotion: str | None) -> Turn:
         return Turn(
             id=id,
             dialogue=dialogue.id,
-            history=tuple(
-                Utterance(said.speaker, said.text) if said.strategy or said.emotion else said for said in history
-            ),
+            history=history,
             description=dialogue.description,
-            emotion=emotions[-1] if emotions else dialogue.emotion,
+            emotion=emotion or dialogue.emotion,
             goal=dialogue.goal,
             persona=self.corpus.persona,
             language=language_name(self.options.language),
@@ -109,19 +113,16 @@ class Dataset:
         return sorted(examples, key=lambda example: len(example.turn.history))
 
     def _agent_examples(self, dialogue: Dialogue) -> list[Example]:
-        numbered = list(enumerate(dialogue.utterances))
-        if self.options.merge:
-            runs = [list(run) for _, run in groupby(numbered, lambda pair: pair[1].speaker)]
-            numbered = [(run[0][0], reduce(_join, (said for _, said in run))) for run in runs]
         examples = []
         history: list[Utterance] = []
-        user_strategy = None
-        for position, said in numbered:
+        user_strategy = emotion = None
+        for position, said in _numbered(dialogue, self.options.merge):
             if said.speaker == "agent" and self._is_predicted(history):
-                turn = self.turn(f"{dialogue.id}:{position}", dialogue, history)
+                turn = self._turn(f"{dialogue.id}:{position}", dialogue, tuple(history), emotion)
                 examples.append(Example(turn, said.text, said.strategy, user_strategy))
             user_strategy = said.strategy if said.speaker == "user" else None
-            history.append(replace(said, strategy=None) if said.strategy else said)
+            emotion = said.emotion if said.speaker == "user" and said.emotion else emotion
+            history.append(_unlabelled(said))
         return examples
 
     def _is_predicted(self, history: Sequence[Utterance]) -> bool:
@@ -148,8 +149,32 @@ def _other_side(dialogue: Dialogue) -> Dialogue:
     return Dialogue(dialogue.id, tuple(swapped))
 
 
-def _join(first: Utterance, second: Utterance) -> Utterance:
-    return replace(first, text=f"{first.text} {second.text}")
+def _numbered(dialogue: Dialogue, merge: bool) -> list[tuple[int, Utterance]]:
+    """Each utterance with its position. Merged ones have the position and labels of the first."""
+    numbered = list(enumerate(dialogue.utterances))
+    if not merge:
+        return numbered
+    runs = [list(run) for _, run in groupby(numbered, lambda pair: pair[1].speaker)]
+    return [(run[0][0], replace(run[0][1], text=" ".join(said.text for _, said in run))) for run in runs]
+
+
+def _unlabelled(said: Utterance) -> Utterance:
+    return Utterance(said.speaker, said.text) if said.strategy or said.emotion else said
+
+
+def _require_limits(task: str, dialogue: Dialogue, merge: bool) -> None:
+    place = f"The dialogue '{dialogue.id}' of '{task}'"
+    if len(dialogue.utterances) > MAX_UTTERANCES:
+        raise DataError(
+            f"{place} has {len(dialogue.utterances):,} utterances, and {MAX_UTTERANCES:,} is the limit. "
+            "Split it, giving each part its own id."
+        )
+    for position, said in _numbered(dialogue, merge):
+        if len(said.text) > MAX_CELL_CHARACTERS:
+            merged = " after task.merge" if said.text != dialogue.utterances[position].text else ""
+            raise DataError(
+                f"{place}: utterance {position + 1} is longer than {MAX_CELL_CHARACTERS:,} characters{merged}."
+            )
 
 
 def examples_hash(examples: Sequence[Example]) -> str:
