@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from harness import DataError, Row, read_json, read_rows
 
@@ -84,15 +85,15 @@ def _from_table(path: Path, encoding: str) -> list[Conversation]:
     groups: list[tuple[str, list[Row]]] = []
     for row in rows:
         id = row.text("dialogue_id")
-        if id and (not groups or id != groups[-1][0]):
+        if id and (not groups or normalize("NFKC", id) != normalize("NFKC", groups[-1][0])):
             groups.append((id, []))
         elif not groups:  # further down, an empty or merged cell goes on with the dialogue above
             raise DataError(f"{row.place} has no dialogue_id.")
         groups[-1][1].append(row)
     for _, said in groups:
-        numbered = [row for row in said if row.text("turn").isdecimal()]
+        numbered = [row for row in said if row.text("turn").removesuffix(".0").isdecimal()]
         for before, row in pairwise(numbered):
-            if int(row.text("turn")) < int(before.text("turn")):
+            if float(row.text("turn")) < float(before.text("turn")):
                 raise DataError(f"{row.place} is an earlier turn than the row above. Sort by dialogue, then turn.")
     return [Conversation(id, _head(id, said), said) for id, said in groups]
 

@@ -247,3 +247,22 @@ def test_the_local_judge_declines_another_language(cli):
     satisfaction = cli(f"run --method previous --json {flags}").json["metrics"]["satisfaction"]
     assert (satisfaction["value"], "english_only" in satisfaction["flags"]) == (None, True)
     assert "does not read German" in cli(f"run --method tosca {flags}").err
+
+
+def test_ids_and_turns_as_pandas_or_a_wide_keyboard_writes_them():
+    assert turns(write_lines(Path("a.jsonl"), [chat | {"id": float(chat["id"])} for chat in chats()])) == EXPECTED
+    assert turns(save("a.csv", [HEADER, ROWS[0], ["\uff11", *ROWS[1][1:]], *ROWS[2:]])) == EXPECTED
+    with pytest.raises(DataError, match="line 3 is an earlier turn"):
+        turns(save("a.csv", [[*HEADER, "turn"], *([*row, 9.0 - at] for at, row in enumerate(ROWS))]))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_spreadsheets_error_is_never_taken_for_text(name):
+    assert turns(save(name, [[*HEADER, "notes"], *([*row, "#N/A"] for row in ROWS)])) == EXPECTED
+    with pytest.raises(DataError, match=r"3: the text is the spreadsheet error #NAME\?"):
+        turns(save(name, [HEADER, ROWS[0], [1, "assistant", "#NAME?", "Ask"]]))
+
+
+def test_half_an_emoji_is_marked_so_that_a_tokeniser_can_take_it():
+    cut = chats(lambda role, text, _: {"role": role, "content": f"{text}\ud83d"})
+    assert turns(write_lines(Path("a.jsonl"), cut))[0][2] == f"{ROWS[1][2]}\ufffd"

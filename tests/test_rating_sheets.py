@@ -129,6 +129,7 @@ def test_kappa_and_spearman_match_their_libraries(cli):
         lambda rows: save(SHEET, [rows[0], *(row[:5] + [f"{each},0" for each in row[5:]] for row in rows[:0:-1])]),
         lambda rows: save(SHEET, [["note", *(str(cell).lower() for cell in reversed(row))] for row in rows]),
         lambda rows: save(SHEET, [row[:1] + row[5:] for row in rows]),
+        lambda rows: save(SHEET, [rows[0], *([*row, "\x1b[0m" * 50] for row in rows[1:])], "utf-8-sig"),
         lambda rows: save(SHEET, [rows[0], *([*row, "a remark"] for row in rows[1:])]),
         lambda rows: save(SHEET, [["Rater", *rows[0]], ["Rater-1", *rows[1]], *(["", *row] for row in rows[2:])]),
     ],

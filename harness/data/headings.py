@@ -8,6 +8,8 @@ from harness.errors import DataError
 from harness.parsing import label_key
 
 SEPARATORS = ",;\t|"
+MAX_HEADER_LINE = 1000
+MAX_HEADING_CHARACTERS = 200
 
 
 def keyed(columns: Mapping[str, str]) -> dict[str, str]:
@@ -16,7 +18,7 @@ def keyed(columns: Mapping[str, str]) -> dict[str, str]:
 
 @lru_cache(maxsize=1024)
 def _heading_key(heading: object) -> str:
-    return label_key(str(heading)).replace(" ", "")
+    return label_key(str(heading)[:MAX_HEADING_CHARACTERS]).replace(" ", "")
 
 
 def is_header(cells: Sequence[Any], headings: Mapping[str, str], required: str) -> bool:
@@ -34,7 +36,7 @@ def locate(names: Sequence[Any], headings: Mapping[str, str], place: str) -> dic
 
 def find_header(lines: Sequence[str], headings: Mapping[str, str], required: str) -> tuple[int, str] | None:
     """The header's place among the lines of a text, and its separator."""
-    for start, line in enumerate(lines):
+    for start, line in enumerate(lines[:MAX_HEADER_LINE]):
         for separator in SEPARATORS:
             if is_header(line.split(separator), headings, required):
                 return start, separator

@@ -1,5 +1,6 @@
 """Read outputs that were made elsewhere, for `harness score`."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def _against_own_references(rows: list[Row], dataset: Dataset | None) -> Predict
             raise DataError(f"{row.place}: the gold strategy '{row.text('gold_strategy')}' is not a known one.")
         turn = Turn(
             id=row.text("id") if has_ids else str(number),
-            dialogue=row.text("dialogue") or str(number),
+            dialogue=unicodedata.normalize("NFKC", row.text("dialogue")) or str(number),
             history=(),
             strategies=strategies,
         )

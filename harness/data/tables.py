@@ -5,16 +5,20 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from harness.data.headings import find_header, is_header, keyed, locate
+from harness.data.headings import MAX_HEADER_LINE, find_header, is_header, keyed, locate
 from harness.data.text import read_json, read_text
 from harness.data.workbook import Unreadable, read_sheets
 from harness.errors import DataError
 
 MAX_CELL_CHARACTERS = 20_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # a cut emoji, which JSON allows and tokenisers do not
+# What a spreadsheet saves in place of a reply that it took for a formula, such as "- Try this".
+_SPREADSHEET_ERRORS = frozenset(("#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!", "#N/A", "#ERROR!"))
 # Unquoted and tightly separated, until a comma and a space lead to the end of a sentence.
 _SPILLED_SENTENCE = re.compile(r'(?:[^,"]*,(?! ))+[^,"]+, [^,"]+[.!?],*')
 
@@ -41,11 +45,13 @@ class Row:
             return ""
         if isinstance(value, Unreadable):
             raise DataError(f"{self.place}: the {column} is {value.what}. Format the column as text and type it again.")
+        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+            value = int(value)  # pandas writes a column of whole numbers with gaps as 1.0
         if type(value) not in (str, int):
             raise DataError(f"{self.place}: the {column} must be text, not {type(value).__name__}.")
         if len(str(value)) > MAX_CELL_CHARACTERS:
             raise DataError(f"{self.place}: the {column} is longer than {MAX_CELL_CHARACTERS:,} characters.")
-        return str(value).replace("\N{NO-BREAK SPACE}", " ").strip()
+        return _HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def read_rows(path: Path, columns: Mapping[str, str], required: str, encoding: str = "utf-8") -> list[Row]:
@@ -69,8 +75,9 @@ def read_rows(path: Path, columns: Mapping[str, str], required: str, encoding: s
 def _workbook_rows(path: Path, headings: Mapping[str, str], required: str) -> list[Row]:
     tables = {}
     for sheet, rows in read_sheets(path).items():
-        starts = [at for at, (_, cells) in enumerate(rows) if is_header(cells, headings, required)]
-        if starts and (table := _rows(rows[starts[0] :], headings)):
+        start = next((at for at in islice(rows, MAX_HEADER_LINE) if is_header(rows[at], headings, required)), None)
+        below = [(f"{path}, sheet '{sheet}', row {at}", cells) for at, cells in rows.items() if start and at >= start]
+        if below and (table := _rows(below, headings)):
             tables[sheet] = table
     if len(tables) > 1:
         raise DataError(f"{path} has such a table on several sheets ({', '.join(tables)}). Keep one sheet per file.")
@@ -91,7 +98,7 @@ def _delimited_rows(path: Path, lines: list[str], start: int, separator: str, he
 
 def _delimited(
     path: Path, lines: list[str], start: int, separator: str, quote: str | None
-) -> Iterator[tuple[str, list[str]]]:
+) -> Iterator[tuple[str, list[str | Unreadable]]]:
     reader = csv.reader(lines[start:], delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
     first_line, width = start + 1, 0
     try:
@@ -106,7 +113,7 @@ def _delimited(
                 )
             if any(_is_a_row(line, separator, width) for cell in cells for line in cell.split("\n")[1:]):
                 raise DataError(f"{place} opens a quotation that takes in the rows below it. Check its quotes.")
-            yield place, cells
+            yield place, [Unreadable.error(cell) if cell in _SPREADSHEET_ERRORS else cell for cell in cells]
     except csv.Error as error:
         raise DataError(f"{path}, line {first_line} is not valid CSV ({error}). Check its quotes.") from error
 
@@ -131,5 +138,6 @@ def _rows(table: Iterable[tuple[str, Sequence[Any]]], headings: Mapping[str, str
 def _no_header(path: Path, headings: Mapping[str, str], required: str) -> DataError:
     known = ", ".join(column for column in dict.fromkeys(headings.values()) if column != required)
     return DataError(
-        f"{path} has no header row with '{required}' and at least one more of: {known}, or no rows under it."
+        f"{path} has no header row with '{required}' and at least one more of: {known}, or no rows under it. "
+        f"The header must be among the first {MAX_HEADER_LINE:,} rows."
     )

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ def read_sheet(path: Path) -> list[Row] | None:
     rows, has_header = [], False
     for sheet, table in _tables(path).items():
         header: Cells = ()
-        for number, cells in enumerate(table, 1):
+        for number, cells in table.items():
             if is_header(cells, _HEADINGS, ITEM):
                 header, columns, has_header = cells, locate(cells, _HEADINGS, f"{sheet}, row {number}"), True
             elif header:
@@ -60,12 +61,12 @@ def read_sheet(path: Path) -> list[Row] | None:
     return rows if has_header else None
 
 
-def _tables(path: Path) -> Mapping[str, Sequence[Cells]]:
+def _tables(path: Path) -> Mapping[str, Mapping[int, Cells]]:
     if path.suffix.lower() not in SUFFIXES:
         raise DataError(f"Cannot read {path}. Save it as .xlsx or .csv.")
     if path.suffix.lower() == ".xlsx":
-        return {f"{path}, sheet '{name}'": [cells for _, cells in rows] for name, rows in read_sheets(path).items()}
-    return {str(path): _delimited(path)}
+        return {f"{path}, sheet '{name}'": rows for name, rows in read_sheets(path).items()}
+    return {str(path): dict(enumerate(_delimited(path), 1))}
 
 
 def _delimited(path: Path) -> list[Cells]:
@@ -73,7 +74,8 @@ def _delimited(path: Path) -> list[Cells]:
     from charset_normalizer import from_path
 
     require_size(path, path.stat().st_size)
-    lines = io.StringIO(str(from_path(path).best() or ""), newline=None).readlines()
+    text = from_path(path, threshold=math.inf).best()  # a garbled reply is no sign of another encoding
+    lines = io.StringIO(str(text or ""), newline=None).readlines()
     if not (header := find_header(lines, _HEADINGS, ITEM)):
         return []
     start, separator = header
