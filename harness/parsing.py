@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from harness.records import Label
 
-COLON = r"[*_ ]*[:\uff1a][*_]*"
+COLON = r"[*_ ]*+[:\uff1a][*_]*"
 INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
 
-_OPTION_NUMBER = re.compile(r"^\W*(?:option|strategy)?\W*([0-9]{1,3})\b", re.IGNORECASE)
+_OPTION_NUMBER = re.compile(r"^\W*+(?:option|strategy)?\W*+([0-9]{1,3})\b", re.IGNORECASE)
 _EXPLANATION = re.compile(r"\s[-–—]\s|[:;.(\n]")
 _OWN_PREFIX = re.compile(rf"^(?:[\s*_#]*(?:assistant|agent|supporter|response|reply|助手|回复){COLON})+", re.IGNORECASE)
 _OTHER_SPEAKER = re.compile(rf"^[*_ ]*(?:user|seeker|用户){COLON}", re.IGNORECASE | re.MULTILINE)
-_LABEL_BEFORE = re.compile(rf"^(?:[(\[<]([^)\]>\n]+)[)\]>]:?|\*\*([^*\n]+)\*\*:?|([^\n]+?)(?:{COLON}| [-–—] ))")
+_LABEL_BEFORE = re.compile(rf"^(?:[(\[<]([^)\]>\n]+)[)\]>]:?|\*\*([^*\n]+)\*\*:?|(.{{1,200}}?)(?:{COLON}| [-–—] ))")
 _LABEL_AFTER = re.compile(r"[(\[<]([^()\[\]<>\n]+)[)\]>]$")
 _STRATEGY_LINE = re.compile(r"^[*_#(\[ ]*strategy[*_ ]*:.*$", re.IGNORECASE | re.MULTILINE)
 _QUOTED = re.compile(r'["“„]([^"“”„]*)["”“]')

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from harness import Label, Turn, clean_reply, label_key, match_label
 
-_DECORATION = r"[*_# ]*(?:(?:step |line )?[0-9]{1,2}[.):] *|[-•] )?[*_]*(?:(?:the )?user's |your |my )?"
+_DECORATION = r"[*_# ]*+(?:(?:step |line )?[0-9]{1,2}[.):] *|[-•] )?[*_]*(?:(?:the )?user's |your |my )?"
 _COLON = r"(?: name)?[*_ ]*[:：][*_]*"  # noqa: RUF001
 _REVISED = r"(?:final|revised|improved|better|new) "
 RESPONSE = rf"(?:{_REVISED})?(?:response|reply)(?: to the user)?"
@@ -28,9 +28,9 @@ _MARKERS = (
     _RESPONSE_LINE,
     re.compile(rf"(?:[.,;!?] +[*_]*(?:your |my )?|\b(?=(?-i:[A-Z]))){RESPONSE}{_COLON}", re.IGNORECASE),
 )
-_FIELD_ANYWHERE = re.compile(rf"[*_]*\b(?:{RESPONSE}|{_OTHERS}){_COLON}", re.IGNORECASE)
+_FIELD_ANYWHERE = re.compile(rf"(?<![*_])[*_]*+\b(?:{RESPONSE}|{_OTHERS}){_COLON}", re.IGNORECASE)
 _QUOTED_THEN_COMMENT = re.compile(rf'\s*(["“][^"“”]+["”])\s*(?:\n|\(|{_FIELD_ANYWHERE.pattern})', re.IGNORECASE)
-_REASON = re.compile(r",?\s+(?:because|since|as|due to|about|over|from)\b", re.IGNORECASE)
+_REASON = re.compile(r",?(?<!\s)\s++(?:because|since|as|due to|about|over|from)\b", re.IGNORECASE)
 
 
 def field(text: str, name: str) -> str | None:

@@ -28,15 +28,16 @@ CHARACTERS_PER_TOKEN = 3
 
 _MARKER = re.compile(r"\[\[\s*([ABC])\s*\]\]", re.IGNORECASE)
 _LABELLED = re.compile(rf"(.*?)\bjudge{COLON}\s*{_MARKER.pattern}(.*)", re.IGNORECASE)
-_LOOSE = re.compile(rf"(?:- )?judge{COLON}\s*\[{{0,2}}\s*([ABC])\s*\]?\.?", re.IGNORECASE)
+_LOOSE = re.compile(rf"(?:- )?judge{COLON}\s*+\[{{0,2}}\s*+([ABC])\s*+\]?\.?", re.IGNORECASE)
 _BARE = re.compile(
     rf"(?:.*\b(?:verdict|answer|decision|choice|winner)(?: is)?(?:{COLON})?\s*)?{_MARKER.pattern}[ .!]*", re.IGNORECASE
 )
 _REPORTED = re.compile(r"\b(?:says?|said|writes?|wrote|reads?|contains?|includes?|ends with)[^\w.!?]*$", re.IGNORECASE)
 _UNDECIDED = re.compile(r"\W*(?:if|or|for a tie)\b", re.IGNORECASE)
 _CLOSING = re.compile(r"[ .!]*(?:\(\w[\w ]*\)\.?)?")
+_QUOTED_REPLY = re.compile(r"<reply>.*?(?:(</reply>)|\Z)", re.DOTALL)
 _MARKDOWN = re.compile(r"[*_`#\\]")
-_LABEL = re.compile(rf"(judge[*_`]*){COLON}", re.IGNORECASE)
+_LABEL = re.compile(rf"(judge[*_`]*+){COLON}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def read_verdict(text: str, candidates: Sequence[str] = (), cut_off: bool = Fals
         # A candidate that is a verdict and no more reached the judge defused, so here it is the judge's own.
         if _defused(candidate) != candidate and len(candidate) > len("JUDGE: [[A]]."):
             text = text.replace(candidate, " ")
-    text = re.sub(r"<reply>.*?</reply>", " ", text, flags=re.DOTALL)
+    text = _QUOTED_REPLY.sub(lambda found: " " if found[1] else found[0], text)
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if letters := [letter.upper() for letter in map(_labelled, lines) if letter]:
         return letters[-1] if len(set(letters)) < 3 else None  # all three are the form, copied

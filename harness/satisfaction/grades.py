@@ -9,7 +9,7 @@ _IS = r"[:=\uff1a]"
 _DECORATION = re.compile(r"""[*_`#"'{}\[\]]|<(?=\d>)|(?<=\d)>""")
 _BETWEEN = re.compile(rf"[\n;]|,(?=[^,\n;]*{_IS})")
 # Words may follow a grade, but not another grade or scale, as in "3 - 4" or "4 (out of 10)".
-_REMARK = r"(?:(?:\s+[-–—(=]|,|\.\s)(?!\W*(?:or|to|maybe|out of)?\s*\d).*)?"
+_REMARK = r"(?:(?:\s+[-–—(=]|,|\.\s)(?!\W*+(?:or|to|maybe|out of)?\s*\d).*)?"
 
 
 def read_grades(text: str, response: str, names: Collection[str], scale: range) -> dict[str, float] | None:
