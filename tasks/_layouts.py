@@ -91,7 +91,7 @@ def _from_table(path: Path, encoding: str) -> list[Conversation]:
             raise DataError(f"{row.place} has no dialogue_id.")
         groups[-1][1].append(row)
     for _, said in groups:
-        numbered = [row for row in said if row.text("turn").removesuffix(".0").isdecimal()]
+        numbered = [row for row in said if str(row.cells.get("turn")).strip().removesuffix(".0").isdecimal()]
         for before, row in pairwise(numbered):
             if float(row.text("turn")) < float(before.text("turn")):
                 raise DataError(f"{row.place} is an earlier turn than the row above. Sort by dialogue, then turn.")

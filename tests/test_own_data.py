@@ -258,7 +258,7 @@ def test_ids_and_turns_as_pandas_or_a_wide_keyboard_writes_them():
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
 def test_a_spreadsheets_error_is_never_taken_for_text(name):
-    assert turns(save(name, [[*HEADER, "notes"], *([*row, "#N/A"] for row in ROWS)])) == EXPECTED
+    assert turns(save(name, [[*HEADER, "notes", "turn"], *([*row, "#N/A", "#REF!"] for row in ROWS)])) == EXPECTED
     with pytest.raises(DataError, match=r"3: the text is the spreadsheet error #NAME\?"):
         turns(save(name, [HEADER, ROWS[0], [1, "assistant", "#NAME?", "Ask"]]))
 
