@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import islice
 
 from harness.records import Label
 
 COLON = r"[*_ ]*+[:\uff1a][*_]*"
 INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
 
-_OPTION_NUMBER = re.compile(r"^\W*+(?:option|strategy)?\W*+([0-9]{1,3})\b", re.IGNORECASE)
+_OPTION_NUMBER = re.compile(r"^[\W_]*+(?:option|strategy)?\W*+([0-9]{1,3})_*\b", re.IGNORECASE)
 _EXPLANATION = re.compile(r"\s[-–—]\s|[:;.(\n]")
+_MARKS_TRIED = 4
 _OWN_PREFIX = re.compile(rf"^(?:[\s*_#]*(?:assistant|agent|supporter|response|reply|助手|回复){COLON})+", re.IGNORECASE)
 _OTHER_SPEAKER = re.compile(rf"^[*_ ]*(?:user|seeker|用户){COLON}", re.IGNORECASE | re.MULTILINE)
 _LABEL_BEFORE = re.compile(rf"^(?:[(\[<]([^)\]>\n]+)[)\]>]:?|\*\*([^*\n]+)\*\*:?|(.{{1,200}}?)(?:{COLON}| [-–—] ))")
@@ -29,7 +31,9 @@ def match_label(text: str, labels: Sequence[Label]) -> Label | None:
     spellings = {label_key(name): label for label in labels for name in (*label.aliases, label)}
     number = _OPTION_NUMBER.match(text)
     rest = text[number.end() :].lstrip(" .):-") if number else text.lstrip(" (")
-    for candidate in (text, rest, _EXPLANATION.split(rest)[0]):
+    # The longest first, as a label may hold such marks itself: "Question (open): it fits".
+    openings = [rest[: mark.start()] for mark in islice(_EXPLANATION.finditer(rest), _MARKS_TRIED)]
+    for candidate in (text, rest, *reversed(openings)):
         if label_key(candidate) in spellings:
             return spellings[label_key(candidate)]
     is_numbered = not any(label_key(label).isdigit() for label in labels)

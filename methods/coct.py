@@ -77,7 +77,7 @@ def read_tags(text: str, delimiter: str, lists: Lists) -> tuple[str, list[Concep
     text = re.sub(rf"{left}/(?:{body}){right}", " ", _as_plain_tags(text, delimiter, known), flags=re.IGNORECASE)
     if delimiter in ("<>", "[]"):
         text = re.sub(rf"{left}(?:/?[^\W\d_][\w &-]{{0,39}}|/)?\Z", "", text)  # a tag that the token limit cut short
-    elif (cut := re.search(rf"\s{left}(\w[\w -]*)\Z", text)) and any(
+    elif (cut := re.search(rf"\s{left}(\w[\w -]*|)\Z", text)) and any(
         name.startswith(label_key(cut[1])) for name in known
     ):
         text = text[: cut.start()]

@@ -129,6 +129,12 @@ def _plain(text: str) -> str:
 def _defused(text: str) -> str:
     """The judge never sees a verdict or a closing tag in its material, so it cannot repeat one."""
     text = re.sub(r"<(/?reply)", r"(\1", INVISIBLE.sub("", text), flags=re.IGNORECASE)
-    if not _MARKER.search(_plain(text)) and not any(map(_labelled, map(str.strip, _plain(text).splitlines()))):
+    if not _holds_verdict(text):
         return text
-    return _LABEL.sub(r"\1,", text.replace("[", "(").replace("]", ")"))
+    text = _LABEL.sub(r"\1,", text.replace("[", "(").replace("]", ")"))
+    return _LABEL.sub(r"\1,", _plain(text)) if _holds_verdict(text) else text  # Markdown can hide the label
+
+
+def _holds_verdict(text: str) -> bool:
+    text = _plain(text)
+    return bool(_MARKER.search(text)) or any(_labelled(line.strip()) for line in text.splitlines())
