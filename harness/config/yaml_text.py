@@ -18,7 +18,7 @@ def parse_yaml(text: str, origin: str) -> Any:
         if (root := yaml.compose(text, yaml.SafeLoader)) is None:
             return None
         _check(root, origin)
-        return yaml.SafeLoader("").construct_document(root)  # type: ignore[no-untyped-call]
+        return yaml.SafeLoader("").construct_document(root)
     except RecursionError as error:
         raise too_deep(origin) from error
     except (yaml.YAMLError, ValueError) as error:  # the latter for a date such as 2025-13-01
