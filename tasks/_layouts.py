@@ -81,7 +81,8 @@ def _from_table(path: Path, encoding: str) -> list[Conversation]:
     rows = read_rows(path, TABLE, "text", encoding)
     for column in ("dialogue_id", "speaker"):
         if rows and not any(column in row.cells for row in rows):
-            raise DataError(f"{path} has no '{column}' column. It needs dialogue_id, speaker and text.")
+            accepted = ", ".join(heading for heading in TABLE if TABLE[heading] == column)
+            raise DataError(f"{path} has no '{column}' column. Head it with one of: {accepted}.")
     groups: list[tuple[str, list[Row]]] = []
     for row in rows:
         id = row.text("dialogue_id")

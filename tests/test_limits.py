@@ -16,12 +16,12 @@ from harness.comparing.verdicts import read_verdict
 from harness.config.options import read_untyped
 from harness.config.request import read_config
 from harness.config.yaml_text import MAX_DEPTH, MAX_YAML_BYTES
-from harness.data import workbook
 from harness.data.dataset import MAX_UTTERANCES, Dataset
 from harness.methods._fields import field, only_response, read_label
 from harness.methods.coct import read_tags
 from harness.plugins import TaskSpec
 from harness.rating.rows import read_sheet
+from harness.reading import workbook
 from harness.reading.headings import MAX_HEADER_LINE
 from harness.reading.tables import MAX_CELL_CHARACTERS
 from harness.reading.text import MAX_FILE_BYTES

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.config.options import flatten
+from harness.config.settings import Decoding
 from harness.config.yaml_text import MAX_YAML_BYTES, parse_yaml
 from harness.errors import ConfigError, unknown
 from harness.reading.text import read_text
@@ -80,6 +81,8 @@ def _canonical(values: Mapping[str, Any]) -> Values:
         elif dot and section not in SECTIONS:
             raise unknown("option", given, (f"{known}.{rest}" for known in SECTIONS))
         elif not dot and key not in TOP_LEVEL:
+            if key in Decoding.model_fields:
+                raise ConfigError(f"Unknown option '{given}'. Did you mean 'decoding.{key}'?")
             raise unknown("option", given, [*TOP_LEVEL, *ROLE_FLAGS, *(f"{known}.*" for known in SECTIONS)])
         if value == "" and (key in TOP_LEVEL or (key.startswith("models.") and key.endswith(".name"))):
             raise ConfigError(f"The value of '{given}' is empty.")  # most often an unset shell variable

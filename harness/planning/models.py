@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.config.options import parse
+from harness.config.options import OpenOptions, declares, parse
 from harness.config.profiles import PROFILES
 from harness.config.request import ROLE_FLAGS, role_flag
+from harness.config.settings import Decoding
 from harness.engine.backend import CAPABILITIES, Backend
 from harness.errors import ConfigError, unknown
 from harness.language import language_name
@@ -89,4 +90,7 @@ def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -
     else:
         spec = BACKENDS.get(kind)
     prefix = f"models.{role}."
+    for key in settings.keys() & Decoding.model_fields.keys():
+        if not issubclass(spec.options, OpenOptions) and not declares(spec.options, "", key):
+            raise ConfigError(f"Unknown option '{prefix}{key}'. Did you mean 'decoding.{key}'?")
     return spec.create(name, parse(spec.options, prefix, {prefix + key: value for key, value in settings.items()}))
