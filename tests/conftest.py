@@ -23,10 +23,12 @@ DATA = Path(os.environ["HARNESS_DATA"]).resolve() if os.environ.get("HARNESS_DAT
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """In parallel, a file's tests share its fixtures, and only one process uses the GPU."""
+    """In parallel, a file's own fixtures are built once, and only one process uses the GPU."""
     for item in items:
         on_gpu = item.get_closest_marker("gpu") or item.get_closest_marker("vllm")
-        item.add_marker(pytest.mark.xdist_group("gpu" if on_gpu else item.path.stem))
+        scopes = {each.scope for found in item._fixtureinfo.name2fixturedefs.values() for each in found}
+        if on_gpu or "module" in scopes:
+            item.add_marker(pytest.mark.xdist_group("gpu" if on_gpu else item.path.stem))
 
 
 def pytest_runtest_setup(item):

@@ -1,5 +1,6 @@
 """DailyDialog, EmpatheticDialogues and MultiWOZ. The small copies here are model-written."""
 
+import asyncio
 import hashlib
 import io
 import json
@@ -10,10 +11,11 @@ import zipfile
 import pytest
 
 import harness
-from harness import DataError
+from harness import DataError, Reply
 from harness.data.dataset import examples_hash
+from harness.runs.generation import answer_with_floors, make_sample
 from harness.tasks import dailydialog, empatheticdialogues, esconv, multiwoz
-from tests.support.helpers import load_task
+from tests.support.helpers import load_task, measure
 
 SPLITS = ("train", "validation", "test")
 HEADER = "conv_id,utterance_idx,context,prompt,speaker_idx,utterance,selfeval,tags\n"
@@ -176,8 +178,11 @@ def test_the_published_counts(data_dir, task, turns):
 @pytest.mark.corpus
 @pytest.mark.parametrize(("task", "accuracy"), [("esconv", 20.08), ("dailydialog", 52.14)])
 def test_the_majority_baseline(data_dir, task, accuracy):
-    result = harness.run(method="constant", task=task, limit="all", judge="none", data_dir=data_dir)
-    assert round(result.metrics["accuracy"].value, 2) == accuracy
+    dataset = load_task(task, data_dir)
+    examples = dataset.examples("test")
+    floors = asyncio.run(answer_with_floors(examples, dataset))
+    samples = floors.samples([make_sample(example, Reply("")) for example in examples])["constant"]
+    assert round(measure("accuracy", samples, dataset.corpus.strategies).value, 2) == accuracy
 
 
 @pytest.mark.corpus

@@ -33,7 +33,7 @@ def generation(tiny, start):
 
 
 def training(tiny, start):
-    return ["run", "--config", saved(start / "run.yaml", entry("tosca", tiny, judge="dawdling"))]
+    return ["run", "--config", saved(start / "run.yaml", entry("tosca", tiny)), "--set=train.iterations=3"]
 
 
 def judging(tiny, start):
@@ -46,9 +46,9 @@ def suite(tiny, start):
     runs = [
         entry("sft", tiny, judge="dawdling"),
         {"name": "talk", "task": "sample", "checkpoint_from": "sft", "judge": "none", "limit": 3, "set": talk},
-        entry("dat", tiny),
+        {"method": "direct", "task": "sample", "model": str(tiny), "judge": "none", "limit": 6, "set": trained.COMMON},
     ]
-    return ["suite", saved(start / "suite.yaml", {"runs": runs, "compare": [{"a": "sft", "b": "dat"}]})]
+    return ["suite", saved(start / "suite.yaml", {"runs": runs, "compare": [{"a": "sft", "b": "direct"}]})]
 
 
 def results_in(folder):
