@@ -53,11 +53,18 @@ def explaining_a_full_disk() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, DiskFull) or not any(words in str(error) for words in _NO_ROOM):
+        if isinstance(error, DiskFull) or not _found_no_room(error):
             raise
         raise DiskFull(
             f"The disk is full. Finished work is kept: free some space, then run the same command again.\n{error}"
         ) from error
+
+
+def _found_no_room(error: BaseException | None) -> bool:
+    """Our own messages do not count, since they may quote a server whose disk is full."""
+    if isinstance(error, HarnessError):
+        return _found_no_room(error.__cause__)
+    return any(words in str(error) for words in _NO_ROOM)
 
 
 def explain(error: BaseException) -> str:

@@ -27,6 +27,7 @@ def write_text(path: Path, text: str) -> None:
     """Replace a file in one step, so that a kill leaves the old contents or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
+    partial.unlink(missing_ok=True)  # in someone else's folder it could be a link
     try:
         partial.write_text(text, "utf-8")
     except OSError as error:

@@ -5,9 +5,7 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 
 from harness.analysis.schema import Analyses, Matrix
-from harness.errors import DataError
-from harness.results.folder import RunFolder
-from harness.storage import complete_lines
+from harness.results.folder import RunFolder, read_log
 
 Points = list[tuple[float, float]]
 
@@ -24,9 +22,7 @@ def curves(folder: RunFolder) -> dict[str, dict[str, Points]]:
     charts: defaultdict[str, defaultdict[str, Points]] = defaultdict(lambda: defaultdict(list))
     for log in folder.training_logs():
         phase = log.stem.partition("-")[2]
-        for place, line in complete_lines(log):
-            if not (isinstance(line, dict) and isinstance(line.get("step"), int)):
-                raise DataError(f"{place} is damaged: it has no step.")
+        for line in read_log(log):
             for name, value in line.items():
                 if name != "step" and isinstance(value, int | float) and isfinite(value):
                     chart = name.removeprefix("validation_").replace("_", " ") + (f" ({phase})" if phase else "")

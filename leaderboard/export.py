@@ -1,7 +1,6 @@
 """Copies of runs that hold no text from a corpus, a model or a judge, and so can be published."""
 
 import re
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from harness.analysis.schema import Analyses
 from harness.errors import ConfigError, DataError
 from harness.leaderboard.entries import Entry
 from harness.leaderboard.output import rewriting
-from harness.results.folder import RunFolder
+from harness.results.folder import RunFolder, read_log
 from harness.results.seeds import replicate_id
 from harness.storage import Versioned, to_json, write_text
 
@@ -55,8 +54,10 @@ def export(entries: Sequence[Entry], folder: Path) -> dict[str, str]:
             for path, contents in files.items():
                 write_text(path, to_json(contents.model_dump(mode="json")))
             for log in entry.folder.training_logs():
-                (copy.path / log.parent.name).mkdir(exist_ok=True)
-                shutil.copyfile(log, copy.path / log.parent.name / log.name)
+                try:
+                    write_text(copy.path / log.parent.name / log.name, "".join(map(to_json, read_log(log))))
+                except DataError as error:
+                    damaged[str(log)] = str(error)
     return damaged
 
 

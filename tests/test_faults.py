@@ -18,7 +18,7 @@ from harness.trainers._snapshots import Snapshots
 from tests.support.helpers import read_lines
 from tests.support.runs import run, varied
 from tests.support.scripted import REQUESTS, script
-from tests.support.stub_server import StubServer, completion
+from tests.support.stub_server import StubServer, completion, failure
 from tests.support.trained import arguments, trained_weights
 
 FULL = Path("/dev/full")
@@ -33,14 +33,12 @@ def halve(path):
 
 @with_a_full_device
 @pytest.mark.parametrize("name", ["floors.json", "metrics.json"])
-def test_a_full_disk_is_named_and_the_replies_are_kept(cli, name):
-    def fill_the_disk(request):
-        if len(REQUESTS["m"]) == 1:
-            Path(f"run/{name}.partial").symlink_to(FULL)
-        return varied(request)
-
+def test_a_full_disk_is_named_and_the_replies_are_kept(cli, monkeypatch, name):
+    write = Path.write_text
     command = "run --method direct --task sample --judge none --no-cache --out run --model"
-    outcome = cli(command, script("m", fill_the_disk))
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_text", lambda path, *text: write(FULL if name in path.name else path, *text))
+        outcome = cli(command, script("m", varied))
     assert outcome.status == 1
     assert "The disk is full" in outcome.err
     assert name in outcome.err
@@ -73,6 +71,12 @@ def test_a_full_cache_stops_a_suite_at_once(cli, monkeypatch):
     assert outcome.status == 1
     assert "The disk is full" in outcome.err
     assert len(list(Path("runs/s").iterdir())) == 1
+
+
+def test_a_servers_full_disk_is_not_taken_for_ours(cli, server):
+    server.answer = lambda body: failure(500, "No space left on device")
+    outcome = cli("run --method direct --task sample --judge none --limit 2 --model", server.model)
+    assert ("No space left" in outcome.err, "The disk is full" in outcome.err) == (True, False)
 
 
 def test_a_server_that_dies_loses_no_answer(cli, server):
@@ -170,3 +174,4 @@ def test_replies_from_a_deleted_checkpoint_are_not_mixed_with_new_ones(tiny):
     shutil.rmtree("run/train/checkpoint")
     harness.run(**arguments("sft", tiny))
     assert (trained_weights("run"), samples.read_text()) == (weights, expected)
+    assert "from other weights" in next(Path("run").glob("samples-*.jsonl")).read_text()

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import harness
-from harness import ConfigError
+from harness import ConfigError, DataError
 from harness.planning.checkpoint import contents_digest
+from harness.planning.plan import make_plan
+from harness.trainers._snapshots import Snapshots, from_tensor, to_tensor
 from tests.support.trained import COMMON, arguments
 
 TRACE = "from pathlib import Path\nPath('it-ran').touch()\n"
@@ -85,6 +87,33 @@ def test_pickled_weights_are_refused(theirs):
     edit_manifest()
     with pytest.raises(ConfigError, match="needs safetensors weights"):
         evaluate()
+    with pytest.raises(ConfigError, match="needs safetensors weights"):
+        make_plan({"method": "archer", "task": "sample", "train.start": "theirs"})
+
+
+def test_a_checkpoint_cannot_choose_its_judge(theirs, tiny):
+    edit_manifest(lambda manifest: manifest["frozen"].update(judge={"settings": {"name": str(tiny)}, "base": None}))
+    assert make_plan({"checkpoint": "theirs", "task": "sample"}).backends["judge"].label == "local"
+
+
+def test_a_snapshot_cannot_name_a_folder(theirs, tiny):
+    (CHECKPOINT / "checkpoint.json").unlink()
+    tensors = load_file(path := CHECKPOINT / "resume.safetensors")
+    save_file(tensors | {"progress": to_tensor(from_tensor(tensors["progress"]) | {"best_step": "1/../.."})}, path)
+    with pytest.raises(DataError, match="is damaged"):
+        Snapshots(CHECKPOINT, {}, {}).restore()
+
+
+def test_links_in_a_run_neither_overwrite_nor_publish_other_files(cli, theirs):
+    (mine := Path("mine.txt").resolve()).write_text('{"secret": 1}\n')
+    Path("theirs/metrics.json.partial").symlink_to(mine)
+    assert cli("score theirs").status == 0
+    assert mine.read_text() == '{"secret": 1}\n'
+    Path("theirs/floors.json").unlink()
+    for name in ("floors.json", "train/log-x.jsonl"):
+        Path("theirs", name).symlink_to(mine)
+    assert cli("leaderboard theirs --export shared --html site").status == 0
+    assert not [*Path("shared").rglob("log-x.jsonl"), *Path("site").rglob("floors.js")]
 
 
 def test_a_models_own_code_runs_only_on_request(tiny, tmp_path, monkeypatch):

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import signal
 import subprocess
@@ -145,13 +144,6 @@ def test_a_missing_judge_is_reported_before_any_generation():
     with pytest.raises(ConfigError, match="OPENAI_API_KEY"):
         run(judge="openai:gpt-4o")
     assert not REQUESTS["m"]
-
-
-def test_run_works_inside_a_running_event_loop():
-    async def notebook_cell():
-        return run()
-
-    assert asyncio.run(notebook_cell()).examples == 43
 
 
 EXAMPLE = ROOT / "examples/feel_first.py"

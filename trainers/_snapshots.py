@@ -66,13 +66,13 @@ class Snapshots:
             if (saved_by := progress.get("shards", 1)) != self._shards:
                 raise ConfigError(f"These weights were shared among {saved_by} processes. Resume with as many.")
             if self._shards > 1:
-                tensors = load_file(self._shard(progress["step"]))
+                tensors = load_file(self._shard(int(progress["step"])))
             for name, part in self._parts.items():
                 prefix = f"{name}/"
                 part.restore({key.removeprefix(prefix): tensors[key] for key in tensors if key.startswith(prefix)})
-        except (SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
+            self.best_step, self.best_reward = int(progress["best_step"]), progress["best_reward"]
+        except (SafetensorError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
             raise DataError(f"{path} is damaged ({error}). Delete it to train from the start.") from error
-        self.best_step, self.best_reward = progress["best_step"], progress["best_reward"]
         self._team.wait()  # the first process must not replace what another has yet to read
         return int(progress["step"])
 

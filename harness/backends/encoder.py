@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.batching import Batcher, Take
-from harness.backends.hub import Stored, silence_loading, unloadable
+from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
 from harness.backends.residents import resident
-from harness.config.options import Options, option
+from harness.config.options import option
 from harness.engine.backend import Backend
 from harness.engine.requests import Embedding, EmbedRequest
 from harness.plugins import backend
@@ -18,10 +18,8 @@ if TYPE_CHECKING:
 TEXTS_PER_STEP = 64
 
 
-class EncoderOptions(Options):
-    revision: str | None = option(None, "A branch, tag or commit on the hub. The commit is recorded.")
+class EncoderOptions(StoredOptions):
     max_tokens: int = option(512, "Longer texts lose their end.", ge=8)
-    trust_remote_code: bool = option(False, "Run the Python code that the model ships with.", omit_default=True)
     device: str = option("auto", "auto, cpu, mps, cuda or cuda:N.", execution=True)
 
 

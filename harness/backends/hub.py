@@ -3,8 +3,18 @@
 from functools import cached_property
 from pathlib import Path
 
+from harness.config.options import Options, option
 from harness.errors import ConfigError
 from harness.hashing import folder_digest
+from harness.reading.text import read_json
+
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+SAFETENSORS = (".safetensors", ".safetensors.index.json")
+
+
+class StoredOptions(Options):
+    revision: str | None = option(None, "A branch, tag or commit on the hub. The commit is recorded.")
+    trust_remote_code: bool = option(False, "Run the Python code that the model ships with.", omit_default=True)
 
 
 def hub_revision(name: str, revision: str | None = None) -> str:
@@ -49,13 +59,29 @@ class Stored:
                 f"The folder {self._name} is not a model: it has no config.json. "
                 "For weights that harness trained, use --checkpoint."
             )
-        return folder_digest(self._folder) if self._folder else None
+        return folder_digest(require_plain_weights(self._folder)) if self._folder else None
+
+
+def require_plain_weights(folder: Path) -> Path:
+    """Refuse settings under which transformers or PEFT would unpickle a file, or import a module that they name."""
+    config, adapter = (
+        next(read_json(path), (path, None))[1] if path.is_file() else None
+        for path in (folder / "config.json", folder / "adapter_config.json")
+    )
+    if isinstance(config, dict) and not str(config.get("transformers_weights") or ADAPTER_WEIGHTS).endswith(
+        SAFETENSORS
+    ):
+        raise ConfigError(f"The model in {folder} needs safetensors weights.")
+    if isinstance(adapter, dict) and (adapter.get("megatron_config") or not (folder / ADAPTER_WEIGHTS).is_file()):
+        raise ConfigError(f"The adapter in {folder} needs safetensors weights and no Megatron settings.")
+    return folder
 
 
 def unloadable(name: str, error: Exception, trained: Path | None = None) -> ConfigError:
     reason = str(error).strip().partition("\n")[0]
     if "trust_remote_code" in str(error):
-        reason = "it needs its own Python code. If you trust that, add --set models.ROLE.trust_remote_code=true."
+        whose = "the model's author and the checkpoint's" if trained else "its author"
+        reason = f"it needs its own Python code. If you trust {whose}, add --set models.ROLE.trust_remote_code=true."
     where = f" with the weights in {trained}" if trained else ""
     return ConfigError(f"The model '{name}' cannot be loaded{where}: {reason}")
 

@@ -4,13 +4,12 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.backends.hub import Stored, silence_loading, unloadable
-from harness.config.options import Options, option
+from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
+from harness.config.options import option
 from harness.engine.backend import Backend
 from harness.engine.requests import GenerateRequest
 from harness.errors import ConfigError
 from harness.hashing import folder_digest
-from harness.reading.text import read_json
 from harness.records import Completion
 
 if TYPE_CHECKING:
@@ -18,10 +17,8 @@ if TYPE_CHECKING:
     from harness.nn.chat import ChatTokenizer
 
 
-class TokenModelOptions(Options):
-    revision: str | None = option(None, "A branch, tag or commit on the hub. The commit is recorded.")
+class TokenModelOptions(StoredOptions):
     thinking: bool = option(False, "Let a reasoning model think first. Raise the token limits to make room.")
-    trust_remote_code: bool = option(False, "Run the Python code that the model ships with.", omit_default=True)
 
 
 class TokenModel(Backend):
@@ -75,8 +72,6 @@ class TokenModel(Backend):
     def _weights_at(self) -> tuple[str, str | None]:
         """The location and revision of the whole weights."""
         self._stored.content_hash  # noqa: B018  (a folder that is no model is named here)
-        if self._trained and self._is_adapter:
-            _require_plain_adapter(self._trained)
         is_copy = self._trained and not self._is_adapter
         return (str(self._trained), None) if is_copy else (self._stored.location, self._stored.revision)
 
@@ -98,10 +93,3 @@ class TokenModel(Backend):
 
     def _unusable(self, error: Exception) -> ConfigError:
         return unloadable(self.name, error, self._trained)
-
-
-def _require_plain_adapter(folder: Path) -> None:
-    """PEFT would otherwise unpickle the weights, or import the module that the settings name."""
-    _, config = next(read_json(folder / "adapter_config.json"))
-    if not (folder / "adapter_model.safetensors").is_file() or config.get("megatron_config"):
-        raise ConfigError(f"The adapter in {folder} needs safetensors weights and no Megatron settings.")

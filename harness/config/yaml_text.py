@@ -1,5 +1,6 @@
 """Read YAML that a user wrote, within limits on its size and depth."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -10,10 +11,12 @@ from harness.errors import ConfigError
 MAX_YAML_BYTES = 4 * 2**20
 MAX_DEPTH = 50
 
+_BEFORE_THE_VALUE = re.compile(r"^[ \xa0-]*(?:[\w.-]+:[ \xa0]+)?", re.MULTILINE)
+
 
 def parse_yaml(text: str, origin: str) -> Any:
     """The value of one document. `origin` names it in messages."""
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
+    text = _BEFORE_THE_VALUE.sub(lambda found: found[0].replace("\xa0", " "), text)  # as copied from a web page
     try:
         if (root := yaml.compose(text, yaml.SafeLoader)) is None:
             return None

@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from harness.backends.hub import require_plain_weights
 from harness.config.options import flatten
 from harness.config.request import role_flag
 from harness.engine.backend import Backend
 from harness.errors import ConfigError, DataError
 from harness.hashing import digest, file_digest
-from harness.plugins import BACKENDS
+from harness.plugins import BACKENDS, METHODS
 from harness.storage import Versioned, read_file
 
 MANIFEST = "checkpoint.json"
@@ -70,7 +71,7 @@ def require_whole_weights(folder: Path) -> None:
 def _damaged(folder: Path, problem: str) -> DataError:
     return DataError(
         f"The checkpoint {folder} is damaged: {problem}. If it is a copy, copy it again. "
-        "Otherwise delete it, and train again. Scores that it already gave still hold."
+        "Otherwise train again, under another --out. Scores that it already gave still hold."
     )
 
 
@@ -98,6 +99,8 @@ class Checkpoint:
         if contents_digest(folder) != manifest.sha256:
             require_whole_weights(folder)
             raise _damaged(folder, "its files are not those that training saved")
+        for weights in filter(Path.is_dir, folder.iterdir()):
+            require_plain_weights(weights)
         return cls(folder.resolve(), manifest)
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -106,7 +109,9 @@ class Checkpoint:
         It may come from anyone, so it supplies nothing that could run code or reach a server.
         """
         known = self.manifest.frozen | self.manifest.models
-        models = {role: _local(role, each) for role, each in known.items() if f"models.{role}.name" not in given}
+        method = METHODS.all().get(self.manifest.method.lower())
+        roles = (role for role in known if method and role in method.roles and f"models.{role}.name" not in given)
+        models = {role: _local(role, known[role]) for role in roles}
         return self._settings() | flatten({"models": models})
 
     def _settings(self) -> dict[str, Any]:
@@ -145,7 +150,7 @@ class Checkpoint:
 def _local(role: str, model: TrainedModel) -> dict[str, Any]:
     name = str(model.settings.get("name"))
     spec = BACKENDS.all().get(name.partition(":")[0].lower())
-    if "." in role or (spec and not spec.create.capabilities & {"weights", "encoder"}):
+    if spec and not spec.create.capabilities & {"weights", "encoder"}:
         raise ConfigError(
             f"A checkpoint may not choose {name} as its {role}. To use it, name it with {role_flag(role)}."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from harness.config.options import differences
@@ -10,7 +11,7 @@ from harness.errors import ConfigError, DataError
 from harness.records import Sample
 from harness.results.samples import read_samples
 from harness.results.schema import Floors, Result, RunConfig, Settings
-from harness.storage import locked, read_file, write_file
+from harness.storage import complete_lines, locked, read_file, write_file
 
 LOCK = ".lock"
 DIFFERENCES_SHOWN = 5
@@ -100,6 +101,14 @@ class RunFolder:
     def scores_file(self, metric: str, floor: str | None = None) -> Path:
         folder = self.path / "scores"
         return (folder / quote(floor, safe="") if floor else folder) / _file_name(metric)
+
+
+def read_log(path: Path) -> list[dict[str, Any]]:
+    lines = list(complete_lines(path))
+    for place, line in lines:
+        if not (isinstance(line, dict) and isinstance(line.get("step"), int)):
+            raise DataError(f"{place} is damaged: it has no step.")
+    return [line for _, line in lines]
 
 
 def find_folders(paths: Sequence[Path]) -> list[RunFolder]:

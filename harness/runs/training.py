@@ -13,6 +13,7 @@ from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.requests import Sampling
 from harness.errors import CallError, TrainingError
+from harness.hashing import file_digest
 from harness.launch import is_main_process
 from harness.planning.checkpoint import (
     IN_RUN,
@@ -130,8 +131,8 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool)
     folder = run_folder / IN_RUN
     if not (folder / MANIFEST).exists():
         folder.mkdir(parents=True, exist_ok=True)
-        if not (run := RunFolder(run_folder)).metrics_file.exists():
-            run.samples_file.unlink(missing_ok=True)  # replies from a deleted checkpoint must not mix with new ones
+        if is_main_process():
+            _set_replies_aside(RunFolder(run_folder))
         backends = plan.backends_for(plan.method, plan.trainer)
         async with Engine(backends, plan.decoding, plan.work.seed, use_cache) as engine:
             training = Training(plan, dataset, engine, folder)
@@ -146,6 +147,13 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool)
         if is_main_process():
             require_whole_weights(folder)
             write_file(folder / MANIFEST, _manifest(plan, dataset, training, reward))
+
+
+def _set_replies_aside(run: RunFolder) -> None:
+    """Those of a deleted checkpoint must not mix with the new one's."""
+    if run.samples_file.exists() and not run.metrics_file.exists():
+        aside = run.samples_file.replace(run.samples_file.with_stem(f"samples-{file_digest(run.samples_file)[:8]}"))
+        console.warn(f"The checkpoint that gave this run's replies is gone. They are kept in {aside}, and made anew.")
 
 
 def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | None) -> Manifest:

@@ -7,7 +7,8 @@ from typing import Any
 
 from harness import console
 from harness.config.options import flatten
-from harness.storage import Appender, complete_lines, to_json, write_text
+from harness.results.folder import read_log
+from harness.storage import Appender, to_json, write_text
 
 STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
 
@@ -17,7 +18,7 @@ Log = Callable[[int, Mapping[str, Any]], None]
 @contextmanager
 def training_log(folder: Path, total: int, done: int, phase: str, tensorboard: bool) -> Iterator[Log]:
     path = folder / (f"log-{phase}.jsonl" if phase else "log.jsonl")
-    write_text(path, "".join(to_json(line) for _, line in complete_lines(path) if line["step"] <= done))
+    write_text(path, "".join(to_json(line) for line in read_log(path) if line["step"] <= done))
     title = f"Training ({phase})" if phase else "Training"
     if done:
         console.say(f"Resuming {title.lower()} after step {done}.")

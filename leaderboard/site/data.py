@@ -34,6 +34,10 @@ class _Context(BaseModel):
     description: str | None = None
 
 
+class _Floors(msgspec.Struct):
+    replies: msgspec.Raw
+
+
 def write_data(site: Path, key: str, value: Any) -> None:
     _write(site, key, json.dumps(value, allow_nan=False, separators=(",", ":")).encode())
 
@@ -71,6 +75,10 @@ def write_turns(site: Path, name: str, entry: Entry) -> None:
         },
     }
     floors = read_text(folder.floors_file) if folder.floors_file.exists() else '{"replies": {}}'
+    try:
+        msgspec.json.decode(floors, type=_Floors)
+    except msgspec.DecodeError as error:
+        raise DataError(f"{folder.floors_file} is damaged: {error}.") from error
     for number, lines in enumerate(chunks):
         _write(site, f"{name}/{number}", b"[%b]" % b",".join(lines))
     _write(site, f"{name}/index", msgspec.json.encode(index))
