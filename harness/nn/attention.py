@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedConfig
 
+from harness.nn.masks import additive
 from harness.nn.prefix_tree import PrefixTree
 
 TREE_ATTENTION = "harness_tree"
@@ -50,10 +51,6 @@ def _tree_attention(
 
 
 AttentionInterface.register(TREE_ATTENTION, _tree_attention)
-
-
-def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
 
 
 def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:

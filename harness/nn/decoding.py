@@ -140,7 +140,7 @@ def _finish_padded(weights: Weights, rows: Sequence[_Row]) -> None:
         running = [place for place, row in enumerate(rows) if not row.result]
         _advance([rows[place] for place in running], logits[running])
         chosen = torch.tensor([row.tokens[-1] for row in rows], device=logits.device)
-        return torch.full_like(logits, -torch.inf).scatter_(1, chosen[:, None], 0)
+        return torch.zeros_like(logits).scatter_(1, chosen[:, None], 1)
 
     def has_finished(ids: Tensor, *_: Any, **__: Any) -> Tensor:
         return torch.tensor([row.result is not None for row in rows], device=ids.device)

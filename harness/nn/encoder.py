@@ -61,7 +61,7 @@ class Encoder:
         """The embedding of each distinct text."""
         distinct = list(dict.fromkeys(texts))
         rows = self._tokenizer(distinct, truncation=True, max_length=self.max_tokens)["input_ids"]
-        vectors: dict[str, Floats] = {}
+        vectors: dict[str, Floats] = {text: np.zeros(self.width, np.float32) for text in distinct}
         for indices, ids, mask in padded_batches(rows, self.device):
             hidden = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
             pooled = torch.nn.functional.normalize((hidden * mask[..., None]).sum(1), dim=-1)
@@ -72,8 +72,14 @@ class Encoder:
 def padded_batches(
     rows: Sequence[list[int]], device: str, max_tokens: int = BATCH_TOKENS
 ) -> Iterator[tuple[list[int], torch.Tensor, torch.Tensor]]:
-    """Group rows of like length. Yields their indices, padded ids and attention mask."""
-    for indices in BatchLimits(max_tokens, len(rows), shares_prefixes=False).batches(rows, max_tokens):
+    """Group rows of like length. Yields their indices, padded ids and attention mask.
+
+    Rows without a token are left out: they would be all padding, and their mean 0 / 0.
+    """
+    filled = [index for index, row in enumerate(rows) if row]
+    limits = BatchLimits(max_tokens, len(rows), shares_prefixes=False)
+    for places in limits.batches([rows[index] for index in filled], max_tokens):
+        indices = [filled[place] for place in places]
         ids = [torch.tensor(rows[index]) for index in indices]
         mask = [torch.ones_like(row) for row in ids]
         yield indices, pad_sequence(ids, True).to(device), pad_sequence(mask, True).to(device)

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.nn.attention import TreeLayout, additive, masked_attention
+from harness.nn.attention import TreeLayout, masked_attention
+from harness.nn.masks import additive
 from harness.nn.prefix_tree import Indices, PrefixTree
 
 GROUP_ROWS = 8

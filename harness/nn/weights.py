@@ -17,6 +17,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import keep_freed_memory
+from harness.nn.masks import finite_padding
 from harness.nn.prefix_tree import Indices
 from harness.nn.sharding import Shards, layers_of
 from harness.nn.soft_tokens import SoftTokens
@@ -170,7 +171,7 @@ class Weights:
             self._switch(adapter)
         # Trained weights are kept in float32 and multiplied in the model's precision.
         mixed = self.source.dtype != "float32" and (adapter is not None or self._is_copy)
-        with torch.autocast(self.device.type, getattr(torch, self.source.dtype), enabled=mixed):
+        with torch.autocast(self.device.type, getattr(torch, self.source.dtype), enabled=mixed), finite_padding():
             yield
 
     def packed_pass(self, tokens: Sequence[int] | Indices, positions: Indices, layout: Layout) -> Tensor:

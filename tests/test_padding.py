@@ -1,0 +1,96 @@
+"""Padding never holds a NaN or an infinity. Few processors show the harm, so every tensor is watched instead."""
+
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from harness import Sampling
+from harness.nn import Encoder, Span
+from harness.nn.masks import additive
+from harness.trainers._options import ResponderOptions
+from harness.trainers._ppo import Responder
+from tests.support.tiny import make_tokenizer, save_tiny, save_tiny_encoder, tiny_backend
+
+DTYPES = ("float32", "bfloat16", "float16")
+# Three relatives and a stranger make two decode groups, of which one has empty slots.
+PROMPTS = [[*range(10, 40), 50 + n] for n in range(3)] + [[*range(100, 130)], [7]]
+SPANS = [Span(prompt, [9, 10, 11][: 1 + n % 3]) for n, prompt in enumerate(PROMPTS)]
+
+
+def checked(function, arguments, keywords):
+    result = function(*arguments, **(keywords or {}))
+    if "empty" not in str(function):  # fresh memory holds anything, until it is filled
+        for tensor in tree_leaves(result):
+            if isinstance(tensor, torch.Tensor) and tensor.is_floating_point():
+                assert tensor.isfinite().all(), f"{function} gave a number that is not finite"
+    return result
+
+
+class Forward(TorchFunctionMode):
+    """Checks what each call of torch returns, and that no query of a fused attention sees nothing."""
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        if function is torch.nn.functional.scaled_dot_product_attention:
+            mask = arguments[3] if len(arguments) > 3 else keywords.get("attn_mask")
+            assert mask is None or (mask if mask.dtype == torch.bool else mask == 0).any(-1).all()
+        if function is torch.Tensor.backward:
+            with Backward():
+                return function(*arguments, **keywords)
+        return checked(function, arguments, keywords)
+
+
+class Backward(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        return checked(function, arguments, keywords)
+
+
+@pytest.fixture(scope="module", params=["tree", "padded", "eager"])
+def model(request, tiny, tmp_path_factory):
+    """GPT-J has no fused attention, and these weights give it scores that would overflow the least float16."""
+    if request.param == "eager":
+        return save_tiny(tmp_path_factory.mktemp("eager"), "gptj", rotary_dim=4, initializer_range=1.0), {}
+    return tiny, {"share_prefixes": request.param == "tree"}
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_decoding_and_scoring_stay_finite_while_rows_leave_and_join(model, dtype):
+    network = tiny_backend(model[0], dtype=dtype, batch_size=5, **model[1]).network()
+    settings = [Sampling(length) for length in (2, 2, 2, 4, 2, 2)]
+    with Forward():
+        sampled = network.sample([*PROMPTS, [8, 9]], settings)
+        network.score(PROMPTS, [[9], [10, 11]])
+    assert [len(each.tokens) for each in sampled] == [2, 2, 2, 4, 2, 2]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_ppo_update_stays_finite_in_every_pass_loss_and_gradient(model, dtype):
+    options = ResponderOptions(ppo={"epochs": 1})
+    responder = Responder(tiny_backend(model[0], dtype=dtype, **model[1]).network(), options, seed=0)
+    with Forward():
+        record = responder.learn(SPANS, [1, 2, 3, 4, 5])
+    assert record["actor_gradient_norm"] > 0
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_mask_hides_exactly_and_never_overflows(dtype):
+    visible = torch.tensor([[False, True, True], [False, False, False]])
+    scores = torch.tensor([[1e4, -1e4, -1e4], [-1e4, -1e4, -1e4]], dtype=getattr(torch, dtype))
+    masked = scores + additive(visible, scores.dtype)
+    assert masked.isfinite().all()
+    assert masked.softmax(-1).tolist() == [[0, 0.5, 0.5], [1, 0, 0]]
+
+
+def test_a_text_without_tokens_leaves_an_encoder_finite(tmp_path):
+    save_tiny_encoder(tmp_path)
+    bare = make_tokenizer()
+    bare.backend_tokenizer.post_processor = None
+    bare.save_pretrained(tmp_path)
+    encoder = Encoder(str(tmp_path), "cpu", 64)
+    assert encoder.tokens("") == []
+    with Forward():
+        states = encoder.states([[5, 6, 7], [], [8]])
+        states.sum().backward()
+    assert states.any(dim=1).tolist() == [True, False, True]
+    assert not encoder.embed([""])[""].any()
