@@ -49,6 +49,9 @@ class Manifest(Versioned):
     """The hash of everything that evaluation may read."""
     frozen: dict[str, TrainedModel] = Field(default_factory=dict)
     """The method's local models that were not trained. One has a `base` if the checkpoint fits no other."""
+    turns: list[str] = Field(default_factory=list)
+    """Hashes of the turns of `dialogues`, so that one is recognised inside another dialogue too."""
+    validation_turns: list[str] = Field(default_factory=list)
 
 
 def contents_digest(folder: Path) -> str:
