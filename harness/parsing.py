@@ -8,7 +8,7 @@ from itertools import islice
 from harness.records import Label
 
 COLON = r"[*_ ]*+[:\uff1a][*_]*"
-INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
+INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 
 _OPTION_NUMBER = re.compile(r"^[\W_]*+(?:option|strategy)?\W*+([0-9]{1,3})_*\b", re.IGNORECASE)
 _EXPLANATION = re.compile(r"\s[-–—]\s|[:;.(\n]")
@@ -23,7 +23,8 @@ _QUOTED = re.compile(r'["“„]([^"“”„]*)["”“]')
 
 def label_key(text: str) -> str:
     """What remains of a label when case, punctuation and Markdown are ignored."""
-    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold().replace("&", " and ")))
+    text = unicodedata.normalize("NFKC", INVISIBLE.sub("", text)).replace("\N{MODIFIER LETTER APOSTROPHE}", "'")
+    return " ".join(re.findall(r"[^\W_]+", text.casefold().replace("&", " and ")))
 
 
 def match_label(text: str, labels: Sequence[Label]) -> Label | None:

@@ -43,9 +43,7 @@ def test_bleu_equals_nltk(mismatched):
         references = [[words(sample.reference)] for sample in samples]
         expected = corpus_bleu(references, [words(sample.response) for sample in samples], **BLEU_2)
         assert measure("bleu2", samples).value == pytest.approx(100 * expected)
-        each = [
-            sentence_bleu([sample.reference.split(" ")], sample.response.split(" "), **BLEU_2) for sample in samples
-        ]
+        each = [sentence_bleu([sample.reference.split()], sample.response.split(), **BLEU_2) for sample in samples]
         assert measure("bleu2/sentence", samples).value == pytest.approx(100 * fmean(each))
 
 

@@ -1,9 +1,10 @@
 """Score samples, and the floors on the same turns."""
 
 import inspect
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import isclose
 
 from harness.analysis.analyse import analyse, stored_analyses
 from harness.config.request import Values
@@ -13,6 +14,7 @@ from harness.engine.engine import Engine
 from harness.errors import HarnessError
 from harness.hashing import digest
 from harness.plugins import SCORERS, ScorerSpec, outside_code
+from harness.reading.typography import PLAIN
 from harness.records import Sample
 from harness.results.caveats import caveats, run_flags
 from harness.results.folder import RunFolder
@@ -23,6 +25,12 @@ from harness.results.scores import write_scores
 from harness.results.summary import summarise
 from harness.scoring.statistic import Scoring, Statistic
 from harness.storage import write_file
+
+PLAIN_SUFFIX = "/plain-text"
+PLAIN_NOTE = (
+    f"Scores that end in {PLAIN_SUFFIX} ignore typography, as new runs' do. "
+    "Those beside them were stored by an earlier release, which did not."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ async def score_samples(
     settings, earlier = config.settings, folder.result() if folder else None
     metrics = dict(earlier.metrics) if earlier else {}
     floor_metrics = {name: dict(earlier.floors.get(name, {})) if earlier else {} for name in floors}
+    stored = {"": metrics, **floor_metrics}
     influence = stored_influence(folder) if folder and earlier else Influence()
 
     async with Engine(panel.backends, Decoding(), settings.seed or 0, panel.use_cache) as engine:
@@ -63,19 +72,23 @@ async def score_samples(
         for scorer in panel.scorers:
             models = "+".join(engine.backend(role).label for role in scorer.roles)
             variant = models or ("edited" if outside_code(scorer.score) else panel.options.tokenizer)
-            names: dict[str, str] = {}
+            found: defaultdict[str, dict[str, tuple[Statistic, Metric]]] = defaultdict(dict)
             for floor, replies in systems.items():
                 for plain_name, statistic in (await apply_scorer(scorer, replies, scorings[floor])).items():
                     metric = summarise(statistic, replies, scorer.better, panel.options.resamples, bool(scorer.roles))
                     metric.signature = signed(metric.signature, settings)
-                    name = names.setdefault(plain_name, _free_name(plain_name, variant, metric, metrics))
-                    (floor_metrics[floor] if floor else metrics)[name] = metric
-                    influence.add(name, statistic, replies, floor)
+                    found[plain_name][floor] = statistic, metric
+            for plain_name, scored in found.items():
+                new = {floor: metric for floor, (_, metric) in scored.items()}
+                name = _free_name(plain_name, variant, new, stored)
+                for floor, (statistic, metric) in scored.items():
+                    stored[floor][name] = metric
+                    influence.add(name, statistic, systems[floor], floor)
                     if not floor:
                         own[name] = statistic
                         metric.flags += run_flags(config, map(engine.signature, scorer.roles))
                     if folder and (statistic.details or scorer.roles or scorer.code or outside_code(scorer.score)):
-                        write_scores(folder.scores_file(name, floor), replies, statistic)
+                        write_scores(folder.scores_file(name, floor), systems[floor], statistic)
         if folder:
             run = Replies(folder, config, samples, metrics, floor_metrics)
             write_file(folder.analyses_file, analyse(run, own, scorings[""]))
@@ -93,7 +106,7 @@ async def score_samples(
             "prompt_tokens": sum(call.prompt_tokens for call in calls),
             "completion_tokens": sum(call.tokens for call in calls),
         },
-        notes=caveats(config, samples, metrics),
+        notes=caveats(config, samples, metrics) + [PLAIN_NOTE] * any(name.endswith(PLAIN_SUFFIX) for name in metrics),
     )
 
 
@@ -132,7 +145,25 @@ def signed(signature: str, settings: Settings) -> str:
     return "|".join(filter(None, (signature, settings.simulation)))
 
 
-def _free_name(name: str, variant: str, metric: Metric, taken: Mapping[str, Metric]) -> str:
-    """A score from another judge or tokeniser stands beside the earlier one, and never replaces it."""
-    names = (name, f"{name}/{variant}", f"{name}/{variant}#{digest(metric.signature)[:8]}")
-    return next(each for each in names if each not in taken or taken[each].signature == metric.signature)
+def _free_name(name: str, variant: str, new: Mapping[str, Metric], stored: Mapping[str, Mapping[str, Metric]]) -> str:
+    """A score from another judge, tokeniser or definition stands beside the earlier one, and never replaces it.
+
+    `new` and `stored` are by system. Where ignoring typography changes no value, only the signature is renewed.
+    """
+    floor, metric = next(iter(new.items()))
+    for free in (name, f"{name}/{variant}"):
+        taken = stored[floor].get(free)
+        if taken and taken.signature == metric.signature.replace(f"|{PLAIN}", "") != metric.signature:
+            if all(_same_value(stored[system].get(free), each) for system, each in new.items()):
+                return free
+            free += PLAIN_SUFFIX
+            taken = stored[floor].get(free)
+        if taken is None or taken.signature == metric.signature:
+            return free
+    return f"{name}/{variant}#{digest(metric.signature)[:8]}"
+
+
+def _same_value(earlier: Metric | None, metric: Metric) -> bool:
+    if earlier is None or earlier.value is None:
+        return True
+    return metric.value is not None and isclose(earlier.value, metric.value, abs_tol=1e-9)

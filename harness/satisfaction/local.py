@@ -133,7 +133,7 @@ class LocalJudge:
             words=len(words),
             order=reading.order,
             ending=reading.ending,
-            marked=any(mark in wording.split_closing(reply)[1] for mark in ".!?…)"),
+            marked=any(mark in wording.split_closing(reply)[1] for mark in ".!?)"),
             repetition=wording.repetition(words),
             clutter=wording.clutter(reply),
             copying=wording.copying(words, [wording.words(wording.tidy(text)) for text in sources]),

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from harness.reading.typography import plain_text
+
 NEARBY_WORDS = 10
 FREE_MARKS = 2
 LONGEST_WORD = 20
@@ -28,8 +30,8 @@ _PERSONLESS = {
 
 def tidy(text: str) -> str:
     """Undo habits of typing and tokenising that a reader overlooks and a language model does not."""
-    text = " ".join(text.encode(errors="replace").decode().split())
-    text = re.sub(r" ?’ ?(?=(?:s|t|m|d|re|ve|ll)\b)|’", "'", text)
+    text = " ".join(plain_text(text.encode(errors="replace").decode()).split())
+    text = re.sub(r" ?' ?(?=(?:s|t|m|d|re|ve|ll)\b)", "'", text)
     text = re.sub(r" (?=[.,!?;])", "", text)
     text = re.sub(r"\bi\b", "I", text)
     return text[:1].upper() + text[1:]

@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from harness.plugins import scorer
+from harness.reading.typography import PLAIN, plain_text
 from harness.records import Sample
 from harness.scoring.diversity import length
 from harness.scoring.satisfaction import JUDGE, satisfaction
@@ -39,11 +40,12 @@ def reached_target(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """The share of simulated conversations in which a reply holds the goal as whole words."""
 
     def reached(replies: Sequence[Sample]) -> float:
-        words = r"\s+".join(map(re.escape, (replies[0].goal or "").split()))
-        return 100 * any(re.search(rf"(?<!\w){words}(?!\w)", each.response, re.IGNORECASE) for each in replies)
+        words = r"\s+".join(map(re.escape, plain_text(replies[0].goal or "").split()))
+        goal = re.compile(rf"(?<!\w){words}(?!\w)", re.IGNORECASE)
+        return 100 * any(goal.search(plain_text(each.response)) for each in replies)
 
     with_goals = [sample if sample.goal else replace(sample, ending=None) for sample in samples]
-    return _per_conversation(with_goals, reached, "match:whole-words|case:ignored|scale:100", PERCENT)
+    return _per_conversation(with_goals, reached, f"match:whole-words|case:ignored|{PLAIN}|scale:100", PERCENT)
 
 
 @scorer("return", better="higher", roles={"judge": JUDGE})

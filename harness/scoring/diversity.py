@@ -20,8 +20,9 @@ def distinct2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """
     counts = np.zeros((len(samples), 2))
     users: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    replies = scoring.tokens.words.split_all([sample.response for sample in samples])
     for row, sample in enumerate(samples):
-        for bigram in pairwise(scoring.tokens.words.split(sample.response)):
+        for bigram in pairwise(replies[row]):
             users[bigram].setdefault(sample.dialogue, row)
             counts[row, 1] += 1
     for rows in users.values():

@@ -16,6 +16,7 @@ from harness.config.request import assignments
 from harness.errors import ConfigError, HarnessError, require_extra, unknown
 from harness.hashing import digest, file_digest
 from harness.plugins import Better, ScorerSpec
+from harness.reading.typography import PLAIN, plain_text
 from harness.records import Sample
 from harness.scoring.jackknife import jackknife
 from harness.scoring.statistic import Scoring, Statistic, are_simulated
@@ -85,7 +86,7 @@ class _Metric:
         self._results: dict[str, dict[str, Any]] = {}
 
     def statistic(self, key: str, samples: Sequence[Sample], scoring: Scoring) -> Statistic:
-        signature = f"{self.name}|key:{key}|code:{self.code[:8]}"
+        signature = f"{self.name}|key:{key}|code:{self.code[:8]}|{PLAIN}"
         if are_simulated(samples) and "references" in self._inputs(samples):
             return Statistic.not_applicable(len(samples), signature)
         value = self.compute(samples).get(key)
@@ -113,12 +114,13 @@ class _Metric:
         layouts = self._module.features if isinstance(self._module.features, list) else [self._module.features]
         inputs: dict[str, Any] = {
             "predictions" if "predictions" in layouts[0] else next(iter(layouts[0])): [
-                sample.response for sample in samples
+                plain_text(sample.response) for sample in samples
             ]
         }
         if "references" in layouts[0]:
             takes_one = any(isinstance(layout["references"], Value) for layout in layouts)
-            inputs["references"] = [sample.reference if takes_one else [sample.reference] for sample in samples]
+            references = [plain_text(sample.reference) for sample in samples]
+            inputs["references"] = references if takes_one else [[each] for each in references]
         return inputs
 
 

@@ -37,7 +37,7 @@ def bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
 @scorer("bleu2/sentence", better="higher")
 @_against_references
 def sentence_bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
-    """The mean of each reply's BLEU-2, split on single spaces with case kept."""
+    """The mean of each reply's BLEU-2, split on spaces with case kept."""
     tokeniser = scoring.tokens.spaced
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = _bleu(_bleu_counts(_pairs(samples, tokeniser)))
@@ -77,7 +77,8 @@ def cider(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
 
 
 def _pairs(samples: Sequence[Sample], tokeniser: Tokeniser) -> list[tuple[Tokens, Tokens]]:
-    return [(tokeniser.split(sample.response), tokeniser.split(sample.reference)) for sample in samples]
+    responses = tokeniser.split_all([sample.response for sample in samples])
+    return list(zip(responses, tokeniser.split_all([sample.reference for sample in samples]), strict=True))
 
 
 def _bleu_counts(pairs: Sequence[tuple[Tokens, Tokens]]) -> Array:

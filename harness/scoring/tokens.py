@@ -1,7 +1,6 @@
 """The tokenisers behind the text metrics. None needs a download."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -9,10 +8,12 @@ from functools import cache, lru_cache
 import regex
 
 from harness.language import is_english
+from harness.reading.typography import PLAIN, plain_characters, plain_text
 
 WITHOUT_SPACES = ("zh", "yue", "wuu", "ja", "th", "lo", "km", "my", "bo")
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+")
+_CLOSING_MARK = re.compile(r"([^.,!?])[.,!?]+(?!\S)")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _WORD = rf"(?={_UNSPACED})\X|[\w--{_UNSPACED}]+"
 
@@ -21,6 +22,13 @@ _WORD = rf"(?={_UNSPACED})\X|[\w--{_UNSPACED}]+"
 class Tokeniser:
     split: Callable[[str], Sequence[str]]
     signature: str
+    if_untokenised: "Tokeniser | None" = None
+    """Where `split` expects tokens, the tokeniser for text that has none, such as a floor's or a corpus's."""
+
+    def split_all(self, texts: Sequence[str]) -> list[Sequence[str]]:
+        """The tokens of texts that have one author: a system's replies, or the references."""
+        tokeniser = self.if_untokenised if self.if_untokenised and not _are_tokenised(texts) else self
+        return list(map(tokeniser.split, texts))
 
 
 @dataclass(frozen=True)
@@ -38,30 +46,37 @@ class Tokenisers:
 
 @cache
 def tokenisers(language: str | None, convention: str) -> Tokenisers:
-    given = Tokeniser(lambda text: text.lower().split(), "tok:given|case:lower") if convention == "spaces" else None
-    spaced = Tokeniser(lambda text: text.split(" ") if text else [], "tok:space|case:kept")
-    length = Tokeniser(str.split, "tok:whitespace")
+    spaced, length = _plain(str.split, "tok:space|case:kept"), _plain(str.split, "tok:whitespace")
     if is_english(language):
-        # The second is Google's rouge-score without stemming.
-        alphanumeric = Tokeniser(lambda text: re.findall("[a-z0-9]+", text.lower()), "tok:alphanumeric|case:lower")
-        return Tokenisers(given or Tokeniser(_nltk_words, "tok:nltk-words|case:lower"), spaced, alphanumeric, length)
-    unit = "characters" if language in WITHOUT_SPACES else "unicode-words"
-    words = _matching(rf"{_WORD}|\S", f"tok:{unit}|lang:{language}", lower=True)
-    alphanumeric = _matching(_WORD, f"tok:{unit}|punctuation:dropped|lang:{language}", lower=True)
-    if language in WITHOUT_SPACES and not given:
-        spaced, length = _matching(rf"{_WORD}|\S", f"tok:{unit}|lang:{language}", lower=False), alphanumeric
-    return Tokenisers(given or words, spaced, alphanumeric, length)
+        words = _plain(_nltk_words, "tok:nltk-words|case:lower")
+        # Google's rouge-score without stemming.
+        alphanumeric = _plain(lambda text: re.findall("[a-z0-9]+", text.lower()), "tok:alphanumeric|case:lower")
+    else:
+        unit = "characters" if language in WITHOUT_SPACES else "unicode-words"
+        words = _matching(rf"{_WORD}|\S", f"tok:{unit}|lang:{language}", lower=True)
+        alphanumeric = _matching(_WORD, f"tok:{unit}|punctuation:dropped|lang:{language}", lower=True)
+        if language in WITHOUT_SPACES and convention != "spaces":
+            spaced, length = _matching(rf"{_WORD}|\S", f"tok:{unit}|lang:{language}", lower=False), alphanumeric
+    if convention == "spaces":
+        words = Tokeniser(lambda text: plain_characters(text).lower().split(), f"tok:given|case:lower|{PLAIN}", words)
+    return Tokenisers(words, spaced, alphanumeric, length)
+
+
+def _plain(split: Callable[[str], Sequence[str]], signature: str) -> Tokeniser:
+    return Tokeniser(lambda text: split(plain_text(text)), f"{signature}|{PLAIN}")
 
 
 def _matching(pattern: str, signature: str, lower: bool) -> Tokeniser:
     """Scripts without spaces give a token per character. Words in other scripts stay whole."""
     compiled = regex.compile(pattern, regex.VERSION1)
+    case = "lower" if lower else "kept"
+    return _plain(lambda text: compiled.findall(text.lower() if lower else text), f"{signature}|case:{case}")
 
-    def split(text: str) -> list[str]:
-        text = unicodedata.normalize("NFKC", text)
-        return compiled.findall(text.lower() if lower else text)
 
-    return Tokeniser(split, f"{signature}|case:{'lower' if lower else 'kept'}")
+def _are_tokenised(texts: Sequence[str]) -> bool:
+    """Whether punctuation mostly stands apart. Tokenised text too has some that does not, as in "mr."."""
+    before = [mark[1] for text in texts for mark in _CLOSING_MARK.finditer(plain_characters(text))]
+    return 2 * sum(map(str.isspace, before)) >= len(before)
 
 
 @lru_cache(maxsize=2**16)
