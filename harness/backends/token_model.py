@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
 from harness.config.options import option
 from harness.engine.backend import Backend
+from harness.engine.messages import PROMPT_FORMAT
 from harness.engine.requests import GenerateRequest
 from harness.errors import ConfigError
 from harness.hashing import folder_digest
@@ -25,6 +26,8 @@ class TokenModel(Backend):
     """`trained` is a PEFT adapter for the model at `location`, or a full copy of it with other weights."""
 
     options: TokenModelOptions
+    prompt_format = PROMPT_FORMAT
+    """A checkpoint sets its own, before the first use."""
 
     def __init__(self, name: str, options: TokenModelOptions, location: str, trained: Path | None) -> None:
         super().__init__(name, options)
@@ -44,6 +47,7 @@ class TokenModel(Backend):
             "sha256": self._stored.content_hash,
             "trained": self._trained_hash,
             "thinking": self.options.thinking,
+            "template": self._chat.describe(),
         }
         return {key: value for key, value in found.items() if value}
 
@@ -87,9 +91,12 @@ class TokenModel(Backend):
 
         silence_loading()
         try:
-            return ChatTokenizer.load(location, revision, self.options.thinking, self.options.trust_remote_code)
+            thinking, own_code = self.options.thinking, self.options.trust_remote_code
+            chat = ChatTokenizer.load(location, revision, thinking, own_code, self.prompt_format)
+            chat.describe()  # a template that cannot be rendered is named here
         except Exception as error:
             raise self._unusable(error) from error
+        return chat
 
     def _unusable(self, error: Exception) -> ConfigError:
         return unloadable(self.name, error, self._trained)

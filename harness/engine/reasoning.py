@@ -33,6 +33,7 @@ WRAPPERS = ("<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|begin_of_solution|>", "
 # In gpt-oss's harmony format an answer is a series of messages, each in a channel, and only `final` is the reply.
 CHANNELS = "analysis|commentary|final"
 FINAL_CHANNEL = "<|channel|>final<|message|>"
+CLOSER_OF = BLOCKS | {"<|channel|>analysis<|message|>": f"<|end|><|start|>assistant{FINAL_CHANNEL}"}
 
 
 def _any_of(markers: Iterable[str]) -> str:
@@ -83,8 +84,12 @@ def split_reasoning(done: Completion, sampling: Sampling) -> Completion:
 
 def left_open(prompt: str) -> str:
     """The marker with which a rendered prompt starts a reasoning block for the model, if it does."""
-    markers = (*OPENERS, "<|channel|>analysis<|message|>")
-    return next((marker for marker in markers if prompt.rstrip().endswith(marker)), "")
+    return next((marker for marker in CLOSER_OF if prompt.rstrip().endswith(marker)), "")
+
+
+def is_block_marker(token: str) -> bool:
+    """Whether a special token opens or closes a block of thoughts. Gemma 4's opener is a token and then a word."""
+    return token in CLOSERS or token in OPENERS or f"{token}thought" in OPENERS
 
 
 def ended_while_thinking(done: Completion) -> bool:
