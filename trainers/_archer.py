@@ -56,7 +56,7 @@ class Agent:
         prompts = [self.actor.encode(chat, sampling.max_tokens, self._prefill) for chat in chats]
         sampled = await self.sampler.sample(prompts, seeded(sampling, training.seed, turns))
         for turn, prompt, reply in zip(turns, prompts, sampled, strict=True):
-            text, size, cut_off = self._prefill + reply.text, len(reply.tokens), reply.stop_reason == "length"
+            text, size, cut_off = reply.reply(self._prefill), len(reply.tokens), reply.stop_reason == "length"
             read = direct.parse_reply(text, turn)
             response = read.response if turn.strategies else only_response(text, turn)
             utterances.append(Utterance(response, read.strategy, size, cut_off, turn, prompt, text))
@@ -107,7 +107,7 @@ class Agent:
         with self.actor.gathered():
             replies = team.gather(await self.sampler.sample(team.share(prompts), team.share(settings)))
         spans = [*map(Span, prompts, (reply.tokens for reply in replies))]
-        return spans, [self.critic.encoder.tokens(self._prefill + reply.text) for reply in replies]
+        return spans, [self.critic.encoder.tokens(reply.reply(self._prefill)) for reply in replies]
 
     def _state(self, turn: Turn) -> list[int]:
         seen = recent(self._training.present(turn, "responder"), self._training.method_options)

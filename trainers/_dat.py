@@ -73,7 +73,11 @@ class Agent:
             replies = self.network.sample(steered, seeded(self._sampling, self._training.seed, turns))
         return [
             Steered(
-                clean_reply(reply.text, turn.strategies), None, len(reply.tokens), reply.stop_reason == "length", *taken
+                clean_reply(reply.reply(), turn.strategies),
+                None,
+                len(reply.tokens),
+                reply.stop_reason == "length",
+                *taken,
             )
             for turn, reply, *taken in zip(turns, replies, states.cpu(), actions.cpu(), strict=True)
         ]

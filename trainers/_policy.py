@@ -53,7 +53,7 @@ class Policy:
             ids = [self._sampler.actor.encode(prompt, sampling.max_tokens) for prompt in prompts]
             sampled = await self._sampler.sample(ids, seeded(sampling, self._training.seed, turns))
             spans: Sequence[Span | None] = [*map(Span, ids, (reply.tokens for reply in sampled))]
-            replies = [(reply.text, len(reply.tokens), reply.stop_reason) for reply in sampled]
+            replies = [(reply.reply(), len(reply.tokens), reply.stop_reason) for reply in sampled]
         else:
             written = await gather(
                 self._training.model("responder", turn.id).generate(prompt, max_tokens=sampling.max_tokens)

@@ -67,7 +67,7 @@ class TransformersBackend(TokenModel):
 
     async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
         longest = max(map(self.count_tokens, request.choices))
-        ids, truncated = self._chat.prompt(request.messages, longest)
+        ids, truncated = self._chat.choice_prompt(request.messages, longest)
         return ChoiceScores(tuple(await self._choices.submit((ids, request.choices))), len(ids), truncated)
 
     async def state(self, request: StateRequest) -> Embedding:

@@ -79,7 +79,7 @@ class VllmBackend(TokenModel):
     def rollouts(self) -> RolloutServer:
         self.require("rollouts")
         assert self._servers is not None
-        return RolloutServer(self._servers, self._chat.text)
+        return RolloutServer(self._servers, self._chat)
 
     def with_trained(self, folder: Path) -> "VllmBackend":
         return VllmBackend(self.name, self.options.model_copy(update={"revision": self._stored.revision}), folder)
@@ -92,7 +92,8 @@ class VllmBackend(TokenModel):
     async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
         from harness.nn import Sampled
 
-        sampling, settings, adapter = request.sampling, sampling_settings(request.sampling), self._adapter
+        sampling, adapter = request.sampling, self._adapter
+        settings = sampling_settings(sampling, self._chat.end_tokens)
         async with self._budget.spending(len(prompt) + sampling.max_tokens) as charge:
             if self._servers:
                 tokens, finish = await self._servers.complete(prompt, settings, adapter, request.messages)

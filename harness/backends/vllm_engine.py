@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -122,7 +122,7 @@ def _import_vllm() -> Any:
     return vllm
 
 
-def sampling_settings(sampling: Sampling) -> dict[str, Any]:
+def sampling_settings(sampling: Sampling, end_tokens: Collection[int]) -> dict[str, Any]:
     """Every setting is given, or a server would fill the gaps from the checkpoint's own defaults."""
     return {
         "max_tokens": sampling.max_tokens,
@@ -135,4 +135,5 @@ def sampling_settings(sampling: Sampling) -> dict[str, Any]:
         "frequency_penalty": 0.0,
         "seed": sampling.seed,
         "stop": list(sampling.stop),
+        "stop_token_ids": sorted(end_tokens),
     }

@@ -1,6 +1,6 @@
 """Rollouts from vLLM servers, under an adapter that changes with every update."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,14 +12,15 @@ from harness.hashing import digest, folder_digest
 
 if TYPE_CHECKING:
     from harness.nn import Sampled
+    from harness.nn.chat import ChatTokenizer
 
 
 class RolloutServer:
     """Its answers are never cached, since the weights behind them do not last."""
 
-    def __init__(self, servers: VllmServers, decode: Callable[[Sequence[int]], str]) -> None:
+    def __init__(self, servers: VllmServers, chat: "ChatTokenizer") -> None:
         self._servers = servers
-        self._decode = decode
+        self._chat = chat
         self._adapter: Adapter | None = None
 
     async def load(self, folder: Path) -> None:
@@ -35,11 +36,12 @@ class RolloutServer:
     async def sample(self, prompt: Sequence[int], sampling: Sampling) -> "Sampled":
         from harness.nn import Sampled
 
-        choice = await self._servers.choice(list(prompt), sampling_settings(sampling) | {"logprobs": 0}, self._adapter)
+        settings = sampling_settings(sampling, self._chat.end_tokens) | {"logprobs": 0}
+        choice = await self._servers.choice(list(prompt), settings, self._adapter)
         tokens, finish = tuple(choice["token_ids"]), choice["finish_reason"]
         log_probs = tuple((choice.get("logprobs") or {}).get("token_logprobs") or ())
         if finish not in ("stop", "length") or len(log_probs) != len(tokens):
             raise CallError(
                 f"The rollout server gave no whole answer with log-probabilities (finish_reason: {finish})."
             )
-        return Sampled(tokens, self._decode(tokens), "length" if finish == "length" else "end", log_probs)
+        return Sampled(tokens, self._chat.text(tokens), "length" if finish == "length" else "end", log_probs)

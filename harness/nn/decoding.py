@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
+from harness.engine.reasoning import reply_and_thought
 from harness.engine.requests import Sampling
 from harness.nn.key_store import KeyStore
 from harness.nn.limits import BatchLimits
@@ -31,6 +32,10 @@ class Sampled:
     stop_reason: StopReason
     log_probs: tuple[float, ...] = ()
     """What a rollout server gave each token, at temperature 1."""
+
+    def reply(self, prefill: str = "") -> str:
+        """The answer that `prefill` started, without any thoughts, as evaluation reads it."""
+        return reply_and_thought(prefill + self.text).reply
 
 
 Finished = list[tuple[int, Sampled]]

@@ -78,9 +78,7 @@ class Weights:
         self.config = self.model.config.get_text_config()
         self.body = self.model.base_model
         self.chat = ChatTokenizer.load(source.location, **source.pinned)
-        declared = self.model.generation_config.eos_token_id
-        ends = [*(declared if isinstance(declared, list) else [declared]), self.chat.tokenizer.eos_token_id]
-        self.end_tokens = frozenset(token for token in ends if token is not None)
+        self.end_tokens = self.chat.end_tokens
         # A checkpoint's own sampling defaults must never apply unrecorded.
         self.model.generation_config = GenerationConfig(eos_token_id=sorted(self.end_tokens) or None)
         self._is_copy = stored_as is not None

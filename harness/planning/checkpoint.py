@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from harness.backends.hub import require_plain_weights
+from harness.backends.token_model import TokenModel
 from harness.config.options import flatten
 from harness.config.request import role_flag
 from harness.engine.backend import Backend
@@ -49,6 +50,8 @@ class Manifest(Versioned):
     """The hash of everything that evaluation may read."""
     frozen: dict[str, TrainedModel] = Field(default_factory=dict)
     """The method's local models that were not trained. One has a `base` if the checkpoint fits no other."""
+    prompt_format: int = 1
+    """The version of the rules by which its prompts became tokens. Evaluation follows the same ones."""
     turns: list[str] = Field(default_factory=list)
     """Hashes of the turns of `dialogues`, so that one is recognised inside another dialogue too."""
     validation_turns: list[str] = Field(default_factory=list)
@@ -143,7 +146,9 @@ class Checkpoint:
                     f"and {backends[role].label} is a different model or revision. Leave the {role} unnamed."
                 )
         for role in self.manifest.models:
-            applied[role] = backends[role].with_trained(self.folder / role)
+            applied[role] = trained = backends[role].with_trained(self.folder / role)
+            if isinstance(trained, TokenModel):
+                trained.prompt_format = self.manifest.prompt_format
         return applied
 
     def describe(self) -> dict[str, Any]:
