@@ -11,6 +11,8 @@ from harness.errors import DataError
 MAX_FILE_BYTES = 2**30
 
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
+_LIST_PER_LINE = re.compile(r"\s*\[.*\][ \t\r]*\n\s*\[")
+_OPENS_AS_JSON = re.compile(r'\s*(?:\[\s*){0,2}\{\s*"[^"\n]*"\s*:')
 
 
 def require_size(path: Path, size: int, max_bytes: int = MAX_FILE_BYTES) -> None:
@@ -39,9 +41,14 @@ def read_json(path: Path, encoding: str = "utf-8") -> Iterator[tuple[str, Any]]:
     return json_records(path, read_text(path, encoding))
 
 
+def opens_as_json(text: str) -> bool:
+    """Whether a text starts with a JSON object, whatever its file is called."""
+    return bool(_OPENS_AS_JSON.match(text))
+
+
 def json_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     text = text.rstrip()
-    is_list = text.lstrip().startswith("[") and text.endswith("]")
+    is_list = text.lstrip().startswith("[") and text.endswith("]") and not _LIST_PER_LINE.match(text)
     position, end = (text.index("[") + 1, len(text) - 1) if is_list else (0, len(text))
     line, counted, number = 1, 0, 0
     decoder = json.JSONDecoder()
