@@ -1,113 +1,18 @@
-"""Train, run and score dialogue methods. The names below, and those in `harness.nn`, are public."""
+"""Train, run and score dialogue methods. The names in `__all__`, and those in `harness.nn`, are public."""
 
-from importlib.metadata import version as _version
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-from harness.api import compare, run
-from harness.comparing.schema import Comparison
-from harness.config.options import Options, option
-from harness.config.settings import SimulatorOptions, TaskOptions
-from harness.data.corpus import Corpus
-from harness.data.source import Source
-from harness.engine.backend import Backend
-from harness.engine.concurrency import gather
-from harness.engine.context import Context, Model
-from harness.engine.requests import (
-    ChoiceRequest,
-    ChoiceScores,
-    Embedding,
-    EmbedRequest,
-    GenerateRequest,
-    RateRequest,
-    Sampling,
-)
-from harness.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
-from harness.hashing import derive_seed
-from harness.parsing import clean_reply, label_key, match_label
-from harness.plugins import Demand, Role, backend, method, scorer, task, trainer
-from harness.reading.tables import Row, read_rows
-from harness.reading.text import read_json
-from harness.records import (
-    INVALID,
-    Completion,
-    Concept,
-    Dialogue,
-    Example,
-    Label,
-    Message,
-    Reply,
-    Sample,
-    Speaker,
-    Turn,
-    Utterance,
-)
-from harness.results.schema import Metric, Result
-from harness.runs.generation import Setup
-from harness.runs.training import Training
-from harness.satisfaction.judge import rate_satisfaction
-from harness.scoring.statistic import Scoring, Statistic
-from harness.simulation import Episode, Simulator
+if TYPE_CHECKING:
+    from harness.public import *  # noqa: F403
+    from harness.public import __version__ as __version__
+else:
+    # The names load on first use, so that the command can take over Ctrl-C before the slow imports begin.
+    def __getattr__(name: str) -> object:
+        if find_spec(f"{__name__}.{name}") or not hasattr(public := import_module("harness.public"), name):
+            raise AttributeError(f"module 'harness' has no attribute '{name}'")
+        return getattr(public, name)
 
-__version__ = _version("dialogue-harness")
-
-__all__ = [
-    "INVALID",
-    "Backend",
-    "CallError",
-    "ChoiceRequest",
-    "ChoiceScores",
-    "Comparison",
-    "Completion",
-    "Concept",
-    "ConfigError",
-    "Context",
-    "Corpus",
-    "DataError",
-    "Demand",
-    "Dialogue",
-    "EmbedRequest",
-    "Embedding",
-    "Episode",
-    "Example",
-    "GenerateRequest",
-    "HarnessError",
-    "Label",
-    "Message",
-    "Metric",
-    "Model",
-    "Options",
-    "RateRequest",
-    "Reply",
-    "Result",
-    "Role",
-    "Row",
-    "Sample",
-    "Sampling",
-    "Scoring",
-    "Setup",
-    "Simulator",
-    "SimulatorOptions",
-    "Source",
-    "Speaker",
-    "Statistic",
-    "TaskOptions",
-    "Training",
-    "TrainingError",
-    "Turn",
-    "Utterance",
-    "backend",
-    "clean_reply",
-    "compare",
-    "derive_seed",
-    "gather",
-    "label_key",
-    "match_label",
-    "method",
-    "option",
-    "rate_satisfaction",
-    "read_json",
-    "read_rows",
-    "run",
-    "scorer",
-    "task",
-    "trainer",
-]
+    def __dir__() -> list[str]:
+        return [*globals(), *__getattr__("__all__"), "__version__"]

@@ -2,27 +2,27 @@
 
 import os
 import signal
-from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 INTERRUPTED = 130
 STDERR = 2
 
 
-def resumable(command: Callable[..., None]) -> Callable[..., None]:
-    @wraps(command)
-    def interruptible(**arguments: Any) -> None:
-        previous = signal.signal(signal.SIGINT, _stop_at_once)
-        try:
-            command(**arguments)
-        finally:
-            signal.signal(signal.SIGINT, previous)
-
-    return interruptible
+@contextmanager
+def stopping_at_once() -> Iterator[None]:
+    previous = signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
-def _stop_at_once(*_: object) -> None:
+def stop(*_: object) -> None:
     show_cursor = "\x1b[?25h" if os.isatty(STDERR) else ""
     os.write(STDERR, f"{show_cursor}\nInterrupted. Run the same command again to resume.\n".encode())
     os._exit(INTERRUPTED)
+
+
+resumable = stopping_at_once()
+"""Decorates a command that can be run again to carry on."""

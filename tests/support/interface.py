@@ -10,7 +10,7 @@ import typer.main
 from pydantic import BaseModel
 
 from harness.analysis.schema import Analyses
-from harness.cli.main import app
+from harness.cli.commands import app
 from harness.comparing.comparison import CompareOptions
 from harness.comparing.schema import Comparison, JudgedPair
 from harness.config.options import fields

@@ -10,7 +10,15 @@ from harness import Backend, Completion, backend, derive_seed
 from harness.cli.main import main
 from tests.support.scripted import prompt_of, verdict
 
-PRELOADED = ["peft", "scipy.special", "transformers.models.llama.modeling_llama", "harness.nn", "nltk", __name__]
+PRELOADED = [
+    "peft",
+    "scipy.special",
+    "transformers.models.llama.modeling_llama",
+    "harness.nn",
+    "harness.cli.commands",
+    "nltk",
+    __name__,
+]
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(PRELOADED)
