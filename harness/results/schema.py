@@ -1,7 +1,5 @@
 """The contents of `config.json`, `metrics.json` and `floors.json`."""
 
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +11,7 @@ from harness.config.options import flatten
 from harness.hashing import digest
 from harness.plugins import Better
 from harness.records import Sample
+from harness.scoring.ranges import stated_range
 from harness.storage import Versioned
 
 
@@ -22,6 +21,23 @@ class Turns(BaseModel):
     count: int
     available: int
     sha256: str
+
+
+class Code(BaseModel):
+    """Hashes of what shaped a run besides its options and models."""
+
+    corpus: str
+    """Every split, with the labels' definitions, since methods and floors may read them all."""
+    harness: str
+    """The built-in prompts and logic behind the replies, training included."""
+    files: dict[str, str] = {}
+    """By name, the files of the user's method, trainer and back ends, and those that they import or load with."""
+    read: dict[str, str] = {}
+    """By name, the files that they went on to read while running. It is filled in once the replies are complete."""
+    version: str | None = None
+    """Which version of a method this is, if it was defined where its files do not tell, as in a notebook."""
+    scoring: str
+    """The scorers, judges and floors."""
 
 
 class Settings(BaseModel):
@@ -41,6 +57,8 @@ class Settings(BaseModel):
     source: dict[str, Any] | None = None
     score: dict[str, Any] = {}
     plugins: list[dict[str, str]] = []
+    code: Code | None = None
+    """None for outputs made elsewhere, and for runs from before code was recorded."""
 
     @field_validator("method", "task")
     @classmethod
@@ -104,6 +122,9 @@ class Metric(BaseModel):
     flags: list[str]
     signature: str
     better: Better
+    lowest: float | None = None
+    highest: float | None = None
+    """The ends of the metric's range, where it has them."""
 
     @property
     def margin(self) -> float | None:
@@ -120,11 +141,9 @@ class Metric(BaseModel):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """The metric's range, as far as its signature states one."""
-        scale = re.search(r"\|scale:(?:(\d+)-)?(\d+)\b", f"|{self.signature}")
-        if scale is None:
-            return -math.inf, math.inf
-        return float(scale[1] or 0), math.inf if "variant:cider" in self.signature else float(scale[2])
+        """The metric's range. A score that was stored without one has what its signature states."""
+        lowest, highest = stated_range(self.signature)
+        return lowest if self.lowest is None else self.lowest, highest if self.highest is None else self.highest
 
 
 def family(metric: str) -> str:

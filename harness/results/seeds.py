@@ -12,13 +12,16 @@ NOT_OF_THE_SYSTEM: Any = {
     "plugins": True,
     "models": {"judge"},
     "checkpoint": {"sha256": True, "train": {"seed"}},
+    "code": True,
 }
 
 
 def configuration(config: RunConfig) -> dict[str, Any]:
     """All that shaped a run's replies, apart from chance."""
     settings = config.settings
-    code = [plugin for plugin in settings.plugins if plugin["name"].startswith(("method ", "trainer "))]
+    # A run without `code` kept the hashes of its own method and trainer among its plugins.
+    own = [plugin for plugin in settings.plugins if plugin["name"].startswith(("method ", "trainer "))]
+    code = settings.code.model_dump(exclude={"scoring"}) if settings.code else own
     return settings.model_dump(mode="json", exclude=NOT_OF_THE_SYSTEM) | {
         "code": code,
         "reward": config.provenance.reward,
