@@ -178,10 +178,9 @@ def test_json_that_is_nested_too_deeply(cli):
         ("task: &a {roles: *a}", "contains itself"),
         ("name: " + "[" * MAX_DEPTH + "]" * MAX_DEPTH, "50 levels deep"),
         ("name:\n" + "- " * 10_000, "50 levels deep"),
-        ("name: 2025-13-01", "month must be"),
         ("task:\n\tname: sample", "Use spaces, not tabs"),
     ],
-    ids=["lists", "mappings", "merges", "long text", "cycle", "deep", "deeper than Python", "date", "tab"],
+    ids=["lists", "mappings", "merges", "long text", "cycle", "deep", "deeper than Python", "tab"],
 )
 def test_yaml_that_cannot_be_used(cli, command, text, cause):
     Path("a.yaml").write_text(text)

@@ -135,7 +135,8 @@ def read_untyped(value: Any) -> Any:
     """A value that has no declared type: a number, truth value, list or mapping if it reads as one."""
     if not isinstance(value, str):
         return value
-    words = {"true": True, "false": False, "none": None}
+    # Another library would take the text "no" for true.
+    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None}
     try:
         return words[value.lower()] if value.lower() in words else json.loads(value)
     except ValueError:
