@@ -4,18 +4,20 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from harness.comparing.schema import System
 from harness.config.options import differences
 from harness.errors import unknown
 from harness.hashing import digest
-from harness.leaderboard.cells import heading
-from harness.leaderboard.entries import Entry
+from harness.leaderboard.cells import detailed, heading
+from harness.leaderboard.entry import Entry, entry_of, on_same_turns, turns_id
+from harness.leaderboard.names import Columns, variants
 from harness.leaderboard.ranks import assign_standings, widened
 from harness.leaderboard.ratings import distinct, fit_ratings
 from harness.leaderboard.schema import Board, Match, Row
 from harness.leaderboard.seeds import aggregate
 from harness.results.influence import Influence, Shifts
-from harness.results.schema import Metric, RunConfig, family
-from harness.results.seeds import configuration_id, replicate_id
+from harness.results.schema import Metric, RunConfig
+from harness.results.versions import Identity, originals, versions
 
 USUAL_ORDER = ("bleu2", "return", "rounds")
 
@@ -35,17 +37,6 @@ def build_boards(entries: Sequence[Entry], sort: str | None) -> list[Board]:
         assign_standings(board)
         board.apart = _apart(board, max((other for other in boards if other.task == board.task), key=_size))
     return sorted(boards, key=lambda board: (board.task, bool(board.apart)))
-
-
-def on_same_turns(entries: Sequence[Entry]) -> list[list[Entry]]:
-    groups: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for entry in entries:
-        groups[entry.config.settings.task["name"], _turns_id(entry.config)].append(entry)
-    return [groups[key] for key in sorted(groups)]
-
-
-def _turns_id(config: RunConfig) -> str:
-    return f"{config.settings.turns.sha256}|{config.settings.simulation}"
 
 
 def _size(board: Board) -> tuple[int, int]:
@@ -92,20 +83,25 @@ def _shifts(metrics: Mapping[str, Metric], stored: Mapping[str, Shifts]) -> dict
 
 def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
     """Runs on the same turns as rows with shared columns, in no order."""
-    columns: dict[tuple[str, str], str] = {}
+    columns, identities = Columns(entries), [entry.identity for entry in entries]
+    first_of, version_of = originals(identities), versions(identities)
+    variant_of, notes = variants(entries, version_of)
 
     def by_column(metrics: dict[str, Metric], items: Mapping[str, Item]) -> dict[str, Item]:
-        for name, metric in metrics.items():
-            if (key := (family(name), metric.signature)) not in columns:
-                columns[key] = f"{name}/{len(columns) + 1}" if name in columns.values() else name
-        return {columns[family(name), each.signature]: items[name] for name, each in metrics.items() if name in items}
+        return {columns.of(name, each): items[name] for name, each in metrics.items() if name in items}
+
+    def as_on_the_board(side: System) -> System:
+        if (entry := entry_of(side, entries)) is None:
+            return side
+        version = version_of[entry.identity]
+        return side.model_copy(update={"configuration": version, "name": detailed(side.name, variant_of.get(version))})
 
     # Files scored against their own references may group the same turns differently, and then cannot be paired.
     groupings = [entry.influence.dialogues for entry in entries]
     dialogues = max(filter(None, groupings), key=groupings.count, default=[])
     rows = []
     floors: dict[str, Row] = {}
-    seeds: defaultdict[str | None, dict[str, Row]] = defaultdict(dict)
+    seeds: defaultdict[str | None, dict[Identity, Row]] = defaultdict(dict)
     for entry in entries:
         settings, result = entry.config.settings, entry.result
         influence = entry.influence if entry.influence.dialogues == dialogues else Influence()
@@ -123,23 +119,29 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 flagged_turns=result.flags,
                 folder=result.folder,
                 turns=result.examples,
-                configuration=configuration_id(entry.config),
+                configuration=version_of[entry.identity],
+                variant=variant_of.get(version_of[entry.identity], ""),
                 family=_family(entry.config),
                 usage={} if settings.source else result.usage,
                 influence=by_column(result.metrics, _shifts(result.metrics, influence.metrics)),
             )
             rows.append(row)
-            replicates, replicate = seeds[row.configuration], replicate_id(entry.config)
+            replicates, replicate = seeds[row.configuration], first_of[entry.identity]
             replicates[replicate] = max(replicates.get(replicate, row), row, key=lambda copy: len(copy.metrics))
     first = entries[0]
-    judged = distinct([comparison for entry in entries for comparison in entry.comparisons])
+    judged = [
+        each.model_copy(update={"a": as_on_the_board(each.a), "b": as_on_the_board(each.b)})
+        for each in distinct([comparison for entry in entries for comparison in entry.comparisons])
+    ]
     return Board(
         title=heading(first.config, first.result),
         task=first.config.settings.task["name"],
-        turns=_turns_id(first.config),
+        turns=turns_id(first.config),
         examples=first.result.examples,
         protocol=protocol,
-        columns=list(columns.values()),
+        columns=list(columns),
+        namesakes=columns.namesakes,
+        notes=[*columns.notes(), *notes],
         rows=[*rows, *floors.values()],
         aggregates=[aggregate(list(each.values()), first.result.dialogues) for each in seeds.values() if len(each) > 1],
         comparisons=[

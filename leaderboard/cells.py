@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterable
 
+from harness.results.eligibility import FORMAT_FAILURES
 from harness.results.schema import Metric, Result, RunConfig, family
+from harness.scoring.intervals import gap
 from harness.scoring.statistic import PER_CONVERSATION
 
-FAVOURED = "‡"
+FAVOURED, FAILED = "‡", "§"
+MARKS = {"judge_is_reward": FAVOURED, FORMAT_FAILURES: FAILED, "many_unscored": FAILED}
 SMALLEST_P = 0.001
 RUBRIC = "rubric/"
+OF_EARLIER = "/earlier"
+"""It ends the name of a column whose scores follow an earlier definition."""
 SHORT_NAMES = {
     "accuracy": "Acc",
     "macro_f1": "MaF1",
@@ -29,12 +34,15 @@ SHORT_NAMES = {
 
 
 def short_name(metric: str) -> str:
+    if metric.endswith(OF_EARLIER):
+        return f"{short_name(metric.removesuffix(OF_EARLIER))} (earlier)"
     return SHORT_NAMES.get(metric, metric.removeprefix(RUBRIC))
 
 
 def full_name(heading: str) -> str:
     """A metric's name, from that or from its heading in a table."""
-    return next((name for name, short in SHORT_NAMES.items() if short.lower() == heading.lower()), heading)
+    known = (name + suffix for name in SHORT_NAMES for suffix in ("", OF_EARLIER))
+    return next((name for name in known if short_name(name).lower() == heading.lower()), heading)
 
 
 def without_address(text: str) -> str:
@@ -44,7 +52,7 @@ def without_address(text: str) -> str:
 
 def is_minor(metric: str) -> bool:
     """Whether a table leaves it out until asked."""
-    return metric.endswith("/sentence") or family(metric) == "tags"
+    return "/sentence/" in f"{metric}/" or family(metric) == "tags"
 
 
 def detailed(name: str, *details: object) -> str:
@@ -73,8 +81,17 @@ def score_text(metric: Metric | None, digits: int = 2) -> str:
 
 
 def mark(flags: Iterable[str]) -> str:
-    """What follows a score whose judge was also the training reward."""
-    return FAVOURED if "judge_is_reward" in flags else ""
+    """What follows a score that takes no rank."""
+    return "".join(sorted({MARKS[flag] for flag in flags if flag in MARKS}))
+
+
+def margin_text(metric: Metric) -> str:
+    """Both arms where the metric's range cut one, since ± would reach beyond it. Empty without an interval."""
+    if metric.value is None or metric.low is None or metric.high is None:
+        return ""
+    up, down = metric.high - metric.value, metric.value - metric.low
+    is_even = number(abs(up - down)) == number(0)
+    return f"±{number(max(up, down))}" if is_even else f"+{number(up)}/-{number(down)}"
 
 
 def p_text(p: float | None) -> str:
@@ -90,7 +107,8 @@ def beats(metric: Metric, floor: Metric | None) -> bool:
     """Whether a score is better than a floor's. Where there is nothing to compare, it passes."""
     if floor is None or floor.value is None or metric.value is None or metric.better == "neither":
         return True
-    return metric.value > floor.value if metric.better == "higher" else metric.value < floor.value
+    lead = float(gap(metric.value, floor.value))
+    return lead > 0 if metric.better == "higher" else lead < 0
 
 
 def heading(config: RunConfig, result: Result) -> str:

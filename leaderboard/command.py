@@ -8,6 +8,7 @@ from typing import Any
 from harness.config.options import Options, fields, flatten
 from harness.config.request import ROLE_FLAGS
 from harness.config.settings import Decoding, ScoreOptions, TaskOptions
+from harness.leaderboard.privacy import HIDDEN
 from harness.planning.lookup import CONVERSATION_SCORERS, DEFAULT_SCORERS
 from harness.planning.presets import apply_presets
 from harness.plugins import BACKENDS, METHODS, TASKS, TRAINERS
@@ -54,7 +55,9 @@ def reproducing(config: RunConfig) -> tuple[str, list[str]]:
     is_local = any("sha256" in model for model in settings.models.values())
     if is_local or settings.plugins or settings.task["name"] not in TASKS.all():
         needs.append("Local files and folders are recorded by name and hash, so give their paths.")
-    return _joined(parts), needs
+    if HIDDEN in (command := _joined(parts)):
+        needs.append(f"An address that ends in {HIDDEN} stands for a private server, so give your own.")
+    return command, needs
 
 
 def _joined(parts: list[list[str]]) -> str:

@@ -1,11 +1,11 @@
 """Figures for a paper, as SVG or PDF."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from harness.console import plain
 from harness.errors import DataError
 from harness.leaderboard.cells import detailed, mark, short_name
 from harness.leaderboard.charts import Points, curves, heat_maps
-from harness.leaderboard.entries import Entry
+from harness.leaderboard.entry import Entry
 from harness.leaderboard.export import run_names
 from harness.leaderboard.output import rewriting
 from harness.leaderboard.schema import Board, Row
+from harness.results.eligibility import reasons_for_no_rank
+from harness.results.schema import Metric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,19 +83,39 @@ def _text(text: str) -> str:
 
 
 def _of_board(board: Board) -> Iterator[tuple[str, "Figure"]]:
-    rows = [row for row in board.ranked() if row.value(board.sort) is not None]
-    if rows:
-        yield board.sort, _scores(board, rows)
-    if any(row.tokens for row in rows):
-        yield f"{board.sort}-against-tokens", _against_tokens(board, rows)
+    for column in board.definitions_of(board.sort):
+        ordered = board.model_copy(update={"sort": column})
+        rows = [row for row in ordered.ranked() if row.value(column) is not None]
+        scores = [row.metrics[column] for row in rows]
+        if rows:
+            yield column, _explained(_scores(ordered, rows), scores)
+        if any(row.tokens for row in rows):
+            yield f"{column}-against-tokens", _explained(_against_tokens(ordered, rows), scores)
     for number, judge in enumerate(dict.fromkeys(match.judge for match in board.comparisons), 1):
-        yield f"verdicts-{number}", _verdicts(board, judge)
+        wins = [match.metrics["win"] for match in board.comparisons if match.judge == judge]
+        yield f"verdicts-{number}", _explained(_verdicts(board, judge), wins)
+
+
+def _explained(figure: "Figure", scores: Iterable[Metric]) -> "Figure":
+    """A figure travels without its table, so it says itself why a score has no rank."""
+    if reasons := "\n".join(fill(reason, 90) for reason in reasons_for_no_rank(scores)):
+        figure.axes[0].annotate(
+            reasons, (0, 0), (0, -32), xycoords="axes fraction", textcoords="offset points", va="top", fontsize=6
+        )
+    return figure
+
+
+def _point(board: Board, row: Row) -> dict[str, Any]:
+    """A score that takes no rank is hollow."""
+    colour = GREY if row.is_floor else BLUE
+    inside = colour if row.competes_in(board.sort) else "white"
+    return {"fmt": "o", "color": colour, "markerfacecolor": inside, "markersize": 3}
 
 
 def _label(board: Board, row: Row) -> str:
     models = {other.model for other in board.rows if not other.is_floor}
     remarks = [row.model if len(models) > 1 else None, "floor" * row.is_floor, "quick" * ("quick" in row.flags)]
-    return _text(detailed(row.name + mark(row.metrics[board.sort].flags), *remarks))
+    return _text(detailed(row.name + mark(row.metrics[board.sort].flags), row.variant, *remarks))
 
 
 def _arms(board: Board, row: Row) -> list[list[float]] | None:
@@ -106,8 +128,8 @@ def _arms(board: Board, row: Row) -> list[list[float]] | None:
 def _scores(board: Board, rows: Sequence[Row]) -> "Figure":
     figure, axes = _axes(board.title, 4.5, 0.6 + 0.2 * len(rows))
     for place, row in enumerate(rows):
-        value, colour = row.value(board.sort) or 0, GREY if row.is_floor else BLUE
-        axes.errorbar(value, place, xerr=_arms(board, row), fmt="o", color=colour, markersize=3, linewidth=1)
+        value = row.value(board.sort) or 0
+        axes.errorbar(value, place, xerr=_arms(board, row), linewidth=1, **_point(board, row))
         if row.is_floor:
             axes.axvline(value, color=GREY, linestyle=":", linewidth=0.8)
     axes.set_yticks(range(len(rows)), [_label(board, row) for row in rows])
@@ -123,7 +145,7 @@ def _against_tokens(board: Board, rows: Sequence[Row]) -> "Figure":
     for number, row in enumerate((row for row in rows if row.tokens), 1):
         point = row.tokens or 0, row.value(board.sort) or 0
         label = f"{number} {_label(board, row)}"
-        axes.errorbar(*point, yerr=_arms(board, row), fmt="o", color=BLUE, markersize=3, linewidth=0.6, label=label)
+        axes.errorbar(*point, yerr=_arms(board, row), linewidth=0.6, label=label, **_point(board, row))
         axes.annotate(str(number), point, (3, 2), textcoords="offset points", fontsize=6)
     for row, dashes in zip((row for row in rows if row.is_floor), (":", "--", "-."), strict=False):
         axes.axhline(row.value(board.sort) or 0, color=GREY, linestyle=dashes, linewidth=0.8, label=_label(board, row))

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 
 from harness.console import plain, warn
-from harness.leaderboard.cells import FAVOURED, number, short_name, without_address
+from harness.leaderboard.cells import FAILED, FAVOURED, margin_text, number, short_name, without_address
 from harness.leaderboard.paper import BEHIND, DAGGER, Cell, Heading, Line, PaperTable
 from harness.rating.writing import as_text
 from harness.storage import to_json
 
 FALLBACK = "Fallback"
 LEGIBLE_COLUMNS = 9
-LATEX_MARKS = {DAGGER: r"\dagger", FAVOURED: r"\ddagger", BEHIND: r"\bigtriangledown"}
+LATEX_MARKS = {DAGGER: r"\dagger", FAVOURED: r"\ddagger", FAILED: r"\S", BEHIND: r"\bigtriangledown"}
 
 
 class Format(StrEnum):
@@ -53,7 +53,7 @@ def _markdown(table: PaperTable) -> str:
 
     def write(cell: Cell) -> str:
         value = {1: "**{}**", 2: "<ins>{}</ins>"}.get(cell.place or 0, "{}").format(number(cell.metric.value))
-        margin = "" if cell.metric.margin is None else f" <sub>±{number(cell.metric.margin)}</sub>"
+        margin = "" if cell.metric.margin is None else f" <sub>{margin_text(cell.metric)}</sub>"
         return value + cell.marks + margin
 
     prefixes = [f"{board.label} " if len(table.boards) > 1 else "" for board in table.boards]
@@ -113,7 +113,7 @@ def _latex(table: PaperTable) -> str:
         value = number(cell.metric.value).replace("-", "$-$")
         value = {1: rf"\textbf{{{value}}}", 2: rf"\underline{{{value}}}"}.get(cell.place or 0, value)
         above = " ".join(LATEX_MARKS[mark] for mark in cell.marks)
-        below = "" if cell.metric.margin is None else rf"\pm {number(cell.metric.margin)}"
+        below = margin_text(cell.metric).replace("±", r"\pm ")
         return f"{value}$^{{{above}}}_{{{below}}}$"
 
     widths = [len(_headings(board)) for board in table.boards]

@@ -8,10 +8,11 @@ from pydantic import BaseModel
 
 from harness.comparing.paired import LEVEL, holm
 from harness.errors import ConfigError, unknown
-from harness.leaderboard.cells import FAVOURED, is_minor, mark, number, short_name, without_address
+from harness.leaderboard.cells import is_minor, mark, number, short_name, without_address
 from harness.leaderboard.ranks import paired_tests
 from harness.leaderboard.schema import Aggregate, Board, Row
 from harness.results.caveats import FLAG_NOTES
+from harness.results.eligibility import reasons_for_no_rank
 from harness.results.schema import Metric
 from harness.storage import Versioned
 
@@ -87,7 +88,7 @@ def paper_table(boards: Sequence[Board], metrics: Sequence[str], baseline: str |
     known = {column for board in boards for column in board.columns}
     for metric in set(metrics) - known:
         raise unknown("metric", metric, known)
-    names = {row.name for board in boards for row in board.ranked()}
+    names = {name for board in boards for row in board.ranked() for name in (row.name, row.label)}
     baseline = baseline and _row_called(baseline, names)
     lines: dict[tuple[str, str], Line] = {}
     headings, notes, seen = [], [], Counter[str]()
@@ -95,18 +96,25 @@ def paper_table(boards: Sequence[Board], metrics: Sequence[str], baseline: str |
         seen[board.task] += 1
         label = board.task + (f" ({seen[board.task]})" if seen[board.task] > 1 else "")
         usual = [column for column in board.scored_columns() if not is_minor(column)]
-        columns = [column for column in metrics or usual if column in board.columns]
+        asked = dict.fromkeys(column for metric in metrics for column in board.definitions_of(metric))
+        columns = [column for column in asked or usual if column in board.columns]
         signatures = {column: board.example(column).signature for column in columns}
         headings.append(Heading(label=label, title=board.title, columns=signatures))
         rows = board.ranked()
         baselines = _baselines(rows, baseline)
         cells = {column: _column(board, rows, column, baselines) for column in columns}
-        for index, (row, name) in enumerate(zip(rows, _distinct_names(rows), strict=True)):
+        for index, row in enumerate(rows):
             own = {column: cell for column in columns if (cell := cells[column].get(index))}
-            line = Line(model=_model(row), name=name, boards=[None] * len(boards))
-            lines.setdefault((line.model, name), line).boards[place] = _scores(row, own)
+            line = Line(model=_model(row), name=row.label, boards=[None] * len(boards))
+            lines.setdefault((line.model, line.name), line).boards[place] = _scores(row, own)
         untested = [row for row in rows if baseline and not row.is_floor and _model(row) not in baselines]
         notes += _board_notes(board, label, columns, untested)
+        for row in (rows[index] for index in sorted(set(baselines.values()))):
+            if unsound := [each for each in columns if row.value(each) is not None and not row.competes_in(each)]:
+                listed = without_address(", ".join(map(short_name, unsound)))
+                notes.append(
+                    f"On {label}, {row.label} takes no rank in {listed}, so nothing is tested against it there."
+                )
         notes += [
             f"On {label}, {model} is tested against the baseline of {_model(rows[index])}."
             for model, index in sorted(baselines.items())
@@ -130,20 +138,17 @@ def _model(row: Row) -> str:
     return FLOORS if row.is_floor else row.model or ELSEWHERE
 
 
-def _distinct_names(rows: Sequence[Row]) -> list[str]:
-    """Rows that share a label are told apart by their settings' hash, so that no line mixes two systems."""
-    counts = Counter((_model(row), row.name) for row in rows)
-    return [row.name + (f" #{str(row.configuration)[:6]}" if counts[_model(row), row.name] > 1 else "") for row in rows]
-
-
 def _baselines(rows: Sequence[Row], name: str | None) -> dict[str, int]:
     """For each model, its own row of that name, or else the board's only one."""
-    found = [index for index, row in enumerate(rows) if name and row.name.lower() == name.lower()]
+    found = [index for index, row in enumerate(rows) if name and name.lower() in (row.name.lower(), row.label.lower())]
     baselines = {}
     for model in {_model(row) for row in rows} - {FLOORS}:
         own = [index for index in found if _model(rows[index]) == model]
         if len({rows[index].configuration for index in own}) > 1:
-            raise ConfigError(f"Several runs of {model} are called '{name}'. Give the baseline its own --name.")
+            labels = " or ".join(f"'{rows[index].label}'" for index in own)
+            raise ConfigError(
+                f"Several runs of {model} are called '{name}'. Give --baseline {labels}, or give it its own --name."
+            )
         if own or len(found) == 1:
             baselines[model] = (own or found)[0]
     return baselines
@@ -160,17 +165,16 @@ def _column(board: Board, rows: Sequence[Row], column: str, baselines: dict[str,
         if column in row.metrics
     }
     better = board.example(column).better
-    printed = {
-        index: float(number(cell.metric.value)) for index, cell in cells.items() if cell.metric.value is not None
-    }
+    printed = {index: float(number(row.value(column))) for index, row in enumerate(rows) if row.competes_in(column)}
     for model in {_model(row) for row in rows} - {FLOORS} if better != "neither" else ():
         own = {index: value for index, value in printed.items() if _model(rows[index]) == model}
         best = sorted(set(own.values()), reverse=better == "higher")[:2]
+        shown = sum(_model(row) == model and row.value(column) is not None for row in rows)
         for index, value in own.items():
-            cells[index].place = best.index(value) + 1 if value in best and len(own) > 1 else None
+            cells[index].place = best.index(value) + 1 if value in best and shown > 1 else None
     p = paired_tests(rows, column).p
     pairs = {index: baselines.get(_model(rows[index]), index) for index in printed}
-    tested = {index: float(p[index, other]) for index, other in pairs.items() if other != index}
+    tested = {index: float(p[index, other]) for index, other in pairs.items() if other != index and other in printed}
     tested = {index: value for index, value in tested.items() if isfinite(value)}
     for (index, value), adjusted in zip(tested.items(), holm(list(tested.values())), strict=True):
         cells[index].p, cells[index].p_adjusted = value, adjusted
@@ -186,6 +190,7 @@ def _scores(row: Row, cells: dict[str, Cell]) -> Scores:
 
 def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Sequence[Row]) -> list[str]:
     notes = [" ".join(filter(None, (board.title.replace(board.task, label, 1) + ".", board.apart)))]
+    notes += map(without_address, board.notes)
     judges = {each: judge for each in columns if (judge := board.example(each).judge)}
     for judge in dict.fromkeys(judges.values()):
         judged = [short_name(each) for each in judges if judges[each] == judge]
@@ -198,9 +203,9 @@ def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Seq
             f"{row.metrics[each].unscored} for {short_name(each)}" for each in scored if row.metrics[each].unscored
         ]
         if failed:
-            notes.append(f"Unscored turns of {row.name} on {label}: {', '.join(failed)}.")
+            notes.append(f"Unscored turns of {row.label} on {label}: {', '.join(failed)}.")
         if any(row.metrics[each].low is not None and not row.influence.get(each) for each in scored):
-            notes.append(f"{row.name} on {label} lacks the statistics for some paired tests.")
+            notes.append(f"{row.label} on {label} lacks the statistics for some paired tests.")
     return notes
 
 
@@ -212,9 +217,9 @@ def _legend(lines: Sequence[Line], baseline: str | None) -> list[str]:
         "Each model's best is in bold, and its second best is underlined.": True,
         f"{BEHIND} does not beat a floor.": True,
         f"{DAGGER} differs from {baseline} at p < {LEVEL}, paired and Holm-corrected within the column.": baseline,
-        FLAG_NOTES["judge_is_reward"]: any(FAVOURED in cell.marks for cell in cells),
+        **dict.fromkeys(reasons_for_no_rank(cell.metric for cell in cells), True),
         "Fallback is the percentage of turns on which a method could not read its model's answer.": True,
         "A quick run is too short to judge a method by.": "quick" in flags,
-        **{FLAG_NOTES[flag]: flag in flags for flag in ("few_dialogues", "model_rated")},
+        **{FLAG_NOTES[flag]: flag in flags for flag in ("few_dialogues", "model_rated", "recomputed")},
     }
     return [note for note, applies in legend.items() if applies]

@@ -9,7 +9,7 @@ from harness.comparing.paired import LEVEL
 from harness.leaderboard.schema import Board, Row, Standing
 from harness.results.influence import Shifts
 from harness.results.schema import Metric
-from harness.scoring.intervals import ROUNDING, Error
+from harness.scoring.intervals import ROUNDING, Error, gap
 from harness.scoring.statistic import Array
 
 STORED_PRECISION = 1e-4
@@ -45,8 +45,7 @@ class Tests:
 def paired_tests(rows: Sequence[Row], column: str) -> Tests:
     """The jackknife's error over dialogues, plus each side's spread over seeds with Welch's degrees of freedom."""
     values = np.array([row.value(column) for row in rows], np.float64)
-    difference = values[:, None] - values
-    difference[np.abs(difference) <= ROUNDING] = 0
+    difference = gap(values[:, None], values)
     shifts = np.full((len(rows), max(len(row.influence.get(column, ())) for row in rows)), np.nan)
     for place, row in enumerate(rows):
         if own := row.influence.get(column):
@@ -57,6 +56,8 @@ def paired_tests(rows: Sequence[Row], column: str) -> Tests:
     squares = _both((shifts**2).sum(axis=1)) - 2 * shifts @ shifts.T
     total = shifts.sum(axis=1)
     of_dialogues = np.maximum(squares - (total[:, None] - total) ** 2 / dialogues, 0) * (dialogues - 1) / dialogues
+    # Where no dialogue differs from another on either side, the sign test stands.
+    of_dialogues += np.where(of_dialogues > 0, _both(np.array([_unseen_variance(row, column) for row in rows])), 0)
     of_seeds, seed_freedom = np.array([astuple(row.seed_error(column)) for row in rows], np.float64).T
     variance = of_dialogues + _both(of_seeds)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -75,6 +76,15 @@ def widened(shifts: Shifts, metric: Metric) -> Shifts:
     return [shift and shift * metric.margin / margin for shift in shifts]
 
 
+def _unseen_variance(row: Row, column: str) -> float:
+    """No dialogue moves a share of 0 or 100%, yet it has an interval, and the test must be no surer than that."""
+    shifts = [shift for shift in row.influence.get(column, ()) if shift is not None]
+    if len(shifts) < 2 or any(shifts):
+        return 0
+    margin = row.metrics[column].margin
+    return max(Error.behind(margin, len(shifts)).variance - row.seed_error(column).variance, 0) if margin else 0
+
+
 def _both(each: Array) -> Array:
     return each[:, None] + each
 
@@ -84,7 +94,7 @@ def assign_standings(board: Board) -> None:
     candidates = board.ranked()
     for column in board.scored_columns():
         better = board.example(column).better
-        rows = [row for row in candidates if row.value(column) is not None and row.influence.get(column)]
+        rows = [row for row in candidates if row.competes_in(column) and row.influence.get(column)]
         if better == "neither" or not rows:
             continue
         rows.sort(key=lambda row: row.value(column) or 0, reverse=better == "higher")

@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.comparing.schema import Comparison, System
 from harness.leaderboard.schema import Rating
+from harness.results.eligibility import takes_a_rank
 from harness.results.schema import Metric
 from harness.results.summary import doubts
 from harness.scoring.intervals import Error, resampled_totals
@@ -16,7 +17,6 @@ MEAN_RATING = 1000
 POINTS_PER_LOGIT = 400 / np.log(10)
 RESAMPLES = 1000
 MAX_STEPS = 100
-OF_EVERY_RATING = ("judge_is_reward", "order_dependent")  # ratings are relative, so one pair moves them all
 
 
 def distinct(comparisons: Sequence[Comparison]) -> list[Comparison]:
@@ -69,33 +69,44 @@ def _rate(comparisons: Sequence[Comparison]) -> list[Rating]:
     total, dialogues = wins.sum(axis=0), len(wins)
     # One more tie between each two that met keeps an unbeaten system's rating finite.
     prior = 0.5 * (total + total.T > 0)
-    points = MEAN_RATING + POINTS_PER_LOGIT * strengths(total + prior)
     resampled = resampled_totals(wins.reshape(dialogues, -1), RESAMPLES).reshape(-1, *total.shape)
-    draws = POINTS_PER_LOGIT * strengths(resampled + prior)
     is_bounded = dialogues > 1 and connected_components(total, connection="strong")[0] == 1
     shared = ["unbeaten"] if dialogues > 1 and not is_bounded else []
-    shared += [flag for flag in OF_EVERY_RATING if any(flag in each.metrics["win"].flags for each in comparisons)]
-    ratings = []
-    for place, player in enumerate(players):
-        played = [(each, side) for each in comparisons for side in (each.a, each.b) if side.configuration == player]
-        pairs, unscored = (
-            sum(getattr(each.metrics["win"], count) for each, _ in played) for count in ("n", "unscored")
-        )
-        system, value = _pooled([side for _, side in played]), float(points[place])
-        varies = is_bounded and np.ptp(draws[:, place]) > 1e-6  # nothing but ties is no proof of equality
-        margin = Error.of_dialogues(draws[:, place], dialogues).margin if varies else None
-        rating = Metric(
-            value=value,
-            low=None if margin is None else value - margin,
-            high=None if margin is None else value + margin,
-            n=pairs,
-            unscored=unscored,
-            flags=list(dict.fromkeys([*shared, *system.flags, *doubts(value, dialogues, pairs, unscored)])),
-            signature=f"{comparisons[0].judge}|bradley-terry|ties:half|scale:elo",
-            better="higher",
-        )
-        ratings.append(Rating(system=system, rating=rating))
-    return [ratings[place] for place in np.argsort(-points, kind="stable")]
+    # Ratings are relative, so one pair moves them all.
+    shared += ["order_dependent"] * any("order_dependent" in each.metrics["win"].flags for each in comparisons)
+    ratings = [_unrated(player, comparisons, dialogues, shared) for player in players]
+    ranked = np.array([takes_a_rank(each.rating.flags) for each in ratings])
+    points, draws = (_points(games + prior, ranked) for games in (total, resampled))
+    for place, rating in enumerate(each.rating for each in ratings):
+        rating.value = value = float(points[place])
+        if is_bounded and np.ptp(draws[:, place]) > 1e-6:  # nothing but ties is no proof of equality
+            margin = Error.of_dialogues(draws[:, place], dialogues).margin
+            rating.low, rating.high = value - margin, value + margin
+    return [ratings[place] for place in np.lexsort((-points, ~ranked))]
+
+
+def _points(wins: Array, ranked: Array) -> Array:
+    """The mean is over the systems that take a rank, so that the others do not shift them."""
+    found = POINTS_PER_LOGIT * strengths(wins)
+    return np.asarray(MEAN_RATING + found - (found[..., ranked].mean(axis=-1, keepdims=True) if ranked.any() else 0))
+
+
+def _unrated(player: str, comparisons: Sequence[Comparison], dialogues: int, shared: Sequence[str]) -> Rating:
+    """All but the value and its interval."""
+    played = [(each, side) for each in comparisons for side in (each.a, each.b) if side.configuration == player]
+    pairs, unscored = (sum(getattr(each.metrics["win"], count) for each, _ in played) for count in ("n", "unscored"))
+    system = _pooled([side for _, side in played])
+    rating = Metric(
+        value=None,
+        low=None,
+        high=None,
+        n=pairs,
+        unscored=unscored,
+        flags=list(dict.fromkeys([*shared, *system.flags, *doubts(MEAN_RATING, dialogues, pairs, unscored)])),
+        signature=f"{comparisons[0].judge}|bradley-terry|ties:half|scale:elo",
+        better="higher",
+    )
+    return Rating(system=system, rating=rating)
 
 
 def _wins_by_dialogue(comparisons: Sequence[Comparison], players: Sequence[str]) -> Array:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from harness.comparing.schema import Difference, System
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, detailed, seeds_text
+from harness.results.eligibility import takes_a_rank
 from harness.results.influence import Shifts
 from harness.results.schema import Metric
 from harness.scoring.intervals import Error
@@ -33,6 +34,8 @@ class Row(BaseModel):
     folder: Path | None = None
     turns: int = 0
     configuration: str | None = None
+    variant: str = ""
+    """What tells it from other rows with its name and model."""
     family: str = "floor"
     usage: dict[str, int] = {}
     """Calls and tokens over all its turns. Empty where they are unknown."""
@@ -43,6 +46,14 @@ class Row(BaseModel):
     @property
     def flags(self) -> list[str]:
         return list(dict.fromkeys(flag for metric in self.metrics.values() for flag in metric.flags))
+
+    @property
+    def label(self) -> str:
+        return detailed(self.name, self.variant)
+
+    def competes_in(self, column: str) -> bool:
+        """Whether it has a score there that may take a rank."""
+        return self.value(column) is not None and takes_a_rank(self.metrics[column].flags)
 
     def value(self, column: str) -> float | None:
         return self.metrics[column].value if column in self.metrics else None
@@ -106,6 +117,8 @@ class Board(BaseModel):
     protocol: dict[str, Any]
     """The settings that keep this board apart from others on the same turns."""
     columns: list[str]
+    namesakes: dict[str, str] = {}
+    """For a column that holds another definition of a metric, the column with that metric's plain name."""
     rows: list[Row]
     aggregates: list[Aggregate] = []
     comparisons: list[Match] = []
@@ -114,6 +127,8 @@ class Board(BaseModel):
     sort: str = ""
     apart: str = ""
     """Why these runs are not on the task's largest board."""
+    notes: list[str] = []
+    """Why some of its columns or rows stand apart."""
 
     def ranked(self) -> list[Row]:
         """The rows, with each configuration's seeds as one. Of a run and its copy, the better scored stands."""
@@ -144,10 +159,16 @@ class Board(BaseModel):
         return not row.is_floor and not all(beats(row.metrics[column], floor) for floor in floors)
 
     def in_order(self, rows: list[Row]) -> list[Row]:
-        return sorted(rows, key=lambda row: _rank(row.metrics.get(self.sort)))
+        """Best first, with the scores that take no rank after those that do."""
+        columns = self.definitions_of(self.sort)
+        return sorted(rows, key=lambda row: [_order(row.metrics.get(column)) for column in columns])
+
+    def definitions_of(self, metric: str) -> list[str]:
+        """Its own column, and those of its other definitions."""
+        return [metric, *(column for column, plain in self.namesakes.items() if plain == metric)]
 
 
-def _rank(metric: Metric | None) -> float:
+def _order(metric: Metric | None) -> tuple[bool, float]:
     if metric is None or metric.value is None:
-        return float("inf")
-    return metric.value if metric.better == "lower" else -metric.value
+        return True, float("inf")
+    return not takes_a_rank(metric.flags), metric.value if metric.better == "lower" else -metric.value

@@ -14,6 +14,7 @@ from harness.leaderboard.cells import (
     RUBRIC,
     SHORT_NAMES,
     detailed,
+    margin_text,
     mark,
     number,
     p_text,
@@ -24,8 +25,9 @@ from harness.leaderboard.cells import (
 from harness.leaderboard.ranks import rank_text
 from harness.leaderboard.schema import Aggregate, Board, Match, Rating, Row
 from harness.results.caveats import FLAG_NOTES
+from harness.results.eligibility import UNRANKED
 
-EXPLAINED_FLAGS = ("judge_is_reward", "model_rated", "order_dependent", "unbeaten")
+EXPLAINED_FLAGS = (*UNRANKED, "recomputed", "model_rated", "order_dependent", "unbeaten")
 LEGEND = (
     "± gives the 95% interval over dialogues, and over seeds if there are several. ▼ does not beat a floor. "
     "/s is the sentence convention. Rows that cannot be told apart share a rank."
@@ -37,7 +39,7 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
         apart = ", ".join(f"{key}={value}" for key, value in board.protocol.items())
         rubric = [column for column in board.columns if column.startswith(RUBRIC)]
         others = [column for column in board.columns if column not in rubric]
-        rows = [(f"{rank_text(row, board.sort)}. {row.name}", row) for row in board.ranked()]
+        rows = [(f"{rank_text(row, board.sort)}. {row.label}", row) for row in board.ranked()]
         details = [f"{label}: {_details(row)}" for label, row in rows if not row.is_floor]
         console.show(
             plain(detailed(board.title, apart), "bold"),
@@ -46,6 +48,7 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
             *([_table(board, rows, "model ratings", rubric)] if rubric else []),
             *details,
             *_variants(board),
+            *board.notes,
             "",
         )
         for judge in dict.fromkeys(match.judge for match in board.comparisons):
@@ -73,9 +76,7 @@ def _cell(board: Board, row: Row, column: str) -> Text:
     if metric is None or metric.value is None:
         return plain("–" if metric is None else "N/A", "dim")
     cell = plain(("▼" if board.is_behind_a_floor(row, column) else "") + number(metric.value) + mark(metric.flags))
-    if metric.margin is not None:
-        cell.append(f"\n±{number(metric.margin)}", "dim")
-    return cell
+    return cell.append(f"\n{margin_text(metric)}".rstrip(), "dim")
 
 
 def _details(row: Row) -> str:
@@ -135,7 +136,7 @@ def _named(system: System) -> str:
 
 
 def _explanations(boards: Sequence[Board]) -> list[str]:
-    metrics = [metric for board in boards for row in board.rows for metric in row.metrics.values()]
+    metrics = [metric for board in boards for row in board.ranked() for metric in row.metrics.values()]
     metrics += [match.metrics["win"] for board in boards for match in board.comparisons]
     metrics += [each.rating for board in boards for league in board.ratings for each in league]
     return [FLAG_NOTES[flag] for flag in EXPLAINED_FLAGS if any(flag in metric.flags for metric in metrics)]

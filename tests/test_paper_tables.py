@@ -155,8 +155,3 @@ def test_a_table_takes_headings_and_short_labels_and_names_no_server(cli, server
     assert "127.0.0.1" not in wide.out
     assert "Choose fewer with --metric" in wide.err
     assert table(cli, "--metric", "b-2")["boards"][0]["columns"].keys() == {"bleu2"}
-
-
-def test_a_private_address_is_pointed_out_before_it_is_published(cli):
-    run("a", model=script("m@http://gpu7.lab:8000/v1", "Hello."))
-    assert "gpu7.lab. Check that" in cli("leaderboard --export shared").err

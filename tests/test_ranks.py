@@ -191,5 +191,6 @@ def test_the_committed_results_are_ranked_without_their_samples(cli):
     found = cli("leaderboard --json --task esconv", ROOT / "results").json
     (esconv,) = found["boards"]
     assert (found["skipped"], esconv["examples"], len(esconv["rows"])) == ({}, 150, 22)
-    assert all("bleu2" in each["standings"] for each in esconv["rows"])
+    unranked = {each["name"] for each in esconv["rows"] if "bleu2" not in each["standings"]}
+    assert unranked == {"coct", "csim", "ecot", "fsm", "ps", "tot"}
     assert not list((ROOT / "results").rglob("samples.jsonl"))

@@ -13,9 +13,9 @@ import zlib
 from pathlib import Path
 
 import pytest
-import yaml
 
 import harness
+from harness.config.yaml_text import parse_yaml
 from harness.leaderboard.command import reproducing
 from harness.results.folder import RunFolder
 from tests.support.helpers import ROOT
@@ -125,7 +125,7 @@ def test_serve_listens_on_loopback_until_interrupted(monkeypatch):
 
 
 def test_every_published_row_fills_its_table():
-    papers = yaml.safe_load((ROOT / "leaderboard/published.yaml").read_text())
+    papers = parse_yaml((ROOT / "leaderboard/published.yaml").read_text(), "published.yaml")
     numbers = [sorted({int(table["title"].split()[1][:-1]) for table in paper["tables"]}) for paper in papers]
     assert numbers == [[3, 4, 5, 6, 14, 15], [2, 3, 6, 7, 8]]
     for table in (table for paper in papers for table in paper["tables"]):

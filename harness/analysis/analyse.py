@@ -8,6 +8,7 @@ from harness.analysis.strategies import confusion, per_strategy
 from harness.analysis.transitions import tag_statistics, transitions
 from harness.errors import DataError
 from harness.records import INVALID
+from harness.results.eligibility import FORMAT_FAILURES
 from harness.results.folder import RunFolder
 from harness.results.replies import Replies
 from harness.results.schema import Metric, family
@@ -17,7 +18,7 @@ from harness.scoring.statistic import PER_CONVERSATION, Scoring, Statistic, only
 from harness.storage import read_file
 
 RESAMPLES = 200  # there are many groups, and every run pays for them
-OF_THE_WHOLE = ("few_dialogues", "many_unscored")
+OF_THE_WHOLE = ("few_dialogues", "many_unscored", FORMAT_FAILURES)
 
 
 def stored_analyses(folder: RunFolder) -> Analyses:

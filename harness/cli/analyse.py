@@ -12,10 +12,10 @@ import typer
 from harness import console
 from harness.analysis.schema import Analyses, Group, Matrix, Tags, Values
 from harness.cli import flags
-from harness.cli.reports import noted, show_json
+from harness.cli.reports import noted, saved_in, show_json
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
-from harness.leaderboard.cells import RUBRIC, mark, number, score_text, short_name
+from harness.leaderboard.cells import RUBRIC, margin_text, mark, number, score_text, short_name
 from harness.results.caveats import flag_notes
 from harness.runs.analysing import update_analyses
 from harness.runs.valuing import OWN
@@ -46,7 +46,7 @@ def analyse(
     given = {"checkpoint": checkpoint, "reward": reward, "plugins": plugins}
     values = flags.requested(config, settings, given)
     with redirect_stdout(sys.stderr):
-        replies, found = run_blocking(update_analyses(run, values, not no_cache))
+        replies, found, file = run_blocking(update_analyses(run, values, not no_cache))
     if as_json:
         show_json(found.model_dump(mode="json"))
         return
@@ -66,7 +66,7 @@ def analyse(
         console.show("This run has no strategies, tags or rounds to analyse.")
     notes = [*replies.config.provenance.notes, *flag_notes(replies.metrics.values())]
     notes += [GROUP_NOTE] if found.by_gold_strategy or found.by_predicted_strategy else []
-    console.show(*noted(notes), f"Saved, with intervals and row shares, in {replies.folder.analyses_file}")
+    console.show(*noted(notes), saved_in(file, ", with intervals and row shares,"))
 
 
 def _show_matrix(title: str, matrix: Matrix) -> None:
@@ -102,7 +102,7 @@ def _show_group_table(title: str, groups: Mapping[str, Group], names: Sequence[s
         cells = []
         for metric in (group.metrics[name] for name in names):
             cell = plain(number(metric.value) + mark(metric.flags))
-            cell.append("" if metric.margin is None else f"\n±{number(metric.margin)}", "dim")
+            cell.append(f"\n{margin_text(metric)}".rstrip(), "dim")
             cells.append(cell.append(f"\n{metric.unscored} unscored" if metric.unscored else "", "dim"))
         table.add_row(plain(label), f"{group.turns:,}", *cells)
     console.show(table, "")

@@ -10,7 +10,7 @@ import typer
 
 from harness import console
 from harness.cli import flags
-from harness.cli.reports import noted, show_estimate, show_json
+from harness.cli.reports import noted, saved_in, show_estimate, show_json
 from harness.comparing.comparison import Comparing
 from harness.comparing.paired import LEVEL
 from harness.comparing.schema import Comparison, System
@@ -20,7 +20,7 @@ from harness.leaderboard.cells import detailed, number, p_text, score_text, unsc
 
 PAIRED_LEGEND = (
     "Brackets hold 95% intervals. Holm's p allows for testing every metric here, and the last column is filled "
-    f"where it is below {LEVEL}."
+    f"where it is below {LEVEL}. A score that takes no rank has neither."
 )
 SHARES = {
     "win": "A wins",
@@ -69,7 +69,7 @@ def compare(
 def show_comparison(found: Comparison) -> None:
     console.show(plain(f"\nA: {_described(found.a)}\nB: {_described(found.b)}", "bold"))
     (_show_judged if found.judge else _show_paired)(found)
-    console.show(*noted(found.notes), f"Saved in {found.file}")
+    console.show(*noted(found.notes), saved_in(found.file))
 
 
 def _described(system: System) -> str:

@@ -1,6 +1,5 @@
 """`harness leaderboard`."""
 
-import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,17 +14,18 @@ from harness.cli.reports import show_json
 from harness.errors import ConfigError, unknown
 from harness.leaderboard.boards import build_boards
 from harness.leaderboard.cells import full_name
-from harness.leaderboard.entries import Entry, find_runs
+from harness.leaderboard.entries import find_runs
+from harness.leaderboard.entry import Entry
 from harness.leaderboard.export import export
 from harness.leaderboard.figures import FigureFormat, write_figures
 from harness.leaderboard.formats import Format, write_table
 from harness.leaderboard.paper import paper_table
-from harness.leaderboard.site.build import build_site
+from harness.leaderboard.privacy import public_text
+from harness.leaderboard.site.build import build_site, is_quoted
 from harness.leaderboard.site.server import serve_site
 from harness.leaderboard.terminal import show_boards
 
 SITE, PAPER = "The site", "For a paper"
-PUBLIC_HOSTS = {"api.openai.com", "127.0.0.1", "localhost"}
 
 
 def leaderboard(
@@ -39,6 +39,9 @@ def leaderboard(
     html: Annotated[Path | None, flags.in_panel(SITE, "Write a static site here.", metavar="DIR")] = None,
     serve: Annotated[bool, flags.switch("--serve", "Open the site on this machine, until Ctrl-C.", SITE)] = False,
     port: Annotated[int | None, flags.in_panel(SITE, "The port to serve on; else a free one.", metavar="N")] = None,
+    samples: Annotated[
+        bool, flags.switch("--samples", "Write dialogues, prompts and replies, which quote the corpus.", SITE)
+    ] = False,
     no_samples: Annotated[
         bool, flags.switch("--no-samples", "Leave out all dialogues, prompts and replies.", SITE)
     ] = False,
@@ -57,6 +60,8 @@ def leaderboard(
     """Rank finished runs beside the floors. Only runs on the same turns and protocol share a table."""
     mistakes = {
         "--no-samples needs --html or --serve.": no_samples and not (html or serve),
+        "--samples needs --html or --serve.": samples and not (html or serve),
+        "Choose one of --samples and --no-samples.": samples and no_samples,
         "--port needs --serve.": port is not None and not serve,
         "--port is from 0 to 65535.": not 0 <= (port or 0) < 2**16,
         "--figure-format needs --figures.": figure_format and not figures,
@@ -69,6 +74,10 @@ def leaderboard(
     sources = runs or [Path("runs")]
     entries, skipped = find_runs(sources)
     entries = _of_tasks(entries, tasks) if tasks else entries
+    if html or export_to or figures or format:
+        entries = [entry.published() for entry in entries]
+    # A site that is only served stays on this machine, and is gone afterwards.
+    with_samples = False if no_samples else True if samples or not html else None
     order = [task.lower() for task in tasks or ()]
     boards = sorted(
         build_boards(entries, sort and full_name(sort)),
@@ -76,8 +85,6 @@ def leaderboard(
     )
     table = paper_table(boards, list(map(full_name, metrics or ())), baseline) if format else None
 
-    if (export_to or html) and (addresses := _addresses(entries)):
-        console.warn(f"What is written names the servers at {', '.join(addresses)}. Check that they may be public.")
     if export_to:
         skipped |= export(entries, export_to)
         console.say(f"{len(entries)} runs are in {export_to}, without text.")
@@ -87,13 +94,16 @@ def leaderboard(
     with ExitStack() as stack:
         site = html or (Path(stack.enter_context(TemporaryDirectory())) if serve else None)
         if site:
-            skipped |= build_site(boards, entries, skipped, site, not no_samples, sources)
+            skipped |= build_site(boards, entries, skipped, site, with_samples, sources)
         if html:
-            if not no_samples and any(entry.folder.samples_file.exists() for entry in entries):
-                console.say("The site quotes the corpora, whose licences apply. To publish it, add --no-samples.")
+            if not no_samples and any(
+                each.folder.samples_file.exists() and not is_quoted(each, with_samples) for each in entries
+            ):
+                console.say("The dialogues are left out, so the site can be published. --samples adds them.")
             console.say(f"Open {(html / 'index.html').resolve().as_uri()}")
         if table and format:
-            sys.stdout.write(write_table(table.model_copy(update={"skipped": skipped}), format))
+            left_out = {public_text(place): public_text(why) for place, why in skipped.items()}
+            sys.stdout.write(write_table(table.model_copy(update={"skipped": left_out}), format))
         elif as_json:
             show_json({"boards": [board.model_dump(mode="json") for board in boards], "skipped": skipped})
         elif not (site or figures or export_to):
@@ -103,12 +113,6 @@ def leaderboard(
             console.warn(f"Skipped {place}: {why}")
         if site and serve:
             serve_site(site, port or 0)
-
-
-def _addresses(entries: list[Entry]) -> list[str]:
-    stored = (each for entry in entries for each in (entry.config, entry.result, *entry.comparisons))
-    hosts = {host for each in stored for host in re.findall(r"https?://([\w.-]+)", each.model_dump_json())}
-    return sorted(hosts - PUBLIC_HOSTS)
 
 
 def _of_tasks(entries: list[Entry], tasks: list[str]) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
@@ -10,6 +11,7 @@ from harness import console
 from harness.console import plain
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, heading, number, score_text, unscored_text, with_interval
+from harness.results.eligibility import reviewed
 from harness.results.schema import Result, RunConfig
 from harness.runs.estimate import Expected, TrainingNeeds
 from harness.storage import to_json
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 
 def show_result(config: RunConfig, result: Result) -> None:
+    result = reviewed(result)
     floors = {name: metrics for name, metrics in result.floors.items() if name != config.settings.method["name"]}
     table = console.table("metric", config.name, *(f"{name} (floor)" for name in floors))
     marked = False
@@ -79,6 +82,12 @@ def show_probe(probe: "Probe") -> None:
 
 def show_json(value: Any) -> None:
     sys.stdout.write(to_json(value, 2))
+
+
+def saved_in(file: Path | None, manner: str = "") -> str:
+    return (
+        f"Saved{manner} in {file}" if file else "The folder is read-only, so this is not saved. --json prints it all."
+    )
 
 
 def noted(notes: Iterable[str]) -> list[Text]:

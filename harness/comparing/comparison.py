@@ -8,6 +8,7 @@ from typing import Any, Literal
 from harness.comparing.differences import differences
 from harness.comparing.outcomes import judged_metrics, outcomes_by_dialogue
 from harness.comparing.pairwise import judge_pair, judge_pairs, make_pairs
+from harness.comparing.places import comparison_files, place_for_verdicts
 from harness.comparing.schema import Comparison, Difference
 from harness.comparing.sides import Side, describe, open_sides
 from harness.config import options
@@ -20,7 +21,9 @@ from harness.errors import ConfigError
 from harness.hashing import digest
 from harness.planning.lookup import load_plugins, parse_work
 from harness.planning.models import check_backends, is_named, named_judge, require_language, unused_roles
+from harness.results.access import can_write_in
 from harness.results.caveats import LOCAL_NOTE, flag_notes
+from harness.results.eligibility import takes_a_rank
 from harness.results.replies import REFERENCE
 from harness.runs.estimate import Expected, Meter, priced
 from harness.runs.evaluation import signed, stored_options
@@ -95,8 +98,8 @@ class Comparing:
 
     async def finish(self) -> Comparison:
         comparison = await (self._judged() if self._backends else self._paired())
-        assert comparison.file is not None
-        write_file(comparison.file, comparison)
+        if comparison.file:
+            write_file(comparison.file, comparison)
         return comparison
 
     async def _paired(self) -> Comparison:
@@ -106,8 +109,10 @@ class Comparing:
         notes += [REFERENCE_NOTE] if self._b[0].stand_in == REFERENCE else []
         dialogues = len({sample.dialogue for sample in samples})
         examples = dialogues if self.config.settings.is_simulated else len(samples)
+        place = self._a[0].folder.comparisons
+        file = place / self._file_name("") if can_write_in(place) else None
         return self._comparison(
-            metrics, notes, [], examples=examples, dialogues=dialogues, left_out=left_out, file=self._file("")
+            metrics, notes, [], examples=examples, dialogues=dialogues, left_out=left_out, file=file
         )
 
     async def _judged(self) -> Comparison:
@@ -120,8 +125,9 @@ class Comparing:
                 else "by:satisfaction"
             )
             signature = signed(f"judge:{judge}|{recipe}", settings)
-            file = self._file(signature)
-            judged = await judge_pairs(engine, pairs, self._verdict_tokens, file.with_suffix(".jsonl"))
+            file = place_for_verdicts(self._a[0].folder) / self._file_name(signature)
+            earlier = comparison_files(self._a[0].folder, f"{file.stem}.jsonl")
+            judged = await judge_pairs(engine, pairs, self._verdict_tokens, file.with_suffix(".jsonl"), earlier)
         words = tokenisers(settings.task.get("language"), options.tokenizer).length
         metrics = judged_metrics(pairs, judged, signature, words, options.resamples)
         if not writes:  # it sees one reply at a time, so there is no order
@@ -132,6 +138,7 @@ class Comparing:
             judges = [judge] if metric.judge else []
             flags = [*metric.flags, *self._a[0].flags(judges), *self._b[0].flags(judges), *(["subset"] * is_subset)]
             metric.flags = list(dict.fromkeys(flags + ["order_dependent"] * bool(judges and is_unreliable)))
+            metric.p_adjusted = metric.p_adjusted if takes_a_rank(metric.flags) else None
         notes = {
             STRATEGY_NOTE: options.criterion == "strategy",
             LOCAL_NOTE: judge.startswith("local#"),
@@ -174,14 +181,11 @@ class Comparing:
             **fields,
         )
 
-    def _file(self, signature: str) -> Path:
+    def _file_name(self, signature: str) -> str:
         a, b = describe(self._a), describe(self._b)
         parts = [b.name, *(backend.label for backend in self._backends.values())]
         stem = "-".join(re.sub(r"[^\w-]+", "-", part).strip("-")[-40:] for part in parts)
-        return (
-            self._a[0].folder.comparisons
-            / f"{stem}-{digest([a.runs, a.replies, b.runs, b.replies, signature])[:8]}.json"
-        )
+        return f"{stem}-{digest([a.runs, a.replies, b.runs, b.replies, signature])[:8]}.json"
 
     @property
     def _verdict_tokens(self) -> int:

@@ -1,5 +1,6 @@
 """Measure both sides alike, and take each metric's difference."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.planning.lookup import choose_scorers
 from harness.plugins import Better, ScorerSpec
+from harness.results.eligibility import takes_a_rank, with_failures
 from harness.results.replies import REFERENCE, Replies
 from harness.results.schema import family
 from harness.results.summary import doubts, is_mostly_unscored
@@ -20,7 +22,7 @@ from harness.scoring.statistic import Statistic, only, turn_values
 
 WITHOUT_REFERENCES = ("distinct2", "length")
 NOT_KEPT = "a run lacks its turns' scores, which `harness score` with the same --judge or --scorer adds"
-NOT_ON_BOTH = "not every run was scored this way"
+NOT_ON_BOTH = "not every run was scored this way. `harness score` with one --judge or --scorer on each adds it"
 
 
 @dataclass(frozen=True)
@@ -53,17 +55,24 @@ async def differences(
                 else:
                     left_out[name] = NOT_ON_BOTH
     settled = {(family(name), column.statistics[0].signature) for name, column in columns.items()}
+    # What a run stores under one of these names may follow an earlier definition, and has just been recomputed.
+    recomputed = columns.keys() & {scorer.name for scorer in free_scorers()}
     for run in runs if b[0].stand_in != REFERENCE else ():
         for name, metric in run.metrics.items():
+            if name in recomputed and "|code:" not in metric.signature:
+                continue
             if metric.value is not None and (key := (family(name), metric.signature)) not in settled:
                 settled.add(key)
-                name = name if name not in columns | left_out else f"{name}/{len(settled)}"
+                name = name if name not in columns | left_out else f"{name}/{metric.judge or len(settled)}"
                 if isinstance(column := _stored(runs, key), str):
                     left_out[name] = column
                 else:
                     columns[name] = column
     found = {name: _difference(column, a, b, options.resamples) for name, column in columns.items()}
-    tested = {name: each.p for name, each in found.items() if each.p is not None}
+    for side in (a, b):
+        flagged = sum((run.flagged_turns() for run in side), Counter[str]())
+        found = with_failures(found, flagged, sum(len(run.samples) for run in side))
+    tested = {name: each.p for name, each in found.items() if each.p is not None and takes_a_rank(each.flags)}
     for name, adjusted in zip(tested, holm(list(tested.values())), strict=True):
         found[name].p_adjusted = adjusted
     return found, left_out

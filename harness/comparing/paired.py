@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from harness.scoring.intervals import ROUNDING, Error, combined, counted_dialogues, dialogue_sums, resampled_totals
+from harness.scoring.intervals import ROUNDING, Error, combined, counted_dialogues, dialogue_sums, gap, resampled_totals
 from harness.scoring.statistic import Array, Statistic
 
 LEVEL = 0.05
@@ -41,7 +41,7 @@ def paired_difference(a: Sequence[Measured], b: Sequence[Measured], resamples: i
     mean_a, mean_b = (fmean(side) if np.isfinite(side).all() else None for side in values)
     if mean_a is None or mean_b is None:
         return Paired(mean_a, mean_b, None, len(names))
-    difference = mean_a - mean_b if abs(mean_a - mean_b) > ROUNDING else 0.0
+    difference = float(gap(mean_a, mean_b))
     found = Paired(mean_a, mean_b, difference, len(names))
     if len(names) < 2:
         return found

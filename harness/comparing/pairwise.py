@@ -52,11 +52,13 @@ def make_pairs(a: Replies, b: Replies, by_strategy: bool, limit: int | None) -> 
     return [pair for pair in pairs if pair.id in taken]
 
 
-async def judge_pairs(engine: Engine, pairs: Sequence[Pair], max_tokens: int, path: Path) -> list[JudgedPair]:
-    """Judge the pairs that a file lacks. If some calls fail, the others are still finished and kept."""
-    path.parent.mkdir(exist_ok=True)
+async def judge_pairs(
+    engine: Engine, pairs: Sequence[Pair], max_tokens: int, path: Path, earlier: Sequence[Path]
+) -> list[JudgedPair]:
+    """Judge the pairs that `earlier` files lack, into `path`. If some calls fail, the others are still kept."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.with_name(f".{path.stem}.lock"), path):
-        done = {line.id: line for line in read_lines(path, TypeAdapter(JudgedPair))}
+        done = {line.id: line for file in (*earlier, path) for line in read_lines(file, TypeAdapter(JudgedPair))}
         write_text(path, "".join(to_json(line.model_dump()) for line in done.values()))
         missing = [pair for pair in pairs if pair.id not in done or done[pair.id].sha256 != pair.sha256]
         file = Appender(path)

@@ -18,7 +18,7 @@ class Difference(Metric):
     b: float | None = None
     p: float | None = None
     p_adjusted: float | None = None
-    """By Holm's method, over the comparison's metrics."""
+    """By Holm's method, over the comparison's metrics that take a rank."""
 
 
 class System(BaseModel):

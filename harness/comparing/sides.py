@@ -11,6 +11,7 @@ from harness.errors import DataError
 from harness.results.folder import RunFolder, find_folders
 from harness.results.replies import REFERENCE, Replies, require_same_turns
 from harness.results.seeds import configuration, configuration_id, replicate_id, replies_id
+from harness.results.versions import Identity, originals, versions
 
 Side = Sequence[Replies]
 
@@ -26,9 +27,13 @@ def open_sides(a: Path, b: str | Path, seeds: bool) -> tuple[Side, Side]:
         return first, [run.replaced_by(name) for run in varying]
     second = _open(Path(b).expanduser(), seeds)
     require_same_turns([first[0], second[0]])
-    on_both = {replicate_id(run.config) for run in first} & {replicate_id(run.config) for run in second}
-    if on_both and len(first) + len(second) > 2:
-        raise DataError(f"{a} and {b} are seeds of one configuration, so pooled they stand on both sides.")
+    if len(first) + len(second) > 2:
+        ours, theirs = (list(map(_identity, side)) for side in (first, second))
+        if any(one.is_copy_of(other) for one in ours for other in theirs):
+            raise DataError(
+                f"{a} and {b} are seeds of one configuration, so pooled they stand on both sides. "
+                "To compare two seeds, name their own folders and leave out --seeds."
+            )
     return first, second
 
 
@@ -50,29 +55,48 @@ def describe(side: Side, judges: Sequence[str] = ()) -> System:
 
 
 def _open(path: Path, seeds: bool) -> Side:
-    if not path.is_dir() or RunFolder(path).config_file.exists():
+    is_one_run = not path.is_dir() or RunFolder(path).config_file.exists()
+    if is_one_run:
         runs = [Replies.open(path)]
         runs += map(Replies.open, _seeds_beside(runs[0]) if seeds else ())
     else:
         runs = [Replies.open(folder.path) for folder in find_folders([path])]
     if not runs:
         raise DataError(f"{path} is not a run folder, and holds none.")
-    distinct: dict[str, Replies] = {}
     for run in runs:
         if differing := differences(configuration(runs[0].config), configuration(run.config)):
             raise DataError(
                 f"A folder of runs must hold the seeds of one configuration, but {runs[0].folder.path} and "
                 f"{run.folder.path} differ in {next(iter(differing))}."
             )
-        if (kept := distinct.setdefault(replicate_id(run.config), run)) is not run:
-            console.warn(f"{run.folder.path} repeats the seed of {kept.folder.path}, and is left out.")
-    return list(distinct.values())
+    found = {_identity(run): run for run in runs}
+    first_of, version_of, own = originals(list(found)), versions(list(found)), next(iter(found))
+    kept = []
+    for identity, run in found.items():
+        if version_of[identity] != version_of[own]:
+            why = (
+                f"{run.folder.path} cannot be pooled with {runs[0].folder.path}: their plugin's file differs, "
+                "or one seed of their settings gave two sets of replies."
+            )
+            if not is_one_run:
+                raise DataError(f"{why} Put each version's seeds in a folder of their own.")
+            console.warn(f"{why} It is left out of that side.")
+        elif first_of[identity] is not identity:
+            original = found[first_of[identity]].folder.path
+            console.warn(f"{run.folder.path} repeats the seed of {original} with the same replies, and is left out.")
+        else:
+            kept.append(run)
+    return kept
+
+
+def _identity(run: Replies) -> Identity:
+    return Identity(run.folder, run.config, run.folder.finished())
 
 
 def _seeds_beside(run: Replies) -> list[Path]:
     found, own = [], run.folder.path.resolve()
     for path in sorted(set(own.parent.iterdir()) - {own}):
-        with suppress(DataError):  # a neighbour need not be a run
+        with suppress(DataError, PermissionError):  # a neighbour need not be a run, or ours
             if configuration_id(RunFolder(path).config()) != configuration_id(run.config):
                 continue
             if RunFolder(path).metrics_file.exists():

@@ -3,20 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from harness.engine.context import FALLBACK
 from harness.records import INVALID, Sample
 from harness.results.schema import Metric, RunConfig
 
 COLLAPSED_SHARE = 0.9
 MIN_TURNS_FOR_COLLAPSE = 20
-MAX_FORMAT_FAILURES = 0.2
 
 FLAG_NOTES = {
     "few_dialogues": "Intervals from fewer than 30 dialogues are rough.",
-    "many_unscored": "A metric left over a fifth of the turns unscored, and the rest may not be typical.",
+    "format_failures": "§ The score rests on format failures in over a fifth of its turns, so it partly measures how "
+    "well the format was followed, and takes no rank.",
+    "many_unscored": "§ A metric left over a fifth of the turns unscored, and the rest may not be typical. "
+    "A score so marked takes no rank.",
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
     "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
-    "judge_is_reward": "‡ The judge was also the training reward, so its scores favour the run that it trained.",
+    "judge_is_reward": "‡ The judge was also the training reward, so its scores favour the run that it trained. "
+    "They take no rank.",
+    "recomputed": "Scores that were stored under an earlier definition of a metric are recomputed from the samples.",
     "model_rated": "The rubric's scores are a model's ratings, not people's.",
     "own_planner": "This planner chose the run's strategies, so their Q is the highest by construction.",
     "order_dependent": "The judge's verdict changed with the order on over half the pairs, so its ties say little.",
@@ -69,9 +72,4 @@ def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, 
     collapsed = len(samples) >= MIN_TURNS_FOR_COLLAPSE and count >= COLLAPSED_SHARE * len(samples)
     if collapsed and strategy not in (None, INVALID) and "responder" in config.settings.models:
         notes.append(f"The method chose one strategy, {strategy}, on {count} of {len(samples)} turns.")
-    fallbacks = sum(FALLBACK in sample.flags for sample in samples)
-    if fallbacks > MAX_FORMAT_FAILURES * len(samples) and "responder" in config.settings.models:
-        notes.append(
-            "Over a fifth of the turns fell back, so the scores partly measure how well the format was followed."
-        )
     return notes

@@ -1,12 +1,14 @@
 """One system's replies on a run's turns: the run's own, a floor's, or the corpus's."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.errors import DataError
 from harness.records import Sample
 from harness.results.caveats import run_flags
+from harness.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
 from harness.results.folder import RunFolder
 from harness.results.schema import Metric, RunConfig, Settings
 from harness.results.scores import read_scores
@@ -31,7 +33,7 @@ class Replies:
         if not path.is_dir():
             raise DataError(f"There is no run folder at {path}.")
         folder = RunFolder(path)
-        result = folder.finished()
+        result = reviewed(folder.finished())
         return cls(folder, folder.config(), folder.samples(), result.metrics, result.floors)
 
     @property
@@ -63,9 +65,14 @@ class Replies:
         ]
         return replace(self, samples=samples, metrics={}, stand_in=REFERENCE)
 
-    def flags(self, judges: Iterable[str] = ()) -> list[str]:
+    def flagged_turns(self) -> Counter[str]:
+        return Counter(flag for sample in self.samples for flag in sample.flags)
+
+    def flags(self, judges: Sequence[str] = ()) -> list[str]:
         """The flags of a score that these judges gave these replies."""
-        return [flag for flag in run_flags(self.config, judges) if not self.stand_in or flag in OF_THE_TURNS]
+        flags = [flag for flag in run_flags(self.config, judges) if not self.stand_in or flag in OF_THE_TURNS]
+        has_failed = judges and rests_on_failures("judge:", self.flagged_turns(), len(self.samples))
+        return [*flags, FORMAT_FAILURES] if has_failed else flags
 
     def stored(self, metric: str) -> Statistic | None:
         """A metric's statistic, if it is a mean whose turns' scores were kept."""

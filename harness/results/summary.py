@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isfinite
 from typing import Protocol
 
 from harness.plugins import Better
@@ -24,6 +25,7 @@ def summarise(
     found = estimate(statistic, [row.dialogue for row in rows], resamples)
     if judged and is_mostly_unscored(found.turns, statistic.unscored):
         found = replace(found, value=None, low=None, high=None)
+    lowest, highest = (float(end) if isfinite(end) else None for end in statistic.bounds)
     return Metric(
         value=found.value,
         low=found.low,
@@ -33,6 +35,8 @@ def summarise(
         flags=[*statistic.flags, *doubts(found.value, found.dialogues, found.turns, statistic.unscored)],
         signature=statistic.signature,
         better=better,
+        lowest=lowest,
+        highest=highest,
     )
 
 

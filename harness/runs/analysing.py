@@ -1,8 +1,9 @@
 """`harness analyse`: bring a run's analyses up to date, and add a planner's values."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
-from harness.analysis.analyse import analyse
+from harness.analysis.analyse import analyse, stored_analyses
 from harness.analysis.schema import Analyses
 from harness.config.options import parse
 from harness.config.request import Values, require_sections
@@ -10,13 +11,15 @@ from harness.config.settings import ScoreOptions
 from harness.engine.engine import Engine
 from harness.errors import ConfigError
 from harness.planning.lookup import choose_scorers, load_plugins
+from harness.results.access import can_write_in
 from harness.results.replies import Replies
 from harness.runs.evaluation import apply_scorer, scoring_of, signed, stored_options
 from harness.runs.valuing import Valuing
 from harness.storage import write_file
 
 
-async def update_analyses(path: Path, values: Values, use_cache: bool) -> tuple[Replies, Analyses]:
+async def update_analyses(path: Path, values: Values, use_cache: bool) -> tuple[Replies, Analyses, Path | None]:
+    """The run, its analyses, and their file unless the folder is read-only."""
     require_sections(values, "analysing a run", "checkpoint", "models", "plugins")
     load_plugins(values)
     run = Replies.open(path)
@@ -25,16 +28,29 @@ async def update_analyses(path: Path, values: Values, use_cache: bool) -> tuple[
     if not valuing and (key := next((key for key in values if key.startswith("models.")), None)):
         raise ConfigError(f"{key} has no effect without --checkpoint.")
     options = parse(ScoreOptions, "score.", stored_options(settings))
-    with run.folder.lock():
+    file = run.folder.analyses_file if can_write_in(path) else None
+    with run.folder.lock() if file else nullcontext():
+        earlier = stored_analyses(run.folder)
+        groups = (
+            *earlier.by_gold_strategy.values(),
+            *earlier.by_predicted_strategy.values(),
+            *earlier.by_round.values(),
+        )
+        analysed = {name for group in groups for name in group.metrics}
         statistics = {name: kept for name in run.metrics if (kept := run.stored(name))}
         async with Engine({}) as engine:
             scoring = scoring_of(settings, engine, options)
             for scorer in choose_scorers({}, False, settings.is_simulated):
                 for name, statistic in (await apply_scorer(scorer, run.samples, scoring)).items():
-                    if name in run.metrics and run.metrics[name].signature == signed(statistic.signature, settings):
+                    # Groups that follow an earlier definition stay, since the run's own score does too.
+                    if name in run.metrics and (
+                        run.metrics[name].signature == signed(statistic.signature, settings)
+                        or name not in analysed | statistics.keys()
+                    ):
                         statistics[name] = statistic
         analyses = analyse(run, {name: statistics[name] for name in run.metrics if name in statistics}, scoring)
         if valuing:
             analyses.values.update([await valuing.finish(options)])
-        write_file(run.folder.analyses_file, analyses)
-    return run, analyses
+        if file:
+            write_file(file, analyses)
+    return run, analyses, file

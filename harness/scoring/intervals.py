@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.scoring.ranges import is_share
 from harness.scoring.statistic import Array, Statistic
 
 RESAMPLING_SEED = 0
 RESAMPLES_AT_ONCE = 100
 ROUNDING = 1e-9
+NEGLIGIBLE = 1e-5
+"""As a part of the value. Bias's pseudo-counts move it by less, and no table prints as much."""
+TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,21 @@ def estimate(statistic: Statistic, dialogues: Sequence[str], resamples: int) -> 
         return Estimate(value, None, None, turns, n)
     margin = Error.of_dialogues(combined(statistic, resampled_totals(sums, resamples)), n).margin
     lowest, highest = statistic.bounds
-    if value in (lowest, highest) and np.isfinite(highest - lowest) and margin < ROUNDING:
-        margin = (highest - lowest) * (1 - 0.025 ** (1 / n))  # Clopper and Pearson's bound, as no resample varies
+    if value in (0, 100) and is_share(statistic.signature) and margin < ROUNDING:
+        margin = 100 * (1 - TAIL ** (1 / n))  # Clopper and Pearson's bound, as no resample varies
     return Estimate(value, max(lowest, value - margin), min(highest, value + margin), turns, n)
+
+
+def is_bound_of_a_share(part: float) -> bool:
+    """Whether this part of a range is Clopper and Pearson's bound for some number of dialogues."""
+    return 0 < part < 1 and abs((np.log(TAIL) / np.log1p(-part) + 0.5) % 1 - 0.5) < 1e-6
+
+
+def gap(one: Array | float, other: Array | float) -> Array:
+    """One less the other, and zero where only arithmetic parts them."""
+    size = np.maximum(np.abs(one), np.abs(other))
+    difference = np.subtract(one, other)
+    return np.where(np.abs(difference) <= ROUNDING + NEGLIGIBLE * size, 0.0, difference)
 
 
 def counted_dialogues(statistic: Statistic, dialogues: Sequence[str]) -> list[str]:

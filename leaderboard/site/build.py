@@ -8,31 +8,32 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from harness.analysis.analyse import stored_analyses
 from harness.analysis.schema import Analyses
 from harness.comparing.schema import System
 from harness.config.options import flatten
+from harness.config.yaml_text import parse_yaml
 from harness.errors import DataError
 from harness.leaderboard import cells
-from harness.leaderboard.boards import on_same_turns
 from harness.leaderboard.charts import curves, heat_maps
 from harness.leaderboard.command import reproducing
-from harness.leaderboard.entries import Entry
-from harness.leaderboard.export import run_names
+from harness.leaderboard.entry import Entry, entry_of, on_same_turns
+from harness.leaderboard.export import run_names, without_text
 from harness.leaderboard.output import rewriting
+from harness.leaderboard.privacy import public_text
 from harness.leaderboard.ratings import distinct
 from harness.leaderboard.schema import Board
 from harness.leaderboard.site import plots
 from harness.leaderboard.site.data import write_data, write_turns, write_verdicts
 from harness.leaderboard.site.pairs import write_pairs
 from harness.results.caveats import FLAG_NOTES
+from harness.results.eligibility import reasons_for_no_rank
 from harness.results.replies import REFERENCE
 from harness.results.schema import Metric, family
-from harness.results.seeds import replicate_id
 
 MARKER = ".harness-site"
+_COMPARISON = re.compile(r"comparisons/[^\s/]+(?=-[0-9a-f]{8}\b[-\d]*\.json)")
+"""The name of a comparison's file may spell its judge's address."""
 WRITERS = 3
 """Compressing and writing release the interpreter, so a few runs at once are faster."""
 
@@ -42,7 +43,7 @@ def build_site(
     entries: Sequence[Entry],
     skipped: Mapping[str, str],
     folder: Path,
-    with_samples: bool,
+    with_samples: bool | None,
     sources: Sequence[Path],
 ) -> dict[str, str]:
     """`sources` are the folders that were searched. Returns the parts of runs that had to be left out, and why."""
@@ -56,16 +57,26 @@ def build_site(
     return site.damaged
 
 
+def is_quoted(entry: Entry, with_samples: bool | None) -> bool:
+    """Unless the user chose, only a corpus that ships with the package is quoted: others are licensed or private."""
+    is_bundled = str(entry.config.settings.task.get("release")).startswith("bundled,")
+    return is_bundled if with_samples is None else with_samples
+
+
 class _Site:
     def __init__(
-        self, root: Path, boards: Sequence[Board], entries: Sequence[Entry], with_samples: bool, sources: Sequence[Path]
+        self,
+        root: Path,
+        boards: Sequence[Board],
+        entries: Sequence[Entry],
+        with_samples: bool | None,
+        sources: Sequence[Path],
     ) -> None:
         from jinja2 import Environment, PackageLoader, StrictUndefined
 
         self._root, self._boards, self._entries, self._with_samples = root, boards, entries, with_samples
         self._sources = sources
         self._names = run_names(entries)
-        self._by_replicate = {replicate_id(entry.config): self._names[entry.folder.path] for entry in entries}
         self._results = {entry.folder.path: entry.result for entry in entries}
         self._with_turns: set[str] = set()
         self.damaged: dict[str, str] = {}
@@ -83,6 +94,7 @@ class _Site:
             cells=cells,
             plots=plots,
             flag_notes=FLAG_NOTES,
+            reasons_for_no_rank=reasons_for_no_rank,
             tasks=self._pages,
             names=self._names,
             side_id=self._side_id,
@@ -94,9 +106,10 @@ class _Site:
         analyses, drawn, problems = Analyses(), {}, list[str]()
         with self._surviving(f"analyses of {folder.path}", problems):
             analyses = stored_analyses(folder)
+            analyses = analyses if is_quoted(entry, self._with_samples) else without_text(analyses)
         with self._surviving(f"curves of {folder.path}", problems):
             drawn = curves(folder)
-        if self._with_samples and folder.samples_file.exists():
+        if is_quoted(entry, self._with_samples) and folder.samples_file.exists():
             with self._surviving(f"dialogues of {folder.path}", problems):
                 write_turns(self._root, name, entry)
                 self._with_turns.add(name)
@@ -125,7 +138,7 @@ class _Site:
             for each in distinct([comparison for entry in entries for comparison in entry.comparisons]):
                 key, has_reasons = f"verdicts/{len(groups)}-{len(matches)}", False
                 with self._surviving(f"reasons of {each.file}", []):
-                    has_reasons = self._with_samples and write_verdicts(self._root, key, each)
+                    has_reasons = is_quoted(entries[0], self._with_samples) and write_verdicts(self._root, key, each)
                 matches.append(
                     {
                         "a": self._side_id(each.a),
@@ -150,7 +163,7 @@ class _Site:
 
     def write_fixed_files(self) -> None:
         package = files("harness.leaderboard")
-        papers = yaml.safe_load(package.joinpath("published.yaml").read_text("utf-8"))
+        papers = parse_yaml(package.joinpath("published.yaml").read_text("utf-8"), "published.yaml")
         self._page("pages/published.html", "published.html", papers=papers)
         (self._root / "assets").mkdir()
         for asset in package.joinpath("site/assets").iterdir():
@@ -173,13 +186,14 @@ class _Site:
         """A site is published, so it does not say where the runs lay on their owner's disk."""
         for place in (place for place in self._sources if place.is_absolute()):
             message = message.replace(str(place), place.name)
-        return message
+        return public_text(_COMPARISON.sub("comparisons/…", message))
 
     def _side_id(self, system: System) -> str:
         """Empty if the run is not on this site."""
         if system.runs == [system.configuration]:
             return REFERENCE if system.name == REFERENCE else f"floor:{system.name}"
-        return self._by_replicate.get(system.runs[0], "")
+        entry = entry_of(system, self._entries)
+        return self._names[entry.folder.path] if entry else ""
 
     def _own_name(self, folder: Path, column: str, metric: Metric) -> str:
         """What a run calls the metric in a board's column."""

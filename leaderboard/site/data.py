@@ -13,29 +13,34 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from harness.comparing.schema import Comparison, JudgedPair
 from harness.errors import DataError
-from harness.leaderboard.entries import Entry
-from harness.leaderboard.outlines import Outline, read_outlines
+from harness.leaderboard.entry import Entry
+from harness.leaderboard.privacy import public_text
 from harness.reading.text import read_text
-from harness.records import Utterance
+from harness.results.outlines import Outline, decoded, read_outlines
 from harness.results.scores import read_scores
-from harness.storage import read_lines, reason
+from harness.storage import read_lines
 
 CHUNK_BYTES = 1_000_000
 FASTEST = 1
 OPENING_CHARACTERS = 160
 
 
-class _Context(BaseModel):
-    history: list[Utterance] = []
+class _Said(msgspec.Struct):
+    speaker: str
+    text: str
+
+
+class _Context(msgspec.Struct):
+    history: list[_Said] = []
     description: str | None = None
 
 
 class _Floors(msgspec.Struct):
-    replies: msgspec.Raw
+    replies: dict[str, Any]
 
 
 def write_data(site: Path, key: str, value: Any) -> None:
@@ -63,7 +68,7 @@ def write_turns(site: Path, name: str, entry: Entry) -> None:
         chunks[-1] += (line for _, line in turns)
         size += sum(len(line) for _, line in turns)
         dialogues.append({"id": dialogue, "chunk": len(chunks) - 1, **_summary(turns, folder.samples_file)})
-    scores = {metric: read_scores(folder.scores_file(metric)) for metric in entry.result.metrics}
+    scores = {public_text(metric): read_scores(folder.scores_file(metric)) for metric in folder.finished().metrics}
     influence = entry.influence
     index = {
         "dialogues": dialogues,
@@ -76,20 +81,20 @@ def write_turns(site: Path, name: str, entry: Entry) -> None:
     }
     floors = read_text(folder.floors_file) if folder.floors_file.exists() else '{"replies": {}}'
     try:
-        msgspec.json.decode(floors, type=_Floors)
-    except msgspec.DecodeError as error:
+        decoded(floors.encode(), _Floors)
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
         raise DataError(f"{folder.floors_file} is damaged: {error}.") from error
     for number, lines in enumerate(chunks):
         _write(site, f"{name}/{number}", b"[%b]" % b",".join(lines))
-    _write(site, f"{name}/index", msgspec.json.encode(index))
+    write_data(site, f"{name}/index", index)
     _write(site, f"{name}/floors", floors.encode())
 
 
 def _summary(turns: Sequence[tuple[Outline, bytes]], path: Path) -> dict[str, Any]:
     try:
-        last = _Context.model_validate_json(turns[-1][1])
-    except ValidationError as error:
-        raise DataError(f"{path} is damaged at turn {turns[-1][0].id}: {reason(error)}.") from error
+        last = decoded(turns[-1][1], _Context)
+    except msgspec.DecodeError as error:
+        raise DataError(f"{path} is damaged at turn {turns[-1][0].id}: {error}.") from error
     said = [each.text for each in last.history]
     replies = (text for outline, _ in turns for text in (outline.response, outline.reference))
     texts = list(filter(None, dict.fromkeys([last.description, *said, *replies])))

@@ -10,10 +10,11 @@ import numpy as np
 from harness.comparing.paired import holm
 from harness.leaderboard.boards import board_of
 from harness.leaderboard.cells import detailed, score_text
-from harness.leaderboard.entries import Entry
+from harness.leaderboard.entry import Entry
 from harness.leaderboard.ranks import paired_tests
 from harness.leaderboard.schema import Row
 from harness.leaderboard.site.data import write_data
+from harness.results.eligibility import reasons_for_no_rank
 from harness.results.replies import REFERENCE
 
 
@@ -27,33 +28,33 @@ def write_pairs(site: Path, entries: Sequence[Entry], names: Mapping[Path, str])
     table = np.array([[each.difference, each.margin, each.p] for each in tests]).reshape(
         len(tests), 3, len(rows), len(rows)
     )
-    for row, id, against in zip(rows, ids, table.transpose(2, 3, 0, 1), strict=True):
+    competes = np.array([[row.competes_in(column) for column in columns] for row in rows], bool)
+    for row, id, against, own in zip(rows, ids, table.transpose(2, 3, 0, 1), competes, strict=True):
         if row.folder:
-            write_data(site, f"{id}/pairs", dict(zip(ids, map(_adjusted, against.tolist()), strict=True)))
+            adjusted = map(_adjusted, against.tolist(), (own & competes).tolist())
+            write_data(site, f"{id}/pairs", dict(zip(ids, adjusted, strict=True)))
     protocols = {entry.folder.path: entry.config.settings.protocol for entry in entries}
     sides = [
         _side(id, row, columns) | {"protocol": protocols[row.folder] if row.folder else None}
         for id, row in zip(ids, rows, strict=True)
     ]
     is_simulated = entries[0].config.settings.is_simulated
-    reference = {"id": REFERENCE, "name": REFERENCE, "label": "the corpus's own replies", "isRun": False, "scores": []}
+    reference = {"id": REFERENCE, "name": REFERENCE, "label": "the corpus's own replies", "isRun": False}
     return {
         "title": board.title,
         "isSimulated": is_simulated,
         "columns": [{"name": column, "better": board.example(column).better} for column in columns],
-        "sides": sides if is_simulated else [*sides, reference],
+        "sides": sides if is_simulated else [*sides, reference | {"scores": [], "notes": []}],
     }
 
 
-def _adjusted(metrics: list[list[float]]) -> list[list[float | None]]:
-    """Each metric's difference, margin and p, with Holm's p over the metrics added."""
-    adjusted = iter(holm([p for _, _, p in metrics if isfinite(p)]))
+def _adjusted(metrics: list[list[float]], competing: list[bool]) -> list[list[float | None]]:
+    """Each metric's difference, margin and p. Holm's p, which names the better side, is added where both compete."""
+    tested = {place: p for place, (_, _, p) in enumerate(metrics) if competing[place] and isfinite(p)}
+    adjusted = dict(zip(tested, holm(list(tested.values())), strict=True))
     return [
-        [
-            round(each, 5) if isfinite(each) else None
-            for each in (*found, next(adjusted) if isfinite(found[2]) else found[2])
-        ]
-        for found in metrics
+        [round(each, 5) if isfinite(each) else None for each in (*found, adjusted.get(place, np.nan))]
+        for place, found in enumerate(metrics)
     ]
 
 
@@ -64,7 +65,8 @@ def _side(id: str, row: Row, columns: Sequence[str]) -> dict[str, Any]:
     return {
         "id": id,
         "name": row.name,
-        "label": detailed(row.name, *details),
+        "label": detailed(row.name, row.variant, *details),
+        "notes": reasons_for_no_rank(row.metrics.values()),
         "isRun": not row.is_floor,
         "scores": [score_text(row.metrics.get(column)) for column in columns],
     }

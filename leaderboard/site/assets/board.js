@@ -10,17 +10,20 @@ for (const board of document.querySelectorAll(".board")) {
   const [RANK, NAME, WHISKER] = [0, 1, 2];
 
   function measure(row, column) {
-    const { value, interval } = row.cells[column].dataset;
+    const { value, interval, mark } = row.cells[column].dataset;
     if (value === undefined) return null;
     const [low, high] = interval ? interval.split(" ").map(Number) : [+value, +value];
     const tokens = Number(row.cells[columnOf("tokens")].dataset.value);
-    return { name: row.cells[NAME].dataset.value, value: +value, low, high, tokens };
+    return { name: row.cells[NAME].dataset.value + (mark ?? ""), value: +value, low, high, tokens };
   }
 
   function sort(column, descending) {
     const value = (row) => row.cells[column].dataset.value;
     const order = (a, b) => (column === NAME ? value(a).localeCompare(value(b)) : value(a) - value(b));
     const known = rows.filter((row) => value(row) !== undefined).sort((a, b) => (descending ? order(b, a) : order(a, b)));
+    // A marked score takes no rank, so it follows those that do.
+    const isMarked = (row) => "mark" in row.cells[column].dataset;
+    known.sort((a, b) => isMarked(a) - isMarked(b));
     table.tBodies[0].append(...known, ...rows.filter((row) => value(row) === undefined));
     for (const heading of headings) heading.removeAttribute("aria-sort");
     headings[column].setAttribute("aria-sort", descending ? "descending" : "ascending");

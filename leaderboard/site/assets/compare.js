@@ -22,14 +22,13 @@
     const head = ["Metric", "A − B", "Better", "p", "Holm's p", "A", "B"].map((text) => element("th", { scope: "col" }, text));
     const table = element("table", { class: "plain" }, element("thead", {}, element("tr", {}, head)), element("tbody", {}, rows));
     const changed = a.protocol && b.protocol ? Object.keys(a.protocol).filter((key) => a.protocol[key] !== b.protocol[key]) : [];
-    const favoured = [...a.scores, ...b.scores].some((text) => text.includes("‡"));
     return [
       element("h2", {}, "Paired differences"),
       changed.length > 0 && element("p", { class: "notice" }, `The runs also differ in ${changed.join(", ")}.`),
       element("div", { class: "scroll", role: "region", "aria-label": "Paired differences", tabindex: 0 }, table),
       element("ul", { class: "legend" },
         element("li", {}, "Brackets hold 95% intervals over dialogues, not seeds. Holm's p allows for testing every metric here."),
-        favoured && element("li", {}, "‡ The judge was also the training reward, so its scores favour the run that it trained.")),
+        [...new Set([...a.notes, ...b.notes])].map((note) => element("li", {}, note))),
     ].filter(Boolean);
   }
 

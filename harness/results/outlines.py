@@ -1,13 +1,20 @@
 """Read a run's samples without their histories and calls, which are most of the file. msgspec skips them unparsed."""
 
-from msgspec import DecodeError, Struct
-from msgspec.json import Decoder
+import json
+import re
+from typing import TypeVar
+
+import msgspec
 
 from harness.errors import DataError
 from harness.results.folder import RunFolder
 
+_HALF_OF_A_PAIR = re.compile(rb"\\u[dD][89a-fA-F]")
 
-class Outline(Struct):
+Shape = TypeVar("Shape")
+
+
+class Outline(msgspec.Struct):
     id: str
     dialogue: str
     response: str
@@ -17,16 +24,23 @@ class Outline(Struct):
     flags: tuple[str, ...] = ()
 
 
+def decoded(text: bytes, shape: type[Shape]) -> Shape:
+    """A reply may end in half an emoji, which JSON allows and msgspec's parser does not."""
+    if _HALF_OF_A_PAIR.search(text):
+        return msgspec.convert(json.loads(text), shape)
+    return msgspec.json.decode(text, type=shape)
+
+
 def read_outlines(folder: RunFolder, turns: int) -> list[tuple[Outline, bytes]]:
     """Each beside its whole line."""
-    path, found, decode = folder.samples_file, [], Decoder(Outline).decode
+    path, found = folder.samples_file, []
     try:
         with path.open("rb", buffering=2**20) as file:
             for line in filter(bytes.strip, file):
-                found.append((decode(line), line))
+                found.append((decoded(line, Outline), line))
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    except (DecodeError, RecursionError, UnicodeError) as error:
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
         raise DataError(f"{path}, line {len(found) + 1} is damaged: {error}.") from error
     if len(found) != turns:
         raise DataError(f"{path} is damaged: it has {len(found)} lines for {turns} turns.")

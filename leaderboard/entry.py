@@ -1,0 +1,47 @@
+"""A finished run as the leaderboard holds it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from harness.comparing.schema import Comparison, System
+from harness.leaderboard.privacy import public
+from harness.results.folder import RunFolder
+from harness.results.influence import Influence
+from harness.results.schema import Result, RunConfig
+from harness.results.versions import Identity
+
+
+@dataclass(frozen=True)
+class Entry:
+    config: RunConfig
+    folder: RunFolder
+    result: Result
+    influence: Influence
+    identity: Identity
+    comparisons: Sequence[Comparison] = ()
+
+    def published(self) -> "Entry":
+        """Without private servers and local paths."""
+        parts = {name: public(getattr(self, name)) for name in ("config", "result", "influence")}
+        return replace(self, **parts, comparisons=list(map(public, self.comparisons)))
+
+
+def on_same_turns(entries: Sequence[Entry]) -> list[list[Entry]]:
+    groups: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[entry.config.settings.task["name"], turns_id(entry.config)].append(entry)
+    return [groups[key] for key in sorted(groups)]
+
+
+def turns_id(config: RunConfig) -> str:
+    """The same for a run and its export."""
+    settings = config.settings
+    return f"{settings.turns.sha256}|{public(settings).simulation if settings.is_simulated else ''}"
+
+
+def entry_of(side: System, entries: Sequence[Entry]) -> Entry | None:
+    """The run whose replies a judge read, if it is among these."""
+    alike = [entry for entry in entries if entry.identity.replicate == side.runs[0]]
+    same = [entry for entry in alike if entry.identity.replies in side.replies or not side.replies]
+    return next(iter(same or [entry for entry in alike if entry.identity.replies is None]), None)
