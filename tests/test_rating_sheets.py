@@ -193,9 +193,19 @@ def test_an_export_overwrites_nothing_and_needs_the_same_turns(cli, exported):
     assert "not on the same examples" in cli("rate export runs/a runs/b --out other").err
 
 
-def test_a_draft_of_a_sheet_is_pointed_out(cli, exported):
+@pytest.mark.parametrize("rows", [5, None])
+def test_a_draft_or_a_copy_of_a_sheet_counts_once(cli, exported, rows):
+    clean = cli("rate import ratings --json").json
+    save("ratings/sheets/rater-1 (1).csv", exported[:rows])
+    found = cli("rate import ratings --json").json
+    assert all(found[part] == clean[part] for part in ("raters", "systems", "agreement"))
+    assert any(note.startswith("rater-1 (1) is a draft or a copy of rater-1") for note in found["notes"])
+
+
+def test_a_sheet_that_is_nearly_another_is_pointed_out(cli, exported):
+    exported[1][5] = exported[1][5] % 5 + 1
     save("ratings/sheets/rater-1 (1).csv", exported[:5])
-    assert "agree in 28 of the 28 cells" in cli("rate import ratings").out
+    assert "agree in 27 of the 28 cells" in cli("rate import ratings").out
 
 
 def test_a_rater_who_gave_up_does_not_move_kappa():
@@ -209,8 +219,9 @@ def test_three_replies_in_order_are_no_evidence():
     assert correlation(ranks, ranks, []).p == pytest.approx(1 / 3)
 
 
-def test_a_strategy_column_that_gives_a_system_away_is_pointed_out_and_can_be_hidden(cli):
+def test_a_strategy_column_that_gives_a_system_away_is_hidden_unless_asked_for(cli):
     run("a", "Response: Hello.")
-    assert "--no-strategies" in cli("rate export runs/a reference --out shown").out
-    assert "--no-strategies" not in cli("rate export runs/a reference --no-strategies --format csv").out
+    assert "may give them away" in cli("rate export runs/a reference --strategies --format csv --out shown").out
+    assert any(row[4] for row in rows_of(Path("shown/sheets/rater-1.csv"))[1:])
+    assert "--strategies shows it" in cli("rate export runs/a reference --format csv").out
     assert {(row[4], row[10]) for row in rows_of(SHEET)[1:]} == {("", "N/A")}

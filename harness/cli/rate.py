@@ -11,7 +11,7 @@ import typer
 from harness import console
 from harness.cli import flags
 from harness.cli.interrupts import resumable
-from harness.cli.reports import noted, show_json
+from harness.cli.reports import noted, saved_in, show_json
 from harness.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import mark, number, p_text, score_text
@@ -41,8 +41,13 @@ def export_sheets(
     raters: Annotated[int, typer.Option(min=1, max=100, help="How many sheets, each in its own order.")] = 3,
     seed: Annotated[int, typer.Option(help="Chooses the turns and the orders.")] = 0,
     strategies: Annotated[
-        bool, typer.Option(metavar="", help="Show each reply's strategy, which alignment needs.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            "--strategies/--no-strategies",
+            metavar="",
+            help="Show each reply's strategy, which alignment needs. By default, unless that gives a system away.",
+        ),
+    ] = None,
 ) -> None:
     """Write a shuffled sheet for each rater, with the criteria, and a separate key."""
     key = export(runs, out, format, parse_work({"limit": limit}).limit, raters, seed, strategies)
@@ -79,7 +84,7 @@ def import_sheets(
     )
     _show_means(ratings)
     _show_agreement(ratings)
-    console.show(LEGEND, *noted(ratings.notes), f"Saved in {ratings.file}")
+    console.show(LEGEND, *noted(ratings.notes), saved_in(ratings.file))
 
 
 def _show_means(ratings: Ratings) -> None:

@@ -23,9 +23,10 @@ from harness.storage import write_file
 CODES = range(16**6)
 TELLING_GAP = 0.1
 STRATEGY_NOTE = (
-    "Some systems state a strategy more often than others, so that column may give them away. "
-    "--no-strategies leaves it empty, and alignment unrated."
+    "Some systems state a strategy more often than others, so that column would give them away. It is left empty, "
+    "and alignment unrated. --strategies shows it all the same."
 )
+SHOWN_NOTE = "Some systems state a strategy more often than others, so that column may give them away."
 ORDER_NOTE = (
     "Some dialogues have several turns, and a later history shows an earlier reference. "
     "Those turns stand in their own order, so raters should not go back."
@@ -33,11 +34,16 @@ ORDER_NOTE = (
 
 
 def export(
-    names: Sequence[str], out: Path, format: Format, limit: int | None, raters: int, seed: int, strategies: bool
+    names: Sequence[str], out: Path, format: Format, limit: int | None, raters: int, seed: int, strategies: bool | None
 ) -> Key:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ConfigError(f"{out} is not an empty folder, and may hold ratings. Choose another --out.")
     systems = _open(names)
+    chosen = {name: _spread(system.samples, limit, seed) for name, system in systems.items()}
+    stating = [fmean(bool(stated_strategy(sample)) for sample in samples) for samples in chosen.values()]
+    is_telling = max(stating) - min(stating) > TELLING_GAP
+    notes = [SHOWN_NOTE if strategies else STRATEGY_NOTE] if is_telling and strategies is not False else []
+    strategies = not is_telling if strategies is None else strategies
     items = [
         Item(
             system=name,
@@ -45,15 +51,15 @@ def export(
                 sample, calls=(), simulator_calls=(), concepts=(), strategy=sample.strategy if strategies else None
             ),
         )
-        for name, system in systems.items()
-        for sample in _spread(system.samples, limit, seed)
+        for name, samples in chosen.items()
+        for sample in samples
     ]
     # Codes follow from the replies, so that a sheet fits no other export's key.
     chance = random.Random(digest([seed, [(each.system, each.sample.id, each.sample.response) for each in items]]))
     key = Key(
         systems={name: _origin(system, out) for name, system in systems.items()},
         items={f"R-{code:06X}": item for code, item in zip(chance.sample(CODES, len(items)), items, strict=True)},
-        notes=_notes(systems, items),
+        notes=notes + [ORDER_NOTE] * _shows_references(systems, items),
     )
     orders = [_shuffled(key, random.Random(derive_seed(seed, "rater", rater))) for rater in range(raters)]
     try:
@@ -111,11 +117,6 @@ def _origin(system: Replies, out: Path) -> Origin:
     )
 
 
-def _notes(systems: dict[str, Replies], items: Sequence[Item]) -> list[str]:
-    stating = [fmean(bool(stated_strategy(item.sample)) for item in items if item.system == name) for name in systems]
+def _shows_references(systems: dict[str, Replies], items: Sequence[Item]) -> bool:
     turns, dialogues = ({getattr(item.sample, part) for item in items} for part in ("id", "dialogue"))
-    applying = {
-        STRATEGY_NOTE: max(stating) - min(stating) > TELLING_GAP,
-        ORDER_NOTE: any(system.stand_in for system in systems.values()) and len(turns) > len(dialogues),
-    }
-    return [note for note, applies in applying.items() if applies]
+    return any(system.stand_in for system in systems.values()) and len(turns) > len(dialogues)

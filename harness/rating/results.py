@@ -14,6 +14,7 @@ from harness.rating.reading import Grades, read_ratings
 from harness.rating.rows import SUFFIXES
 from harness.rating.schema import KEY, RATINGS, Correlation, Key, Rated, Ratings
 from harness.rating.statistics import agreement, correlation, rated
+from harness.results.access import can_write_in
 from harness.results.caveats import FLAG_NOTES, reward_flags
 from harness.rubric.criteria import CRITERIA, REPORTED, with_composite
 from harness.scoring.rubric import RATER
@@ -21,10 +22,12 @@ from harness.storage import read_file, write_file
 
 OTHER_SPREADSHEETS = (".xls", ".xlsm", ".ods", ".numbers")
 SUSPICIOUS_AGREEMENT = 0.95
+ENOUGH_TO_MATCH = 4
 COPY_NOTE = (
     "{one} and {other} agree in {same} of the {shared} cells that both filled. "
     "If one is a copy, remove it: it overstates kappa and counts twice in the means."
 )
+DRAFT_NOTE = "{copy} is a draft or a copy of {original}, with the same rows and grades, and is left out."
 NO_MODEL_NOTE = "For Spearman's rho against a model, add --judge, or score the runs with --scorer rubric."
 
 
@@ -37,7 +40,10 @@ async def import_ratings(paths: Sequence[Path], key_file: Path | None, values: V
     files, key_file = _sheet_files(paths), _find_key(paths, key_file)
     key = read_file(key_file, Key)
     raters, notes = read_ratings(files, key)
-    notes += _copies(raters)
+    for copy, original in _drafts(raters).items():
+        del raters[copy]
+        notes.append(DRAFT_NOTE.format(copy=copy, original=original))
+    notes += _lookalikes(raters)
     by_item = {code: [with_composite(each[code]) for each in raters.values() if code in each] for code in key.items}
     judges, unread = stored_ratings(key, key_file.parent)
     if backends:
@@ -55,9 +61,10 @@ async def import_ratings(paths: Sequence[Path], key_file: Path | None, values: V
         agreement={name: agreement([_column(grades, name) for grades in raters.values()]) for name in CRITERIA},
         models=models,
         notes=[*notes, *key.notes, *([] if models else [NO_MODEL_NOTE])],
-        file=key_file.with_name(RATINGS),
+        file=key_file.with_name(RATINGS) if can_write_in(key_file.parent) else None,
     )
-    write_file(key_file.with_name(RATINGS), ratings)
+    if ratings.file:
+        write_file(ratings.file, ratings)
     return ratings
 
 
@@ -83,8 +90,24 @@ def _find_key(paths: Sequence[Path], given: Path | None) -> Path:
     raise DataError(f"There is no {KEY} in or above {paths[0]}. Name the export's with --key.")
 
 
-def _copies(raters: Mapping[str, Grades]) -> list[str]:
-    """A draft or a second download of a sheet would pass for another rater."""
+def _drafts(raters: Mapping[str, Grades]) -> dict[str, str]:
+    """The sheets that a fuller one repeats whole. Each rater's rows have an order of their own, which a copy shares."""
+    found: dict[str, str] = {}
+    fullest_first = sorted(raters, key=lambda name: (-sum(map(len, raters[name].values())), len(name)))
+    for original, copy in combinations(fullest_first, 2):
+        whole, part = raters[original], raters[copy]
+        is_in_order = [code for code in whole if code in part] == list(part)
+        if (
+            len(part) >= ENOUGH_TO_MATCH
+            and is_in_order
+            and all(part[code].items() <= whole[code].items() for code in part)
+        ):
+            found.setdefault(copy, original)
+    return found
+
+
+def _lookalikes(raters: Mapping[str, Grades]) -> list[str]:
+    """Two sheets that differ a little may be one rater's before and after corrections, or two people's."""
     cells = {
         rater: {(code, name): grade for code in grades for name, grade in grades[code].items()}
         for rater, grades in raters.items()
