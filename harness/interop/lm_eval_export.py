@@ -3,9 +3,8 @@
 import re
 from pathlib import Path
 
-import yaml
-
 from harness.config.request import Values
+from harness.config.yaml_text import dump_yaml
 from harness.data.dataset import Dataset
 from harness.errors import ConfigError
 from harness.planning.plan import Plan, make_plan
@@ -37,7 +36,7 @@ def export_task(values: Values, data_dir: Path | None, folder: Path) -> tuple[st
     places_of_plugins = {"plugins": [str(Path(each).expanduser().resolve()) for each in values.get("plugins") or ()]}
     settings = {key: value for key, value in (values | places | places_of_plugins).items() if value != []}
     ours = {"format": FORMAT, "settings": settings, "data_dir": data_dir and str(data_dir.resolve())}
-    body = yaml.safe_dump({"task": name, "metadata": {"version": FORMAT, "harness": ours}}, sort_keys=False)
+    body = dump_yaml({"task": name, "metadata": {"version": FORMAT, "harness": ours}})
     try:
         write_text(path, f"class: !function {TASK_CLASS}\n{body}")
     except OSError as error:

@@ -11,6 +11,7 @@ from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
+from harness.engine.messages import PROMPT_FORMAT
 from harness.engine.requests import Sampling
 from harness.errors import CallError, TrainingError
 from harness.hashing import file_digest
@@ -178,6 +179,7 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         train=plan.describe_training() | {"seed": plan.work.seed},
         models=models,
         frozen=frozen,
+        prompt_format=PROMPT_FORMAT,
         reward=reward,
         notes=training._notes,
         dialogues=sorted({*map(dialogue_hash, dataset.dialogues("train")), *(earlier.dialogues if earlier else ())}),
