@@ -17,6 +17,11 @@ INVALID = "invalid"
 DEFAULT_PERSONA = "You are a helpful partner in a chat."
 
 
+def whole_characters(text: str) -> str:
+    """Replace half characters, such as a cut emoji. JSON can hold them, but UTF-8 and tokenisers cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 class Message(TypedDict):
     """One chat message."""
 
@@ -202,6 +207,8 @@ class Sample:
     """How the simulated user answered this reply."""
     ending: Ending | None = None
     """Set on the last reply of a simulated conversation."""
+    other_references: tuple[str, ...] = ()
+    """Where a scored file gives several references, those after the first."""
 
     @property
     def turn(self) -> Turn:

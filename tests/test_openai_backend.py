@@ -11,6 +11,7 @@ from tests.support.stub_server import completion, failure
 
 RUN = "run --method direct --task sample --limit 4 --judge none --out run --model"
 KEY = "sk-test-not-a-real-key"
+UNPROBED = "--set", "models.responder.check_weights=false"  # or else the first call goes alone
 
 
 def test_a_server_gets_the_settings_and_its_tokens_are_counted(cli, server):
@@ -73,10 +74,10 @@ def test_an_unknown_openai_model_is_caught_before_any_call(cli, official):
         (failure(404, "No such model"), 2, "Unknown model 'gpt-4o'"),
         (failure(400, "temperature is not supported", "unsupported_value"), 2, "temperature is not supported"),
         (failure(429, "Quota", "insufficient_quota"), 1, "quota"),
-        (failure(400, f"Bad request from {KEY}"), 1, "4 of 4 turns failed"),
+        (failure(400, f"Bad request from {KEY}"), 1, "Bad request from [key]"),
         (completion("Half an ans", "abort"), 1, "no whole answer"),
-        (completion(None, None), 1, "no whole answer"),
-        ((200, {"detail": "not the API"}), 1, "without a completion"),
+        (completion(None, None), 1, "gives empty answers"),
+        ((200, {"detail": "not the API"}), 1, 'without a completion: {"detail": "not the API"}'),
     ],
 )
 def test_faults_are_reported_without_the_key_and_never_scored(cli, official, answer, status, message):
@@ -85,7 +86,8 @@ def test_faults_are_reported_without_the_key_and_never_scored(cli, official, ans
     assert outcome.status == status
     assert message in outcome.err
     assert KEY not in outcome.err
-    assert len({body["seed"] for body in official.bodies}) == len(official.bodies)  # nothing was retried
+    is_retried = any(official.bodies.count(body) > 1 for body in official.bodies)
+    assert is_retried == (answer[0] == 200)
     assert not Path("run/metrics.json").exists()
 
 
@@ -117,7 +119,7 @@ def test_requests_run_together_up_to_the_limit(cli, server):
         return completion("Response: Hi")
 
     server.answer = answer
-    assert cli(RUN, server.model, "--set", "models.responder.concurrency=2").status == 0
+    assert cli(RUN, server.model, *UNPROBED, "--set", "models.responder.concurrency=2").status == 0
     assert max(most) == 2
 
 
@@ -130,7 +132,7 @@ def test_a_password_in_the_url_is_refused_without_being_repeated(cli, server):
 def test_a_retry_waits_as_long_as_the_server_asks(cli, server):
     answers = iter([failure(429, "Slow down")])
     server.answer, server.headers = lambda body: next(answers, completion("Response: Hi")), {"Retry-After": "1"}
-    assert "answered 429. Retry 1 of 5 follows in 1.0 s" in cli(RUN, server.model).err
+    assert "answered 429: Slow down. Retry 1 of 5 follows in 1.0 s" in cli(RUN, server.model).err
 
 
 @pytest.mark.parametrize("accepted", ["max_tokens", "max_completion_tokens"])
@@ -154,7 +156,7 @@ def test_a_rejected_setting_is_left_out_only_on_request_and_that_is_shown(cli, s
     refusal = failure(400, "Unsupported value: 'temperature' does not support 0.7", "unsupported_value")
     server.answer = lambda body: refusal if "temperature" in body else completion("Response: Hi")
     refused = cli(RUN, server.model)
-    assert (refused.status, "models.ROLE.omit" in refused.err) == (2, True)
+    assert (refused.status, "models.responder.omit=temperature" in refused.err) == (2, True)
     allowed = cli(RUN, server.model, "--out", "allowed", "--set", "models.responder.omit=temperature")
     assert (allowed.status, "not sent: temperature, top_k" in allowed.out) == (0, True)
 
@@ -195,12 +197,12 @@ def test_calls_in_flight_are_saved_when_the_quota_runs_out(cli, server):
         return completion("Response: Hi")
 
     server.answer = answer
-    assert cli(RUN, server.model).status == 1
+    assert cli(RUN, server.model, *UNPROBED).status == 1
     server.answer = lambda body: completion("Response: Hi")
-    assert (cli(RUN, server.model).status, len(server.bodies)) == (0, 5)
+    assert (cli(RUN, server.model, *UNPROBED).status, len(server.bodies)) == (0, 5)
 
 
-@pytest.mark.parametrize("fault", [failure(503, "Down"), failure(400, "No"), completion(None, None)])
+@pytest.mark.parametrize("fault", [failure(503, "Down"), completion("Half an ans", "abort")])
 def test_an_outage_stops_the_run_early(cli, server, fault):
     server.answer = lambda body: fault
     flags = "--set", "models.responder.retries=0", "--set", "models.responder.concurrency=1"
@@ -213,7 +215,7 @@ def test_an_outage_stops_the_run_early(cli, server, fault):
 def test_a_budget_stops_the_run_and_resuming_repeats_no_call(cli, server, budget):
     status, body = completion("Strategy: Question\nResponse: Why?")
     server.answer = lambda _: (status, body | {"usage": {"prompt_tokens": 90, "completion_tokens": 10}})
-    command = RUN.replace("direct", "direct-refine"), server.model, "--set", f"models.responder.{budget}"
+    command = RUN.replace("direct", "direct-refine"), server.model, *UNPROBED, "--set", f"models.responder.{budget}"
     stopped = cli(*command)
     assert (stopped.status, "allows no further call" in stopped.err) == (1, True)
     assert 1 <= len(server.bodies) <= 3

@@ -2,26 +2,25 @@
 
 import math
 import os
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import replace
+from typing import Any, Literal
 
 from harness.backends.budget import Budget
-from harness.backends.server import OPENAI_KEY, FilteredPrompt, RejectedSetting, Server, ServerOptions, split_address
+from harness.backends.chat_answers import Meaning, is_blank, read_answer
+from harness.backends.complaints import RejectedSetting
+from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
 from harness.config.options import option
 from harness.engine.backend import Backend
 from harness.engine.messages import alternate
+from harness.engine.outcomes import EmptyAnswer, TooLong
 from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest
-from harness.engine.window import MESSAGE_TOKENS
-from harness.errors import CallError, ConfigError, unknown
+from harness.engine.window import prompt_tokens
+from harness.errors import ConfigError, unknown
 from harness.plugins import backend
-from harness.records import Completion, StopReason
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
-    from openai.types.chat import ChatCompletion
+from harness.records import Completion
 
 OPENAI_URL = "https://api.openai.com/v1"
-STOP_REASONS: dict[str, StopReason] = {"stop": "end", "length": "length", "content_filter": "refusal"}
-BROKEN_OFF = ("error", "abort")  # gateways and vLLM report these under status 200
+CHAT = "/chat/completions"
 OTHER_LENGTH_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 MAX_STOPS = 4  # the API's limit; the engine cuts at the others
 OMISSIBLE = ("temperature", "top_p", "seed", "stop")
@@ -36,6 +35,12 @@ class OpenAIOptions(ServerOptions):
         (), f"Settings not to send, for a model that rejects them: any of {', '.join(OMISSIBLE)}."
     )
     reasoning_effort: str | None = option(None, "For a reasoning model, such as none, low or high.")
+    thinking: bool | None = option(
+        None, "Whether the server's template opens a thought. By default it is found out.", omit_default=True
+    )
+    finish_reasons: dict[str, Meaning] = option(
+        {}, "What a server's own finish reasons mean: whole, cut_off or refused.", omit_default=True
+    )
 
 
 @backend("openai", options=OpenAIOptions)
@@ -55,19 +60,20 @@ class OpenAIBackend(Backend):
         if more or not self._model or "://" in self._model:
             raise ConfigError("Write openai:NAME, or openai:NAME@http://HOST:PORT/v1 with one URL and no password.")
         key_variable = options.api_key_env or (None if at else OPENAI_KEY)
-        self._server = Server(self.label, self._model, url, key_variable, options)
+        self._server = Server(self.label, self._model, url, key_variable, options, self._vet)
+        self._is_openai = url == OPENAI_URL
         self._budget = Budget(self.label, options.budget_calls, options.budget_tokens)
         # Other servers may ignore the newer name, and would then write without limit.
-        usual = "max_completion_tokens" if url == OPENAI_URL else "max_tokens"
+        usual = "max_completion_tokens" if self._is_openai else "max_tokens"
         self._length_name = usual if options.length_parameter == "auto" else options.length_parameter
 
     @property
     def label(self) -> str:
-        return f"openai:{self._model}" if self.options.deployment else super().label
+        return f"openai:{self._model}" if self.options.deployment else shown(super().label)
 
     def check(self) -> None:
         served = self._server.models()
-        if self._server.url == OPENAI_URL and served is not None and self._model not in served:
+        if self._is_openai and served is not None and self._model not in served:
             raise unknown("OpenAI model", self._model, served)
 
     def describe(self) -> dict[str, Any]:
@@ -79,15 +85,43 @@ class OpenAIBackend(Backend):
             "reasoning_effort": options.reasoning_effort,
             "left_out": sorted({*options.omit, *([] if options.send_top_k else ["top_k"])}),
         }
-        return {key: value for key, value in found.items() if value}
+        declared = options.model_dump(include={"thinking", "finish_reasons"}, exclude_defaults=True)
+        return {key: value for key, value in found.items() if value} | declared
+
+    def pinned(self) -> dict[str, Any]:
+        return super().pinned() | {"name": shown(f"{self.kind}:{self.name}")}
+
+    @property
+    def thinks(self) -> bool:
+        return bool(self.options.thinking) or self.options.reasoning_effort not in (None, "none")
+
+    @property
+    def opens_thoughts(self) -> bool | None:
+        return False if self._is_openai else self.options.thinking
+
+    @property
+    def may_change(self) -> bool:
+        return self.options.check_weights and not (self._is_openai or self.options.deployment)
+
+    def listing(self) -> str:
+        return self._server.listing()
+
+    @property
+    def cache_tag(self) -> str:
+        """Entries without it may be fragments, stored as whole under a finish reason that OpenAI never gives."""
+        return "" if self._is_openai else "finish-reasons"
+
+    def is_failure(self, done: Completion) -> bool:
+        return is_blank(done)
 
     async def generate(self, request: GenerateRequest) -> Completion:
-        prompt_tokens = sum(self.count_tokens(said["content"]) + MESSAGE_TOKENS for said in request.messages)
-        async with self._budget.spending(prompt_tokens + request.sampling.max_tokens) as charge:
+        at_most = prompt_tokens(request.messages, self) + request.sampling.max_tokens
+        async with self._budget.spending(at_most) as charge:
             try:
                 done = await self._ask(request)
-            except FilteredPrompt:
-                return Completion("", 0, "refusal")
+            except TooLong:
+                charge.tokens = 0
+                raise
             charge.tokens = done.prompt_tokens + done.tokens or charge.tokens
         return done
 
@@ -105,16 +139,27 @@ class OpenAIBackend(Backend):
         try:
             async with self._server.client() as client:
                 length_name = self._length_name
-                return self._read(await self._send(client, request, length_name))
+                answer = await client.post(CHAT, cast_to=object, body=self._body(request, length_name))
+                return self._read(answer)
+        except EmptyAnswer:
+            if not request.sampling.stop:
+                raise
+            # A stop string may have ended the answer before its first word. The engine cuts there itself.
+            return await self._ask(replace(request, sampling=replace(request.sampling, stop=())), may_rename)
         except RejectedSetting as error:
             if error.setting in OTHER_LENGTH_NAME and self.options.length_parameter == "auto" and may_rename:
                 self._length_name = OTHER_LENGTH_NAME[length_name]
                 return await self._ask(request, may_rename=False)
-            if error.setting in OMISSIBLE:
-                raise ConfigError(f"{error}\nTo run without it, add it to models.ROLE.omit.") from None
-            raise
+            raise ConfigError(f"{error}\n{self._way_around(error.setting)}") from None
 
-    async def _send(self, client: "AsyncOpenAI", request: GenerateRequest, length_name: str) -> "ChatCompletion":
+    def _way_around(self, setting: str) -> str:
+        if setting in OMISSIBLE:
+            return f"To run without it, pass --set models.ROLE.omit={','.join((*self.options.omit, setting))}"
+        if setting in OTHER_LENGTH_NAME:
+            return "Check decoding.max_tokens, and leave models.ROLE.length_parameter at auto."
+        return f"Run without models.ROLE.{'send_top_k' if setting == 'top_k' else setting}, or with another value."
+
+    def _body(self, request: GenerateRequest, length_name: str) -> dict[str, Any]:
         sampling = request.sampling
         settings: dict[str, Any] = {
             length_name: sampling.max_tokens,
@@ -126,24 +171,15 @@ class OpenAIBackend(Backend):
             "reasoning_effort": self.options.reasoning_effort,
         }
         sent = {name: value for name, value in settings.items() if value is not None and name not in self.options.omit}
-        messages: Any = alternate(request.messages)
-        return await client.chat.completions.create(model=self._model, messages=messages, extra_body=sent)
+        return {"model": self._model, "messages": alternate(request.messages), **sent}
 
-    def _read(self, answer: "ChatCompletion") -> Completion:
-        """The client does not check what a server sends."""
-        if not getattr(answer, "choices", None) or not answer.choices[0].message:
-            raise CallError(f"{self.label} answered without a completion. Does its URL end in /v1?")
-        choice, message, usage = answer.choices[0], answer.choices[0].message, answer.usage
-        unexplained = message.content is None and choice.finish_reason not in STOP_REASONS and not message.refusal
-        if choice.finish_reason in BROKEN_OFF or unexplained:
-            raise CallError(f"{self.label} gave no whole answer (finish_reason: {choice.finish_reason}).")
-        content: Any = message.content or ""
-        if isinstance(content, list):  # parts, of which some may be thoughts
-            content = "".join(part["text"] for part in content if part["type"] == "text")
-        return Completion(
-            text=content,
-            tokens=(usage and usage.completion_tokens) or 0,
-            stop_reason="refusal" if message.refusal else STOP_REASONS.get(choice.finish_reason, "end"),
-            prompt_tokens=(usage and usage.prompt_tokens) or 0,
-            reasoning=str(getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or ""),
-        )
+    def _vet(self, path: str, request: Any, answer: Any) -> None:
+        try:
+            if path.endswith(CHAT):
+                self._read(answer)
+        except EmptyAnswer:
+            if "stop" not in request:
+                raise
+
+    def _read(self, answer: Any) -> Completion:
+        return read_answer(answer, self.label, self._server.quote, self.options.finish_reasons)

@@ -4,27 +4,30 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from harness import console
+from harness.backends.complaints import Complaint, Transient, read_body
 from harness.config.options import Options, option
+from harness.engine.outcomes import EmptyAnswer, Refused, Unanswered
 from harness.errors import CallError, ConfigError, HarnessError
+from harness.hashing import digest
 
 if TYPE_CHECKING:
     from openai import APIError, AsyncOpenAI, RetryEvent
 
 OPENAI_KEY = "OPENAI_API_KEY"
-SPENT_QUOTA = "insufficient_quota"
-FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
 OUTAGE_CALLS = 32
-SETTINGS = ("max_completion_tokens", "max_tokens", "temperature", "top_p", "top_k", "seed", "stop", "reasoning_effort")
+QUOTED_CHARACTERS = 500
+# A model's card also holds times and ids, which change while its weights stay.
+LISTED_OF_WEIGHTS = ("root", "parent", "meta", "digest", "quantization")
+HIDDEN = "[hidden-"
 
-_NOT_ACCEPTED = re.compile(
-    r"unsupported|unrecogni[sz]ed|unknown|unexpected|extra|invalid param|not (?:support|allow|permit|accept)", re.I
-)
+_KEY_IN_PATH = re.compile(r"(?<=/)[\w%=+~-]*?(?:\bsk-|(?=[a-z]*\d)[a-z\d]{16}|[a-f\d]{4}-[a-f\d]{12})[^/,\s]*", re.I)
+_PART_OF_A_KEY = re.compile(r"\bsk-[\w.*-]*[\w*]|[\w-]*\*{4,}[\w-]*")
 
 
 class ServerOptions(Options):
@@ -33,6 +36,9 @@ class ServerOptions(Options):
     )
     deployment: str | None = option(
         None, "Your name for what a server runs. Runs and the cache then know it by this, and not by its URL."
+    )
+    check_weights: bool = option(
+        True, "Check with a few short calls that a server still runs the same weights.", execution=True
     )
     concurrency: int = option(16, "The most requests in flight.", ge=1, execution=True)
     retries: int = option(5, "Retries after a rate limit, a server error or a time-out.", ge=0, execution=True)
@@ -43,37 +49,64 @@ class ServerOptions(Options):
     output_price: float | None = option(None, "Per million completion tokens, for --dry-run.", ge=0, execution=True)
 
 
-class RejectedSetting(ConfigError):
-    def __init__(self, message: str, setting: str) -> None:
-        super().__init__(message)
-        self.setting = setting
+def shown(address: str) -> str:
+    """An address for logs and files. Some gateways take a key as part of the path."""
+    return re.sub(r"(://[^/,\s]*)(/[^,\s]*)", lambda url: url[1] + _KEY_IN_PATH.sub(_hidden, url[2]), address)
 
 
-class FilteredPrompt(CallError):
-    """The server will never answer this prompt."""
+def _hidden(key: re.Match[str]) -> str:
+    return f"{HIDDEN}{digest(key[0])[:8]}]"
 
 
 def split_address(kind: str, name: str) -> tuple[str, list[str]]:
     """The model and the URLs in `NAME` or `NAME@URL,URL`."""
     model, at, rest = name.partition("@")
     urls = [url.strip().rstrip("/") for url in rest.split(",")] if at else []
-    for parts in map(urlsplit, urls):
-        if not model or parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
+    if HIDDEN in rest:
+        raise ConfigError(
+            f"Part of this {kind}: address was hidden as a possible key. Name the model with its whole URL."
+        )
+    for url in urls:
+        if not model or not _is_plain_address(url):
             raise ConfigError(  # not quoted, since it may hold a password
                 f"Write a server as {kind}:NAME@http://HOST:PORT/v1, with no password or key in the URL. "
                 "Name the variable that holds a key in models.ROLE.api_key_env."
             )
-    if not model:
+    if not model or "://" in model:
         raise ConfigError(f"Write {kind}:NAME or {kind}:NAME@http://HOST:PORT/v1.")
     return model, list(dict.fromkeys(urls))
 
 
+def _is_plain_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return (
+            parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and not set("@?#") & {*url}
+        )
+    except ValueError:
+        return False
+
+
 class Server:
-    def __init__(self, label: str, model: str, url: str, key_variable: str | None, options: ServerOptions) -> None:
-        self.url = url
+    """`vet` is given each request's path and body and its answer, and raises if that is a failure in disguise."""
+
+    def __init__(
+        self,
+        label: str,
+        model: str,
+        url: str,
+        key_variable: str | None,
+        options: ServerOptions,
+        vet: Callable[[str, Any, Any], object] = lambda path, request, answer: None,
+    ) -> None:
+        self.url = shown(url)
+        self._address = url
+        self._vet = vet
+        self._cards: dict[str, dict[str, Any]] | None = None
+        self._last_failure: HarnessError | None = None
         self.load = 0
         """The calls in flight or waiting."""
-        self._label = label
+        self._label = shown(label)
         self._model = model
         self._key_variable = key_variable
         self._options = options
@@ -89,20 +122,37 @@ class Server:
         import openai
 
         try:
-            with openai.OpenAI(api_key=key, base_url=self.url, max_retries=1, timeout=30) as client:
+            with openai.OpenAI(api_key=key, base_url=self._address, max_retries=1, timeout=30) as client:
                 return client.get(path, cast_to=object)
-        except openai.APIConnectionError as error:
-            raise HarnessError(f"Nothing answers at {self.url}. Check the address and the server.") from error
+        except openai.APIConnectionError:
+            raise HarnessError(f"Nothing answers at {self.url}. Check the address and the server.") from None
         except openai.APIError as error:
             # Many servers, and keys with narrow scopes, cannot list models and still work.
             if isinstance(error, openai.AuthenticationError) and "scope" not in error.message:
-                raise self._explain(error) from None
+                raise self._complaint_as_error(Complaint.read(401, read_body(error.response.text)), {}) from None
             return None
 
     def models(self) -> dict[str, dict[str, Any]] | None:
         listing = self.get("/models")
         cards = listing.get("data") if isinstance(listing, dict) else None
-        return {card["id"]: card for card in cards if "id" in card} if isinstance(cards, list) else None
+        if not isinstance(cards, list):
+            return None
+        self._cards = {card["id"]: card for card in cards if isinstance(card, dict) and "id" in card}
+        return self._cards
+
+    def listing(self) -> str:
+        """A digest of what `models` last said about the weights, or nothing."""
+        card = (self._cards or {}).get(self._model, {})
+        facts = {name: card[name] for name in LISTED_OF_WEIGHTS if card.get(name)}
+        return digest(facts)[:16] if facts else ""
+
+    def quote(self, words: str) -> str:
+        """A server's words as a sentence, without the key that they may repeat."""
+        for secret in (self._key(), *_KEY_IN_PATH.findall(urlsplit(self._address).path)):
+            words = words.replace(secret, "[key]")
+        words = " ".join(_PART_OF_A_KEY.sub("[key]", words[: 4 * QUOTED_CHARACTERS]).split())[:QUOTED_CHARACTERS]
+        words = words.encode(errors="replace").decode() or "it gave no reason"
+        return words if words[-1] in ".?!" else f"{words}."
 
     @asynccontextmanager
     async def client(self) -> AsyncIterator["AsyncOpenAI"]:
@@ -112,11 +162,11 @@ class Server:
         if self._connection is None:
             client = openai.AsyncOpenAI(
                 api_key=self._key(),
-                base_url=self.url,
+                base_url=self._address,
                 max_retries=self._options.retries,
                 timeout=self._options.timeout,
                 on_retry=self._count_retry,
-                http_client=openai.DefaultAsyncHttpxClient(event_hooks={"response": [_never_retry_a_spent_quota]}),
+                http_client=openai.DefaultAsyncHttpxClient(event_hooks={"response": [self._sort_out]}),
             )
             self._connection = client, asyncio.Semaphore(self._options.concurrency)
         client, slots = self._connection
@@ -162,9 +212,11 @@ class Server:
         self._retries += 1
         if time.monotonic() - self._shown_at > console.LOG_SECONDS:
             self._shown_at, self._retries_shown = time.monotonic(), self._retries
-            cause = f"answered {event.status_code}" if event.status_code else "did not answer"
+            cause = (
+                str(self._last_failure).partition("\n")[0] if event.status_code else f"{self._label} did not answer."
+            )
             console.warn(
-                f"{self._label} {cause}. Retry {event.attempt} of {event.max_attempts - 1} follows in "
+                f"{cause} Retry {event.attempt} of {event.max_attempts - 1} follows in "
                 f"{event.planned_delay:.1f} s ({self._retries:,} so far)."
             )
 
@@ -180,29 +232,49 @@ class Server:
             raise ConfigError(f"{self._label} needs a key, but the variable named in api_key_env is not set.")
         raise ConfigError(f"{self._label} needs a key. Set the environment variable {OPENAI_KEY}.")
 
+    async def _sort_out(self, response: Any) -> None:
+        """Read every answer before the client does, so that it retries all that may pass and nothing else."""
+        if response.is_redirect:
+            return
+        await response.aread()
+        request, answer = read_body(await response.request.aread()), read_body(response.text)
+        try:
+            if complaint := Complaint.find(response.status_code, answer):
+                raise self._complaint_as_error(complaint, request if isinstance(request, dict) else {})
+            self._vet(response.request.url.path, request, answer)
+        except HarnessError as failure:
+            self._last_failure = response.extensions["failure"] = failure
+            if not isinstance(failure, Transient | EmptyAnswer):
+                response.headers["x-should-retry"] = "false"
+            if response.is_success:
+                response.status_code = 502
+
+    def _complaint_as_error(self, complaint: Complaint, sent: dict[str, Any]) -> HarnessError:
+        words = self.quote(complaint.words)
+        if complaint.status == 401:
+            fix = (
+                f"Check {self._key_variable}" if self._key_variable else "Name its variable in models.ROLE.api_key_env"
+            )
+            return ConfigError(f"{self._label} refused the key: {words}\n{fix}.")
+        hint = "" if self.url.endswith("/v1") else " Most servers' URLs end in /v1."
+        no_access = ConfigError(f"Unknown model '{self._model}' at {self.url}, or no access to it: {words}{hint}")
+        return complaint.as_error(self._label, words, sent, no_access)
+
     def _explain(self, error: "APIError") -> HarnessError:
-        """Tell failures of one call from those that every call would meet."""
-        status = getattr(error, "status_code", None)
-        detail = str(error.body.get("message", error.message) if isinstance(error.body, dict) else error.message)
-        detail = detail.replace(self._key(), "[key]")[:400]
-        if status == 401:
-            fix = f"Check {self._key_variable}" if self._key_variable else "Set models.ROLE.api_key_env"
-            return ConfigError(f"{self._label} refused the key. {fix}.")
-        if status in (403, 404):
-            hint = "" if self.url.endswith("/v1") else " Most servers' URLs end in /v1."
-            return ConfigError(f"Unknown model '{self._model}' at {self.url}, or no access to it: {detail}{hint}")
-        if error.code == SPENT_QUOTA or status == 402:
-            return HarnessError(f"The quota for {self._label} is spent. Add credit, then run the same command.")
-        if error.code in FILTERED:
-            return FilteredPrompt(f"{self._label} refused the prompt: {detail}")
-        if status in (400, 422):
-            named = re.search(rf"\b({'|'.join(SETTINGS)})\b", f"{error.param} {detail}")
-            if named and _NOT_ACCEPTED.search(f"{error.code} {detail}"):
-                return RejectedSetting(f"{self._label} rejected {named[1]}: {detail}", named[1])
-        return CallError(f"{self._label} failed{f' with status {status}' if status else ''}: {detail}")
+        import openai
+
+        if isinstance(error, openai.APIStatusError) and "failure" in error.response.extensions:
+            failure: HarnessError = error.response.extensions["failure"]
+            return failure
+        if isinstance(error, openai.APITimeoutError):
+            return CallError(
+                f"{self._label} did not answer within {self._options.timeout:g} s. If it is only slow, raise "
+                "models.ROLE.timeout or lower models.ROLE.concurrency."
+            )
+        return CallError(f"{self._label} failed: {self.quote(error.message)}")
 
     def _counted(self, failure: HarnessError) -> HarnessError:
-        if type(failure) is not CallError:
+        if not isinstance(failure, CallError) or isinstance(failure, Refused | Unanswered):
             return failure
         self._failures_in_a_row += 1
         if self._failures_in_a_row < OUTAGE_CALLS:
@@ -211,9 +283,3 @@ class Server:
             f"{failure}\nThat makes {OUTAGE_CALLS} calls in a row at {self.url}, so the run stops. "
             "Finished work is saved. Run the same command again once the cause is mended."
         )
-
-
-async def _never_retry_a_spent_quota(response: Any) -> None:
-    """OpenAI reports it under the same status as a rate limit."""
-    if response.status_code == 429 and SPENT_QUOTA.encode() in await response.aread():
-        response.headers["x-should-retry"] = "false"

@@ -5,10 +5,12 @@ The procedure is that of Madani et al. (2024), which the CoCT paper follows. The
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.engine.context import Model
+from harness.engine.reasoning import ended_while_thinking
 from harness.parsing import COLON, INVISIBLE
+from harness.reading.typography import plain_text
 from harness.records import Message, Turn
 
 INSTRUCTIONS = (
@@ -59,6 +61,7 @@ class Answer:
 
 
 async def ask(judge: Model, question: Question, max_tokens: int) -> Answer:
+    question = replace(question, first=plain_text(question.first), second=plain_text(question.second))
     candidates = (question.first, question.second)
     turn = judge.fit(question.turn, 2 * max_tokens + sum(map(len, candidates)) // CHARACTERS_PER_TOKEN)
     messages = prompt(question, turn)
@@ -75,7 +78,9 @@ async def ask(judge: Model, question: Question, max_tokens: int) -> Answer:
         letter, reason = read_verdict(said.text, candidates, said.stop_reason == "length"), f"{reason}\n\n{said.text}"
         events["retried"] = True
     # A judge whose prompt was cut may not have seen both replies.
-    events |= {"too_long": said.truncated, "unreadable": letter is None and not said.truncated}
+    causes = {"refusal": said.stop_reason == "refusal", "unclosed_reasoning": ended_while_thinking(said)}
+    causes["too_long"] = said.truncated
+    events |= causes | {"unreadable": letter is None and not any(causes.values())}
     return Answer(None if said.truncated else letter, reason, tuple(flag for flag in events if events[flag]))
 
 

@@ -79,6 +79,34 @@ class Backend:
     def context_window(self) -> int:
         return 2**20
 
+    @property
+    def thinks(self) -> bool:
+        """Whether the model is known to think before it answers. Others get room to think once they are seen to."""
+        return False
+
+    @property
+    def opens_thoughts(self) -> bool | None:
+        """Whether answers begin inside a thought that no marker opens. With None, the engine finds out."""
+        return False
+
+    @property
+    def may_change(self) -> bool:
+        """Whether other weights could answer under the same description, as a server's can. They are then probed."""
+        return False
+
+    def listing(self) -> str:
+        """A digest of what a server says about its weights, if it says anything."""
+        return ""
+
+    @property
+    def cache_tag(self) -> str:
+        """Change this to disown the answers that an earlier version of the back end cached."""
+        return ""
+
+    def is_failure(self, done: Completion) -> bool:
+        """Whether a cached completion is one that this back end now raises for, and must be asked for again."""
+        return False
+
     def count_tokens(self, text: str) -> int:
         """An estimate that errs high for English, for back ends without a tokenizer."""
         return len(text.encode()) // 3 + 1

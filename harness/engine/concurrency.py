@@ -50,9 +50,15 @@ def raise_failures(failures: Sequence[tuple[Any, BaseException]], role: str, of:
     if failures:
         error = failures[0][1]
         raise HarnessError(
-            f"The {role} failed on {len(failures)} of {of}. The first failure: {explain(error)}\n"
-            "Run the same command again to retry them."
+            f"The {role} failed on {len(failures)} of {of}. The first failure: {explain(error)}\n" + retry_advice(error)
         ) from error
+
+
+def retry_advice(error: BaseException) -> str:
+    """Only a failed call can pass by itself. Any other error would come again."""
+    if isinstance(error, CallError | OSError):
+        return "Run the same command again to retry the failed ones, after following any advice above."
+    return "The same command would fail again. Mend that error first; HARNESS_DEBUG=1 shows where it arose."
 
 
 @explaining_a_full_disk()

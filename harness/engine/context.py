@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from harness.engine.asking import RESPONDER as RESPONDER
 from harness.engine.engine import Engine
-from harness.engine.reasoning import ended_while_thinking, split_reasoning
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -20,10 +20,9 @@ from harness.engine.requests import (
 )
 from harness.engine.window import fit_history
 from harness.hashing import derive_seed, digest
-from harness.records import Call, Completion, Message, Turn
+from harness.records import Call, Completion, Message, Turn, whole_characters
 
 Prompt = str | Sequence[Message]
-RESPONDER = "responder"
 FALLBACK = "fallback"
 
 
@@ -35,6 +34,8 @@ class Trace:
     calls: list[Call | None] = field(default_factory=list)
     flags: set[str] = field(default_factory=set)
     draws: Counter[str] = field(default_factory=Counter)
+    turn: Turn | None = None
+    """The turn that was last fitted to a model, whose history its prompts quote."""
 
     def reserve_call(self) -> int:
         """Keep calls in the order they were made, whichever finishes first."""
@@ -50,6 +51,11 @@ class Model:
         self._role = role
         self._trace = trace
         self._backend = engine.backend(role)
+
+    @property
+    def flags(self) -> frozenset[str]:
+        """What has befallen this turn's calls so far, such as `refusal` or `cut_off`."""
+        return frozenset(self._trace.flags)
 
     def can(self, capability: str) -> bool:
         """Whether the back end has a capability, such as `prefill` or `choices`."""
@@ -71,7 +77,8 @@ class Model:
 
         Asking twice gives two independent draws. `prefill` starts the answer if the run and the back end
         allow it, and then opens the completion's text. `prefix` holds input embeddings to insert after the
-        prompt's first token, for a model that can `steer`.
+        prompt's first token, for a model that can `steer`. In any role but the responder's, a reasoning model
+        may think beyond `max_tokens`.
         """
         decoding = self._engine.decoding
         sampling = Sampling(
@@ -92,23 +99,18 @@ class Model:
             self._backend.require("steer")
             request = SteeredRequest(request.messages, request.sampling, prefill, tuple(map(tuple, prefix)))
         slot = self._trace.reserve_call()
-        done = await self._complete(request)
+        outcome = await self._engine.asker(self._role).complete(request, self._trace.turn)
+        done = outcome.done
         self._trace.calls[slot] = Call(
             self._role,
-            request.messages,
+            outcome.request.messages,
             done.text,
             done.prompt_tokens,
             done.tokens,
             done.stop_reason,
             reasoning=done.reasoning,
         )
-        events = {
-            "truncated_prompt": done.truncated,
-            "cut_off": done.stop_reason == "length",
-            "refusal": done.stop_reason == "refusal",
-            "unclosed_reasoning": ended_while_thinking(done),
-        }
-        self._trace.flags.update(name for name, happened in events.items() if happened)
+        self._trace.flags |= outcome.flags
         return done
 
     async def score_choices(self, prompt: Prompt, choices: Sequence[str]) -> list[float]:
@@ -152,22 +154,12 @@ class Model:
     def fit(self, turn: Turn, reply_tokens: int | None = None) -> Turn:
         """The turn with as many old utterances left out as this model's window requires."""
         decoding = self._engine.decoding
-        fitted = fit_history(turn, self._backend, decoding.max_prompt_tokens, reply_tokens or decoding.max_tokens)
+        thoughts = self._engine.asker(self._role).thinking_tokens if self._backend.thinks else 0
+        reserve = (reply_tokens or decoding.max_tokens) + thoughts
+        self._trace.turn = fitted = fit_history(turn, self._backend, decoding.max_prompt_tokens, reserve)
         if fitted.omitted > turn.omitted:
             self._trace.flags.add("truncated_prompt")
         return fitted
-
-    async def _complete(self, request: GenerateRequest) -> Completion:
-        async def ask(sampling: Sampling) -> Completion:
-            sent = replace(request, sampling=sampling)
-            done = await self._engine.call(self._role, sent, self._backend.generate, Completion)
-            return split_reasoning(done, request.sampling)
-
-        done = await ask(request.sampling)
-        if request.sampling.stop and ended_while_thinking(done) and done.stop_reason != "length":
-            # Back ends apply stop strings to the thoughts too.
-            done = await ask(replace(request.sampling, stop=()))
-        return done
 
     def _seeded(self, request: GenerateRequest) -> Sampling:
         """Seed by content and by how often this turn has asked for it, never by the order of scheduling."""
@@ -223,7 +215,7 @@ class Context:
 
 def _messages(prompt: Prompt) -> tuple[Message, ...]:
     if isinstance(prompt, str):
-        return (Message(role="user", content=prompt),)
+        return (Message(role="user", content=whole_characters(prompt)),)
     if not prompt:
         raise ValueError("A prompt needs at least one message.")
-    return tuple(Message(role=message["role"], content=message["content"]) for message in prompt)
+    return tuple(Message(role=message["role"], content=whole_characters(message["content"])) for message in prompt)

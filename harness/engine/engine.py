@@ -1,18 +1,23 @@
 """The one door to the back ends: every call is looked up, made, stored and counted here."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict, dataclass
-from functools import cache
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
 from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter
 
 from harness.config.settings import Decoding
+from harness.engine.asking import Asker
 from harness.engine.backend import Backend
 from harness.engine.cache import Cache, cache_folder
-from harness.errors import unknown
+from harness.engine.requests import EmbedRequest
+from harness.engine.served import Served
+from harness.errors import HarnessError, unknown
 from harness.hashing import digest
+from harness.records import Completion, whole_characters
 
 Answer = TypeVar("Answer")
 _codec: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -40,6 +45,8 @@ class Engine:
         self._backends = backends
         self._fingerprints = {role: digest(backend.describe()) for role, backend in backends.items()}
         self._cache = Cache(cache_folder()) if use_cache else None
+        self._served: dict[str, Served] = {}
+        self._askers: dict[str, Asker] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,20 +68,58 @@ class Engine:
     def signature(self, role: str) -> str:
         return f"{self.backend(role).label}#{self._fingerprints[role][:8]}"
 
+    def asker(self, role: str) -> Asker:
+        if role not in self._askers:
+            send = partial(self.call, role, send=self.backend(role).generate, kind=Completion)
+            self._askers[role] = Asker(role, self.backend(role), send, partial(send, afresh=True))
+        return self._askers[role]
+
     async def call(
-        self, role: str, request: Any, send: Callable[[Any], Awaitable[Answer]], kind: type[Answer]
+        self,
+        role: str,
+        request: Any,
+        send: Callable[[Any], Awaitable[Answer]],
+        kind: type[Answer],
+        afresh: bool = False,
     ) -> Answer:
         """Answer a request from the cache, or else with `send`. A failure is never stored."""
-        usage = self.usage[role]
+        model, backend, usage = self._fingerprints[role], self._backends[role], self.usage[role]
+        if model not in self._served:
+            self._served[model] = Served(role, backend, self._cache)
         codec: TypeAdapter[Answer] = _codec(kind)
-        key = digest([self._fingerprints[role], type(request).__name__, asdict(request)])
-        if self._cache and (stored := self._cache.get(key, codec)) is not None:
-            usage.cached += 1
-            return stored
-        answer = await send(request)
+        store = None if afresh else self._cache
+        served = self._served[model]
+
+        def key() -> str:
+            return digest([f"{model}{served.tag}", type(request).__name__, asdict(request)])
+
+        with _naming(role):
+            async with served.calling(isinstance(request, EmbedRequest)):
+                stored = store.get(key(), codec) if store and served.tag is not None else None
+                if stored is not None and not (isinstance(stored, Completion) and backend.is_failure(stored)):
+                    usage.cached += 1
+                    return _readable(stored)
+                answer = await send(request)
         usage.calls += 1
         usage.prompt_tokens += getattr(answer, "prompt_tokens", 0)
         usage.completion_tokens += getattr(answer, "tokens", 0)
-        if self._cache:
-            self._cache.put(key, codec, answer)
+        if store:
+            store.put(key(), codec, answer)
+        return _readable(answer)
+
+
+def _readable(answer: Answer) -> Answer:
+    if not isinstance(answer, Completion):
         return answer
+    return replace(answer, text=whole_characters(answer.text), reasoning=whole_characters(answer.reasoning))
+
+
+@contextmanager
+def _naming(role: str) -> Iterator[None]:
+    """A back end does not know its role, so its advice says ROLE."""
+    try:
+        yield
+    except HarnessError as error:
+        for each in (error, getattr(error, "otherwise", error)):
+            each.args = (str(each).replace("models.ROLE.", f"models.{role}."),)
+        raise

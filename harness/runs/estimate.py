@@ -20,7 +20,7 @@ from harness.engine.requests import (
     RateRequest,
     StateRequest,
 )
-from harness.engine.window import MESSAGE_TOKENS
+from harness.engine.window import prompt_tokens
 from harness.errors import explain
 from harness.hashing import digest
 from harness.planning.checkpoint import IN_RUN
@@ -83,6 +83,10 @@ class Meter(Backend):
     def context_window(self) -> int:
         return self._model.context_window
 
+    @property
+    def thinks(self) -> bool:
+        return self._model.thinks
+
     def count_tokens(self, text: str) -> int:
         return self._model.count_tokens(text)
 
@@ -108,8 +112,7 @@ class Meter(Backend):
         return {"unrated": 0.0}
 
     def _count(self, messages: Sequence[Message], completion_tokens: int = 0) -> None:
-        prompt_tokens = sum(self.count_tokens(said["content"]) + MESSAGE_TOKENS for said in messages)
-        self.tally.update(calls=1, prompt_tokens=prompt_tokens, max_completion_tokens=completion_tokens)
+        self.tally.update(calls=1, prompt_tokens=prompt_tokens(messages, self), max_completion_tokens=completion_tokens)
 
 
 async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> dict[str, Expected]:

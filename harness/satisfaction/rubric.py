@@ -1,6 +1,6 @@
 """The five-point rubric of the ToSCA paper (appendix A), in our own words, for any chat model."""
 
-from harness.records import Message, Turn
+from harness.records import Completion, Message, Turn
 from harness.satisfaction.grades import read_grades, without_grades
 
 CRITERIA = {
@@ -32,6 +32,11 @@ def rubric_prompt(turn: Turn, response: str, retry: bool) -> list[Message]:
         transcript=turn.transcript(), response=without_grades(response, CRITERIA, SCALE), format=request
     )
     return [Message(role="system", content=INSTRUCTIONS), Message(role="user", content=question)]
+
+
+def finished_lines(answer: Completion) -> str:
+    """A grade that the token limit cut may have gone on, as 0 does in 0.5."""
+    return answer.text.rpartition("\n")[0] if answer.stop_reason == "length" else answer.text
 
 
 def read_verdict(text: str, response: str) -> dict[str, float] | None:

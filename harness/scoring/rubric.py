@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.plugins import Role, scorer
+from harness.reading.typography import PLAIN
 from harness.records import Sample
 from harness.rubric.by_model import rate_reply
 from harness.rubric.criteria import HIGHEST, LOWEST, REPORTED, applies
@@ -16,12 +17,12 @@ RATER = Role("Scores the results.", needs=("generate",))
 @scorer("rubric", better="higher", roles={"judge": RATER}, calls=1)
 async def rubric(samples: Sequence[Sample], scoring: Scoring) -> dict[str, Statistic]:
     """A chat model's 1–5 ratings: fluency, emotion, acceptance, effectiveness, sensitivity, alignment, satisfaction."""
-    signature = f"judge:{scoring.describe('judge')}|agg:mean|scale:{LOWEST}-{HIGHEST}"
-    verdicts = await judge_each(samples, scoring, rate_reply)
+    signature = f"judge:{scoring.describe('judge')}|{PLAIN}|agg:mean|scale:{LOWEST}-{HIGHEST}"
+    verdicts, causes = await judge_each(samples, scoring, rate_reply)
 
     def mean(dimension: str) -> Statistic:
         grades = [each.get(dimension) if each else None for each in verdicts]
         statistic = mean_where(grades, [applies(dimension, each) for each in samples], signature, (LOWEST, HIGHEST))
-        return replace(statistic, flags=("model_rated",))
+        return replace(statistic, flags=("model_rated", *causes))
 
     return {dimension: mean(dimension) for dimension in REPORTED}

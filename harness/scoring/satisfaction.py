@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from harness.engine.context import Model
 from harness.plugins import Role, scorer
+from harness.reading.typography import PLAIN
 from harness.records import Sample
 from harness.satisfaction.judge import rate_satisfaction
 from harness.scoring._judging import Verdict, judge_each
@@ -16,11 +17,12 @@ JUDGE = Role("Scores the results.", needs=("generate|rate",))
 @scorer("satisfaction", better="higher", roles={"judge": JUDGE}, calls=1)
 async def satisfaction(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """The judge's 0–5 score: acceptance, effectiveness, sensitivity, fluency and emotion."""
-    signature = f"judge:{scoring.describe('judge')}|agg:mean|scale:0-5"
+    signature = f"judge:{scoring.describe('judge')}|{PLAIN}|agg:mean|scale:0-5"
     if not scoring.speaks("judge"):
         return replace(Statistic.not_applicable(len(samples), signature), flags=("english_only",))
-    verdicts = await judge_each(samples, scoring, _ask)
-    return Statistic.mean([sum(each.values()) if each else None for each in verdicts], signature, (0, 5), verdicts)
+    verdicts, causes = await judge_each(samples, scoring, _ask)
+    scores = [sum(each.values()) if each else None for each in verdicts]
+    return replace(Statistic.mean(scores, signature, (0, 5), verdicts), flags=causes)
 
 
 async def _ask(judge: Model, sample: Sample) -> Verdict:

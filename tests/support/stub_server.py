@@ -4,6 +4,8 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from harness.engine.served import PROBE, PROBE_TEXT
+
 
 def completion(text, finish_reason="stop", **message):
     choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text, **message}}
@@ -14,13 +16,31 @@ def failure(status, message, code=None):
     return status, {"error": {"message": message, "code": code}}
 
 
+def is_probe(body):
+    is_token_ids = "prompt" in body and (body["max_tokens"], body["temperature"]) == (PROBE.sampling.max_tokens, 0)
+    return is_token_ids or body.get("messages") == list(PROBE.messages) or body.get("input") == PROBE_TEXT
+
+
+def steady(body):
+    if "input" in body:
+        return 200, {"data": [{"index": 0, "embedding": [1.0, -1.0]}]}
+    if "prompt" in body:
+        return 200, {"choices": [{"token_ids": [70, 71], "finish_reason": "stop"}]}
+    return completion("Welcome to town.")
+
+
 class StubServer:
-    """Set `answer` to a function from a request's body to (status, body)."""
+    """Set `answer` to a function from a request's body to (status, body).
+
+    The probes by which a server's weights are known go to `answer_probe` instead, and are kept apart from `bodies`.
+    """
 
     def __init__(self):
         self.answer = lambda body: completion("Strategy: Question\nResponse: How are you?")
         self.listing = (200, {"object": "list", "data": []})
+        self.answer_probe = steady
         self.bodies = []
+        self.probes = []
         self.keys = []
         self.headers = {"Retry-After-Ms": "1"}
         stub = self
@@ -31,12 +51,12 @@ class StubServer:
 
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                stub.bodies.append(body)
-                self.send(*stub.answer(body))
+                (stub.probes if is_probe(body) else stub.bodies).append(body)
+                self.send(*(stub.answer_probe if is_probe(body) else stub.answer)(body))
 
             def send(self, status, body):
                 stub.keys.append(self.headers.get("Authorization"))
-                data = json.dumps(body).encode()
+                data = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(data)))

@@ -1,0 +1,130 @@
+"""Read the body of a chat completion. Only a finish reason that is known to mean so makes an answer whole."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from harness.backends.complaints import Transient
+from harness.engine.outcomes import EmptyAnswer
+from harness.errors import CallError
+from harness.records import Completion, StopReason
+
+Meaning = Literal["whole", "cut_off", "refused"]
+
+FINISH_REASONS: dict[Meaning, tuple[str, ...]] = {
+    "whole": ("stop", "stop_sequence", "eos", "eos_token", "end_turn", "complete"),
+    "cut_off": ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"),
+    "refused": (
+        *("content_filter", "content_filtered", "refusal", "guardrail_intervened", "sensitive"),
+        *("safety", "recitation", "prohibited_content", "blocklist", "spii"),
+    ),
+}
+BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
+STOP_REASONS: dict[Meaning, StopReason] = {"whole": "end", "cut_off": "length", "refused": "refusal"}
+HIDDEN_THOUGHTS = "(The server did not show its thoughts.)"
+
+
+class _Part(BaseModel):
+    type: str
+    text: str = ""
+
+
+class _Message(BaseModel):
+    content: str | list[_Part] | None = None
+    refusal: Any = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):  # parts, of which some may be thoughts
+            return "".join(part.text for part in self.content if part.type == "text")
+        return self.content or ""
+
+    @property
+    def refuses(self) -> bool:
+        parts = self.content if isinstance(self.content, list) else []
+        return bool(self.refusal) or any(part.type == "refusal" for part in parts)
+
+    @property
+    def has_thought_parts(self) -> bool:
+        return isinstance(self.content, list) and any(part.type in ("thinking", "reasoning") for part in self.content)
+
+
+class _Choice(BaseModel):
+    message: _Message | None = None
+    finish_reason: str | None = None
+
+
+class _Details(BaseModel):
+    reasoning_tokens: int | None = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    completion_tokens_details: _Details | None = None
+
+    @property
+    def written(self) -> int:
+        """Some servers count thoughts only in the total."""
+        beyond_prompt = self.total_tokens - self.prompt_tokens if self.total_tokens and self.prompt_tokens else 0
+        return max(self.completion_tokens or 0, beyond_prompt)
+
+    @property
+    def counts_thoughts(self) -> bool:
+        details = self.completion_tokens_details
+        return bool(details and details.reasoning_tokens) or self.written > (self.completion_tokens or 0)
+
+
+class _Answer(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+
+
+def read_answer(
+    body: Any, label: str, quote: Callable[[str], str] = str, declared: Mapping[str, Meaning] | None = None
+) -> Completion:
+    """The completion, or a `CallError`. `quote` makes a server's words safe to show."""
+    try:
+        answer = _Answer.model_validate(body)
+    except ValidationError:
+        words = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
+        raise Transient(f"{label} answered without a completion: {quote(words)}") from None
+    choice, usage = answer.choices[0], answer.usage or _Usage()
+    message = choice.message or _Message()
+    meaning = "refused" if message.refuses else _meaning(choice.finish_reason, label, declared or {})
+    thoughts = str(message.reasoning or message.reasoning_content or "")
+    done = Completion(message.text, usage.written, STOP_REASONS[meaning], usage.prompt_tokens or 0, reasoning=thoughts)
+    # An answer that used up its tokens and shows none of them spent them on thoughts.
+    shows_nothing = not done.text.strip() and (done.tokens > 0 or usage.completion_tokens is None)
+    if meaning == "cut_off" and not thoughts and (shows_nothing or usage.counts_thoughts or message.has_thought_parts):
+        done = replace(done, reasoning=HIDDEN_THOUGHTS)
+    if is_blank(done):
+        raise EmptyAnswer(label)
+    return done
+
+
+def is_blank(done: Completion) -> bool:
+    """Whether there is no text, and nothing to explain why."""
+    return not (done.text.strip() or done.reasoning.strip() or done.stop_reason == "refusal")
+
+
+def _meaning(reason: str | None, label: str, declared: Mapping[str, Meaning]) -> Meaning:
+    if not reason:  # some servers never give one
+        return "whole"
+    name = reason.partition(":")[0].strip().lower()  # Gemini adds its own after a colon
+    known = {each: meaning for meaning, names in FINISH_REASONS.items() for each in names}
+    if meaning := (known | {each.lower(): meaning for each, meaning in declared.items()}).get(name):
+        return meaning
+    failed = f"{label} gave no whole answer (finish_reason: {reason:.80})."
+    if name in BROKEN_OFF:
+        raise Transient(failed)
+    raise CallError(
+        f"{failed} If that is no fault, say what it means: --set models.ROLE.finish_reasons.{name:.80}=whole, "
+        "or cut_off, or refused."
+    )
