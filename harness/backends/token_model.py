@@ -53,8 +53,11 @@ class TokenModel(Backend):
 
     def can(self, capability: str) -> bool:
         """A started answer would land inside the thoughts, and a trainer would reward them as the reply."""
-        thinks = capability in ("prefill", "weights") and (self.options.thinking or bool(self._chat.opening))
-        return super().can(capability) and not thinks
+        return super().can(capability) and not (capability in ("prefill", "weights") and self.thinks)
+
+    @property
+    def thinks(self) -> bool:
+        return self._chat.thinks
 
     @property
     def context_window(self) -> int:

@@ -5,11 +5,13 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import datasets
 from lm_eval.api.task import ConfigurableTask
+from lm_eval.models.api_models import LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER
 
+from harness.backends.lm_eval_chat import chat_of, end_settings
 from harness.config.options import Options
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
@@ -26,6 +28,9 @@ from harness.runs.evaluation import apply_scorer
 from harness.runs.generation import prepare_method
 from harness.scoring.intervals import estimate
 from harness.scoring.statistic import Scoring
+
+if TYPE_CHECKING:
+    from harness.nn.chat import ChatTokenizer
 
 NEXT_SPEAKER = "\nUser:"  # where a model without a chat template goes on by itself
 
@@ -56,6 +61,8 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
         self._dataset = Dataset.load(plan.task, plan.task_options, Path(data_dir) if data_dir else None)
         self._examples = self._dataset.select(plan.work.split, plan.work.limit, plan.task_options.turns_per_dialogue)
         self._samples: dict[Answer, Sample] = {}
+        self._model: Any = None
+        self._chat: ChatTokenizer | None = None
         super().__init__(config=self._defaults() | {key: value for key, value in config.items() if key != "class"})
 
     def fewshot_context(
@@ -73,6 +80,9 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
         request = self._through_method(self._examples[doc["place"]], "")[0]
         if not (apply_chat_template and chat_template):
             return f"{as_plain_text(request.messages)} {request.prefill}".rstrip()
+        if chat := self._chat_of(getattr(chat_template, "__self__", None)):
+            prefill = "" if chat.thinks else request.prefill
+            return chat.render(chat.fit(request.messages, request.sampling.max_tokens, prefill)[0]) + prefill
         prompt = chat_template(alternate(request.messages), add_generation_prompt=True)
         if not isinstance(prompt, str):  # messages for an API, whose answers cannot be started
             return prompt
@@ -83,8 +93,19 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
     def process_results(self, doc: dict[str, Any], results: Sequence[str]) -> dict[str, Any]:
         place, prompt = doc["place"], self._prompts[doc["place"]]
         prefill = self._through_method(self._examples[place], "")[0].prefill
-        answer = place, ((left_open(prompt) or prefill) if isinstance(prompt, str) else "") + results[0]
-        return dict.fromkeys((FALLBACK, *(scorer.name for scorer in self._plan.scorers)), answer)
+        text = "" if results[0] == LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER else results[0]
+        if isinstance(prompt, str):
+            opening = "" if getattr(self._model, "think_end_token", None) else left_open(prompt)  # lm-eval removed it
+            text = opening + (prefill if prompt.endswith(prefill) else "") + text
+        return dict.fromkeys((FALLBACK, *(scorer.name for scorer in self._plan.scorers)), (place, text))
+
+    def _chat_of(self, model: Any) -> "ChatTokenizer | None":
+        """lm-eval shows a task its model only through the template's method."""
+        if model is not self._model:
+            self._model, self._chat = model, chat_of(model)
+            if self._chat:
+                self.config.generation_kwargs |= end_settings(model, self._chat)
+        return self._chat
 
     def _defaults(self) -> dict[str, Any]:
         decoding = self._plan.decoding

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from jinja2 import TemplateError
@@ -28,6 +28,12 @@ PLAIN_TEMPLATE = (
 )
 # Some templates print today's date, which would change every prompt overnight.
 TEMPLATE_DATE = datetime(2024, 7, 26)
+# transformers passes only plain data to a template, so its clock is replaced by a macro of the same name.
+_PINNED_CLOCK = (
+    "{% macro strftime_now(format) %}{% set date = namespace(text=format) %}"
+    "{% for code, value in date_codes.items() %}{% set date.text = date.text.replace(code, value) %}{% endfor %}"
+    "{{ date.text }}{% endmacro %}{{ '' }}"
+)
 
 _QUESTION = Message(role="user", content="question-probe")
 _ANSWER = Message(role="assistant", content="answer-probe")
@@ -84,12 +90,12 @@ class ChatTokenizer:
 
     def describe(self) -> dict[str, Any]:
         """What we add to the model's own files, and what therefore belongs in the cache's key. Usually nothing."""
-        on_another_day = self._template([_QUESTION], strftime_now=datetime(2025, 8, 27).strftime)
+        on_another_day = self._template([_QUESTION], date_codes=_date_codes(datetime(2025, 8, 27)))
         unlisted = sorted(self.end_tokens - self._listed_ends)
         found = {
             "date": on_another_day != self._template([_QUESTION]) and f"{TEMPLATE_DATE:%Y-%m-%d}",
             "end_of_turn": "".join(self.tokenizer.convert_ids_to_tokens(unlisted)),
-            "thinks_first": self._thinking or bool(self.opening),
+            "thinks_first": self.thinks,
             "reply_header": self._final_channel,
             "thought_markers": sorted(filter(is_block_marker, self._special.values())),
             "channels": self._has_channels,
@@ -101,6 +107,11 @@ class ChatTokenizer:
     def opening(self) -> str:
         """The reasoning marker that the template leaves open, or nothing."""
         return left_open(self._render([_QUESTION]))
+
+    @property
+    def thinks(self) -> bool:
+        """Whether an answer starts with thoughts, so that it cannot be started for the model."""
+        return self._thinking or bool(self.opening)
 
     @cached_property
     def end_tokens(self) -> frozenset[int]:
@@ -164,8 +175,12 @@ class ChatTokenizer:
 
     def end_of_turn(self, end_tokens: Collection[int]) -> int:
         """The token with which the template closes an answer. Some models' end of text is another."""
-        closing = self.tokens(self._template([_QUESTION, _ANSWER]).rpartition(_ANSWER["content"])[2])
-        candidates = [*closing, *self._unambiguous_closers, self.tokenizer.eos_token_id, *sorted(end_tokens)]
+        candidates = [
+            *self._between_turns,
+            *self._unambiguous_closers,
+            self.tokenizer.eos_token_id,
+            *sorted(end_tokens),
+        ]
         return int(next(token for token in candidates if token in end_tokens))
 
     def _render(self, messages: Sequence[Message]) -> str:
@@ -175,13 +190,12 @@ class ChatTokenizer:
         usual = {
             "add_generation_prompt": True,
             "date_string": f"{TEMPLATE_DATE:%d %b %Y}",
-            "strftime_now": TEMPLATE_DATE.strftime,
+            "date_codes": _date_codes(TEMPLATE_DATE),
             "enable_thinking": self._thinking,
         }
-        template = None if self.tokenizer.chat_template else PLAIN_TEMPLATE
         return str(
             self.tokenizer.apply_chat_template(
-                list(messages), chat_template=template, tokenize=False, **(usual | self._variables | changed)
+                list(messages), chat_template=self._source, tokenize=False, **(usual | self._variables | changed)
             )
         )
 
@@ -190,6 +204,11 @@ class ChatTokenizer:
         text = self._template([_QUESTION, {**_ANSWER, **fields}], add_generation_prompt=False)
         before, found, after = text.partition(_QUESTION["content"])[2].partition(_ANSWER["content"])
         return (before, after) if found else ("", "")
+
+    @cached_property
+    def _source(self) -> str:
+        source = str(self.tokenizer.get_chat_template()) if self.tokenizer.chat_template else PLAIN_TEMPLATE
+        return _PINNED_CLOCK + source if "strftime_now" in source else source
 
     @cached_property
     def _final_channel(self) -> str:
@@ -203,8 +222,13 @@ class ChatTokenizer:
         return header if re.search(r"\bfinal\b", header) else ""
 
     @cached_property
+    def _between_turns(self) -> list[int]:
+        """The tokens after an answer when the conversation goes on, so without any end of text."""
+        return self.tokens(self._template([_QUESTION, _ANSWER]).rpartition(_ANSWER["content"])[2])
+
+    @cached_property
     def _unambiguous_closers(self) -> list[int]:
-        """The markers after an answer, special ones first, apart from any that may also close a thought."""
+        """The markers after an answer, the likeliest end of turn first, apart from any that may also close a thought."""
         thought = "thought-probe"
         try:
             after_thought = self._around_answer(thinking=thought, reasoning=thought, reasoning_content=thought)[0]
@@ -213,7 +237,10 @@ class ChatTokenizer:
         within = self.tokens(after_thought.partition(thought)[2] + ("<|end|>" if self._has_channels else ""))
         added = self.tokenizer.added_tokens_decoder
         closers = [id for id in self.tokens(self._around_answer()[1]) if id in added and _is_marker(added[id])]
-        return sorted((id for id in closers if id not in within), key=lambda id: id not in self._special)
+        return sorted(
+            (id for id in closers if id not in within),
+            key=lambda id: (id not in self._between_turns, id not in self._special),
+        )
 
     @cached_property
     def _has_channels(self) -> bool:
@@ -260,6 +287,13 @@ def _continues_text(config: Any) -> bool:
     is_decoder = kind in MODEL_FOR_CAUSAL_LM_MAPPING and kind not in MODEL_FOR_MASKED_LM_MAPPING
     also_sees = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder
     return is_decoder or also_sees or "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+
+
+@cache
+def _date_codes(day: datetime) -> dict[str, str]:
+    """What each of strftime's codes stands for on that day."""
+    unpadded = {"%-d": str(day.day), "%-m": str(day.month)}
+    return unpadded | {f"%{code}": day.strftime(f"%{code}") for code in "aAbBcdDeFHIjmMpSTuwxXyYzZ"}
 
 
 def _is_marker(token: Any) -> bool:
