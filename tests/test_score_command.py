@@ -48,7 +48,7 @@ def test_another_encoding_is_named_not_guessed(cli):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "text,gold\nx,y\n", "no header row with 'response'"),
+        ("a.csv", "text,gold\nx,y\n", "Its headings are: text, gold"),
         ("a.csv", "response,reference\n", "no rows"),
         ("a.csv", 'response,reference\n"two\nlines",y\nYes, I do,z\n', "line 4 has more cells"),
         ("a.csv", 'response,reference\n"open,y\nx,y\n', "line 2 is not valid CSV"),
@@ -56,7 +56,7 @@ def test_another_encoding_is_named_not_guessed(cli):
         ("a.csv", "id,response\n30:1,x\n", "pass --task"),
         ("a.jsonl", '{"response": "x", "reference": "y"}\n{"response": "x', "line 2 is not a whole JSON value"),
         ("a.jsonl", '{"response": null, "reference": "y"}', "line 1 has no response"),
-        ("a.jsonl", '{"response": "x", "reference": ["y", "z"]}', "must be text"),
+        ("a.jsonl", '{"response": "x", "reference": {"y": "z"}}', "must be text"),
         ("a.jsonl", '{"id": 1, "response": "x", "reference": "y"}\n' * 2, "repeats the id"),
         ("a.jsonl", json.dumps({"response": "x" * 20_001, "reference": "y"}), "longer than 20,000"),
         ("a.xlsx", "", "not a readable XLSX"),

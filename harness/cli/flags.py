@@ -47,6 +47,15 @@ Checkpoint = Annotated[Text, in_panel("Models", "Evaluate a trained run's weight
 Config = Annotated[Path | None, in_panel("Settings", "Read settings from a file.", metavar="FILE.yaml")]
 Set = Annotated[Many, in_panel("Settings", "Set an option; see `harness list NAME`.", "--set", metavar="KEY=VALUE")]
 
+References = Annotated[
+    list[Path] | None,
+    in_panel("Files", "A parallel file of gold replies; repeat it for several.", "--references", metavar="FILE"),
+]
+Strategies = Annotated[Path | None, in_panel("Files", "A parallel file of predicted and gold labels.", metavar="FILE")]
+Columns = Annotated[
+    Many, in_panel("Files", "Your heading for a column, as in response=my_model.", "--column", metavar="NAME=HEADING")
+]
+
 DataDir = Annotated[
     Path | None,
     in_panel("Places", "A folder with a subfolder per corpus.", metavar="DIR", envvar="HARNESS_DATA"),

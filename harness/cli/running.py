@@ -12,6 +12,8 @@ from harness import console
 from harness.cli import flags
 from harness.cli.reports import show_estimate, show_json, show_probe, show_result, show_training_needs
 from harness.config.request import assignments
+from harness.data.output_columns import chosen_columns
+from harness.data.output_pairs import OutputFiles
 from harness.engine.concurrency import run_blocking
 from harness.errors import ConfigError
 from harness.launch import is_main_process
@@ -89,7 +91,10 @@ def run_or_train(
 
 def score(
     path: Annotated[
-        Path, typer.Argument(metavar="RUN_OR_FILE", help="A run, a folder of runs, or a JSONL, CSV, TSV or XLSX file.")
+        Path,
+        typer.Argument(
+            metavar="RUN_OR_FILE", help="A run, a folder of runs, or a file of outputs: JSON, a table, or one a line."
+        ),
     ],
     task: flags.Task = None,
     split: flags.Split = None,
@@ -100,7 +105,10 @@ def score(
     roles: flags.Roles = None,
     config: flags.Config = None,
     settings: flags.Set = None,
-    encoding: Annotated[str, typer.Option(help="The file's text encoding.", rich_help_panel="Settings")] = "utf-8",
+    references: flags.References = None,
+    strategies: flags.Strategies = None,
+    columns: flags.Columns = None,
+    encoding: Annotated[str, typer.Option(help="The files' text encoding.", rich_help_panel="Files")] = "utf-8",
     data_dir: flags.DataDir = None,
     no_cache: flags.NoCache = False,
     out: flags.Out = None,
@@ -117,9 +125,11 @@ def score(
     }
     values = flags.requested(config, settings, {**given, "roles": assignments(roles or [], "--role")})
     places, results = Places(data_dir, out, not no_cache), {}
+    chosen = chosen_columns(assignments(columns or [], "--column"))
     for target in score_targets(path):
+        files = OutputFiles(target, references or (), strategies, chosen, encoding)
         with redirect_stdout(sys.stderr):
-            described, result = run_blocking(score_path(target, values, places, encoding))
+            described, result = run_blocking(score_path(files, values, places))
         results[str(target)] = result.model_dump(mode="json")
         if not as_json:
             show_result(described, result)

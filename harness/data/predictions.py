@@ -1,101 +1,185 @@
-"""Read outputs that were made elsewhere, for `harness score`."""
+"""Turn outputs that were made elsewhere into turns and replies, for `harness score`."""
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness.data.dataset import Dataset
+from harness.data.output_agreement import require_agreement
+from harness.data.output_columns import Table
+from harness.data.output_pairs import OutputFiles, read_pairs, references_of
+from harness.engine.reasoning import reply_and_thought
 from harness.errors import DataError
 from harness.parsing import label_key, match_label
-from harness.reading.tables import Row, read_rows
+from harness.reading.headings import listed
+from harness.reading.tables import Row
 from harness.records import INVALID, Example, Label, Reply, Turn
 
-COLUMNS = {
-    **{name: name for name in ("response", "id", "reference", "strategy", "gold_strategy", "dialogue")},
-    "hypothesis": "response",
-    "prediction": "response",
-    "dialogue_id": "dialogue",
-}
+MIN_LABELS = 20
+"""Fewer strategies may all be right by skill or chance."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    example: Example
+    reply: Reply
+    thought: str = ""
+    other_references: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Predictions:
-    examples: list[Example]
-    replies: list[Reply]
+    items: list[Prediction]
     strategies: tuple[Label, ...]
     from_task: bool
     """The references and histories are the task's, not the file's."""
-    has_dialogues: bool = True
+    has_dialogues: bool
+    notes: list[str]
+    """How the files were read, and whatever was left out."""
 
 
-def read_predictions(path: Path, dataset: Dataset | None, split: str, encoding: str) -> Predictions:
-    """Match rows to a task's turns by id or, failing that, take the file's own references."""
-    rows = read_rows(path, COLUMNS, "response", encoding)
+def read_predictions(files: OutputFiles, dataset: Dataset | None, split: str, is_tokenised: bool) -> Predictions:
+    """Match rows to a task's turns by id or, failing that, take the files' own references."""
+    rows, tables = read_pairs(files, dataset.corpus.strategies if dataset else ())
     if not rows:
-        raise DataError(f"{path} has no rows to score.")
-    seen: dict[str, str] = {}
+        raise DataError(f"{files.path} has no rows to score.")
     for row in rows:
         if row.cells.get("response") is None:
             raise DataError(f"{row.place} has no response. For an empty reply, give an empty text.")
-        id = row.text("id")
-        if id and seen.setdefault(id, row.place) != row.place:
-            raise DataError(f"{row.place} repeats the id '{id}' of {seen[id]}.")
-    if dataset and seen:
-        return _against_task(rows, dataset, split)
-    return _against_own_references(rows, dataset)
-
-
-def _against_task(rows: list[Row], dataset: Dataset, split: str) -> Predictions:
-    known = {example.turn.id: example for example in dataset.examples(split)}
-    replies = {}
-    for row in rows:
-        id = row.text("id")
-        if id not in known:
-            raise DataError(
-                f"{row.place}: '{id}' is not a turn of {dataset.name}'s {split} split. "
-                f"`harness data export {dataset.name}` lists the ids. In a spreadsheet, format them as text."
-            )
-        replies[id] = _reply(row, dataset.corpus.strategies)
-    ids = [id for id in known if id in replies]
-    return Predictions([known[id] for id in ids], [replies[id] for id in ids], dataset.corpus.strategies, True)
-
-
-def _against_own_references(rows: list[Row], dataset: Dataset | None) -> Predictions:
     strategies = dataset.corpus.strategies if dataset else _labels_in(rows)
+    _require_names(rows, strategies)
+    from_task = dataset is not None and any(row.text("id") for row in rows)
+    if dataset and from_task:
+        require_agreement(rows, dataset, split, is_tokenised)
+        by_id = {row.text("id"): row for row in rows}
+        items = [_prediction(by_id[each.turn.id], each) for each in dataset.examples(split) if each.turn.id in by_id]
+    else:
+        _require_references(tables)
+        items = _against_own_references(rows, strategies)
+    notes = [*_reading_notes(tables, len(rows)), *_content_notes(items, len(rows))]
+    unknown = [row.text("strategy") for row in rows if _predicted(row, strategies) == INVALID]
+    if unknown and not dataset:
+        notes.append(
+            f"{len(unknown):,} predicted strategies are none of the gold ones, and count as invalid: "
+            f"{listed(unknown)}. With --task, the list of strategies is the task's."
+        )
+    return Predictions(items, strategies, from_task, from_task or any(row.text("dialogue") for row in rows), notes)
+
+
+def _require_references(tables: Sequence[Table]) -> None:
+    if any("reference" in table.read for table in tables):
+        return
+    path, heading, unread = tables[0].path, tables[0].heading("response"), listed(tables[0].unread)
+    ways = "Name a parallel file of them with --references, or give each row an id and pass --task."
+    if unread:
+        ways += (
+            f" If the file holds them, among {heading}, {unread}, name both sides: "
+            "--column response=HEADING for what the model wrote, and --column reference=HEADING for the gold reply."
+        )
+    raise DataError(f"{path} has no references. {ways}")
+
+
+def _against_own_references(rows: Sequence[Row], strategies: tuple[Label, ...]) -> list[Prediction]:
     has_dialogues = any(row.text("dialogue") for row in rows)
     has_ids = all(row.text("id") for row in rows)
-    examples = []
+    items = []
     for number, row in enumerate(rows):
-        if not row.text("reference"):
-            raise DataError(f"{row.place} has no reference. Add one, or give each row an id and pass --task.")
+        if "reference" not in row.cells:
+            raise DataError(f"{row.place} has no reference. Add it, or give an empty text to leave the row out.")
         if has_dialogues and not row.text("dialogue"):
             raise DataError(f"{row.place} has no dialogue, though other rows have one.")
-        gold = _label(row, "gold_strategy", strategies)
+        gold = _label(row.text("gold_strategy"), strategies)
         if row.text("gold_strategy") and gold is None:
-            raise DataError(f"{row.place}: the gold strategy '{row.text('gold_strategy')}' is not a known one.")
+            raise DataError(
+                f"{row.place}: the gold strategy '{row.text('gold_strategy')}' is not among {listed(strategies)}."
+            )
         turn = Turn(
             id=row.text("id") if has_ids else str(number),
             dialogue=unicodedata.normalize("NFKC", row.text("dialogue")) or str(number),
             history=(),
             strategies=strategies,
         )
-        examples.append(Example(turn, row.text("reference"), gold))
-    return Predictions(examples, [_reply(row, strategies) for row in rows], strategies, False, has_dialogues)
+        if references := [text for each in references_of(row) if (text := _split(each)[0])]:
+            items.append(_prediction(row, Example(turn, references[0], gold), references[1:]))
+    if not items:
+        raise DataError(f"{rows[0].place} has no reference, nor has any other row. Fill them in, or pass --task.")
+    return items
 
 
-def _labels_in(rows: list[Row]) -> tuple[Label, ...]:
-    names = {label_key(row.text(column)): row.text(column) for column in ("strategy", "gold_strategy") for row in rows}
-    return tuple(Label(names[key]) for key in sorted(names) if key not in ("", INVALID))
+def _prediction(row: Row, example: Example, other_references: Sequence[str] = ()) -> Prediction:
+    response, thought = _split(row.text("response"))
+    return Prediction(example, Reply(response, _predicted(row, example.turn.strategies)), thought, (*other_references,))
 
 
-def _reply(row: Row, strategies: tuple[Label, ...]) -> Reply:
-    strategy = (_label(row, "strategy", strategies) or INVALID) if row.text("strategy") else None
-    return Reply(row.text("response"), strategy)
+def _split(text: str) -> tuple[str, str]:
+    """What the user would read, and the thoughts before it."""
+    if text.startswith("</s><s>"):  # BART begins with the token that elsewhere ends a turn
+        text = text.removeprefix("</s>")
+    reply, thought = reply_and_thought(text)
+    return reply.strip(), thought
 
 
-def _label(row: Row, column: str, strategies: tuple[Label, ...]) -> Label | None:
-    named = row.text(column)
-    if named.isdigit() and strategies and named not in strategies:
-        # Class ids may count from 0 or from 1, and in any order.
-        raise DataError(f"{row.place}: the {column} '{named}' is a number. Write its name: {', '.join(strategies)}.")
-    return match_label(named, strategies)
+def _labels_in(rows: Sequence[Row]) -> tuple[Label, ...]:
+    """The gold labels, so that whatever else a model wrote cannot become a class."""
+    column = "gold_strategy" if any(row.text("gold_strategy") for row in rows) else "strategy"
+    names = {label_key(row.text(column)): row.text(column) for row in rows}
+    return tuple(Label(_unbracketed(names[key])) for key in sorted(names) if key not in ("", INVALID))
+
+
+def _unbracketed(name: str) -> str:
+    return name[1:-1].strip() if name.startswith("[") and name.endswith("]") else name
+
+
+def _predicted(row: Row, strategies: tuple[Label, ...]) -> str | None:
+    return (_label(named, strategies) or INVALID) if (named := row.text("strategy")) else None
+
+
+def _label(named: str, strategies: tuple[Label, ...]) -> Label | None:
+    # Class ids may count from 0 or from 1, and in any order, so a number is no option number here.
+    is_class_id = label_key(named).isdigit() and label_key(named) not in map(label_key, strategies)
+    return None if is_class_id else match_label(named, strategies)
+
+
+def _require_names(rows: Sequence[Row], strategies: tuple[Label, ...]) -> None:
+    """A stray number is an invalid prediction, but a column of them is in another notation."""
+    named = [row for row in rows if row.text("strategy")]
+    numbered = [row for row in named if row.text("strategy").isdigit()]
+    if 2 * len(numbered) > len(named) and strategies and not any(map(str.isdigit, strategies)):
+        raise DataError(
+            f"{numbered[0].place}: the strategy '{numbered[0].text('strategy')}' is a number. "
+            f"Write its name: {', '.join(strategies)}."
+        )
+
+
+def _reading_notes(tables: Sequence[Table], count: int) -> list[str]:
+    notes = []
+    for table in tables:
+        renamed = [
+            f"'{heading}' as the {column}"
+            for column in table.read
+            if (heading := table.heading(column)) and label_key(heading) != label_key(column)
+        ]
+        if renamed:
+            notes.append(f"From {table.path.name}, {' and '.join(renamed)} {'were' if renamed[1:] else 'was'} read.")
+        if table.unread:
+            notes.append(f"These columns of {table.path.name} were not read: {listed(table.unread)}.")
+    if tables[0].repeats:
+        notes.append(f"{tables[0].repeats:,} rows repeat an earlier row in every column. Each is scored.")
+    if len(tables) > 1 and (spare := max(len(table.rows) for table in tables) - count):
+        notes.append(f"{spare:,} entries of the parallel files are empty in all, or have no reply, and are left out.")
+    return notes
+
+
+def _content_notes(items: Sequence[Prediction], count: int) -> list[str]:
+    thoughts, several = sum(bool(each.thought) for each in items), sum(bool(each.other_references) for each in items)
+    copies = all(each.reply.response == each.example.reference for each in items)
+    labelled = [each for each in items if each.example.strategy]
+    gold_labels = len(labelled) >= MIN_LABELS and all(each.reply.strategy == each.example.strategy for each in labelled)
+    notes = {
+        f"{count - len(items):,} of the {count:,} rows have an empty reference, and are left out.": count > len(items),
+        f"{thoughts:,} replies came with a model's thoughts, which are not scored.": thoughts,
+        f"{several:,} turns have several references, which raises overlap scores.": several,
+        "Every reply equals its reference. If these are the gold replies, name the model's with --column.": copies,
+        "Every strategy equals the gold one. If these are the gold labels, pass --column strategy=none.": gold_labels,
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from harness import console
 from harness.config.options import parse
 from harness.config.request import Values, require_sections
 from harness.config.settings import ScoreOptions, TaskOptions, in_effect
 from harness.data.dataset import Dataset
-from harness.data.predictions import read_predictions
+from harness.data.output_pairs import OutputFiles
+from harness.data.predictions import Prediction, read_predictions
 from harness.errors import ConfigError, DataError
-from harness.hashing import file_digest
+from harness.hashing import digest, file_digest
 from harness.language import language_name, require_english
 from harness.planning.lookup import choose_scorers, find_task, load_plugins, parse_task_options, parse_work, roles_of
 from harness.planning.models import check_backends, create_backends, is_named, unused_roles
+from harness.records import Sample
 from harness.results.folder import RunFolder, find_folders
 from harness.results.samples import write_samples
 from harness.results.schema import Result, RunConfig, Settings
@@ -37,12 +40,15 @@ def score_targets(path: Path) -> list[Path]:
     return [folder.path for folder in folders if folder.metrics_file.exists()] or [path]
 
 
-async def score_path(path: Path, values: Values, places: Places, encoding: str) -> tuple[RunConfig, Result]:
+async def score_path(files: OutputFiles, values: Values, places: Places) -> tuple[RunConfig, Result]:
+    path = files.path
     if not path.exists():
         raise DataError(f"There is no run folder or file at {path}.")
     load_plugins(values)
     if not path.is_dir():
-        return await _score_file(path, values, places, encoding)
+        return await _score_file(files, values, places)
+    if flags := files.flags():
+        raise ConfigError(f"{flags[0]} applies to a file of outputs, but {path} is a folder. Name the file.")
     if places.out:
         raise ConfigError("A run's scores are added to its own folder, so --out does not apply.")
     require_sections(values, "scoring a run", "score", "scorers", "models", "plugins")
@@ -54,7 +60,7 @@ async def score_path(path: Path, values: Values, places: Places, encoding: str) 
         return config, await score_folder(folder, panel)
 
 
-async def _score_file(path: Path, values: Values, places: Places, encoding: str) -> tuple[RunConfig, Result]:
+async def _score_file(files: OutputFiles, values: Values, places: Places) -> tuple[RunConfig, Result]:
     require_sections(values, "scoring a file", "score", "scorers", "models", "plugins", "task", "split", "name")
     panel, split = _panel(values, places, simulated=False), parse_work(values).split
     dataset = None
@@ -63,37 +69,40 @@ async def _score_file(path: Path, values: Values, places: Places, encoding: str)
         dataset = Dataset.load(task, parse_task_options(task, values), places.data_dir)
         if dataset.options.simulate:
             raise ConfigError("A simulated conversation needs its method at hand, so a file of replies cannot be one.")
-    read = read_predictions(path, dataset, split, encoding)
+    read = read_predictions(files, dataset, split, is_tokenised=panel.options.tokenizer == "spaces")
+    examples = [each.example for each in read.items]
     language = (dataset.options if dataset else parse(TaskOptions, "task.", values)).language
     if language is None:
-        require_english((example.reference for example in read.examples), str(path))
+        require_english((example.reference for example in examples), str(files.path))
     if not read.from_task:
         spoken = language_name(language)
-        read = replace(
-            read, examples=[replace(each, turn=replace(each.turn, language=spoken)) for each in read.examples]
-        )
+        examples = [replace(each, turn=replace(each.turn, language=spoken)) for each in examples]
     if panel.backends and not read.from_task:
         raise ConfigError("A judge must see each reply's dialogue. Give each row an id and pass --task.")
     check_backends(panel.backends.values())
 
     source = dataset if read.from_task else None
+    turns = describe_turns(examples, len(source.examples(split)) if source else len(examples))
+    if any(others := [each.other_references for each in read.items]):
+        turns = turns.model_copy(update={"sha256": digest([turns.sha256, others])})
     settings = Settings(
         method={"name": "external"},
         task=describe_task(source) if source else {"name": "own references", "language": language},
         split=split if source else None,
-        turns=describe_turns(read.examples, len(source.examples(split)) if source else len(read.examples)),
+        turns=turns,
         strategies=list(read.strategies),
-        source={"name": path.name, "sha256": file_digest(path)},
+        source=_describe_source(files),
         score=in_effect(panel.options, simulated=False),
     )
-    known = provenance(settings, source, read.examples)
+    known = provenance(settings, source, examples)
+    known.notes += read.notes
     if not read.has_dialogues:
         known.flags.append("no_dialogues")
         known.notes.append(NO_DIALOGUES)
-    name = str(values.get("name") or path.stem)
+    name = str(values.get("name") or files.path.stem)
     config = RunConfig(name=name, settings=settings, execution=describe_machine(), provenance=known)
-    samples = list(map(make_sample, read.examples, read.replies))
-    floors = await answer_with_floors(read.examples, dataset)
+    samples = list(map(_sample, read.items))
+    floors = await answer_with_floors(examples, dataset)
     if places.out is None:
         return config, await score_samples(config, samples, floors.samples(samples), panel)
     folder = RunFolder(places.out)
@@ -101,6 +110,17 @@ async def _score_file(path: Path, values: Values, places: Places, encoding: str)
         write_samples(folder.samples_file, samples)
         write_file(folder.floors_file, floors)
         return config, await score_folder(folder, panel)
+
+
+def _describe_source(files: OutputFiles) -> dict[str, Any]:
+    more = {"flags": files.flags(), "parallel_sha256": list(map(file_digest, files.parallel))}
+    return {"name": files.path.name, "sha256": file_digest(files.path)} | {key: more[key] for key in more if more[key]}
+
+
+def _sample(prediction: Prediction) -> Sample:
+    sample = make_sample(prediction.example, prediction.reply)
+    unclosed = ("unclosed_reasoning",) if prediction.thought and not sample.response else ()
+    return replace(sample, other_references=prediction.other_references, flags=(*sample.flags, *unclosed))
 
 
 def _panel(values: Values, places: Places, simulated: bool) -> Panel:

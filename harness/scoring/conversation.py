@@ -52,7 +52,7 @@ def reached_target(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
 async def discounted_return(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """A simulated conversation's discounted sum of satisfaction: what the RL methods optimise."""
     gamma = scoring.options.gamma
-    signature = f"judge:{scoring.describe('judge')}|gamma:{gamma}"
+    signature = f"judge:{scoring.describe('judge')}|{PLAIN}|gamma:{gamma}"
     if not are_simulated(samples):
         return Statistic.not_applicable(len(samples), signature)
     judged = await satisfaction(samples, scoring)

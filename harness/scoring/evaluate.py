@@ -119,8 +119,13 @@ class _Metric:
         }
         if "references" in layouts[0]:
             takes_one = any(isinstance(layout["references"], Value) for layout in layouts)
-            references = [plain_text(sample.reference) for sample in samples]
-            inputs["references"] = references if takes_one else [[each] for each in references]
+            references = [list(map(plain_text, (each.reference, *each.other_references))) for each in samples]
+            if not any(sample.other_references for sample in samples):
+                inputs["references"] = [each[0] for each in references] if takes_one else references
+            elif all(isinstance(layout["references"], Value) for layout in layouts):
+                raise ConfigError(f"{self.name} takes one reference per reply, but these turns have several.")
+            else:
+                inputs["references"] = references
         return inputs
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
+from itertools import islice
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from harness.scoring.tokens import Tokeniser
 
 PERCENT = (0.0, 100.0)
 Tokens = Sequence[str]
+Pair = tuple[Tokens, Sequence[Tokens]]
+"""A reply and its references."""
 Score = Callable[[Sequence[Sample], Scoring], Statistic]
 
 
@@ -58,7 +61,9 @@ def sentence_rouge_l(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """Mean ROUGE-L with beta 1 on lower-cased letters and digits, as rouge-score computes it."""
     tokeniser = scoring.tokens.alphanumeric
     signature = f"{tokeniser.signature}|beta:1|agg:mean|scale:100"
-    return Statistic.mean(_rouge(_pairs(samples, tokeniser), beta=1), signature, PERCENT)
+    # Of several references, rouge-score takes the best one.
+    scores = [max(_rouge([(reply, [each]) for each in gold], beta=1)) for reply, gold in _pairs(samples, tokeniser)]
+    return Statistic.mean(scores, signature, PERCENT)
 
 
 @scorer("cider", better="higher")
@@ -69,26 +74,29 @@ def cider(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
 
     signature = f"{scoring.tokens.words.signature}|variant:cider-d|df:evaluated|agg:mean|scale:100"
     pairs = _pairs(samples, scoring.tokens.words)
-    if len({tuple(reference) for _, reference in pairs}) < 2:
+    if len({frozenset(map(tuple, gold)) for _, gold in pairs}) < 2:
         return Statistic.not_applicable(len(samples), signature)  # every weight would be zero
-    references = {index: [" ".join(reference)] for index, (_, reference) in enumerate(pairs)}
+    references = {index: list(map(" ".join, gold)) for index, (_, gold) in enumerate(pairs)}
     responses = {index: [" ".join(response)] for index, (response, _) in enumerate(pairs)}
     return Statistic.mean((100 * Cider().compute_score(references, responses)[1]).tolist(), signature, (0, 1000))
 
 
-def _pairs(samples: Sequence[Sample], tokeniser: Tokeniser) -> list[tuple[Tokens, Tokens]]:
+def _pairs(samples: Sequence[Sample], tokeniser: Tokeniser) -> list[Pair]:
     responses = tokeniser.split_all([sample.response for sample in samples])
-    return list(zip(responses, tokeniser.split_all([sample.reference for sample in samples]), strict=True))
+    gold = iter(tokeniser.split_all([text for each in samples for text in (each.reference, *each.other_references)]))
+    references = (list(islice(gold, 1 + len(sample.other_references))) for sample in samples)
+    return list(zip(responses, references, strict=True))
 
 
-def _bleu_counts(pairs: Sequence[tuple[Tokens, Tokens]]) -> Array:
+def _bleu_counts(pairs: Sequence[Pair]) -> Array:
     """Per turn: clipped matches and totals of unigrams and of bigrams, then both lengths."""
-    from nltk.translate.bleu_score import modified_precision
+    from nltk.translate.bleu_score import closest_ref_length, modified_precision
 
     rows = []
-    for response, reference in pairs:
-        one, two = (modified_precision([reference], response, order) for order in (1, 2))
-        rows.append((one.numerator, one.denominator, two.numerator, two.denominator, len(response), len(reference)))
+    for response, references in pairs:
+        one, two = (modified_precision(references, response, order) for order in (1, 2))
+        lengths = len(response), closest_ref_length(references, len(response))
+        rows.append((one.numerator, one.denominator, two.numerator, two.denominator, *lengths))
     return np.array(rows, np.float64)
 
 
@@ -100,12 +108,12 @@ def _bleu(sums: Array) -> Array:
     return np.where(unigram_hits > 0, 100 * brevity * precision, 0.0)
 
 
-def _rouge(pairs: Sequence[tuple[Tokens, Tokens]], beta: float) -> list[float]:
+def _rouge(pairs: Sequence[Pair], beta: float) -> list[float]:
     from pycocoevalcap.rouge.rouge import Rouge
 
     rouge = Rouge()
     rouge.beta = beta
     return [
-        100 * rouge.calc_score([" ".join(response)], [" ".join(reference)]) if response and reference else 0.0
-        for response, reference in pairs
+        100 * rouge.calc_score([" ".join(response)], list(map(" ".join, gold))) if response and any(gold) else 0.0
+        for response, gold in pairs
     ]
