@@ -77,6 +77,7 @@ LAYOUTS = {
     "other line ends": {"test.out": "\ufeff" + "\r\n".join(SAID), "test.tgt": lines(GOLD) + "\n\n"},
     "parallel JSON": {"hyp.json": SAID, "ref.json": GOLD},
     "one column each": {"hyp.csv": records(prediction=SAID), "ref.csv": records(response=GOLD)},
+    "one column under a title": {"hyp.csv": "Our run\n\nprediction\n" + lines(SAID), "ref.txt": lines(GOLD)},
     "by id": {"hyp.json": {"t1": SAID[0], "t2": SAID[1]}, "ref.jsonl": records(id=["t2", "t1"], target=GOLD[::-1])},
     "empty lines in both": {"hyp.txt": "\n\n".join(SAID), "ref.txt": "\n\n".join(GOLD)},
 }
@@ -92,7 +93,7 @@ def test_the_command_scores_the_generation_and_says_what_it_read(cli):
     found = cli("score --json", save(*next(iter(LAYOUTS["the ESConv authors'"].items())))).json
     assert values(found) == values(clean) != {}
     assert found["dialogues"] == 1
-    assert "'generation' as the response and 'response' as the reference" in found["notes"][0]
+    assert "the response is 'generation'; the reference is 'response'" in found["notes"][0]
     assert found["notes"][1].endswith("not read: post.")
     parallel = cli("score --json --out run", save("hyp.txt", lines(SAID)), "--references", save("ref.txt", lines(GOLD)))
     assert values(parallel.json) == values(clean)
@@ -262,6 +263,23 @@ def test_any_field_that_disagrees_with_the_task_is_named(cli, export, field):
     first, *rest = export()
     refused = cli("score --task chat.csv", save("mine.jsonl", [*rest, first | {field: "Another"}]))
     assert (refused.status, f"line 3: the {field} of turn" in refused.err) == (2, True)
+
+
+def test_merged_turns_are_recognised_by_their_ids_alone(cli, export):
+    path = save(
+        "mine.jsonl", [{key: line[key] for key in ("id", "response")} for line in export("--set task.merge=true")]
+    )
+    assert "--set task.merge=true" in cli("score --task chat.csv", path).err
+    assert values(cli("score --task chat.csv --json --set task.merge=true", path).json)["rouge_l"] == pytest.approx(100)
+    assert cli("score --task chat.csv --set task.turns=replies", path).status == 0
+
+
+def test_scores_of_an_earlier_reading_are_not_mixed_with_new_ones(cli):
+    cli("score --out run", save("a.jsonl", records(response=[f"<think>So.</think>{x}" for x in SAID], reference=GOLD)))
+    stored = [line | {"response": "<think>So.</think>" + line["response"]} for line in read_lines("run/samples.jsonl")]
+    write_lines(Path("run/samples.jsonl"), stored)
+    assert "Choose another --out" in cli("score a.jsonl --out run").err
+    assert read_lines("run/samples.jsonl") == stored
 
 
 def test_lines_are_paired_with_an_export_and_join_its_task(cli, export):

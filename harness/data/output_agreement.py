@@ -17,7 +17,7 @@ from harness.records import Example
 
 SHOWN_CHARACTERS = 200
 # The options that change a loaded corpus's turns, which are cheap to try when a file disagrees.
-_OTHER_SETTINGS = (
+_OTHER_SETTINGS: tuple[dict[str, object], ...] = (
     *({"merge": each} for each in (True, False)),
     *({"background": each} for each in ("none", "gold")),
     *({"turns": each} for each in ("all", "both")),
@@ -28,13 +28,14 @@ def require_agreement(rows: Sequence[Row], dataset: Dataset, split: str, is_toke
     """Every field that a row shares with its turn must be the task's."""
     form = _letters if is_tokenised else _words
     if (first := next(_mismatches(rows, dataset, split, form), None)) is None:
+        _require_unmerged(rows, dataset, split)
         return
     own = "To score against the file's own references, pass --column id=none." if references_of(rows[0]) else ""
     for other in (other for other in SPLITS if other != split):
         if not any(_mismatches(rows, dataset, other, form)):
             raise DataError(f"{first} The file's turns are in the {other} split: pass --split {other}.")
     for change in _OTHER_SETTINGS:
-        if not any(_mismatches(rows, replace(dataset, options=dataset.options.model_copy(update=change)), split, form)):
+        if not any(_mismatches(rows, _under(dataset, change), split, form)):
             flags = " ".join(f"--set task.{name}={str(value).lower()}" for name, value in change.items())
             raise DataError(f"{first} The file agrees with the task under {flags}, so pass that.")
     if not any(_mismatches(rows, dataset, split, _letters)):
@@ -43,6 +44,22 @@ def require_agreement(rows: Sequence[Row], dataset: Dataset, split: str, is_toke
             "if the file is tokenised, --set score.tokenizer=spaces."
         )
     raise DataError(f"{first} Pass the --task, --split and --set task.* options of the export. {own}".strip())
+
+
+def _require_unmerged(rows: Sequence[Row], dataset: Dataset, split: str) -> None:
+    """Merged turns keep their first message's id, so a file without references shows them only by the ids it lacks."""
+    if dataset.options.merge or any(map(references_of, rows)):
+        return
+    merged = {example.turn.id for example in _under(dataset, {"merge": True}).examples(split)}
+    if {row.text("id") for row in rows} == merged and len(merged) < len(dataset.examples(split)):
+        raise DataError(
+            f"The file has just the {len(merged):,} turns that remain when a speaker's messages are merged. "
+            "Pass the option of its export: --set task.merge=true or, if none were merged, --set task.turns=replies."
+        )
+
+
+def _under(dataset: Dataset, change: dict[str, object]) -> Dataset:
+    return replace(dataset, options=dataset.options.model_copy(update=change))
 
 
 def _mismatches(rows: Sequence[Row], dataset: Dataset, split: str, form: Callable[[str], str]) -> Iterator[str]:

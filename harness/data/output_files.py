@@ -9,7 +9,7 @@ from typing import Any
 from harness.errors import DataError
 from harness.reading.headings import column_of, find_header
 from harness.reading.packing import unpack_cell, unpack_records
-from harness.reading.tables import JSON_SUFFIXES, read_records
+from harness.reading.tables import JSON_SUFFIXES, TITLE_ROWS, read_records
 from harness.reading.text import json_records, opens_as_json, read_text
 
 Records = list[tuple[str, dict[str, Any]]]
@@ -33,13 +33,13 @@ def read_output_file(path: Path, known: Mapping[str, str], wanted: Collection[st
     if isinstance(listed := unpack_cell(text), list):
         return [(f"{path}, record {at}", {LINE: each}) for at, each in enumerate(listed, 1)]
     lines = io.StringIO(text).readlines()  # `splitlines` would also break at separators that a reply may hold
-    start = next((at for at, line in enumerate(lines) if line.strip()), 0)
-    is_table = suffix in (".csv", ".tsv")
     if find_header(lines, known, wanted):
         return read_records(path, known, wanted, encoding)
-    heading = lines[start].strip(' \t\n",;') if lines else ""
-    if column_of(heading, known) in wanted and heading[-1].isalnum():  # "Answer?" is a reply
-        return _one_column(path, lines, start + 1, heading, is_quoted=suffix == ".csv")
+    is_table = suffix in (".csv", ".tsv")
+    for start, line in enumerate(lines[: TITLE_ROWS if is_table else 1]):
+        heading = line.strip(' \t\n",;')
+        if column_of(heading, known) in wanted and heading[-1].isalnum():  # "Answer?" is a reply
+            return _one_column(path, lines, start + 1, heading, is_quoted=suffix == ".csv")
     if is_table and lines:
         return read_records(path, known, wanted, encoding)
     if text.strip() and all("\t" in line.strip() for line in lines if line.strip()):
@@ -55,9 +55,12 @@ def _one_column(path: Path, lines: list[str], start: int, heading: str, is_quote
         return [(f"{path}, line {at}", {heading: line}) for at, line in enumerate(lines[start:], start + 1)]
     reader = csv.reader(lines[start:], strict=True)
     try:
-        return [(f"{path}, line {start + reader.line_num}", {heading: ",".join(cells).rstrip(",")}) for cells in reader]
+        # With one column, a comma that is not quoted can only be text.
+        return [(f"{path}, line {start + reader.line_num}", {heading: ",".join(filter(None, row))}) for row in reader]
     except csv.Error as error:
-        raise DataError(f"{path}, line {start + reader.line_num} is not valid CSV ({error}).") from error
+        raise DataError(
+            f"{path}, line {start + reader.line_num} is not valid CSV ({error}). Check its quotes."
+        ) from error
 
 
 def _from_json(path: Path, values: list[tuple[str, Any]], known: Mapping[str, str], wanted: Collection[str]) -> Records:

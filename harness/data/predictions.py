@@ -155,18 +155,20 @@ def _reading_notes(tables: Sequence[Table], count: int) -> list[str]:
     notes = []
     for table in tables:
         renamed = [
-            f"'{heading}' as the {column}"
+            f"the {column} is '{heading}'"
             for column in table.read
             if (heading := table.heading(column)) and label_key(heading) != label_key(column)
         ]
         if renamed:
-            notes.append(f"From {table.path.name}, {' and '.join(renamed)} {'were' if renamed[1:] else 'was'} read.")
+            notes.append(f"In {table.path.name}, {'; '.join(renamed)}.")
         if table.unread:
             notes.append(f"These columns of {table.path.name} were not read: {listed(table.unread)}.")
     if tables[0].repeats:
         notes.append(f"{tables[0].repeats:,} rows repeat an earlier row in every column. Each is scored.")
-    if len(tables) > 1 and (spare := max(len(table.rows) for table in tables) - count):
-        notes.append(f"{spare:,} entries of the parallel files are empty in all, or have no reply, and are left out.")
+    if spare := max(len(table.rows) for table in tables) - count:
+        notes.append(
+            f"{spare:,} entries are wholly empty, or are references to which no reply belongs, and are left out."
+        )
     return notes
 
 

@@ -1,5 +1,6 @@
 """`harness score`: add scores to a run, or score outputs that were made elsewhere."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,9 @@ async def _score_file(files: OutputFiles, values: Values, places: Places) -> tup
         spoken = language_name(language)
         examples = [replace(each, turn=replace(each.turn, language=spoken)) for each in examples]
     if panel.backends and not read.from_task:
-        raise ConfigError("A judge must see each reply's dialogue. Give each row an id and pass --task.")
+        raise ConfigError(
+            "A judge must see each reply's dialogue. Give each row its id from `harness data export`, and pass --task."
+        )
     check_backends(panel.backends.values())
 
     source = dataset if read.from_task else None
@@ -107,6 +110,8 @@ async def _score_file(files: OutputFiles, values: Values, places: Places) -> tup
         return config, await score_samples(config, samples, floors.samples(samples), panel)
     folder = RunFolder(places.out)
     with folder.claim(config):
+        if folder.metrics_file.exists() and _texts(folder.samples()) != _texts(samples):
+            raise ConfigError(f"{folder.path} holds scores of this file as it was once read. Choose another --out.")
         write_samples(folder.samples_file, samples)
         write_file(folder.floors_file, floors)
         return config, await score_folder(folder, panel)
@@ -121,6 +126,10 @@ def _sample(prediction: Prediction) -> Sample:
     sample = make_sample(prediction.example, prediction.reply)
     unclosed = ("unclosed_reasoning",) if prediction.thought and not sample.response else ()
     return replace(sample, other_references=prediction.other_references, flags=(*sample.flags, *unclosed))
+
+
+def _texts(samples: Sequence[Sample]) -> list[tuple[str | None, ...]]:
+    return [(sample.dialogue, sample.response, sample.strategy) for sample in samples]
 
 
 def _panel(values: Values, places: Places, simulated: bool) -> Panel:
