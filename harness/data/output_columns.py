@@ -6,14 +6,13 @@ Published files disagree: `response` is the model's in one, and the gold reply b
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from typing import Any, Literal
 
+from harness.data.output_cells import nested, unpack_texts
 from harness.data.output_files import LINE, Records, read_output_file
 from harness.errors import ConfigError, DataError, unknown
 from harness.parsing import match_label
 from harness.reading.headings import NO_COLUMN, column_of, keyed, listed
-from harness.reading.packing import unpack_cell
 from harness.reading.tables import MissingColumn, Row
 from harness.records import Label
 
@@ -39,7 +38,6 @@ OF_THE_TURN = ("history", "description", "user_emotion", "goal")
 COLUMNS = ("response", "reference", "id", "dialogue", "strategy", "gold_strategy", *OF_THE_TURN)
 
 MAP_THEM = "Name the model's replies with --column response=HEADING, and the gold ones with --column reference=HEADING."
-MAX_WORD_BYTES = 12
 _WANTED = {
     "response": (*EITHER, *GENERATED),
     "reference": (*GOLD, *MAYBE_GOLD, *EITHER),
@@ -87,13 +85,13 @@ def read_table(
     except MissingColumn as error:
         raise DataError(f"{error} {MAP_THEM}") from error
     for _, record in records:
-        record.update({name: found for name in chosen.values() if (found := _nested(record, name)) is not None})
+        record.update({name: found for name in chosen.values() if (found := nested(record, name)) is not None})
     headings = _Headings(path, records, chosen, strategies)
     read = headings.resolve(holds) if records else {}
     slots = {heading: f"{column} {at}" if at else column for column in read for at, heading in enumerate(read[column])}
     rows = [_row(place, record, slots) for place, record in records]
     for column in read.keys() & {"response", "reference"}:
-        _unpack_texts(rows, column, [slots[heading] for heading in read[column]])
+        unpack_texts(rows, column, [slots[heading] for heading in read[column]])
     filled = [str(record) for _, record in records if len(record) > 1]
     return Table(path, rows, read, headings.unread(slots), len(filled) - len(set(filled)))
 
@@ -195,46 +193,3 @@ def _row(place: str, record: Mapping[str, Any], slots: Mapping[str, str]) -> Row
     fields = {heading: cell for heading, cell in record.items() if heading != LINE}
     row = Row.of(place, fields, {heading: slot for heading, slot in slots.items() if heading != LINE})
     return Row(place, row.cells | ({slots[LINE]: record[LINE]} if LINE in record else {}))
-
-
-def _nested(value: Any, path: str) -> Any:
-    """What a heading such as `choices.0.message.content` leads to."""
-    if "." not in path:
-        return None
-    for step in path.split("."):
-        value = unpack_cell(value)
-        if isinstance(value, list):
-            value = {str(at): each for at, each in enumerate(value)}
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
-
-
-def _unpack_texts(rows: Sequence[Row], column: str, slots: Sequence[str]) -> None:
-    """Make each row's references a list of texts, and its response one text."""
-    cells = [[row.cells.pop(slot, None) for slot in slots] for row in rows]
-    # A table holds a list as text. Where only some cells look like one, a model wrote them so.
-    written = [cell for row in cells for cell in row if isinstance(cell, str) and cell.strip()]
-    if all(isinstance(unpack_cell(cell), list) for cell in written):
-        cells = [list(map(unpack_cell, row)) for row in cells]
-    words = [each for row in cells for cell in row if isinstance(cell, list) for each in _texts_in(cell, False)]
-    are_words = bool(words) and all(isinstance(each, str) and " " not in each.strip() for each in words)
-    are_words = are_words and median(len(each.encode(errors="replace")) for each in words) <= MAX_WORD_BYTES
-    for row, found in zip(rows, cells, strict=True):
-        texts = [text for cell in found for text in _texts_in(cell, are_words) if text is not None]
-        if column == "response" and len(texts) > 1:
-            raise DataError(
-                f"{row.place} has {len(texts)} replies, and one is scored at a time. "
-                "Choose one by its place in the list, from 0, as in --column response=HEADING.0"
-            )
-        if texts:
-            row.cells[column] = texts[0] if column == "response" else texts
-
-
-def _texts_in(cell: Any, are_words: bool) -> list[Any]:
-    if isinstance(cell, dict) and cell.get("role") == "assistant":
-        return [cell.get("content")]
-    if not isinstance(cell, list):
-        return [cell]
-    if are_words and all(isinstance(each, str) for each in cell):
-        return [" ".join(cell)]
-    return [text for each in cell for text in _texts_in(each, are_words)]

@@ -17,6 +17,7 @@ from harness.plugins import SCORERS, ScorerSpec, outside_code
 from harness.reading.typography import PLAIN
 from harness.records import Sample
 from harness.results.caveats import caveats, run_flags
+from harness.results.eligibility import reviewed
 from harness.results.folder import RunFolder
 from harness.results.influence import Influence, stored_influence
 from harness.results.replies import Replies
@@ -95,7 +96,7 @@ async def score_samples(
             influence.write(folder)
 
     calls = [call for sample in samples for call in sample.calls]
-    return Result(
+    result = Result(
         examples=len(samples),
         dialogues=len({sample.dialogue for sample in samples}),
         metrics=metrics,
@@ -108,6 +109,7 @@ async def score_samples(
         },
         notes=caveats(config, samples, metrics) + [PLAIN_NOTE] * any(name.endswith(PLAIN_SUFFIX) for name in metrics),
     )
+    return reviewed(result)
 
 
 def free_scorers() -> list[ScorerSpec]:

@@ -1,0 +1,55 @@
+"""Take replies and references out of cells that hold more than a text: lists, words or chat messages."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+from harness.errors import DataError
+from harness.reading.packing import unpack_cell
+from harness.reading.tables import Row
+
+MAX_WORD_BYTES = 12
+"""Texts without spaces are words if most are this short, and otherwise sentences in a script such as Chinese."""
+
+
+def nested(value: Any, path: str) -> Any:
+    """What a heading such as `choices.0.message.content` leads to."""
+    if "." not in path:
+        return None
+    for step in path.split("."):
+        value = unpack_cell(value)
+        if isinstance(value, list):
+            value = {str(at): each for at, each in enumerate(value)}
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def unpack_texts(rows: Sequence[Row], column: str, slots: Sequence[str]) -> None:
+    """Make each row's references a list of texts, and its response one text."""
+    cells = [[row.cells.pop(slot, None) for slot in slots] for row in rows]
+    # A table holds a list as text. Where only some cells look like one, a model wrote them so.
+    written = [cell for row in cells for cell in row if isinstance(cell, str) and cell.strip()]
+    if all(isinstance(unpack_cell(cell), list) for cell in written):
+        cells = [list(map(unpack_cell, row)) for row in cells]
+    words = [each for row in cells for cell in row if isinstance(cell, list) for each in _texts_in(cell, False)]
+    are_words = bool(words) and all(isinstance(each, str) and " " not in each.strip() for each in words)
+    are_words = are_words and median(len(each.encode(errors="replace")) for each in words) <= MAX_WORD_BYTES
+    for row, found in zip(rows, cells, strict=True):
+        texts = [text for cell in found for text in _texts_in(cell, are_words) if text is not None]
+        if column == "response" and len(texts) > 1:
+            raise DataError(
+                f"{row.place} has {len(texts)} replies, and one is scored at a time. "
+                "Choose one by its place in the list, from 0, as in --column response=HEADING.0"
+            )
+        if texts:
+            row.cells[column] = texts[0] if column == "response" else texts
+
+
+def _texts_in(cell: Any, are_words: bool) -> list[Any]:
+    if isinstance(cell, dict) and cell.get("role") == "assistant":
+        return [cell.get("content")]
+    if not isinstance(cell, list):
+        return [cell]
+    if are_words and all(isinstance(each, str) for each in cell):
+        return [" ".join(cell)]
+    return [text for each in cell for text in _texts_in(each, are_words)]
