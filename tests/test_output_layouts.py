@@ -265,6 +265,13 @@ def test_any_field_that_disagrees_with_the_task_is_named(cli, export, field):
     assert (refused.status, f"line 3: the {field} of turn" in refused.err) == (2, True)
 
 
+@pytest.mark.parametrize("generation", ["", "Question: why?"])
+def test_the_gold_reply_is_never_scored_in_place_of_an_odd_generation(cli, generation):
+    cli("data export sample --limit 4 --out turns.jsonl")
+    rows = [{"id": x["id"], "response": x["reference"], "generation": generation} for x in read_lines("turns.jsonl")]
+    assert values(cli("score --task sample --json", save("a.jsonl", rows)).json)["length"] == len(generation.split())
+
+
 def test_merged_turns_are_recognised_by_their_ids_alone(cli, export):
     path = save(
         "mine.jsonl", [{key: line[key] for key in ("id", "response")} for line in export("--set task.merge=true")]

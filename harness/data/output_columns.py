@@ -3,6 +3,7 @@
 Published files disagree: `response` is the model's in one, and the gold reply beside `generation` in another.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, Literal
 from harness.data.output_cells import nested, unpack_texts
 from harness.data.output_files import LINE, Records, read_output_file
 from harness.errors import ConfigError, DataError, unknown
-from harness.parsing import match_label
+from harness.parsing import label_key
 from harness.reading.headings import NO_COLUMN, column_of, keyed, listed
 from harness.reading.tables import MissingColumn, Row
 from harness.records import Label
@@ -38,6 +39,7 @@ OF_THE_TURN = ("history", "description", "user_emotion", "goal")
 COLUMNS = ("response", "reference", "id", "dialogue", "strategy", "gold_strategy", *OF_THE_TURN)
 
 MAP_THEM = "Name the model's replies with --column response=HEADING, and the gold ones with --column reference=HEADING."
+_NUMBER_OR_TRUTH = re.compile("[0-9 ]+|true|false")
 _WANTED = {
     "response": (*EITHER, *GENERATED),
     "reference": (*GOLD, *MAYBE_GOLD, *EITHER),
@@ -161,14 +163,13 @@ class _Headings:
 
     def _of_text(self, names: Sequence[str]) -> list[str]:
         """Headings such as `label` and `pred` as often hold a class, which is no reply."""
-
-        def is_class(cell: Any) -> bool:
-            if isinstance(cell, str):
-                return not cell.strip(" \n-.0123456789") or match_label(cell, self._strategies) is not None
-            return cell is None or isinstance(cell, int | float)
-
         ours = self._present(["response", "hypothesis", "prediction", "reference"])
-        return [each for each in self._present(names) if each in ours or not all(map(is_class, self._cells(each)))]
+        return [each for each in self._present(names) if each in ours or not self._holds_classes(each)]
+
+    def _holds_classes(self, heading: str) -> bool:
+        labels = {label_key(name) for label in self._strategies for name in (label, *label.aliases)}
+        keys = [label_key(str(cell)) for cell in self._cells(heading) if cell not in (None, "")]
+        return bool(keys) and all(key in labels or _NUMBER_OR_TRUTH.fullmatch(key) for key in keys)
 
     def _names_dialogues(self, heading: str) -> bool:
         """`dialogue` may hold the history. `sample_id` is a dialogue's in ESConv's code, and elsewhere a row's."""

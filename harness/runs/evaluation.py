@@ -11,6 +11,7 @@ from harness.config.request import Values
 from harness.config.settings import Decoding, ScoreOptions
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
+from harness.engine.served import FILE_NAME, same_weights
 from harness.errors import HarnessError
 from harness.hashing import digest
 from harness.plugins import SCORERS, ScorerSpec, outside_code
@@ -48,7 +49,8 @@ async def score_folder(folder: RunFolder, panel: Panel) -> Result:
     """Score a run's samples, add to the scores that it has, and write `metrics.json` last."""
     samples = folder.samples()
     stored_analyses(folder)  # damage is reported before any judge is called
-    result = await score_samples(folder.config(), samples, folder.floor_samples(samples), panel, folder)
+    async with same_weights(folder.path / FILE_NAME, panel.backends):
+        result = await score_samples(folder.config(), samples, folder.floor_samples(samples), panel, folder)
     write_file(folder.metrics_file, result)
     return result.model_copy(update={"folder": folder.path})
 
