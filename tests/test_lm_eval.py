@@ -19,7 +19,9 @@ def arguments(**values):
 
 
 def test_an_api_model_gets_messages_and_seeds_and_its_key_is_never_stored(cli, server):
-    given = arguments(model="stub", base_url=f"{server.url}/chat/completions", auth_token=KEY, num_concurrent=2)
+    given = arguments(
+        model="stub", base_url=f"{server.url}/chat/completions", auth_token=KEY, num_concurrent=2, deployment="one"
+    )
     outcome = cli(RUN, "lm-eval:local-chat-completions", *given)
     assert outcome.status == 0, outcome.err
     assert [line["response"] for line in read_lines("run/samples.jsonl")] == ["How are you?"] * 3
@@ -31,7 +33,9 @@ def test_an_api_model_gets_messages_and_seeds_and_its_key_is_never_stored(cli, s
 
 @pytest.mark.parametrize("fault", [(200, {"error": "Down"}), failure(429, f"Not for {KEY}")])
 def test_an_api_failure_is_never_scored_and_loses_no_answer(cli, server, caplog, fault):
-    given = arguments(model="stub", base_url=f"{server.url}/chat/completions", auth_token=KEY, max_retries=1)
+    given = arguments(
+        model="stub", base_url=f"{server.url}/chat/completions", auth_token=KEY, max_retries=1, deployment="one"
+    )
     healthy = server.answer
     server.answer = lambda body: fault if len(server.bodies) == 3 else healthy(body)
     failed = cli(RUN, "lm-eval:local-chat-completions", *given)

@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from harness.backends.server import shown
 from harness.config.options import flatten
 from harness.hashing import file_digest, folder_digest
 
@@ -28,6 +30,11 @@ def redact(text: str, arguments: Mapping[str, Any]) -> str:
     for key, value in flatten(arguments).items():
         if _SECRET.fullmatch(key) and isinstance(value, str) and value:
             text = text.replace(value, "[key]")
+        elif isinstance(value, str) and "://" in value:  # an error may quote the whole address, or only its path
+            address = urlsplit(value)
+            for secret in filter(None, (address.password, address.query)):
+                text = text.replace(secret, "[key]")
+            text = text.replace(address.path, urlsplit(_public(value)).path)
     return text
 
 
@@ -35,7 +42,7 @@ def _public(value: Any) -> Any:
     if not isinstance(value, str) or not value:
         return value
     if "://" in value:
-        return _URL_SECRETS.sub("", value)
+        return shown(_URL_SECRETS.sub("", value))
     path = Path(value).expanduser()
     if len(value) < 256 and path.exists():
         return f"{path.resolve().name}#{(folder_digest if path.is_dir() else file_digest)(path)[:16]}"

@@ -5,43 +5,80 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.arguments import recorded, redact
 from harness.backends.batching import Batcher, Take
+from harness.backends.chat_answers import Meaning
 from harness.backends.hub import Stored, silence_loading
+from harness.backends.lm_eval_api import REASONING_MODEL, REJECTED_WHEN_REASONING, ApiModel
+from harness.backends.lm_eval_chat import CUT_OFF, chat_of, end_settings, is_kind, keep_markers
 from harness.backends.residents import resident
 from harness.backends.server import OPENAI_KEY
-from harness.config.options import OpenOptions
+from harness.config.options import OpenOptions, option
 from harness.engine.backend import Backend
 from harness.engine.messages import alternate, as_plain_text
+from harness.engine.reasoning import CLOSERS
 from harness.engine.requests import GenerateRequest, Sampling
 from harness.errors import CallError, ConfigError, HarnessError, require_extra, unknown
 from harness.plugins import backend
-from harness.records import Completion
+from harness.records import Completion, Message
 
 if TYPE_CHECKING:
     from harness.nn.chat import ChatTokenizer
 
 REQUESTS_PER_STEP = 128
+QUOTED_CHARACTERS = 400
 API = {"TemplateAPI"}
+CHAT_API = {"LocalChatCompletion", "AnthropicChat"}
 API_LOGGER = "lm_eval.models.api_models"
 TAKE_A_SEED = {*API, "VLLM"}
 TAKE_TOP_K = {"HFLM", "VLLM"}
+# Their owners have named the vendor whose key they read. The others call any address.
+VENDOR_API = {"OpenAICompletionsAPI", "OpenAIChatCompletion", "AnthropicChat", "LiteLLMChatCompletion"}
 
 
-@backend("lm-eval", options=OpenOptions)
+class LmEvalOptions(OpenOptions):
+    """These are for API types. Any other key goes to the lm-eval model."""
+
+    api_key_env: str | None = option(None, "The variable that holds the server's key.", execution=True)
+    deployment: str | None = option(
+        None, "Your name for what a server runs, in place of its base_url.", omit_default=True
+    )
+    check_weights: bool = option(
+        True, "Check with a few short calls that a server still runs the same weights.", execution=True
+    )
+    omit: tuple[Literal["temperature", "top_p", "seed", "stop"], ...] = option(
+        (), "Settings not to send, for a server that rejects them.", omit_default=True
+    )
+    thinking: bool | None = option(
+        None, "Whether the server's template opens a thought. By default it is found out.", omit_default=True
+    )
+    finish_reasons: dict[str, Meaning] = option(
+        {}, "What a server's own finish reasons mean: whole, cut_off or refused.", omit_default=True
+    )
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    model: Any
+    chat: "ChatTokenizer | None"
+    api: ApiModel | None
+
+
+@backend("lm-eval", options=LmEvalOptions)
 class LmEvalBackend(Backend):
     """lm-eval:TYPE, with the model's arguments under models.ROLE.*, as in models.responder.pretrained=NAME."""
 
-    options: OpenOptions
+    options: LmEvalOptions
 
-    def __init__(self, name: str, options: OpenOptions) -> None:
+    def __init__(self, name: str, options: LmEvalOptions) -> None:
         super().__init__(name, options)
         self._given = options.model_extra or {}
-        self._loaded: tuple[Any, ChatTokenizer | None] | None = None
+        self._loaded: _Loaded | None = None
         self._requests: Batcher[tuple[Any, Sampling], str] = Batcher(self._generate_all)
 
     @property
@@ -53,46 +90,94 @@ class LmEvalBackend(Backend):
 
     def check(self) -> None:
         self.describe()
+        if self._is(API):
+            self._key()
+        elif ours := self.options.model_dump(include=set(LmEvalOptions.model_fields), exclude_defaults=True):
+            raise ConfigError(
+                f"models.ROLE.{next(iter(ours))} is only for lm-eval's API types. lm-eval:{self.name} takes that "
+                "model's own arguments, such as enable_thinking."
+            )
 
     def describe(self) -> dict[str, Any]:
-        left_out = [
-            name for name, kinds in (("seed", TAKE_A_SEED | TAKE_TOP_K), ("top_k", TAKE_TOP_K)) if not self._is(kinds)
-        ]
-        return super().describe() | {"arguments": self._recorded} | ({"left_out": left_out} if left_out else {})
+        described = {key: value for key, value in super().describe().items() if key != "omit"}
+        return described | {"arguments": self._recorded} | ({"left_out": self._left_out} if self._left_out else {})
+
+    @property
+    def thinks(self) -> bool:
+        return bool(self.options.thinking or self._given.get("enable_thinking") or self._is_openai_reasoning)
+
+    @property
+    def opens_thoughts(self) -> bool | None:
+        return self.options.thinking if self._is(CHAT_API) and "base_url" in self._given else False
+
+    @property
+    def may_change(self) -> bool:
+        return (
+            self._is(API) and "base_url" in self._given and self.options.check_weights and not self.options.deployment
+        )
+
+    @property
+    def cache_tag(self) -> str:
+        """Entries without it may hold thoughts, be cut off unmarked, or come from settings that lm-eval changed."""
+        return "whole-answers"
 
     async def generate(self, request: GenerateRequest) -> Completion:
-        """lm-eval returns only text, so tokens are counted by encoding it again."""
         if self._loaded is None:
             self._loaded = self._load() if self._is(API) else resident(self.label, self._arguments, self._load)
-        model, chat = self._loaded
-        sampling, truncated = request.sampling, False
+        loaded, chat, sampling = self._loaded, self._loaded.chat, request.sampling
         if chat:
             kept, ids = chat.fit(request.messages, sampling.max_tokens)
-            prompt, prompt_tokens, truncated = chat.render(kept), len(ids), len(kept) < len(request.messages)
+            prompt, prompt_tokens = ids if loaded.api else chat.render(kept), len(ids)
         else:
+            kept, prompt = list(request.messages), self._their_prompt(loaded.model, request.messages)
             prompt_tokens = sum(self.count_tokens(said["content"]) for said in request.messages)
-            try:
-                prompt = model.apply_chat_template(alternate(request.messages), add_generation_prompt=True)
-            except NotImplementedError:
-                prompt = as_plain_text(request.messages)
-        text = await (self._ask_api if self._is(API) else self._requests.submit)((prompt, sampling))
-        tokens = len(chat.tokens(text)) if chat else min(self.count_tokens(text), sampling.max_tokens)
-        is_cut = chat is not None and tokens >= sampling.max_tokens
-        opening = chat.opening if chat and "think_end_token" not in self._given else ""
-        return Completion(opening + text, tokens, "length" if is_cut else "end", prompt_tokens, truncated)
+        if loaded.api:
+            call = loaded.api.complete, prompt, self._settings(sampling)
+            done = await asyncio.get_running_loop().run_in_executor(self._api_threads, *call)
+        else:
+            text = await self._requests.submit((prompt, sampling))
+            done = Completion(text.removesuffix(CUT_OFF), 0, "length" if text.endswith(CUT_OFF) else "end")
+        counted = len(chat.tokens(done.text)) if chat else self.count_tokens(done.text)
+        return replace(
+            done,
+            text=self._with_thoughts_marked(done.text, loaded),
+            tokens=done.tokens or min(counted, sampling.max_tokens),
+            prompt_tokens=done.prompt_tokens or prompt_tokens,
+            truncated=len(kept) < len(request.messages),
+        )
 
     async def close(self) -> None:
         self._loaded = None
-        logging.getLogger(API_LOGGER).removeFilter(self._redact_log)
+        logging.getLogger(API_LOGGER).removeFilter(_is_no_request_failure)
 
-    async def _ask_api(self, request: tuple[Any, Sampling]) -> str:
-        """A call per request: lm-eval would send requests with different seeds in turn, and lose all if one failed."""
-        from lm_eval.models.api_models import LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER
+    def _their_prompt(self, model: Any, messages: Sequence[Message]) -> Any:
+        if self._is({"LocalCompletionsAPI"}) and not self._is(CHAT_API):
+            return as_plain_text(messages)
+        try:
+            return model.apply_chat_template(alternate(messages), add_generation_prompt=True)
+        except NotImplementedError:
+            return as_plain_text(messages)
 
-        (text,) = await asyncio.get_running_loop().run_in_executor(self._api_threads, self._generate, [request])
-        if text in ("", LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER):  # also what it makes of an error under status 200
-            raise CallError(f"{self.label} gave no text, and lm-eval does not say why. An openai: model would.")
-        return text
+    def _with_thoughts_marked(self, text: str, loaded: _Loaded) -> str:
+        if getattr(loaded.model, "think_end_token", None):  # a token's id, and lm-eval has removed the thoughts
+            return text
+        if (closer := self._given.get("think_end_token")) and closer not in CLOSERS:
+            text = text.replace(str(closer), CLOSERS[0])
+        return (loaded.chat.opening if loaded.chat else "") + text
+
+    @cached_property
+    def _is_openai_reasoning(self) -> bool:
+        name = self._given.get("model") or self._given.get("pretrained") or ""
+        return self._is({"OpenAIChatCompletion"}) and bool(REASONING_MODEL.search(str(name)))
+
+    @cached_property
+    def _left_out(self) -> list[str]:
+        takes_a_seed = self._is(TAKE_A_SEED | TAKE_TOP_K) and not self._is({"AnthropicChat"})
+        unsent = {*self.options.omit, *(REJECTED_WHEN_REASONING if self._is_openai_reasoning else ())}
+        return sorted(
+            unsent
+            | {name for name, is_taken in (("seed", takes_a_seed), ("top_k", self._is(TAKE_TOP_K))) if not is_taken}
+        )
 
     @cached_property
     def _api_threads(self) -> ThreadPoolExecutor:
@@ -112,8 +197,7 @@ class LmEvalBackend(Backend):
             raise ConfigError(f"lm-eval's type '{self.name}' needs a package that is missing: {error}") from error
 
     def _is(self, kinds: set[str]) -> bool:
-        """By name, since importing a class needs all that it depends on."""
-        return any(ancestor.__name__ in kinds for ancestor in self._class.__mro__)
+        return is_kind(self._class, kinds)
 
     @cached_property
     def _stored(self) -> Stored | None:
@@ -135,31 +219,50 @@ class LmEvalBackend(Backend):
 
     @cached_property
     def _recorded(self) -> dict[str, Any]:
-        return recorded(self._arguments)
+        is_named = bool(self.options.deployment)
+        return recorded({key: value for key, value in self._arguments.items() if not (is_named and key == "base_url")})
 
-    def _load(self) -> tuple[Any, "ChatTokenizer | None"]:
-        from harness.nn.chat import ChatTokenizer
-
+    def _load(self) -> _Loaded:
         silence_loading()
         try:
             model = self._class(**self._arguments)
+            chat = chat_of(model)
+            if self._is(API):
+                self._give_key(model)
         except Exception as error:
             raise ConfigError(f"{self.label} cannot be loaded: {self._reason(error)}") from None
+        if isinstance(getattr(model, "think_end_token", None), str):
+            model.think_end_token = None  # lm-eval would discard the thoughts, and take a cut-off one for the reply
         if self._is(API):
-            from lm_eval.models import api_models
-
-            # It ignores disable_tqdm, and would draw a bar per call.
-            api_models.tqdm = partial(api_models.tqdm, disable=True)
-            logging.getLogger(API_LOGGER).addFilter(self._redact_log)
+            logging.getLogger(API_LOGGER).addFilter(_is_no_request_failure)
+            return _Loaded(
+                model, chat, ApiModel(model, self.label, self._left_out, self.options.finish_reasons, self._quote)
+            )
         if self._is({"HFLM"}):
             # A checkpoint's own sampling defaults must never apply unrecorded.
             defaults = model.model.generation_config
             kept = {name: getattr(defaults, name) for name in ("eos_token_id", "decoder_start_token_id")}
             model.model.generation_config = type(defaults)(**kept)
-        # Its own templating drops the system text where a template has no such role, and truncates from the left.
-        has_template = self._is(TAKE_TOP_K) and hasattr(model.tokenizer, "apply_chat_template")
-        thinking = bool(self._given.get("enable_thinking"))
-        return model, ChatTokenizer(model.tokenizer, model.max_length, thinking) if has_template else None
+        if chat:
+            keep_markers(model, chat)
+        return _Loaded(model, chat, None)
+
+    def _key(self) -> str | None:
+        """The key that the user named for this server, if any."""
+        if not self.options.api_key_env:
+            return self._given.get("auth_token")
+        if key := os.environ.get(self.options.api_key_env, "").strip():
+            return key
+        raise ConfigError(f"{self.label} needs a key, but the variable named in api_key_env is not set.")
+
+    def _give_key(self, model: Any) -> None:
+        """Left to itself, lm-eval would send OPENAI_API_KEY to any server."""
+        if not self._is(VENDOR_API):
+            model.header = self._given.get("header") or {"Authorization": f"Bearer {self._key() or 'no-key'}"}
+        elif self.options.api_key_env and not self._is({"LiteLLMChatCompletion"}):
+            model.api_key = self._key()
+        elif not self._is({"LiteLLMChatCompletion"}):
+            model.api_key  # noqa: B018  (a missing key is named here)
 
     def _generate_all(self, take: Take[tuple[Any, Sampling]]) -> Iterator[list[tuple[int, str]]]:
         waiting = list(enumerate(take()))
@@ -178,11 +281,11 @@ class LmEvalBackend(Backend):
         from transformers import set_seed
 
         assert self._loaded
-        if (seed := requests[0][1].seed) is not None and not self._is(API):
+        if (seed := requests[0][1].seed) is not None:
             set_seed(seed)
         instances = [Instance("generate_until", {}, (prompt, self._settings(asked)), 0) for prompt, asked in requests]
         try:
-            texts = self._loaded[0].generate_until(
+            texts = self._loaded.model.generate_until(
                 instances, **({"disable_tqdm": True} if self._is(TAKE_TOP_K) else {})
             )
         except Exception as error:
@@ -192,7 +295,9 @@ class LmEvalBackend(Backend):
         return list(texts)
 
     def _settings(self, sampling: Sampling) -> dict[str, Any]:
-        settings = {
+        assert self._loaded
+        settings: dict[str, Any] = {
+            **(end_settings(self._loaded.model, self._loaded.chat) if self._loaded.chat else {}),
             "until": list(sampling.stop),
             "max_gen_toks": sampling.max_tokens,
             "temperature": sampling.temperature,
@@ -204,11 +309,16 @@ class LmEvalBackend(Backend):
         return settings | {"do_sample": True, "top_p": sampling.top_p} | top_k | seed
 
     def _reason(self, error: Exception) -> str:
-        return self._redact(f"{type(error).__name__}: {error}".partition("\n")[0])
+        return self._quote(f"{type(error).__name__}: {error}".partition("\n")[0])
 
-    def _redact(self, text: str) -> str:
-        return redact(text, {"environment.api_key": os.environ.get(OPENAI_KEY), **self._given})
+    def _quote(self, words: str) -> str:
+        """Another program's words, without the keys that they may repeat."""
+        variables = (OPENAI_KEY, "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", self.options.api_key_env or OPENAI_KEY)
+        keys = {f"{name}.api_key": os.environ.get(name, "").strip() for name in variables}
+        words = " ".join(redact(words, keys | self._given).split())[:QUOTED_CHARACTERS]
+        return words.encode(errors="replace").decode()
 
-    def _redact_log(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = self._redact(record.getMessage()), ()
-        return True
+
+def _is_no_request_failure(record: logging.LogRecord) -> bool:
+    """lm-eval logs a failed request's answer whole, with any key in it. We report the failure ourselves."""
+    return not record.getMessage().startswith("API request failed")

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 
 class TokenModelOptions(StoredOptions):
-    thinking: bool = option(False, "Let a reasoning model think first. Raise the token limits to make room.")
+    thinking: bool = option(
+        False, "Let a reasoning model think first. A responder then needs a higher decoding.max_tokens."
+    )
 
 
 class TokenModel(Backend):

@@ -228,7 +228,7 @@ class ChatTokenizer:
 
     @cached_property
     def _unambiguous_closers(self) -> list[int]:
-        """The markers after an answer, the likeliest end of turn first, apart from any that may also close a thought."""
+        """The markers after an answer, the likeliest end of turn first, without any that may also close a thought."""
         thought = "thought-probe"
         try:
             after_thought = self._around_answer(thinking=thought, reasoning=thought, reasoning_content=thought)[0]

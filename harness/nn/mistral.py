@@ -19,11 +19,16 @@ _SYSTEM_MARKED = (
 
 def splits_words_wrongly(tokenizer: Any) -> bool:
     """Some of Mistral's `tokenizer.json` files hold a wrong pattern, which transformers mends only if asked."""
-    return getattr(tokenizer, "fix_mistral_regex", None) is False and "[INST]" in tokenizer.get_added_vocab()
+    return _pattern_is_mended(tokenizer) is False and "[INST]" in tokenizer.get_added_vocab()
 
 
 def is_mended(tokenizer: Any) -> bool:
-    return bool(getattr(tokenizer, "fix_mistral_regex", False)) or _is_tekken(tokenizer)
+    return bool(_pattern_is_mended(tokenizer)) or _is_tekken(tokenizer)
+
+
+def _pattern_is_mended(tokenizer: Any) -> bool | None:
+    """None unless transformers suspects the pattern."""
+    return getattr(getattr(tokenizer, "backend_tokenizer", None), "fix_mistral_regex", None)
 
 
 def _is_tekken(tokenizer: Any) -> bool:
