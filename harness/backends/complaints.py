@@ -23,6 +23,7 @@ _TOO_LONG = re.compile(
     r"|max_(?:completion_)?tokens\W.{0,40}(?:too large|less than|at most|maximum|range|<=)",
     re.I,
 )
+_TOO_FEW_TOKENS = re.compile(r"output limit was reached|max_output_tokens.{0,20} below minimum", re.I)
 _NOT_ACCEPTED = re.compile(
     r"unsupported|unrecogni[sz]ed|unknown|unexpected|extra|invalid|deprecated|cannot|only|must be|should be"
     r"|not (?:support|allow|permit|accept)",
@@ -32,6 +33,10 @@ _NOT_ACCEPTED = re.compile(
 
 class Transient(CallError):
     """The same request may succeed in a moment."""
+
+
+class NoRoomToThink(CallError):
+    """OpenAI's reasoning models answer a very low token limit with an error, and not with a cut-off answer."""
 
 
 class RejectedSetting(ConfigError):
@@ -89,6 +94,8 @@ class Complaint:
             return HarnessError(f"The quota is spent for {label}: {words}\nAdd credit, then run the same command.")
         if self.is_moderation or _FILTERED.search(said if status < 500 else " ".join(self.codes)):
             return Refused(f"{label} refused a prompt: {words}")
+        if _TOO_FEW_TOKENS.search(said):
+            return NoRoomToThink(failed)
         if status == 413 or (status != 429 and _TOO_LONG.search(said)):
             advice = "Even a short prompt does not fit. Lower decoding.max_tokens, or serve a longer window."
             return TooLong(failed, ConfigError(f"{failed}\n{advice}"))

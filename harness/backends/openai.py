@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from harness.backends.budget import Budget
-from harness.backends.chat_answers import Meaning, is_blank, read_answer
-from harness.backends.complaints import RejectedSetting
+from harness.backends.chat_answers import HIDDEN_THOUGHTS, Meaning, is_blank, read_answer
+from harness.backends.complaints import NoRoomToThink, RejectedSetting
 from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
 from harness.config.options import option
 from harness.engine.backend import Backend
@@ -146,6 +146,8 @@ class OpenAIBackend(Backend):
                 raise
             # A stop string may have ended the answer before its first word. The engine cuts there itself.
             return await self._ask(replace(request, sampling=replace(request.sampling, stop=())), may_rename)
+        except NoRoomToThink:
+            return Completion("", 0, "length", reasoning=HIDDEN_THOUGHTS)
         except RejectedSetting as error:
             if error.setting in OTHER_LENGTH_NAME and self.options.length_parameter == "auto" and may_rename:
                 self._length_name = OTHER_LENGTH_NAME[length_name]
@@ -171,7 +173,10 @@ class OpenAIBackend(Backend):
             "reasoning_effort": self.options.reasoning_effort,
         }
         sent = {name: value for name, value in settings.items() if value is not None and name not in self.options.omit}
-        return {"model": self._model, "messages": alternate(request.messages), **sent}
+        # A refused turn leaves an empty message in its conversation, which many servers but OpenAI's reject.
+        blank = "" if self._is_openai else "..."
+        messages = [said | {"content": said["content"] or blank} for said in alternate(request.messages)]
+        return {"model": self._model, "messages": messages, **sent}
 
     def _vet(self, path: str, request: Any, answer: Any) -> None:
         try:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from harness import console
-from harness.backends.complaints import Complaint, Transient, read_body
+from harness.backends.complaints import Complaint, NoRoomToThink, Transient, read_body
 from harness.config.options import Options, option
 from harness.engine.outcomes import EmptyAnswer, Refused, Unanswered
 from harness.errors import CallError, ConfigError, HarnessError
@@ -274,7 +274,7 @@ class Server:
         return CallError(f"{self._label} failed: {self.quote(error.message)}")
 
     def _counted(self, failure: HarnessError) -> HarnessError:
-        if not isinstance(failure, CallError) or isinstance(failure, Refused | Unanswered):
+        if not isinstance(failure, CallError) or isinstance(failure, Refused | Unanswered | NoRoomToThink):
             return failure
         self._failures_in_a_row += 1
         if self._failures_in_a_row < OUTAGE_CALLS:

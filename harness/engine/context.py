@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.engine.asking import RESPONDER as RESPONDER
 from harness.engine.engine import Engine
+from harness.engine.outcomes import TooLong
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -24,6 +25,7 @@ from harness.records import Call, Completion, Message, Turn, whole_characters
 
 Prompt = str | Sequence[Message]
 FALLBACK = "fallback"
+MIN_EMBEDDED_CHARACTERS = 64
 
 
 @dataclass
@@ -132,7 +134,7 @@ class Model:
     async def embed(self, text: str) -> list[float]:
         """The text's embedding. It has length 1, so a dot product is a cosine."""
         slot = self._trace.reserve_call()
-        done = await self._engine.call(self._role, EmbedRequest(text), self._backend.embed, Embedding)
+        done = await self._embed_what_fits(whole_characters(text))
         self._trace.calls[slot] = Call(self._role, _messages(text), "", done.prompt_tokens)
         if done.truncated:
             self._trace.flags.add("truncated_prompt")
@@ -160,6 +162,14 @@ class Model:
         if fitted.omitted > turn.omitted:
             self._trace.flags.add("truncated_prompt")
         return fitted
+
+    async def _embed_what_fits(self, text: str) -> Embedding:
+        try:
+            return await self._engine.call(self._role, EmbedRequest(text), self._backend.embed, Embedding)
+        except TooLong:
+            if len(text) < MIN_EMBEDDED_CHARACTERS:
+                raise
+            return replace(await self._embed_what_fits(text[len(text) // 4 :]), truncated=True)
 
     def _seeded(self, request: GenerateRequest) -> Sampling:
         """Seed by content and by how often this turn has asked for it, never by the order of scheduling."""

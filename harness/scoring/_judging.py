@@ -28,8 +28,7 @@ NOTABLE_SHARE = 0.2
 _known: WeakKeyDictionary[Scoring, dict[tuple[Ask, str, str], tuple[Verdict, str]]] = WeakKeyDictionary()
 
 
-async def judge_each(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> tuple[list[Verdict], tuple[str, ...]]:
-    """The verdicts and, if many are missing, flags that say why."""
+async def judge_each(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> list[Verdict]:
     known = _known.setdefault(scoring, {})
     if missing := [sample for sample in samples if (ask, sample.id, sample.response) not in known]:
         with console.progress(f"Judging {scoring.title}", len(missing)) as advance:
@@ -42,9 +41,17 @@ async def judge_each(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> t
 
             failures = await for_each(missing, judge)
         raise_failures(failures, "judge", f"{len(samples)} replies")
-    found = [known[ask, sample.id, sample.response] for sample in samples]
-    causes = Counter(CAUSES[cause] for verdict, cause in found if verdict is None)
-    for (_, reason), count in causes.most_common() if missing else ():
-        console.warn(f"{count:,} of {len(samples):,} replies of {scoring.title} are unscored: the judge {reason}.")
-    is_notable = causes.total() > NOTABLE_SHARE * len(samples)
-    return [verdict for verdict, _ in found], tuple(flag for (flag, _), _ in causes.most_common() if is_notable)
+        for (_, reason), count in _causes(samples, scoring, ask).most_common():
+            console.warn(f"{count:,} of {len(samples):,} replies ({scoring.title}) are unscored: the judge {reason}.")
+    return [known[ask, sample.id, sample.response][0] for sample in samples]
+
+
+def why_unscored(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> tuple[str, ...]:
+    """Flags for a metric, if `judge_each` left many of these samples without a verdict."""
+    causes = _causes(samples, scoring, ask)
+    return tuple(flag for (flag, _), _ in causes.most_common() if causes.total() > NOTABLE_SHARE * len(samples))
+
+
+def _causes(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> Counter[tuple[str, str]]:
+    found = (_known[scoring][ask, sample.id, sample.response] for sample in samples)
+    return Counter(CAUSES[cause] for verdict, cause in found if verdict is None)

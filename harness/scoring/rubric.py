@@ -8,7 +8,7 @@ from harness.reading.typography import PLAIN
 from harness.records import Sample
 from harness.rubric.by_model import rate_reply
 from harness.rubric.criteria import HIGHEST, LOWEST, REPORTED, applies
-from harness.scoring._judging import judge_each
+from harness.scoring._judging import judge_each, why_unscored
 from harness.scoring.statistic import Scoring, Statistic, mean_where
 
 RATER = Role("Scores the results.", needs=("generate",))
@@ -18,11 +18,11 @@ RATER = Role("Scores the results.", needs=("generate",))
 async def rubric(samples: Sequence[Sample], scoring: Scoring) -> dict[str, Statistic]:
     """A chat model's 1–5 ratings: fluency, emotion, acceptance, effectiveness, sensitivity, alignment, satisfaction."""
     signature = f"judge:{scoring.describe('judge')}|{PLAIN}|agg:mean|scale:{LOWEST}-{HIGHEST}"
-    verdicts, causes = await judge_each(samples, scoring, rate_reply)
+    verdicts = await judge_each(samples, scoring, rate_reply)
 
     def mean(dimension: str) -> Statistic:
         grades = [each.get(dimension) if each else None for each in verdicts]
         statistic = mean_where(grades, [applies(dimension, each) for each in samples], signature, (LOWEST, HIGHEST))
-        return replace(statistic, flags=("model_rated", *causes))
+        return replace(statistic, flags=("model_rated", *why_unscored(samples, scoring, rate_reply)))
 
     return {dimension: mean(dimension) for dimension in REPORTED}

@@ -8,7 +8,7 @@ from harness.plugins import Role, scorer
 from harness.reading.typography import PLAIN
 from harness.records import Sample
 from harness.satisfaction.judge import rate_satisfaction
-from harness.scoring._judging import Verdict, judge_each
+from harness.scoring._judging import Verdict, judge_each, why_unscored
 from harness.scoring.statistic import Scoring, Statistic
 
 JUDGE = Role("Scores the results.", needs=("generate|rate",))
@@ -20,9 +20,9 @@ async def satisfaction(samples: Sequence[Sample], scoring: Scoring) -> Statistic
     signature = f"judge:{scoring.describe('judge')}|{PLAIN}|agg:mean|scale:0-5"
     if not scoring.speaks("judge"):
         return replace(Statistic.not_applicable(len(samples), signature), flags=("english_only",))
-    verdicts, causes = await judge_each(samples, scoring, _ask)
+    verdicts = await judge_each(samples, scoring, _ask)
     scores = [sum(each.values()) if each else None for each in verdicts]
-    return replace(Statistic.mean(scores, signature, (0, 5), verdicts), flags=causes)
+    return replace(Statistic.mean(scores, signature, (0, 5), verdicts), flags=why_unscored(samples, scoring, _ask))
 
 
 async def _ask(judge: Model, sample: Sample) -> Verdict:
