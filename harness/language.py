@@ -4,18 +4,21 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import islice
+from typing import Any
 
 from harness.errors import DataError
 
 ENGLISH = "en"
 LAST_LATIN_LETTER = "\u024f"
 TEXTS_CHECKED = 2000
+CHARACTERS_IDENTIFIED = 20_000
 MIN_WORDS = 12
 # These make up a fifth or more of English conversation, and are rare in other Latin-script languages.
 _ENGLISH_WORDS = frozenset(
     "the you your and that this it with have what how are for be can not but about they there would could "  # noqa: SIM905
     "at from if or when my thanks thank hello please good yes".split()
 )
+PLAINLY_ENGLISH_SHARE = 0.15
 MIN_ENGLISH_SHARE = 0.04
 
 
@@ -39,18 +42,32 @@ def is_english(code: str | None) -> bool:
 
 def require_english(texts: Iterable[str], origin: str) -> None:
     """English tokenisers and judges would give other text plausible but wrong scores."""
-    text = " ".join(islice(texts, TEXTS_CHECKED)).lower()
-    letters = [letter for letter in text if letter.isalpha()]
-    words = re.findall(r"[^\W\d_]+", text)
-    other_script = sum(letter > LAST_LATIN_LETTER for letter in letters) > len(letters) / 5
-    other_words = len(words) >= MIN_WORDS and sum(map(_ENGLISH_WORDS.__contains__, words)) < MIN_ENGLISH_SHARE * len(
-        words
-    )
-    if other_script or other_words:
+    if _is_foreign(" ".join(islice(texts, TEXTS_CHECKED))):
         raise DataError(
             f"{origin} does not look like English, and the metrics depend on the language. "
             "Name it, as in --set task.language=German or task.language=zh. If it is English, set task.language=en."
         )
+
+
+def _is_foreign(text: str) -> bool:
+    letters = [letter for letter in text if letter.isalpha()]
+    if sum(letter > LAST_LATIN_LETTER for letter in letters) > len(letters) / 5:
+        return True
+    words = re.findall(r"[^\W\d_]+", text.lower())
+    english = sum(map(_ENGLISH_WORDS.__contains__, words))
+    if english >= PLAINLY_ENGLISH_SHARE * len(words):  # which spares most runs the second that a model takes to load
+        return False
+    # Terse English has none of those words either, so their absence only lowers the certainty that is asked for.
+    chances = dict(_identifier().rank(text[:CHARACTERS_IDENTIFIED]))
+    lacks_english = len(words) >= MIN_WORDS and english < MIN_ENGLISH_SHARE * len(words)
+    return bool(chances[ENGLISH] < 0.01 and (lacks_english or max(chances.values()) > 0.85))
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
 @cache

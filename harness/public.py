@@ -24,7 +24,8 @@ from harness.errors import CallError, ConfigError, DataError, HarnessError, Trai
 from harness.hashing import derive_seed
 from harness.parsing import clean_reply, label_key, match_label
 from harness.plugins import Demand, Role, backend, method, scorer, task, trainer
-from harness.reading.tables import Row, read_rows
+from harness.reading.packing import unpack_cell
+from harness.reading.tables import MissingColumn, Row, read_records, read_rows
 from harness.reading.text import read_json
 from harness.records import (
     INVALID,
@@ -73,6 +74,7 @@ __all__ = [
     "Label",
     "Message",
     "Metric",
+    "MissingColumn",
     "Model",
     "Options",
     "RateRequest",
@@ -105,9 +107,11 @@ __all__ = [
     "option",
     "rate_satisfaction",
     "read_json",
+    "read_records",
     "read_rows",
     "run",
     "scorer",
     "task",
     "trainer",
+    "unpack_cell",
 ]

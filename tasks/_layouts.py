@@ -1,109 +1,105 @@
-"""The layouts of a user's corpus, read into one shape. Nothing is interpreted here."""
+"""Tell the layout of a user's corpus, and read it into one shape."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
-from harness import DataError, Row, read_json, read_rows
+from harness import DataError, MissingColumn, read_records, unpack_cell
+from harness.tasks._conversations import MAPPING_ADVICE, Conversation, from_records
+from harness.tasks._fields import HEADINGS, Record, heading_key, listed
+from harness.tasks._messages import Messages, as_labels
+from harness.tasks._utterance_rows import from_rows
 
-
-def _headings(**columns: str) -> dict[str, str]:
-    return {heading: column for column, others in columns.items() for heading in (column, *others.split())}
-
-
-UTTERANCE = _headings(speaker="role from", text="content utterance message value", strategy="", emotion="")
-MESSAGE = UTTERANCE | {"annotation": "annotation"}
-DIALOGUE = _headings(
-    id="dialogue_id dialog_id conversation_id",
-    messages="dialog conversations",
-    description="situation",
-    emotion="emotion_type",
-    split="",
-)
-TABLE = {heading: column for heading, column in UTTERANCE.items() if heading not in ("from", "value")} | _headings(
-    dialogue_id="dialog_id conversation_id conv_id dialogue",
-    turn="turn_id turn_index",
-    description="situation",
-    split="",
-)
+# Where a heading has several meanings, any one will do to find a table's header.
+COLUMNS = {name: column for column, names in reversed(HEADINGS.items()) for name in names.replace("|", " ").split()}
+WITH_WORDS = ("text", "messages", "reply")
+_OF_A_MESSAGE = ("id", "name", "timestamp", "time", "createdat", "toolcallid", "type")
 
 
-@dataclass(frozen=True)
-class Conversation:
-    """`head` holds the dialogue's own fields, and each of `utterances` a speaker, a text and their labels."""
-
-    id: str
-    head: Row
-    utterances: list[Row]
-
-
-def read_conversations(path: Path, encoding: str) -> list[Conversation]:
-    is_json = "json" in path.suffix.lower()
-    conversations = _from_json(path, encoding) if is_json else _from_table(path, encoding)
-    if not conversations:
+def read_conversations(path: Path, encoding: str, messages: Messages, keep_repeats: bool) -> list[Conversation]:
+    fields = messages.fields
+    known = COLUMNS | {"dialogue": "messages"} | {heading: column for column, heading in fields.chosen.items()}
+    try:
+        found = read_records(path, known, WITH_WORDS, encoding, is_record=partial(_is_record, messages))
+    except MissingColumn as error:
+        raise DataError(f"{error} {MAPPING_ADVICE}") from error
+    if not found:
         raise DataError(f"{path} holds no dialogues.")
-    first_seen: dict[str, Conversation] = {}
-    for each in conversations:
-        if (first := first_seen.setdefault(each.id, each)) is not each:
-            advice = "" if is_json else ", and keep its rows together"
-            raise DataError(
-                f"{each.head.place} repeats the dialogue id '{each.id}' of {first.head.place}. "
-                f"Give each dialogue its own id{advice}."
-            )
+    records = []
+    for place, value in found:
+        if not isinstance(value, dict | list):
+            raise DataError(f"{place} is not a JSON object.")
+        records.append(fields.record(place, value if isinstance(value, dict) else {"messages": value}))
+    headings = listed(name for record in records[:100] for name in record.values)
+    if _is_row_per_utterance(records, messages):
+        has_ids = _require_columns(path, records, messages, headings)
+        conversations = from_rows(records, messages, has_ids, keep_repeats)
+    else:
+        conversations = from_records(records, messages)
+    present = {heading_key(name) for name in (*fields.headings(), *records[0].values)}
+    for column, heading in fields.chosen.items():
+        if heading_key(heading) not in present:
+            known_headings = listed([*records[0].values, *fields.headings()])
+            raise DataError(f"{path} has no '{heading}' for task.columns.{column}. Its headings are: {known_headings}.")
     return conversations
 
 
-def _from_json(path: Path, encoding: str) -> list[Conversation]:
-    conversations = []
-    for position, (place, record) in enumerate(read_json(path, encoding)):
-        head = Row.of(place, record, DIALOGUE)
-        messages = head.cells.get("messages")
-        if not messages or not isinstance(messages, list):
-            raise DataError(f"{place} has no list of 'messages' (or 'dialog', in ESConv's layout).")
-        said = [_message(f"{place}, message {number}", message) for number, message in enumerate(messages, 1)]
-        conversations.append(Conversation(head.text("id") or str(position), head, said))
-    return conversations
+def _is_record(messages: Messages, value: Any) -> bool:
+    """Whether a JSON value is one of the corpus's records, and not something that holds them all."""
+    record = messages.fields.peek(value)
+    lists = {name: each for name, each in record.all("messages").items() if isinstance(unpack_cell(each), list | dict)}
+    for name, each in lists.items():
+        # `data` is also the usual key for a file's records.
+        holds_records = heading_key(name) == "data" and isinstance(each, list) and isinstance(each[0], dict)
+        if messages.is_conversation(each) and (not holds_records or messages.is_chat(each)):
+            return True
+    if lists:
+        return False
+    text, reply = record.first("text"), record.first("reply")
+    has_id = isinstance(record.first("id"), str | int)
+    return (
+        isinstance(reply, str)
+        or messages.is_chat(reply)
+        or isinstance(text, str)
+        or (isinstance(text, list) and (has_id or isinstance(record.first("speaker"), str)))
+        or any(map(messages.is_conversation, record.all("messages").values()))
+    )
 
 
-def _message(place: str, record: Any) -> Row:
-    cells = Row.of(place, record, MESSAGE).cells
-    if annotation := cells.get("annotation"):
-        cells = Row.of(place, annotation, UTTERANCE).cells | cells
-    parts = cells.get("text")
-    if isinstance(parts, list) and all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
-        cells["text"] = " ".join(part["text"] for part in parts)  # OpenAI's content parts
-    return Row(place, cells)
+def _is_row_per_utterance(records: Sequence[Record], messages: Messages) -> bool:
+    if messages.fields.chosen.keys() & {"messages", "prompt", "reply"}:
+        return False
+    record = next((record for record in records if record.all("text")), records[0])
+    if not record.has("text") or any(isinstance(each, list) for each in record.all("messages").values()):
+        return False
+    if any(messages.is_chat(each) for each in record.all("messages").values()):
+        return False
+    if record.has("speaker"):
+        return not isinstance(as_labels(record.first("speaker")), list)
+    text = record.first("text")
+    is_whole = isinstance(unpack_cell(text), list) or messages.is_transcript(text)
+    return not (is_whole or record.has("reply") or any(map(messages.is_conversation, record.all("messages").values())))
 
 
-def _from_table(path: Path, encoding: str) -> list[Conversation]:
-    rows = read_rows(path, TABLE, "text", encoding)
-    for column in ("dialogue_id", "speaker"):
-        if rows and not any(column in row.cells for row in rows):
-            accepted = ", ".join(heading for heading in TABLE if TABLE[heading] == column)
-            raise DataError(f"{path} has no '{column}' column. Head it with one of: {accepted}.")
-    groups: list[tuple[str, list[Row]]] = []
-    for row in rows:
-        id = row.text("dialogue_id")
-        if id and (not groups or normalize("NFKC", id) != normalize("NFKC", groups[-1][0])):
-            groups.append((id, []))
-        elif not groups:  # further down, an empty or merged cell goes on with the dialogue above
-            raise DataError(f"{row.place} has no dialogue_id.")
-        groups[-1][1].append(row)
-    for _, said in groups:
-        numbered = [row for row in said if str(row.cells.get("turn")).strip().removesuffix(".0").isdecimal()]
-        for before, row in pairwise(numbered):
-            if float(row.text("turn")) < float(before.text("turn")):
-                raise DataError(f"{row.place} is an earlier turn than the row above. Sort by dialogue, then turn.")
-    return [Conversation(id, _head(id, said), said) for id, said in groups]
+def _require_columns(path: Path, records: Sequence[Record], messages: Messages, headings: str) -> bool:
+    """Whether rows say which dialogue they belong to. A bare list of chat messages need not."""
+    fields = messages.fields
 
+    def refusal(column: str, otherwise: str) -> DataError:
+        heading = fields.chosen.get(column, column)
+        return DataError(
+            f"{path} has no '{heading}' column. Its headings are: {headings}. "
+            f"Map one with --set task.columns.{column}=HEADING or, {otherwise}."
+        )
 
-def _head(id: str, rows: list[Row]) -> Row:
-    """A dialogue's description and split may stand on any of its rows, or on all."""
-    cells: dict[str, str] = {}
-    for row in rows:
-        for column in ("description", "split"):
-            if (value := row.text(column)) and cells.setdefault(column, value).casefold() != value.casefold():
-                raise DataError(f"{row.place} gives the dialogue '{id}' another {column} than an earlier row.")
-    return Row(rows[0].place, cells)
+    if not (messages.first or any(record.has("speaker") for record in records)):
+        raise refusal("speaker", "if two speakers take turns, set task.first_speaker=user")
+    if any(record.has("dialogue_id") for record in records):
+        return True
+    of_message = ("speaker", "text", "strategy", "emotion", "weight", "tool_calls", "reasoning")
+    named = {name for record in records for column in of_message for _, name in record.layout[column]}
+    is_bare = all(name in named or heading_key(name) in _OF_A_MESSAGE for name in fields.headings())
+    if "dialogue_id" in fields.ignored or (is_bare and "json" in path.suffix.lower()):
+        return False
+    raise refusal("dialogue_id", "if the file is one conversation, set task.columns.dialogue_id=none")

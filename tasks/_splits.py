@@ -9,17 +9,26 @@ VALIDATION_SHARE = 0.1
 Splits = dict[str, list[Dialogue]]
 
 
-def hold_out(dialogues: Sequence[Dialogue], share: float, seed: int = 0) -> tuple[list[Dialogue], list[Dialogue]]:
-    """The kept and the held-out dialogues. Only their ids and `seed` decide, never a run's own seed."""
-    ranked = sorted(dialogues, key=lambda dialogue: derive_seed("hold out", seed, dialogue.id))
-    held = {dialogue.id for dialogue in ranked[: min(max(1, round(share * len(ranked))), len(ranked) - 1)]}
-    return [each for each in dialogues if each.id not in held], [each for each in dialogues if each.id in held]
+def hold_out(
+    dialogues: Sequence[Dialogue], share: float, seed: int = 0, families: Mapping[str, str] | None = None
+) -> tuple[list[Dialogue], list[Dialogue]]:
+    """The kept and the held-out dialogues. Only their ids and `seed` decide, never a run's own seed.
+
+    `families` maps the ids of one conversation's records to a shared name, and they stay on one side.
+    """
+    family = {each.id: (families or {}).get(each.id, each.id) for each in dialogues}
+    ranked = sorted(dict.fromkeys(family.values()), key=lambda name: derive_seed("hold out", seed, name))
+    held = set(ranked[: min(max(1, round(share * len(ranked))), len(ranked) - 1)])
+    kept = [each for each in dialogues if family[each.id] not in held]
+    return kept, [each for each in dialogues if family[each.id] in held]
 
 
-def three_ways(dialogues: Sequence[Dialogue], test_share: float, seed: int = 0) -> Splits:
+def three_ways(
+    dialogues: Sequence[Dialogue], test_share: float, seed: int = 0, families: Mapping[str, str] | None = None
+) -> Splits:
     """Checkpoints are chosen on validation data, so a tenth of what is not tested goes there."""
-    rest, test = hold_out(dialogues, test_share, seed)
-    train, validation = hold_out(rest, VALIDATION_SHARE, seed)
+    rest, test = hold_out(dialogues, test_share, seed, families)
+    train, validation = hold_out(rest, VALIDATION_SHARE, seed, families)
     return {"train": train, "validation": validation, "test": test}
 
 

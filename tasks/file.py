@@ -2,21 +2,23 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import field_validator
 
-from harness import Corpus, DataError, Dialogue, Row, Source, TaskOptions, Utterance, label_key, option, task
+from harness import Corpus, DataError, Source, Speaker, TaskOptions, label_key, option, task
+from harness.tasks._conversations import MAPPING_ADVICE
+from harness.tasks._dialogues import Cast, cast, require_text, tell, without_bad_replies
+from harness.tasks._fields import HEADINGS, Fields, heading_key, listed
 from harness.tasks._labels import Labels
-from harness.tasks._layouts import Conversation, read_conversations
+from harness.tasks._layouts import COLUMNS, read_conversations
+from harness.tasks._messages import Messages
+from harness.tasks._repeats import Repeats, Told, find_families, score_each_turn_once, settle_repeated_lines
+from harness.tasks._speakers import ROLES, Part, Speakers
 from harness.tasks._splits import VALIDATION_SHARE, Splits, hold_out, three_ways
 from harness.tasks._topics import TOPICS
 
-Part = Literal["user", "agent", "instructions", "skip"]
-
-USERS = ("user", "seeker", "usr", "speaker", "human")
-AGENTS = ("assistant", "supporter", "sys", "listener", "agent", "gpt", "bot")
-ROLES: dict[str, Part] = {**dict.fromkeys(USERS, "user"), **dict.fromkeys(AGENTS, "agent")}
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".txt", ".xlsx")
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
@@ -26,7 +28,20 @@ SPLITS = {
 
 class FileOptions(TaskOptions):
     roles: dict[str, Part] = option(
-        {}, "Each unusual speaker name's part: user, agent, instructions or skip. As task.roles.NAME=agent."
+        {}, "Each unusual speaker name's part: user, agent, instructions, tool or skip. As task.roles.NAME=agent."
+    )
+    first_speaker: Speaker | None = option(
+        None, "Give parts by order of speaking: that of whoever opens each dialogue.", omit_default=True
+    )
+    columns: dict[str, str | None] = option(
+        {},
+        "The file's own heading for a column, as task.columns.text=HEADING, or none to ignore it.",
+        omit_default=True,
+    )
+    repeats: Repeats = option(
+        "auto",
+        "Keep or drop repeated lines and turns. By default they are dropped where the layout repeats them.",
+        omit_default=True,
     )
     strategies: dict[str, str | None] = option(
         {}, "Every strategy, as a list or as task.strategies.NAME=DEFINITION. By default, those in the file."
@@ -44,101 +59,107 @@ class FileOptions(TaskOptions):
             raise ValueError("write task.roles.NAME=user or task.roles.NAME=agent for each name")
         return {str(name): ROLES.get(str(part).lower(), str(part).lower()) for name, part in roles.items()}
 
+    @field_validator("first_speaker", mode="before")
+    @classmethod
+    def _usual_name(cls, part: Any) -> Any:
+        return ROLES.get(str(part).lower(), part)
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _known_columns(cls, columns: Any) -> Any:
+        if not isinstance(columns, Mapping):
+            raise ValueError("write task.columns.text=HEADING, and so on for each column")
+        known = {heading_key(name): column for name, column in (COLUMNS | {"id": "dialogue_id"}).items()}
+        if strange := [name for name in columns if heading_key(name) not in known]:
+            raise ValueError(
+                f"'{strange[0]}' is not a column. Write task.columns.COLUMN=HEADING, with one of: {', '.join(HEADINGS)}"
+            )
+        return {known[heading_key(name)]: heading for name, heading in columns.items()}
+
     @field_validator("strategies", mode="before")
     @classmethod
     def _without_definitions(cls, strategies: Any) -> Any:
         return dict.fromkeys(map(str, strategies)) if isinstance(strategies, list | tuple) else strategies
 
 
-@task("file", options=FileOptions, suffixes=(".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".xlsx"))
+@task("file", options=FileOptions, suffixes=SUFFIXES)
 def file(source: Source) -> Corpus:
-    """Your own dialogues, as --task FILE: chat JSONL, JSON in ESConv's layout, CSV, TSV or XLSX."""
+    """Your own dialogues, as --task FILE: chat messages, prompts and replies, or a row per utterance."""
     assert source.path is not None
     options: FileOptions = source.options
-    conversations = read_conversations(source.path, options.encoding)
+    fields = Fields(options.columns)
+    tally, messages = fields.tally, Messages(fields, options.roles, options.first_speaker)
+    conversations = read_conversations(source.path, options.encoding, messages, options.repeats == "keep")
     rows = [row for conversation in conversations for row in conversation.utterances]
-    parts = _parts(rows, options.roles)
-    sides = {part: [row for row in rows if parts[row.text("speaker")] == part] for part in ("user", "agent")}
-    for part, said in sides.items():
-        if not said:
-            raise DataError(f"No speaker in {source.path} is the {part}. Name one with --set task.roles.NAME={part}.")
-    labelled = rows if options.turns == "both" else sides["agent"]  # users' own acts are not the agent's choices
-    strategies = Labels("strategy", labelled, options.strategies)
-    emotions = Labels("emotion", [*(conversation.head for conversation in conversations), *rows])
-
-    def is_mapped(row: Row) -> bool:
-        return label_key(row.text("speaker")) in map(label_key, options.roles)
-
-    def dialogue(conversation: Conversation) -> Dialogue:
-        utterances: list[Utterance] = []
-        instructions = []
-        for row in conversation.utterances:
-            part, text = parts[row.text("speaker")], ""
-            if part != "skip" and not (text := " ".join(row.text("text").split())) and part != "instructions":
-                raise DataError(f"{row.place} has no text. Fill it in, or remove the whole row.")
-            if part == "user" or part == "agent":
-                strategy = strategies.of(row) if part == "agent" or options.turns == "both" else None
-                utterances.append(Utterance(part, text, strategy, emotions.of(row)))
-            elif part == "instructions" and utterances and not is_mapped(row):
-                raise DataError(
-                    f"{row.place}: 'system' speaks in the middle of a dialogue, in a file that has another agent. "
-                    "Say which it is, with --set task.roles.system=agent or task.roles.system=instructions."
-                )
-            else:
-                instructions.append(text)
-        description = " ".join(conversation.head.text("description").split())
-        goal = " ".join(instructions).strip()
-        return Dialogue(
-            conversation.id, tuple(utterances), description or None, emotions.of(conversation.head), goal or None
-        )
-
-    splits, how = _split(conversations, list(map(dialogue, conversations)), options.holdout)
+    require_text(rows)
+    conversations = settle_repeated_lines(conversations, options.repeats, tally)
+    speakers = Speakers(rows, options.roles, options.first_speaker)
+    skips_tools = any(part == "skip" and ROLES.get(label_key(name)) == "tool" for name, part in options.roles.items())
+    casts = [cast(conversation, speakers, messages, skips_tools) for conversation in conversations]
+    casts = without_bad_replies(conversations, casts, tally)
+    _require_both_sides(source, casts, fields)
+    both = options.turns == "both"  # otherwise users' own acts are not among the agent's choices
+    kept = [pair for each in casts for pair in each]
+    strategies = Labels("strategy", [row for part, row in kept if both or part == "agent"], options.strategies)
+    emotions = Labels("emotion", [*(each.head for each in conversations), *(row for _, row in kept)])
+    told = [tell(*pair, strategies, emotions, both, tally) for pair in zip(conversations, casts, strict=True)]
+    records = [each for each in told if each.dialogue.utterances]
+    tally.add("Dialogues without any message left out: {}.", len(told) - len(records))
+    families = find_families(records)
+    records = score_each_turn_once(records, families, options.repeats, tally)
+    splits, how = _split(records, families, options.holdout)
     with source.path.open("rb") as content:
         release = f"sha256:{hashlib.file_digest(content, 'sha256').hexdigest()}, {how}"
-    return Corpus(splits, strategies.all, emotions.all, TOPICS, options.persona, release)
+    prose, others = listed(fields.unread(prose=True)), listed(fields.unread(prose=False))
+    return Corpus(
+        splits,
+        strategies.all,
+        emotions.all,
+        TOPICS,
+        options.persona,
+        release,
+        caveat=" ".join([*tally.sentences(), *([f"Fields with text that were not read: {prose}."] if prose else [])]),
+        notes=(f"Fields that were not read: {others}.",) if others else (),
+        history_only=frozenset(f"{each.dialogue.id}:{at}" for each in records for at in each.unscored),
+    )
 
 
-def _parts(rows: Sequence[Row], mapped: Mapping[str, Part]) -> dict[str, Part]:
-    """The part of each speaker name, as the file spells it."""
-    first_rows = {row.text("speaker"): row for row in reversed(rows)}
-    if "" in first_rows:
-        raise DataError(f"{first_rows[''].place} has no speaker (or role).")
-    roles = ROLES | {label_key(name): part for name, part in mapped.items()}
-    # Chat files give instructions under this name, and task-oriented corpora call the agent by it.
-    has_agent = any(roles.get(label_key(name)) == "agent" for name in first_rows)
-    roles.setdefault("system", "instructions" if has_agent else "agent")
-    if strangers := [
-        name for name in dict.fromkeys(row.text("speaker") for row in rows) if label_key(name) not in roles
-    ]:
-        flags = " ".join(f"--set 'task.roles.{name}=PART'" for name in strangers[:4])
-        raise DataError(
-            f"{first_rows[strangers[0]].place}: the speaker '{strangers[0]}' is neither a user's nor an agent's usual "
-            f"name. Map it with {flags}, where PART is user, agent or skip. The agent's turns are the ones predicted."
-        )
-    return {name: roles[label_key(name)] for name in first_rows}
+def _require_both_sides(source: Source, casts: Sequence[Cast], fields: Fields) -> None:
+    rows = [pair for each in casts for pair in each]
+    for side in ("user", "agent"):
+        if any(part == side for part, _ in rows):
+            continue
+        names = listed(row.text("speaker") for _, row in rows)
+        advice = f"Its speakers are: {names}. Name one with --set task.roles.NAME={side}."
+        if not names or fields.unread(prose=True):
+            advice = f"These fields were not read: {listed(fields.unread()) or 'none'}. {MAPPING_ADVICE}"
+        raise DataError(" ".join([f"No speaker in {source.path} is the {side}.", *fields.tally.sentences(), advice]))
 
 
-def _split(
-    conversations: Sequence[Conversation], dialogues: list[Dialogue], holdout: float | None
-) -> tuple[Splits, str]:
-    if not any(each.head.text("split") for each in conversations):
-        return (
-            (three_ways(dialogues, holdout), f"{holdout:g} held out") if holdout else ({"test": dialogues}, "unsplit")
-        )
+def _split(records: Sequence[Told], families: Mapping[str, str], holdout: float | None) -> tuple[Splits, str]:
+    dialogues = [each.dialogue for each in records]
+    if not any(each.source.head.text("split") for each in records):
+        if holdout and len(set(families.values())) < 2:
+            raise DataError("This file holds one conversation, so task.holdout cannot split it.")
+        if holdout:
+            return three_ways(dialogues, holdout, families=families), f"{holdout:g} held out"
+        return {"test": dialogues}, "unsplit"
     if holdout:
-        raise DataError("This file names its own splits, so task.holdout does not apply.")
+        raise DataError(
+            "This file names its own splits. Leave out task.holdout, or ignore them with task.columns.split=none."
+        )
     splits: Splits = {}
-    for each, dialogue in zip(conversations, dialogues, strict=True):
-        name = each.head.text("split")
-        if label_key(name) not in SPLITS:
+    for each in records:
+        head = each.source.head
+        if label_key(name := head.text("split")) not in SPLITS:
             problem = (
                 f"the split '{name}' is not train, validation or test"
                 if name
                 else "this dialogue has no split, though others do"
             )
-            raise DataError(f"{each.head.place}: {problem}.")
-        splits.setdefault(SPLITS[label_key(name)], []).append(dialogue)
+            raise DataError(f"{head.place}: {problem}. Mend it, or ignore the splits with task.columns.split=none.")
+        splits.setdefault(SPLITS[label_key(name)], []).append(each.dialogue)
     if "train" in splits and "validation" not in splits:
-        splits["train"], splits["validation"] = hold_out(splits["train"], VALIDATION_SHARE)
+        splits["train"], splits["validation"] = hold_out(splits["train"], VALIDATION_SHARE, families=families)
         return splits, "its own splits, validating on a tenth of train"
     return splits, "its own splits"

@@ -109,11 +109,11 @@ def test_common_role_names(names):
 
 
 def test_other_role_names_are_mapped_as_the_message_says(cli):
-    save("a.csv", [HEADER, *renamed("Client", "Dr. B")])
+    save("a.csv", [HEADER, *renamed("Caller", "Dr. B")])
     outcome = cli("data export a.csv")
     assert outcome.status == 2
-    assert all(part in outcome.err for part in ("a.csv, line 2", "task.roles.Client=PART", "task.roles.Dr. B=PART"))
-    mapped = cli("data export a.csv --set task.roles.client=user --set", "task.roles.Dr. B=agent")
+    assert all(part in outcome.err for part in ("a.csv, line 2", "task.roles.Caller=PART", "task.roles.Dr. B=PART"))
+    mapped = cli("data export a.csv --set task.roles.caller=user --set", "task.roles.Dr. B=agent")
     assert len(mapped.out.splitlines()) == 3
 
 
@@ -128,7 +128,7 @@ def test_other_role_names_are_mapped_as_the_message_says(cli):
         (ROWS, "no header row"),
         ([HEADER, ROWS[0]], "No speaker in a.csv is the agent"),
         ([[*HEADER, "split"], *([*row, "exam"] for row in ROWS)], "line 2: the split 'exam'"),
-        ([[*HEADER, "turn"], *([*row, 9 - at] for at, row in enumerate(ROWS))], "line 3 is an earlier turn"),
+        ([[*HEADER, "turn"], *([*row, at % 2] for at, row in enumerate(ROWS[:4]))], "line 4 is an earlier turn"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -196,7 +196,7 @@ def test_a_corpus_without_labels_has_no_strategy(method):
 
 
 def test_a_file_without_splits_is_split_by_dialogue_on_request(cli):
-    save("a.csv", [HEADER, *([id, *row[1:]] for id in range(20) for row in ROWS[:2])])
+    save("a.csv", [HEADER, *([id, row[1], f"{row[2]} ({id})"] for id in range(20) for row in ROWS[:2])])
     outcome = cli("run --method tosca --task a.csv")
     assert (outcome.status, "task.holdout" in outcome.err) == (2, True)
     splits = load_task("a.csv", holdout=0.25).corpus.splits
@@ -252,8 +252,8 @@ def test_the_local_judge_declines_another_language(cli):
 def test_ids_and_turns_as_pandas_or_a_wide_keyboard_writes_them():
     assert turns(write_lines(Path("a.jsonl"), [chat | {"id": float(chat["id"])} for chat in chats()])) == EXPECTED
     assert turns(save("a.csv", [HEADER, ROWS[0], ["\uff11", *ROWS[1][1:]], *ROWS[2:]])) == EXPECTED
-    with pytest.raises(DataError, match="line 3 is an earlier turn"):
-        turns(save("a.csv", [[*HEADER, "turn"], *([*row, 9.0 - at] for at, row in enumerate(ROWS))]))
+    numbered = [[*row, float(at)] for at, row in enumerate(ROWS)]
+    assert turns(save("a.csv", [[*HEADER, "turn"], *(numbered[at] for at in (3, 5, 0, 2, 4, 1))])) == EXPECTED
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])

@@ -24,7 +24,7 @@ from harness.storage import to_json, write_text
 
 OVERLAP_NOTE = (
     "Overlap ignores case, spaces and punctuation. A turn counts if train has it after the same utterance. "
-    "task.drop_seen=true drops the dialogues."
+    "task.drop_seen=true drops the dialogues, and task.drop_seen_turns=true every turn that is more than a greeting."
 )
 
 app = typer.Typer(help="Download a corpus, describe it, or write its turns with their ids.", no_args_is_help=True)
@@ -120,6 +120,8 @@ def export(
             "gold_strategy": example.strategy,
         }
         lines.append(to_json(record | ({"goal": turn.goal} if turn.goal else {})))
+    if dataset.corpus.caveat:
+        console.say(dataset.corpus.caveat)
     if out:
         write_text(out, "".join(lines))
         console.say(f"Wrote {len(lines):,} turns to {out}")

@@ -47,6 +47,9 @@ class TaskOptions(Options):
     )
     turns_per_dialogue: int | None = option(None, "Evaluate at most this many turns of a dialogue.", ge=1)
     drop_seen: bool = option(False, "Drop test and validation dialogues that the training split also has.")
+    drop_seen_turns: bool = option(
+        False, "Evaluate no turn that an earlier split also has, in any of its dialogues.", omit_default=True
+    )
     language: str | None = option(
         None, "The language of replies and metrics, as a name or code. By default English, which is checked."
     )

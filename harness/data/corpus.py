@@ -1,7 +1,7 @@
 """What a task loads."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.hashing import digest
@@ -28,6 +28,8 @@ class Corpus:
     """Shown by `harness data show`."""
     has_references: bool = True
     """If not, each dialogue is only an opening, and a simulated conversation goes on from its end."""
+    history_only: Collection[str] = frozenset()
+    """The ids of turns, as `DIALOGUE:TURN`, that stay in later turns' history but are never predicted or trained on."""
 
 
 def wording(text: str) -> str:

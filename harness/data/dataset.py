@@ -1,12 +1,13 @@
 """A loaded task: which turns are predicted, and which of them a limit takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
 from harness.config.settings import TaskOptions
 from harness.data.corpus import Corpus, dialogue_hash
+from harness.data.overlap import all_turn_hashes, seen_positions
 from harness.data.source import Source
 from harness.errors import DataError
 from harness.hashing import digest
@@ -24,6 +25,8 @@ class Dataset:
     name: str
     corpus: Corpus
     options: TaskOptions
+    given_to_method: set[str] = field(default_factory=set, compare=False)
+    """The splits whose turns a method's set-up has asked for."""
 
     @classmethod
     def load(cls, task: TaskSpec, options: TaskOptions, data_dir: Path | None, fetch: bool = False) -> "Dataset":
@@ -44,7 +47,8 @@ class Dataset:
             require_english((said.text for dialogue in dialogues for said in dialogue.utterances), task.name)
         lists = {kind: tuple(map(_as_label, getattr(corpus, kind))) for kind in ("strategies", "emotions", "topics")}
         corpus = replace(corpus, **lists)  # type: ignore[arg-type]
-        return cls(task.name, _without_seen(corpus) if options.drop_seen else corpus, options)
+        corpus = _without_seen(corpus) if options.drop_seen else corpus
+        return cls(task.name, _without_seen_turns(corpus) if options.drop_seen_turns else corpus, options)
 
     def dialogues(self, split: str) -> Sequence[Dialogue]:
         return self.corpus.splits.get(split, ())
@@ -53,6 +57,11 @@ class Dataset:
         """Every turn to predict, in corpus order, each with the corpus's own history."""
         dialogues = self.dialogues(split) if self.corpus.has_references else ()
         return [example for dialogue in dialogues for example in self._examples_of(dialogue)]
+
+    def training_examples(self) -> list[Example]:
+        """The training turns, for a method that reads them. A run then checks its own turns against them."""
+        self.given_to_method.add("train")
+        return self.examples("train")
 
     def select(self, split: str, limit: int | None, per_dialogue: int | None) -> list[Example]:
         """Whole dialogues in one fixed shuffled order, cutting the last. No seed or method changes it."""
@@ -116,8 +125,11 @@ class Dataset:
         examples = []
         history: list[Utterance] = []
         user_strategy = emotion = None
-        for position, said in _numbered(dialogue, self.options.merge):
-            if said.speaker == "agent" and self._is_predicted(history):
+        numbered = _numbered(dialogue, self.options.merge)
+        ends = [*(position for position, _ in numbered[1:]), len(dialogue.utterances)]
+        for (position, said), end in zip(numbered, ends, strict=False):
+            is_reference = not any(f"{dialogue.id}:{at}" in self.corpus.history_only for at in range(position, end))
+            if said.speaker == "agent" and is_reference and self._is_predicted(history):
                 turn = self._turn(f"{dialogue.id}:{position}", dialogue, tuple(history), emotion)
                 examples.append(Example(turn, said.text, said.strategy, user_strategy))
             user_strategy = said.strategy if said.speaker == "user" else None
@@ -141,6 +153,19 @@ def _without_seen(corpus: Corpus) -> Corpus:
         for split, dialogues in corpus.splits.items()
     }
     return replace(corpus, splits=splits)
+
+
+def _without_seen_turns(corpus: Corpus) -> Corpus:
+    """Validation chooses the checkpoint, so its turns are kept out of the test as training's are."""
+    unscored = set(corpus.history_only)
+    dialogues: set[str] = set()
+    turns: set[str] = set()
+    for split in SPLITS:
+        own = corpus.splits.get(split, ())
+        unscored.update(f"{each.id}:{at}" for each in own if dialogues for at in seen_positions(each, dialogues, turns))
+        dialogues.update(map(dialogue_hash, own))
+        turns |= all_turn_hashes(own)
+    return replace(corpus, history_only=frozenset(unscored))
 
 
 def _other_side(dialogue: Dialogue) -> Dialogue:

@@ -1,5 +1,6 @@
 """Find a table's header and its columns, whatever their case and punctuation."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -12,6 +13,7 @@ MAX_HEADER_LINE = 1000
 MAX_HEADING_CHARACTERS = 200
 HEADINGS_SHOWN = 20
 NO_COLUMN = "none"
+_PACKED_CELL = re.compile(r"""[\[{]["']""")  # JSON in a cell, whose keys may look like headings
 
 
 def keyed(columns: Mapping[str, str]) -> dict[str, str]:
@@ -69,7 +71,7 @@ def find_header(
 ) -> tuple[int, str] | None:
     """The header's place among the lines of a text, and its separator."""
     for start, line in enumerate(lines[:MAX_HEADER_LINE]):
-        for separator in SEPARATORS:
+        for separator in () if _PACKED_CELL.search(line) else SEPARATORS:
             if is_header(line.split(separator), headings, required):
                 return start, separator
     return None

@@ -1,11 +1,12 @@
 """What a reader should know about a run's data, models and training."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from harness.config.options import flatten
 from harness.config.profiles import QUICK_CAVEAT
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
+from harness.data.overlap import all_turn_hashes, recover_turn_hashes, seen_positions
 from harness.engine.backend import Backend
 from harness.language import is_english, language_name
 from harness.planning.checkpoint import Checkpoint, Manifest
@@ -20,6 +21,7 @@ SIMULATED_NOTE = "{user} played the user. Rounds and return depend on its patien
 REPLAYED_NOTE = (
     "The corpus's user turns were replayed, so the user did not react, and rounds say nothing of the method."
 )
+SEEN, VALIDATED = "seen_in_training", "seen_in_validation"
 
 
 def provenance(
@@ -54,6 +56,10 @@ def provenance(
             found.notes.append(f"The {role}'s own defaults applied, since it was not sent: {', '.join(unsent)}.")
     if checkpoint and dataset:
         _add_training(found, checkpoint.manifest, settings, dataset, examples)
+    if dataset and dataset.given_to_method and SEEN not in found.flags:
+        train = dataset.dialogues("train")
+        seen = _count_seen(settings, dataset, examples, set(map(dialogue_hash, train)), all_turn_hashes(train))
+        _add_seen(found, SEEN, "are in the training split, which the method read", seen, settings)
     return found
 
 
@@ -69,15 +75,15 @@ def _add_training(
 ) -> None:
     found.reward = manifest.reward
     found.notes += manifest.notes
-    evaluated = {example.turn.dialogue for example in examples}
-    hashes = [dialogue_hash(each) for each in dataset.dialogues(str(settings.split)) if each.id in evaluated]
-    for flag, known, how in (
-        ("seen_in_training", set(manifest.dialogues), "were in the training data"),
-        ("seen_in_validation", set(manifest.validation_dialogues), "helped to choose the checkpoint"),
+    for flag, dialogues, turns, how in (
+        (SEEN, manifest.dialogues, manifest.turns, "were in the training data"),
+        (VALIDATED, manifest.validation_dialogues, manifest.validation_turns, "helped to choose the checkpoint"),
     ):
-        if seen := sum(each in known for each in hashes):
-            found.flags.append(flag)
-            found.notes.append(f"{seen} of the {len(hashes)} evaluated dialogues {how}.")
+        known = set(dialogues)
+        # A checkpoint that lists only its dialogues' hashes may have been trained on the corpus at hand.
+        at_hand = (each for split in dataset.corpus.splits.values() for each in split if known)
+        known_turns = set(turns) or recover_turn_hashes(known, at_hand)
+        _add_seen(found, flag, how, _count_seen(settings, dataset, examples, known, known_turns), settings)
     if manifest.task != dataset.name:
         other = "" if manifest.strategies == settings.strategies else ", with other strategies"
         found.notes.append(f"The checkpoint was trained on {manifest.task}{other}.")
@@ -85,3 +91,27 @@ def _add_training(
     for key, value in manifest.protocol.items():
         if now.get(key) != value:
             found.notes.append(f"The checkpoint was trained with {key}={value}.")
+
+
+def _count_seen(
+    settings: Settings,
+    dataset: Dataset,
+    examples: Sequence[Example],
+    dialogues: Collection[str],
+    turns: Collection[str],
+) -> int:
+    """A simulated conversation counts if any of its corpus dialogue was seen."""
+    evaluated = {example.turn.dialogue for example in examples}
+    seen = {
+        each.id if settings.is_simulated else f"{each.id}:{at}"
+        for each in dataset.dialogues(str(settings.split))
+        if each.id in evaluated
+        for at in seen_positions(each, dialogues, turns)
+    }
+    return sum((each.turn.dialogue if settings.is_simulated else each.turn.id) in seen for each in examples)
+
+
+def _add_seen(found: Provenance, flag: str, how: str, count: int, settings: Settings) -> None:
+    if count:
+        found.flags.append(flag)
+        found.notes.append(f"{count:,} of the {settings.turns.count:,} evaluated {settings.unit} {how}.")

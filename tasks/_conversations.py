@@ -1,0 +1,248 @@
+"""Layouts with a record per conversation or per reply: chat messages, prompts, histories and preference pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from harness import DataError, Row, unpack_cell
+from harness.tasks._fields import Record, Tally, heading_key, is_blank, listed, truth
+from harness.tasks._messages import Messages, spoken, wording
+from harness.tasks._speakers import ROLES
+from harness.tasks._transcripts import read_transcript
+
+MAPPING_ADVICE = (
+    "Map its headings with --set task.columns.COLUMN=HEADING: dialogue_id, speaker and text for a row per utterance, "
+    "messages for a list or a transcript, or prompt and reply."
+)
+REPEATED_ROWS = "Rows that repeat a line, as for several annotators, and were read once: {}."
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """`head` holds the dialogue's own fields, and each of `utterances` a speaker, a text and their labels."""
+
+    id: str
+    head: Row
+    utterances: list[Row]
+    family: str | None = None
+    """The file's name for the conversation, if several records are parts or branches of it."""
+    is_preference: bool = False
+    is_exchange: bool = False
+    """It is a prompt and its reply alone, which the next record of its family may go on from."""
+    ends_badly: bool = False
+    """A label says that its last reply is not one to imitate."""
+
+
+def from_records(records: Sequence[Record], messages: Messages) -> list[Conversation]:
+    marks_bad = _labels_mark_bad(records, "label" in messages.fields.chosen)
+    conversations = []
+    for position, record in enumerate(records):
+        conversation = _conversation(record, str(position), messages)
+        if marks_bad and truth(record.take("label")) is False:
+            conversation = replace(conversation, ends_badly=True)
+        conversations.append(conversation)
+    runs = groupby(_in_turn_order(conversations), lambda each: each.id)
+    return _with_own_ids([each for _, run in runs for each in _joined(list(run), messages.fields.tally)])
+
+
+def _conversation(record: Record, position: str, messages: Messages) -> Conversation:
+    place, tally = record.place, messages.fields.tally
+    whole = record.take("messages", messages.is_conversation)
+    if whole is None and not record.all("reply"):
+        whole = record.take("text", lambda value: messages.is_transcript(value) or isinstance(unpack_cell(value), list))
+    history = record.take("history", lambda value: not is_blank(unpack_cell(value)))
+    if history is None and whole is None:
+        history = record.take("context", lambda value: _is_list(value) or messages.is_transcript(value))
+    if whole is not None and not (history is None or messages.is_conversation(history)):
+        history = None
+    said = _extended(messages.read(place, history), messages.read(place, whole, record))
+    is_exchange = not said
+    if whole is None:
+        said = _extended(said, _prompt(record, messages, has_history=bool(said)))
+    elif record.all("reply") and _side(said) == "agent" and not _repeats(record.first("prompt"), said):
+        said += [] if _repeats(record.first("reply"), said) else _prompt(record, messages, has_history=True)
+    replies = _reply(record, messages) if whole is None or _side(said) != "agent" or record.all("rejected") else []
+    if is_exchange and len(said) + len(replies) > 2:
+        is_exchange = False
+    if whole is not None and _side(said) == "agent" and len(replies) == 1 and wording(replies[0]) != wording(said[-1]):
+        said = said[:-1] if _repeats(record.first("rejected"), said[-1:]) else said
+    said = _extended(said, replies) if replies else said
+    if not said and not any(_is_empty_list(value) for value in _lists(record)):
+        _refuse(record, messages)
+    if whole is None and not replies and record.has("reply"):
+        tally.add("Records without a reply: {}.")
+    is_preference = record.take("rejected") is not None
+    tally.add("Rejected replies left out of preference pairs: {}.", is_preference)
+    for column in ("prompt", "reply") if whole is not None else ():  # copies of a message are not unread
+        record.read.update(name for name, value in record.all(column).items() if _repeats(value, said))
+    head = {column: record.take(column, _is_plain) for column in ("id", "description", "emotion", "split")}
+    if whole is None and head["id"] is None:
+        head["id"] = record.take("dialogue_id", _is_plain)
+    if is_exchange and head["id"] is not None:
+        head["turn"] = record.take("turn", _is_plain)
+    id = Row(place, head).text("id")
+    said = messages.alternate(_instructions(record, said, messages, whole is not None) + said)
+    return Conversation(id or position, Row(place, head), said, id or None, is_preference, is_exchange)
+
+
+def _instructions(record: Record, said: Sequence[Row], messages: Messages, has_messages: bool) -> list[Row]:
+    given = record.take("system")
+    if given is None and has_messages and not record.all("reply"):
+        given = record.take("instruction", _is_plain)
+    if isinstance(given, list | dict):  # content parts
+        parts = given if isinstance(given, list) else given.get("parts") or given.get("content") or [given]
+        given = " ".join(map(wording, messages.of_record(messages.fields.peek({"role": "system", "parts": parts}))))
+    return [] if is_blank(given) or _repeats(given, said) else [spoken(record.place, "instructions", given)]
+
+
+def _prompt(record: Record, messages: Messages, has_history: bool) -> list[Row]:
+    """What the user asks. Alpaca's `input` and Dolly's `context` go on from the instruction."""
+    values = [record.take("prompt"), record.take("input")]
+    if not (has_history and (_is_list(record.first("context")) or messages.is_transcript(record.first("context")))):
+        values.append(record.take("context"))
+    if not any(values[:2]) and record.all("reply"):
+        values.append(record.take("text"))
+    rows: list[Row] = []
+    texts: list[str] = []
+    for value in (value for value in values if value is not None):
+        if messages.is_structured(value) or (isinstance(value, str) and read_transcript(value)):
+            rows = _extended(rows, messages.read(record.place, value))
+        elif (text := Row(record.place, {"prompt": value}).text("prompt")) and not any(text in each for each in texts):
+            texts.append(text)
+    if not texts:
+        return rows
+    if _side(rows) == "user":  # the texts say what to do with the conversation that another field holds
+        return [spoken(record.place, "instructions", " ".join(texts)), *rows]
+    return [*rows, spoken(record.place, "user", " ".join(texts))]
+
+
+def _reply(record: Record, messages: Messages) -> list[Row]:
+    """The reply, or the whole conversation that ends in it."""
+    value = record.take("reply")
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        if len(value) > 1:
+            raise DataError(f"{record.place} has {len(value)} replies, and a turn has one. Give each its own record.")
+        value = value[0]
+    if value is None:
+        return []
+    if messages.is_structured(value) or messages.is_transcript(value):
+        rows = messages.read(record.place, value)
+    else:
+        rows = [spoken(record.place, "agent", value)]
+    strategy = record.take("gold_strategy") or record.take("strategy", _is_plain)
+    return [*rows[:-1], Row(rows[-1].place, rows[-1].cells | {"strategy": strategy})] if strategy and rows else rows
+
+
+def _extended(said: list[Row], more: list[Row]) -> list[Row]:
+    """Fields overlap: `chosen` may repeat the `prompt`, and a `history` may end in it."""
+    before, after = list(map(wording, said)), list(map(wording, more))
+    if len(more) == 1 and _side(more) == "agent" and _side(said) != "agent":
+        return said + more  # a reply may echo what it answers
+    if not after or before[-len(after) :] == after:
+        return said
+    if any(after[at : at + len(before)] == before for at in range(len(after) - len(before) + 1)):
+        return more
+    if after[:1] == before[-1:] or (len(before) > 1 and after[: len(before) - 1] == before[1:]):
+        shared = 1 if after[:1] == before[-1:] else len(before) - 1
+        return said + more[shared:]
+    return said + more
+
+
+def _side(said: Sequence[Row]) -> str | None:
+    """The part of the last speaker, where a usual name tells it."""
+    if not said:
+        return None
+    return said[-1].cells.get("part") or ROLES.get(str(said[-1].cells.get("speaker")).strip().lower())
+
+
+def _repeats(value: Any, said: Sequence[Row]) -> bool:
+    return isinstance(value, str) and " ".join(value.split()) in map(wording, said)
+
+
+def _is_plain(value: Any) -> bool:
+    return not isinstance(unpack_cell(value), list | dict)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(unpack_cell(value), list) or (isinstance(value, str) and "__eou__" in value)
+
+
+def _lists(record: Record) -> list[Any]:
+    return [record.values[name] for column in ("messages", "prompt") for _, name in record.layout[column]]
+
+
+def _is_empty_list(value: Any) -> bool:
+    return is_blank(unpack_cell(value))
+
+
+def _refuse(record: Record, messages: Messages) -> None:
+    for value in record.all("messages").values():
+        if isinstance(value, list) or str(value).lstrip().startswith("["):
+            messages.read(record.place, value)  # which names the message at fault
+    raise DataError(f"{record.place} holds no conversation. Its fields are: {listed(record.values)}. {MAPPING_ADVICE}")
+
+
+def _labels_mark_bad(records: Sequence[Record], is_chosen: bool) -> bool:
+    """Whether `label` says which replies are good, as in KTO, and is not the class of a dialogue."""
+    labelled = [(record, *next(iter(record.all("label").items()))) for record in records if record.all("label")]
+    if odd := next((each for each in labelled if truth(each[2]) is None), None):
+        if is_chosen:
+            raise DataError(f"{odd[0].place}: the label '{str(odd[2])[:40]}' is not true, false, 1 or 0.")
+        return False
+    for record, name, value in labelled:
+        if not is_chosen and heading_key(name) == "label" and str(value).strip().startswith("0"):
+            raise DataError(
+                f"{record.place} has the label 0. If that marks a bad reply, set task.columns.label={name}, and it is "
+                "left out. If it means anything else, set task.columns.label=none."
+            )
+    return True
+
+
+def _in_turn_order(conversations: list[Conversation]) -> list[Conversation]:
+    """Exchanges that are numbered may lie anywhere in the file."""
+    turns = [each.head.text("turn").removesuffix(".0") for each in conversations]
+    if not all(turn.isdecimal() for turn in turns):
+        return conversations
+    ids = {id: at for at, id in enumerate(dict.fromkeys(each.id for each in conversations))}
+    ranked = sorted(zip(conversations, turns, strict=True), key=lambda pair: (ids[pair[0].id], int(pair[1])))
+    return [each for each, _ in ranked]
+
+
+def _joined(run: list[Conversation], tally: Tally) -> list[Conversation]:
+    """Exchanges under one id follow each other, unless they are several answers to one prompt."""
+    if not all(each.is_exchange and each.utterances for each in run):
+        return run
+    asked = [[wording(row) for row in each.utterances if row.cells.get("part") != "agent"] for each in run]
+    if all(each == asked[0] for each in asked):
+        return run
+    said: list[Row] = []
+    turns = [each.head.text("turn") for each in run]
+    for at, each in enumerate(run):
+        if at and asked[at] == asked[at - 1] and turns[at] and turns[at] == turns[at - 1]:
+            if list(map(wording, each.utterances)) != list(map(wording, run[at - 1].utterances)):
+                raise DataError(f"{each.head.place} gives turn {turns[at]} of '{each.id}' a second reply. Keep one.")
+            tally.add(REPEATED_ROWS)
+            continue
+        told = {wording(row) for row in said if row.cells.get("part") == "instructions"}
+        rows = [row for row in each.utterances if row.cells.get("part") != "instructions" or wording(row) not in told]
+        said += [Row(row.place, row.cells | {"weight": 0}) for row in rows] if each.ends_badly else rows
+    return [replace(run[0], utterances=said, is_exchange=False, ends_badly=False)]
+
+
+def _with_own_ids(conversations: list[Conversation]) -> list[Conversation]:
+    """Records that share an id and a message belong to one conversation, and are numbered within it."""
+    texts: dict[str, set[str]] = {}
+    firsts: dict[str, list[Conversation]] = {}
+    numbered = []
+    for each in conversations:
+        earlier, said = firsts.setdefault(each.id, []), set(map(wording, each.utterances))
+        if earlier and texts[each.id].isdisjoint(said):
+            raise DataError(
+                f"{each.head.place} repeats the dialogue id '{each.id}' of {earlier[0].head.place}. Give each dialogue "
+                "its own id and keep its rows together, or number the records with --set task.columns.dialogue_id=none."
+            )
+        earlier.append(each)
+        texts.setdefault(each.id, set()).update(said)
+        numbered.append(each if len(earlier) == 1 else replace(each, id=f"{each.id}/{len(earlier)}"))
+    return numbered

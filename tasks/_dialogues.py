@@ -1,0 +1,111 @@
+"""From the rows of a user's corpus to its dialogues."""
+
+from collections.abc import Sequence
+
+from harness import DataError, Dialogue, Row, Utterance
+from harness.tasks._conversations import Conversation
+from harness.tasks._fields import Tally, truth
+from harness.tasks._labels import Labels
+from harness.tasks._messages import Messages, wording
+from harness.tasks._repeats import Told
+from harness.tasks._speakers import Part, Speakers
+
+MAX_TOOL_CHARACTERS = 4000
+
+Cast = list[tuple[Part, Row]]
+
+
+def cast(conversation: Conversation, speakers: Speakers, messages: Messages, skips_tools: bool) -> Cast:
+    """Each row that is kept, with its part."""
+    tally = messages.fields.tally
+    kept: Cast = []
+    for part, row in zip(speakers.of(conversation.utterances), conversation.utterances, strict=True):
+        if part == "skip" or (part == "tool" and skips_tools):
+            tally.add("Messages that task.roles skips: {}.")
+            continue
+        if part == "tool":
+            kept.append(
+                (part, _aside(row, "Tool call" if "call" in row.text("speaker").lower() else "Tool result", tally))
+            )
+            continue
+        text = row.text("text")
+        text = " ".join((messages.without_thoughts(text) if part == "agent" else text).split())
+        has_begun = any(earlier != "instructions" for earlier, _ in kept) if part == "instructions" else True
+        if not text:
+            tally.add("Empty messages left out: {}.", part != "instructions")
+        elif part == "instructions" and has_begun and not speakers.is_mapped(row):
+            if "dialogue_id" in row.cells:
+                raise DataError(
+                    f"{row.place}: 'system' speaks in the middle of a dialogue, in a file that has another agent. "
+                    "Say which it is, with --set task.roles.system=agent or task.roles.system=instructions."
+                )
+            kept.append(("tool", _aside(row, "System", tally)))  # as a goal, earlier turns would see it
+        else:
+            kept.append((part, Row(row.place, row.cells | {"text": text})))
+    return kept
+
+
+def _aside(row: Row, title: str, tally: Tally) -> Row:
+    """What the agent learnt from neither speaker."""
+    text = wording(row)
+    tally.add(
+        f"Outputs of tools that were cut at {MAX_TOOL_CHARACTERS:,} characters: {{}}.", len(text) > MAX_TOOL_CHARACTERS
+    )
+    tally.add("Tool calls, their results and later system messages, which stand in the history in brackets: {}.")
+    return Row(row.place, {"text": f"[{title}: {text[:MAX_TOOL_CHARACTERS]}]"})
+
+
+def without_bad_replies(conversations: Sequence[Conversation], casts: Sequence[Cast], tally: Tally) -> list[Cast]:
+    """A record's label is that of its last reply, which may span several messages and recur in a later record."""
+
+    def exchange(kept: Cast, at: int) -> tuple[str, ...]:
+        return tuple(row.text("text") for _, row in kept[max(at - 1, 0) : at + 1])
+
+    bad: set[tuple[str, ...]] = set()
+    shortened = []
+    for conversation, kept in zip(conversations, casts, strict=True):
+        end = len(kept)
+        while conversation.ends_badly and end and kept[end - 1][0] == "agent":
+            end -= 1
+            bad.add(exchange(kept, end))
+        tally.add("Replies that are marked bad, and were left out: {}.", end < len(kept))
+        shortened.append(kept[:end])
+    for kept in shortened if bad else ():
+        for at, (part, row) in enumerate(kept[:-1]):
+            if exchange(kept, at) in bad:
+                kept[at] = part, Row(row.place, row.cells | {"weight": 0})
+    return shortened
+
+
+def tell(
+    conversation: Conversation, kept: Cast, strategies: Labels, emotions: Labels, both: bool, tally: Tally
+) -> Told:
+    """With `both`, the user's messages keep their strategies too."""
+    utterances: list[Utterance] = []
+    unscored = set()
+    for part, row in kept:
+        if part == "instructions":
+            continue
+        is_unweighted = truth(row.cells.get("weight")) is False and part == "agent"
+        tally.add("Replies with a weight of 0 or marked bad, which serve only as history: {}.", is_unweighted)
+        if part == "tool" or is_unweighted or row.cells.get("shared"):
+            unscored.add(len(utterances))
+        strategy = strategies.of(row) if part == "agent" or both else None
+        utterances.append(
+            Utterance("agent" if part == "agent" else "user", row.text("text"), strategy, emotions.of(row))
+        )
+    head = conversation.head
+    description = " ".join(head.text("description").split())
+    goal = " ".join(row.text("text") for part, row in kept if part == "instructions")
+    dialogue = Dialogue(conversation.id, tuple(utterances), description or None, emotions.of(head), goal or None)
+    return Told(dialogue, conversation, unscored)
+
+
+def require_text(rows: Sequence[Row]) -> None:
+    """A few empty messages are left out. Many mean that the text stands somewhere else."""
+    empty = [row for row in rows if not wording(row) and row.text("speaker").lower() != "system"]
+    if empty and 2 * len(empty) >= len(rows):
+        raise DataError(
+            f"{empty[0].place} has no text, and neither has half of the file. Fill it in or, if the text is under "
+            "another heading, set task.columns.text=HEADING."
+        )
