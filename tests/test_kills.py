@@ -7,8 +7,8 @@ import shutil
 from itertools import count
 
 import pytest
-import yaml
 
+from harness.config.yaml_text import dump_yaml
 from tests.support import trained
 from tests.support.helpers import read_lines
 from tests.support.killing import run_until
@@ -18,7 +18,7 @@ KILLS = int(os.environ.get("HARNESS_TEST_KILLS", 5))
 
 
 def saved(path, settings):
-    path.write_text(yaml.safe_dump(settings))
+    path.write_text(dump_yaml(settings))
     return path
 
 

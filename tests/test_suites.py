@@ -2,8 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
-import yaml
 
+from harness.config.yaml_text import dump_yaml
 from harness.plugins import METHODS
 from harness.suites.file import read_suite
 from harness.suites.jobs import make_jobs
@@ -18,7 +18,7 @@ SHIPPED = sorted((ROOT / "suites").glob("*.yaml"))
 
 def write(runs, compare=None, **defaults):
     usual = {"task": "sample", "judge": "none", "limit": 6, "model": script("m", varied)}
-    Path("s.yaml").write_text(yaml.safe_dump({"defaults": usual | defaults, "runs": runs, "compare": compare}))
+    Path("s.yaml").write_text(dump_yaml({"defaults": usual | defaults, "runs": runs, "compare": compare}))
     return Path("s.yaml")
 
 

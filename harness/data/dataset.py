@@ -1,13 +1,13 @@
 """A loaded task: which turns are predicted, and which of them a limit takes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
 from harness.config.settings import TaskOptions
 from harness.data.corpus import Corpus, dialogue_hash
-from harness.data.overlap import all_turn_hashes, seen_positions
+from harness.data.overlap import all_turn_hashes, recover_turn_hashes, seen_positions
 from harness.data.source import Source
 from harness.errors import DataError
 from harness.hashing import digest
@@ -62,6 +62,11 @@ class Dataset:
         """The training turns, for a method that reads them. A run then checks its own turns against them."""
         self.given_to_method.add("train")
         return self.examples("train")
+
+    def known_turns(self, dialogues: Collection[str], turns: Collection[str]) -> set[str]:
+        """The hashes of a checkpoint's turns. If it lists only its dialogues, those that this corpus has give them."""
+        at_hand = (each for split in self.corpus.splits.values() for each in split if dialogues)
+        return set(turns) or recover_turn_hashes(set(dialogues), at_hand)
 
     def select(self, split: str, limit: int | None, per_dialogue: int | None) -> list[Example]:
         """Whole dialogues in one fixed shuffled order, cutting the last. No seed or method changes it."""

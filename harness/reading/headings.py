@@ -71,7 +71,12 @@ def find_header(
 ) -> tuple[int, str] | None:
     """The header's place among the lines of a text, and its separator."""
     for start, line in enumerate(lines[:MAX_HEADER_LINE]):
-        for separator in () if _PACKED_CELL.search(line) else SEPARATORS:
-            if is_header(line.split(separator), headings, required):
+        for separator, cells in zip(SEPARATORS, possible_headings(line), strict=True):
+            if is_header(cells, headings, required):
                 return start, separator
     return None
+
+
+def possible_headings(line: str) -> list[list[str]]:
+    """A line's cells under each separator."""
+    return [[] if _PACKED_CELL.search(line) else line.split(separator) for separator in SEPARATORS]

@@ -20,6 +20,7 @@ from harness.reading.headings import (
     keyed,
     listed,
     locate,
+    possible_headings,
     with_chosen,
 )
 from harness.reading.packing import Record, unpack_records
@@ -126,7 +127,7 @@ def read_records(
     lines = io.StringIO(text).readlines()
     if found := find_header(lines, headings, required):
         return _delimited_records(path, lines, *found)
-    rows = {at: max((line.split(each) for each in SEPARATORS), key=len) for at, line in enumerate(lines[:TITLE_ROWS])}
+    rows = {at: max(possible_headings(line), key=len) for at, line in enumerate(lines[:TITLE_ROWS])}
     start = _lone_header(path, rows, headings, required)
     return _delimited_records(path, lines, start, max(SEPARATORS, key=lines[start].count))
 
@@ -161,7 +162,7 @@ def _lone_header(
     """Without two known headings, the header is the first row of the usual width, if it has the required one."""
     filled = {at: cells for at, cells in rows.items() if "".join(map(str, cells)).strip()}
     wide = [at for at, cells in filled.items() if sum(bool(str(cell).strip()) for cell in cells) > 1]
-    for at in (*wide[:1], *(at for at in filled if at not in wide)):
+    for at in sorted(filled.keys() - wide[1:]):
         if is_header(filled[at], headings, required, least=1):
             return at
     found = listed(filled[(wide or list(filled))[0]]) if filled else ""

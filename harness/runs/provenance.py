@@ -6,7 +6,7 @@ from harness.config.options import flatten
 from harness.config.profiles import QUICK_CAVEAT
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
-from harness.data.overlap import all_turn_hashes, recover_turn_hashes, seen_positions
+from harness.data.overlap import all_turn_hashes, seen_positions
 from harness.engine.backend import Backend
 from harness.language import is_english, language_name
 from harness.planning.checkpoint import Checkpoint, Manifest
@@ -79,11 +79,8 @@ def _add_training(
         (SEEN, manifest.dialogues, manifest.turns, "were in the training data"),
         (VALIDATED, manifest.validation_dialogues, manifest.validation_turns, "helped to choose the checkpoint"),
     ):
-        known = set(dialogues)
-        # A checkpoint that lists only its dialogues' hashes may have been trained on the corpus at hand.
-        at_hand = (each for split in dataset.corpus.splits.values() for each in split if known)
-        known_turns = set(turns) or recover_turn_hashes(known, at_hand)
-        _add_seen(found, flag, how, _count_seen(settings, dataset, examples, known, known_turns), settings)
+        seen = _count_seen(settings, dataset, examples, set(dialogues), dataset.known_turns(dialogues, turns))
+        _add_seen(found, flag, how, seen, settings)
     if manifest.task != dataset.name:
         other = "" if manifest.strategies == settings.strategies else ", with other strategies"
         found.notes.append(f"The checkpoint was trained on {manifest.task}{other}.")
