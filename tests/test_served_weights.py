@@ -69,11 +69,14 @@ def test_a_run_is_neither_resumed_nor_returned_under_other_weights(cli, server, 
 
 def test_a_hosted_model_that_never_repeats_itself_resumes_and_its_seeds_group(cli, server):
     numbers = count()
-    command = RUN, server.model, "--limit", 4
-    for flags, status in ((("--dry-run",), 0), (("--set", "models.responder.budget_calls=5"), 1), ((), 0)):
-        assert flags != ("--set", "models.responder.budget_calls=5") or server.bodies == server.probes == []
+
+    def restarted_and_run(*flags):
         serve(server, lambda: f"Reply {next(numbers)}.")
-        assert cli(*command, *flags).status == status
+        return cli(*command, *flags).status
+
+    command = RUN, server.model, "--limit", 4
+    assert (restarted_and_run("--dry-run"), server.bodies + server.probes) == (0, [])
+    assert (restarted_and_run("--set", "models.responder.budget_calls=5"), restarted_and_run()) == (1, 0)
     assert len(server.bodies) == 4
     assert "already finished" in cli(*command).err
     assert cli(*command, "--seed", 1).status == 0
@@ -130,3 +133,19 @@ def test_an_embedding_model_is_known_by_a_vector(server):
         server.answer = server.answer_probe = lambda body, answer=answer: answer
         assert ask(server, f"run{run}", embed=True) == vector
     assert len(server.bodies) == 2
+
+
+def test_an_alias_at_openai_is_known_by_its_snapshot_whatever_it_answers(server, monkeypatch):
+    def point_at(snapshot):
+        server.answer = server.answer_probe = lambda _: (200, completion(f"{next(numbers)}")[1] | {"model": snapshot})
+
+    numbers = count()
+    monkeypatch.setattr(openai, "OPENAI_URL", server.url)
+    server.listing = 200, {"data": [{"id": "stub"}]}
+    point_at("stub-2024-05-13")
+    unprobed = ask(server, "unprobed", check_weights=False)
+    assert ask(server, "first") == ask(server, "second") == unprobed
+    point_at("stub-2024-08-06")
+    assert ask(server, "third") == ask(server, "fourth") != unprobed
+    with pytest.raises(ConfigError, match="other weights"):
+        ask(server, "first")

@@ -62,6 +62,7 @@ class OpenAIBackend(Backend):
         key_variable = options.api_key_env or (None if at else OPENAI_KEY)
         self._server = Server(self.label, self._model, url, key_variable, options, self._vet)
         self._is_openai = url == OPENAI_URL
+        self._answered_as = self._model
         self._budget = Budget(self.label, options.budget_calls, options.budget_tokens)
         # Other servers may ignore the newer name, and would then write without limit.
         usual = "max_completion_tokens" if self._is_openai else "max_tokens"
@@ -101,7 +102,15 @@ class OpenAIBackend(Backend):
 
     @property
     def may_change(self) -> bool:
-        return self.options.check_weights and not (self._is_openai or self.options.deployment)
+        return self.options.check_weights and not self.options.deployment
+
+    @property
+    def names_snapshots(self) -> bool:
+        return self._is_openai
+
+    async def snapshot(self, request: GenerateRequest) -> str:
+        await self.generate(replace(request, sampling=replace(request.sampling, temperature=1)))  # all models take 1
+        return self._answered_as
 
     def listing(self) -> str:
         return self._server.listing()
@@ -140,7 +149,9 @@ class OpenAIBackend(Backend):
             async with self._server.client() as client:
                 length_name = self._length_name
                 answer = await client.post(CHAT, cast_to=object, body=self._body(request, length_name))
-                return self._read(answer)
+                done = self._read(answer)
+                self._answered_as = str(answer.get("model") or self._model)
+                return done
         except EmptyAnswer:
             if not request.sampling.stop:
                 raise

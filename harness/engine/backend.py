@@ -94,6 +94,15 @@ class Backend:
         """Whether other weights could answer under the same description, as a server's can. They are then probed."""
         return False
 
+    @property
+    def names_snapshots(self) -> bool:
+        """Whether `snapshot` tells the weights apart, so that no answers need be compared."""
+        return False
+
+    async def snapshot(self, request: GenerateRequest) -> str:
+        """The service's name for the exact weights that answer a request."""
+        raise NotImplementedError
+
     def listing(self) -> str:
         """A digest of what a server says about its weights, if it says anything."""
         return ""

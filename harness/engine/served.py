@@ -1,7 +1,8 @@
 """Notice when a server runs other weights under the same address and name.
 
 Weights are known by what the server lists about them, and by the opening on which its greedy answers to one prompt
-agree. Comparing only that opening lets a server whose answers vary still be recognised.
+agree. Comparing only that opening lets a server whose answers vary still be recognised. A service that names the
+snapshot behind an alias is taken at its word.
 """
 
 import asyncio
@@ -117,15 +118,15 @@ class Served:
             async with self._first_call:
                 if not self._is_settled:
                     weights = await self.confirm() or await self._recognise(embeds)
-                    self.tag = weights.tag if weights else None
                     self._is_settled = bool(weights and weights.opening)
+                    self.tag = weights.tag if weights else self._inherited_tag()
                 if not self._is_settled:
                     try:
                         yield
                     except CallError:
-                        await self._enrol(embeds)
+                        await self._enrol(embeds, is_new=not weights)
                         raise
-                    await self._enrol(embeds)
+                    await self._enrol(embeds, is_new=not weights)
                     return
         yield
 
@@ -163,7 +164,11 @@ class Served:
                         return self._keep(each)
         return None
 
-    async def _enrol(self, embeds: bool) -> None:
+    def _inherited_tag(self) -> str | None:
+        """A service's first known snapshot keeps the paid answers that were cached before snapshots were noted."""
+        return self._backend.cache_tag if self._backend.names_snapshots and not self._known() else None
+
+    async def _enrol(self, embeds: bool, is_new: bool) -> None:
         with suppress(HarnessError):  # the next call will meet it too
             await gather(self._draw(embeds) for _ in range(FIRST_DRAWS - len(self._answers)))
         if len(self._answers) == 1:  # one answer does not show which of its words are steady
@@ -171,12 +176,12 @@ class Served:
         weights = self._seen(embeds)
         # Weights that could not be told from others get a tag that only this work will ever know.
         own = digest(weights.model_dump())[:16] if weights.is_telling else secrets.token_hex(8)
-        weights.tag = self.tag or own
-        if self._cache and weights.is_telling and not self.tag:
+        weights.tag = own if self.tag is None else self.tag
+        if self._cache and is_new and weights.is_telling:
             self._cache.put(self._model, _KNOWN, [*self._known(), weights])
-        elif self._cache and self._answers and not self.tag:
+        elif self._cache and self.tag is None:
             console.say(
-                f"{self._backend.label} gives no steady answer to know its weights by, so other runs will not "
+                f"{self._backend.label} gave no steady answer to know its weights by, so other runs will not "
                 f"reuse its answers. To let them, name the weights: --set models.{self._role}.deployment=LABEL"
             )
         self.tag, self._is_settled = self._keep(weights).tag, True
@@ -186,12 +191,15 @@ class Served:
             vector = (await self._backend.embed(EmbedRequest(PROBE_TEXT))).vector
             self._answers.append([*("+" if part > 0 else "-" for part in vector[: 2 * TELLING_WORDS]), END])
             return
+        if self._backend.names_snapshots:
+            self._answers.append([await self._backend.snapshot(PROBE), END])
+            return
         try:
             done = await self._backend.generate(PROBE)
         except Refused:
             self._answers.append([])
         else:
-            # Thoughts alone may be a server's note that it hid them, which all weights would share.
+            # Thoughts alone get no END: they may be only a note that the server hid them.
             words = f"{done.reasoning} {done.text}".encode(errors="replace").decode().split()
             self._answers.append([*words, END] if done.text.strip() else words)
 
