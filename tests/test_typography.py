@@ -91,6 +91,19 @@ def test_a_goal_and_a_label_are_found_in_any_form():
     assert match_label("Self\u2011dis\xadclosure", [Label("Self-disclosure")]) == "Self-disclosure"
 
 
+def test_a_chat_judge_is_asked_the_same_about_every_form(cli, server):
+    def asked(form):
+        server.bodies.clear()
+        path = write_lines(Path("a.jsonl"), [{"id": turn["id"], "response": form(REPLIES[0])}])
+        assert cli(f"score --task sample --no-cache --judge {server.model}", path).status == 0
+        return {json.dumps(request["messages"]) for request in server.bodies}
+
+    turn = json.loads(cli("data export sample --limit 1").out)
+    plain = asked(str)
+    assert any("self-doubt" in prompt for prompt in plain)
+    assert asked(FORMS["curly"]) == asked(FORMS["closed em dash"]) == plain
+
+
 @pytest.mark.pretrained
 def test_the_local_judge_gives_every_form_one_score():
     from harness.records import Turn, Utterance
@@ -133,7 +146,7 @@ def test_a_stored_score_that_typography_moved_stays_beside_the_new_one(cli):
     Path("run/metrics.json").write_text(json.dumps(stored))
     found = cli("score run --json").json
     assert found["metrics"].keys() - stored["metrics"].keys() == {"bleu2/plain-text"}
-    assert found["floors"]["constant"]["bleu2"] == stored["floors"]["constant"]["bleu2"]
+    assert found["floors"]["constant"]["bleu2"].items() >= stored["floors"]["constant"]["bleu2"].items()
     renewed = {
         name for name, each in stored["metrics"].items() if found["metrics"][name]["signature"] != each["signature"]
     }

@@ -18,9 +18,12 @@ from harness.records import Example
 SHOWN_CHARACTERS = 200
 # The options that change a loaded corpus's turns, which are cheap to try when a file disagrees.
 _OTHER_SETTINGS: tuple[dict[str, object], ...] = (
-    *({"merge": each} for each in (True, False)),
-    *({"background": each} for each in ("none", "gold")),
-    *({"turns": each} for each in ("all", "both")),
+    {"merge": True},
+    {"merge": False},
+    {"background": "none"},
+    {"background": "gold"},
+    {"turns": "all"},
+    {"turns": "both"},
 )
 
 
