@@ -62,5 +62,5 @@ def _current(comparisons: Sequence[Comparison], entries: Sequence[Entry], skippe
 def _flag_failures(comparison: Comparison, side: System, result: Result) -> None:
     """A stored comparison may lack the flag."""
     if rests_on_failures(str(comparison.judge), result.flags, result.examples):
-        for flagged in (side, *(metric for metric in comparison.metrics.values() if metric.judge)):
-            flagged.flags = list(dict.fromkeys([*flagged.flags, FORMAT_FAILURES]))
+        for flags in (side.flags, *(metric.flags for metric in comparison.metrics.values() if metric.judge)):
+            flags += [FORMAT_FAILURES] * (FORMAT_FAILURES not in flags)

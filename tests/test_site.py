@@ -1,6 +1,5 @@
 """The site's files. What a reader does with them is in test_site_in_a_browser.py."""
 
-import base64
 import json
 import re
 import shlex
@@ -9,7 +8,6 @@ import signal
 import subprocess
 import sys
 import urllib.request
-import zlib
 from pathlib import Path
 
 import pytest
@@ -18,17 +16,11 @@ import harness
 from harness.config.yaml_text import parse_yaml
 from harness.leaderboard.command import reproducing
 from harness.results.folder import RunFolder
+from tests.support.boards import all_text
 from tests.support.helpers import ROOT
 from tests.support.runs import run, saying
 from tests.support.scripted import script
 from tests.support.trained import arguments
-
-
-def all_text(site):
-    """With the compressed data unpacked."""
-    text = "".join(path.read_text() for path in Path(site).rglob("*") if path.is_file())
-    packed = re.findall(r'Harness\.receive\("[^"]+", "([^"]+)"\)', text)
-    return text + "".join(zlib.decompress(base64.b64decode(each)).decode() for each in packed)
 
 
 def test_no_samples_leaves_out_all_text_even_over_an_earlier_build(cli):

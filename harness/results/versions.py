@@ -91,7 +91,8 @@ def versions(runs: Sequence[Identity]) -> dict[Identity, str]:
 
     Where one seed gave two sets of replies, nothing says to which the other seeds belong, so each run stands alone.
     """
-    first_of, found = originals(runs), {}
+    first_of = originals(runs)
+    found: dict[Identity, str] = {}
     configurations: defaultdict[str, list[Identity]] = defaultdict(list)
     for run in dict.fromkeys(first_of.values()):
         configurations[run.configuration].append(run)
