@@ -23,7 +23,14 @@ def reproducing(config: RunConfig) -> tuple[str, list[str]]:
     settings = config.settings
     task = [["--task", settings.task["name"]], ["--split", str(settings.split)]] if settings.split else []
     if settings.source:
-        parts = [["harness", "score", settings.source["name"]], *task, ["--out", "RUN"]]
+        named = ["harness", "score", settings.source["name"], *settings.source.get("flags", ())]
+        options = {key: value for key, value in _changed(settings).items() if key.startswith(("task.", "score."))}
+        parts = [
+            named,
+            *task,
+            *(["--set", f"{key}={_text(value)}"] for key, value in options.items()),
+            ["--out", "RUN"],
+        ]
         return _joined(parts), [f"The file's SHA-256 is {settings.source['sha256']}."]
     turns, method = settings.turns, METHODS.all().get(settings.method["name"])
     scorers = [

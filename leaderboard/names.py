@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 
 from harness.config.options import flatten
 from harness.leaderboard.cells import OF_EARLIER, short_name
@@ -131,5 +132,7 @@ def _what_differs(entries: Sequence[Entry]) -> str:
     parts = [PARTS.get(key) or re.sub(r"^code\.(files|read)\.", "", key) for key in _differing(entries)]
     hashes = {(name, sha256) for entry in entries for name, sha256 in entry.identity.files.items()}
     parts += [name for name, versions in Counter(name for name, _ in hashes).items() if versions > 1]
+    if any(one.identity.met_other_weights(other.identity) for one, other in combinations(entries, 2)):
+        parts.append("the weights that a server ran")
     parts = list(dict.fromkeys(parts))
     return ", ".join(parts[:MOST_PARTS] + ["more"] * (len(parts) > MOST_PARTS)) or "the replies that one seed gave"

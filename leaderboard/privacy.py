@@ -14,6 +14,8 @@ HIDDEN = ".invalid"
 _URL = r"\b[a-z][a-z0-9+]*://(?:[^\s/@]*@)?(?P<host>[^\s/:#|,)'\"]*)[^\s#|,)'\"]*(?<![.;:])"
 _PATH = r"(?<![\w/.~<-])(?:~|/[\w.-]+|[A-Z]:(?=\\))(?:[/\\](?P<name>[^\s/\\|,)'\"]+))+/?"
 _PRIVATE = re.compile(f"{_URL}|{_PATH}")
+_COMPARISON = re.compile(r"(?<![^\s/])[^\s/]+-https?-[^\s/]+(?=-[0-9a-f]{8}(?:-\d+)?\.json)")
+"""The name of a comparison's file spells its judge's address."""
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -27,7 +29,7 @@ def public_text(text: str) -> str:
         is_public = found["host"] in PUBLIC_HOSTS or found["host"].endswith(HIDDEN)
         return found[0] if is_public else f"https://server-{digest(found[0].rstrip('/'))[:4]}{HIDDEN}"
 
-    return _PRIVATE.sub(replacement, text)
+    return _COMPARISON.sub("…", _PRIVATE.sub(replacement, text))
 
 
 def public(model: Model) -> Model:

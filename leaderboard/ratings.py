@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.comparing.schema import Comparison, System
+from harness.leaderboard.privacy import public_text
 from harness.leaderboard.schema import Rating
 from harness.results.eligibility import takes_a_rank
 from harness.results.schema import Metric
@@ -21,9 +22,9 @@ MAX_STEPS = 100
 
 def distinct(comparisons: Sequence[Comparison]) -> list[Comparison]:
     """B against A repeats A against B, so only the one with more pairs is kept."""
-    kept: dict[tuple[str | None, frozenset[str]], Comparison] = {}
+    kept: dict[tuple[str, frozenset[str]], Comparison] = {}
     for each in comparisons:
-        key = each.judge, frozenset("".join(side.runs + side.replies) for side in (each.a, each.b))
+        key = public_text(str(each.judge)), frozenset("".join(side.runs + side.replies) for side in (each.a, each.b))
         kept[key] = max(kept.get(key, each), each, key=lambda comparison: comparison.examples)
     return list(kept.values())
 

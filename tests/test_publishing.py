@@ -1,12 +1,15 @@
 """What is written for others names no private server or path, and quotes no corpus unless asked."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 
 import harness
+from harness.leaderboard.command import reproducing
 from harness.leaderboard.privacy import public_text
+from harness.results.folder import RunFolder
 from tests.support.boards import all_text, editing, only_board
 from tests.support.helpers import read_lines, write_lines
 from tests.support.runs import prefers_longer, run, saying, varied
@@ -37,7 +40,7 @@ def test_nothing_that_is_written_names_a_server_or_a_path(cli):
     judge = script("judge@http://gpu8.lab/v1", verdict(1, 1, 1, 0, 0))
     for seed in range(2):
         folder = run(
-            "a", model=script("m@http://gpu7.lab:8000/v1", varied), judge=judge, seed=seed, out=f"runs/{seed}"
+            "a", model=script("m@http://gpu7.lab:8000/v1", varied), judge=judge, seed=seed, limit=4, out=f"runs/{seed}"
         ).folder
         with editing(folder / "config.json") as config:
             config["execution"]["train"] = {"logs": "/home/ada/logs"}
@@ -50,6 +53,15 @@ def test_nothing_that_is_written_names_a_server_or_a_path(cli):
     for folders in (["out/shared"], ["out/shared", "runs"]):
         board = only_board(cli, *folders)
         assert (board["namesakes"], len(board["aggregates"][0]["folders"]), len(board["comparisons"])) == ({}, 2, 1)
+
+
+def test_the_command_for_a_scored_file_has_its_options(cli):
+    Path("hyp.txt").write_text("how are you ?\ni am sorry .\n")
+    Path("ref.txt").write_text("how do you feel ?\nthat is hard .\n")
+    assert cli("score hyp.txt --references ref.txt --set score.tokenizer=spaces --out runs/a").status == 0
+    config = RunFolder(Path("runs/a")).config()
+    assert cli("", *shlex.split(reproducing(config)[0].replace("\\\n", ""))[1:]).status == 0
+    assert RunFolder(Path("RUN")).config().settings == config.settings
 
 
 def test_a_site_quotes_a_users_corpus_only_on_request(cli):
@@ -65,7 +77,7 @@ def test_a_site_quotes_a_users_corpus_only_on_request(cli):
 
 
 def test_a_models_own_tags_and_logged_replies_are_not_exported(cli):
-    folder = run("a").folder
+    folder = run("a", limit=4).folder
     samples = read_lines(folder / "samples.jsonl")
     tags = [{"name": name, "type": "free"} for name in ("her diagnosis", "her clinic")]
     write_lines(folder / "samples.jsonl", [sample | {"concepts": tags} for sample in samples])
@@ -78,7 +90,7 @@ def test_a_models_own_tags_and_logged_replies_are_not_exported(cli):
 
 @pytest.mark.parametrize("field", ["response", "history"])
 def test_half_an_emoji_is_no_damage(cli, field):
-    folder = run("a").folder
+    folder = run("a", limit=4).folder
     half = "So glad \ud83d" if field == "response" else [{"speaker": "user", "text": "\ude00 So glad"}]
     write_lines(folder / "samples.jsonl", [sample | {field: half} for sample in read_lines(folder / "samples.jsonl")])
     with editing(folder / "floors.json") as floors:

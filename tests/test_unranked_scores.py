@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.hashing import derive_seed
 from harness.leaderboard.ratings import fit_ratings
 from harness.results.eligibility import rests_on_failures
 from tests.support.boards import cells, editing, only_board, ranks, scored
 from tests.support.helpers import ROOT
-from tests.support.runs import as_trained_on, prefers_longer, run, saying, varied
+from tests.support.runs import as_trained_on, prefers_longer, run, varied
 from tests.support.scripted import prompt_of, script, verdict
 from tests.test_leaderboard_ratings import judged
 
@@ -73,15 +72,19 @@ def test_a_score_answers_for_the_failures_that_it_rests_on(flagged, replies, str
 
 
 def test_a_judge_that_left_many_unscored_or_was_the_reward_gives_no_rank(cli):
-    def grade(request):
-        if "Odd." not in prompt_of(request).rpartition("<reply>")[2]:
-            return verdict(1, 1, 1, "Kind." in prompt_of(request), 0)
-        return "No idea." if derive_seed(request.messages[1].content) % 3 == 0 else verdict(1, 1, 1, 1, 1)
+    seen = {}
 
-    judge = script("judge", lambda request: grade(request).replace("True", "1").replace("False", "0"))
-    saying("plain", "Hello.", judge=judge)
-    saying("odd", "Odd.", judge=judge)
-    as_trained_on(saying("trained", "Kind.").folder, judge)
+    def grade(request):
+        if "Odd." not in prompt_of(request):
+            return verdict(1, 1, 1, int("Kind." in prompt_of(request)), 0)
+        question = next(message["content"] for message in request.messages if "Odd." in message["content"])
+        return "No idea." if seen.setdefault(question, len(seen)) % 3 == 0 else verdict(1, 1, 1, 1, 1)
+
+    judge = script("judge", grade)
+    for name, text in (("plain", "Hello."), ("odd", "Odd."), ("trained", "Kind.")):
+        model = script("one", f"Strategy: Question\nResponse: {text}")
+        run(name, model=model, judge=judge, limit=9, cache=False)
+    as_trained_on(Path("runs/trained"), judge)
     assert cli("score runs/trained --judge", judge).status == 0
     found = cells(cli, "satisfaction", "--baseline", "plain")
     assert [found[name]["metric"]["value"] for name in ("odd", "trained", "plain")] == [5, 4, 3]
@@ -104,8 +107,8 @@ def test_a_mean_of_seeds_counts_the_turns_of_them_all(cli, failures, is_ranked):
 
 
 def test_the_site_and_the_figures_say_why(cli):
-    run("broken", "I am sorry to hear that. How do you feel about that?")
-    run("sound", varied)
+    run("broken", "I am sorry to hear that. How do you feel about that?", limit=8)
+    run("sound", varied, limit=8)
     harness.compare("runs/broken", "runs/sound", judge=script("judge", prefers_longer))
     assert cli("leaderboard --html out --figures figures").status == 0
     page = Path("out/index.html").read_text()

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.engine.served import ServedFile, Weights
+from harness.storage import write_file
 from tests.support.boards import editing, only_board
 from tests.support.runs import prefers_longer, run, saying
 from tests.support.scripted import script
@@ -13,7 +15,7 @@ from tests.support.scripted import script
 
 def version(folder, text, strategy="Question", **flags):
     """The model changes behind one name, which no fingerprint can see."""
-    return run("mine", f"Strategy: {strategy}\nResponse: {text}", out=f"runs/{folder}", cache=False, **flags)
+    return run("mine", f"Strategy: {strategy}\nResponse: {text}", out=f"runs/{folder}", cache=False, limit=8, **flags)
 
 
 def lines(cli, *folders):
@@ -56,6 +58,17 @@ def test_format_1_seeds_are_averaged_only_with_those_of_the_same_plugin_file(cli
     assert [each["folders"] for each in only_board(cli)["aggregates"]] == [["runs/0", "runs/1"]]
     assert "They differ in mine.py" in only_board(cli)["notes"][0]
     assert cli("compare runs/0 runs/2 --seeds --json").json["a"]["seeds"] == [0, 1]
+
+
+def test_seeds_that_met_other_weights_at_one_address_are_not_averaged(cli):
+    for seed, words in enumerate((["Try", "a"], ["Try", "a", "club"], ["Try", "the"])):
+        folder = version(str(seed), "Hello.", seed=seed).folder
+        write_file(folder / "servers.json", ServedFile(models={"m": Weights(opening=words)}))
+    assert cli("leaderboard --export shared").status == 0
+    for place in ("runs", "shared"):
+        board = only_board(cli, place)
+        assert (len(lines(cli, place)), [len(each["folders"]) for each in board["aggregates"]]) == (2, [2])
+        assert "the weights that a server ran" in board["notes"][0]
 
 
 def test_rows_with_one_name_show_the_setting_that_differs_and_can_be_the_baseline(cli):

@@ -17,6 +17,7 @@ from harness.config.request import Values, require_sections
 from harness.config.settings import ScoreOptions
 from harness.engine.context import FALLBACK, Model, Trace
 from harness.engine.engine import Engine
+from harness.engine.served import same_weights
 from harness.errors import ConfigError
 from harness.hashing import digest
 from harness.planning.lookup import load_plugins, parse_work
@@ -127,7 +128,8 @@ class Comparing:
             signature = signed(f"judge:{judge}|{recipe}", settings)
             file = place_for_verdicts(self._a[0].folder) / self._file_name(signature)
             earlier = comparison_files(self._a[0].folder, f"{file.stem}.jsonl")
-            judged = await judge_pairs(engine, pairs, self._verdict_tokens, file.with_suffix(".jsonl"), earlier)
+            async with same_weights(file.with_suffix(".servers"), self._backends):
+                judged = await judge_pairs(engine, pairs, self._verdict_tokens, file.with_suffix(".jsonl"), earlier)
         words = tokenisers(settings.task.get("language"), options.tokenizer).length
         metrics = judged_metrics(pairs, judged, signature, words, options.resamples)
         if not writes:  # it sees one reply at a time, so there is no order

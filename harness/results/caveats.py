@@ -15,6 +15,11 @@ FLAG_NOTES = {
     "well the format was followed, and takes no rank.",
     "many_unscored": "§ A metric left over a fifth of the turns unscored, and the rest may not be typical. "
     "A score so marked takes no rank.",
+    "judge_refused": "The judge refused many turns, which are unscored. Name another judge.",
+    "judge_still_thinking": "The judge was still thinking at its token limit on many turns. "
+    "Lower its reasoning_effort, or name another judge.",
+    "judge_unreadable": "The judge often did not write its grades as asked. Name a stronger judge.",
+    "judge_too_long": "Many prompts did not fit the judge's window.",
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
     "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
     "judge_is_reward": "‡ The judge was also the training reward, so its scores favour the run that it trained. "

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from harness.engine.served import FILE_NAME as SERVERS
+from harness.engine.served import ServedFile, Weights
 from harness.errors import DataError
 from harness.hashing import digest
 from harness.results.folder import RunFolder
@@ -25,7 +27,9 @@ class Recorded(Versioned):
     configuration: str
     replicate: str
     replies: str | None
+    strategies: str | None
     made: float
+    weights: dict[str, Weights]
 
 
 class Identity:
@@ -40,11 +44,16 @@ class Identity:
         """When the replies were written, in seconds."""
 
     @cached_property
-    def replies(self) -> str | None:
-        """Their hash. None for a run that was shared without them."""
+    def _hashes(self) -> tuple[str | None, str | None]:
         with suppress(DataError):
-            return replies_id([outline for outline, _ in read_outlines(self._folder, self._result.examples)])
-        return self._recorded.replies if self._recorded else None
+            outlines = [outline for outline, _ in read_outlines(self._folder, self._result.examples)]
+            return replies_id(outlines), digest([outline.strategy for outline in outlines])[:12]
+        return (self._recorded.replies, self._recorded.strategies) if self._recorded else (None, None)
+
+    @property
+    def replies(self) -> str | None:
+        """Their hash, as comparisons record it. None for a run that was shared without them."""
+        return self._hashes[0]
 
     @property
     def files(self) -> dict[str, str]:
@@ -56,19 +65,41 @@ class Identity:
         is_outside = any(name.startswith(("method ", "trainer ")) for name in plugins)
         return {name: sha256 for name, sha256 in plugins.items() if is_outside and name.endswith(".py")}
 
+    @cached_property
+    def weights(self) -> dict[str, Weights]:
+        """How each of its servers answered the probe, with the words hashed so that an export may hold them."""
+        with suppress(DataError):
+            return {
+                model: Weights(
+                    listing=each.listing and digest(each.listing), opening=[digest(word)[:4] for word in each.opening]
+                )
+                for model, each in read_file(self._folder.path / SERVERS, ServedFile).models.items()
+            }
+        return self._recorded.weights if self._recorded else {}
+
+    def met_other_weights(self, other: "Identity") -> bool:
+        ours, theirs = self.weights, other.weights
+        return any(ours[model].contradicts(theirs[model]) for model in ours.keys() & theirs.keys())
+
     def record(self) -> Recorded:
         return Recorded(
-            configuration=self.configuration, replicate=self.replicate, replies=self.replies, made=self.made
+            configuration=self.configuration,
+            replicate=self.replicate,
+            replies=self.replies,
+            strategies=self._hashes[1],
+            made=self.made,
+            weights=self.weights,
         )
 
     def is_copy_of(self, other: "Identity") -> bool:
-        """The scores speak for the strategies, and for replies that are not at hand."""
-        if self.replicate != other.replicate or len({self.replies, other.replies} - {None}) > 1:
+        """Where a run's replies are not at hand, its token counts, flags and scores speak for them."""
+        if self.replicate != other.replicate:
             return False
+        if self.replies and other.replies:
+            return self._hashes == other._hashes
         ours, theirs = self._scores(), other._scores()
-        has_replies = self.replies and other.replies
         same_work = (self._result.usage, self._result.flags) == (other._result.usage, other._result.flags)
-        return bool(has_replies or same_work) and all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
+        return same_work and all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
 
     def _scores(self) -> dict[str, float | None]:
         return {
@@ -87,22 +118,33 @@ def originals(runs: Sequence[Identity]) -> dict[Identity, Identity]:
 
 
 def versions(runs: Sequence[Identity]) -> dict[Identity, str]:
-    """An id that the seeds of one system share. It is the configuration's, unless that covers several systems.
-
-    Where one seed gave two sets of replies, nothing says to which the other seeds belong, so each run stands alone.
-    """
+    """An id that the seeds of one system share. It is the configuration's, unless that covers several systems."""
     first_of = originals(runs)
     found: dict[Identity, str] = {}
     configurations: defaultdict[str, list[Identity]] = defaultdict(list)
     for run in dict.fromkeys(first_of.values()):
         configurations[run.configuration].append(run)
     for configuration, members in configurations.items():
-        shared = sorted(set.intersection(*(set(run.files) for run in members)))
-        by_code: defaultdict[str, list[Identity]] = defaultdict(list)
-        for run in members:
-            by_code[digest([run.files[name] for name in shared])].append(run)
-        for code, seeds in by_code.items():
-            system = configuration if len(by_code) == 1 else digest([configuration, code])[:12]
-            is_ambiguous = len({run.replicate for run in seeds}) < len(seeds)
-            found |= {run: f"{system}-{place}" if is_ambiguous else system for place, run in enumerate(seeds, 1)}
+        systems = _systems(members)
+        for number, seeds in enumerate(systems, 1):
+            found |= dict.fromkeys(seeds, f"{configuration}-{number}" if len(systems) > 1 else configuration)
     return {run: found[first] for run, first in first_of.items()}
+
+
+def _systems(runs: Sequence[Identity]) -> list[list[Identity]]:
+    """Where one seed gave two sets of replies, nothing says to which the other seeds belong, so each stands alone."""
+    shared = set.intersection(*(set(run.files) for run in runs))
+
+    def agree(one: Identity, other: Identity) -> bool:
+        return all(one.files[name] == other.files[name] for name in shared) and not one.met_other_weights(other)
+
+    groups: list[list[Identity]] = []
+    for run in runs:
+        if (group := next((each for each in groups if all(agree(run, other) for other in each)), None)) is None:
+            groups.append(group := [])
+        group.append(run)
+    systems = []
+    for group in groups:
+        is_ambiguous = len({run.replicate for run in group}) < len(group)
+        systems += [[run] for run in group] if is_ambiguous else [group]
+    return systems

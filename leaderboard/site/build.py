@@ -32,8 +32,6 @@ from harness.results.replies import REFERENCE
 from harness.results.schema import Metric, family
 
 MARKER = ".harness-site"
-_COMPARISON = re.compile(r"comparisons/[^\s/]+(?=-[0-9a-f]{8}\b[-\d]*\.json)")
-"""The name of a comparison's file may spell its judge's address."""
 WRITERS = 3
 """Compressing and writing release the interpreter, so a few runs at once are faster."""
 
@@ -186,7 +184,7 @@ class _Site:
         """A site is published, so it does not say where the runs lay on their owner's disk."""
         for place in (place for place in self._sources if place.is_absolute()):
             message = message.replace(str(place), place.name)
-        return public_text(_COMPARISON.sub("comparisons/…", message))
+        return public_text(message)
 
     def _side_id(self, system: System) -> str:
         """Empty if the run is not on this site."""

@@ -19,7 +19,9 @@ def scored(cli, name, change=lambda at: {}, turns=60):
         text, label = " ".join(WORDS[(at * step + step) % len(WORDS)] for step in range(1, 6)), "xyz"[at % 3]
         right = {"reference": text, "response": text, "gold_strategy": label, "strategy": label}
         lines.append(right | {"dialogue": str(at // 2)} | change(at))
-    outcome = cli("score", write_lines(Path(f"{name}.jsonl"), lines), "--out", f"runs/{name}")
+    outcome = cli(
+        "score", write_lines(Path(f"{name}.jsonl"), lines), "--out", f"runs/{name}", "--set", "task.language=en"
+    )
     assert outcome.status == 0, outcome.err
     return outcome
 
