@@ -55,7 +55,9 @@ def _current(comparisons: Sequence[Comparison], entries: Sequence[Entry], skippe
             if entry := entry_of(side, entries):
                 _flag_failures(comparison, side, entry.result)
             elif side.runs[0] in present:
-                skipped[str(comparison.file)] = f"It judged other replies than {side.name} now has. Compare again."
+                skipped[str(comparison.file)] = (
+                    f"It judged other replies than {side.name} now has. Delete it, and compare again."
+                )
     return [each for each in comparisons if str(each.file) not in skipped]
 
 

@@ -96,4 +96,4 @@ def test_verdicts_on_replies_that_are_gone_are_skipped(cli):
     saying("b", "Other words.", cache=False)
     found = cli("leaderboard --json").json
     assert found["boards"][0]["comparisons"] == []
-    assert list(found["skipped"].values()) == ["It judged other replies than b now has. Compare again."]
+    assert list(found["skipped"].values()) == ["It judged other replies than b now has. Delete it, and compare again."]

@@ -49,6 +49,7 @@ def test_nothing_that_is_written_names_a_server_or_a_path(cli):
     Path("runs/1/comparisons/b-picks-http-gpu9-lab-v1-0123abcd.json").write_text("{")
     table = cli("leaderboard --export out/shared --html out/site --format json").out
     assert not [word for word in ("gpu7", "gpu8", "gpu9", "/ada") if word in all_text("out") + table]
+    assert "no samples" in cli("compare", next(Path("out/shared").glob("sample-*")), "constant").err
     assert "gpu7.lab" in cli("leaderboard").out
     for folders in (["out/shared"], ["out/shared", "runs"]):
         board = only_board(cli, *folders)

@@ -99,13 +99,18 @@ def open_first_call(page):
 
 
 def test_sorting_by_mouse_and_by_keyboard(page):
-    assert column(page, "m:bleu2") == sorted(column(page, "m:bleu2"), reverse=True)
+    def is_sorted(key, descending):
+        """The run whose answers fell back takes no rank, and comes last."""
+        ranked = column(page, key)[:-1]
+        return names(page)[-1] == SCRIPT and ranked == sorted(ranked, reverse=descending)
+
+    assert is_sorted("m:bleu2", True)
     page.get_by_role("button", name="R-L ↑").first.click()
-    assert column(page, "m:rouge_l") == sorted(column(page, "m:rouge_l"), reverse=True)
+    assert is_sorted("m:rouge_l", True)
     ranks = page.locator(".ranking").first.locator("tbody td:first-child b").all_inner_texts()
-    assert (ranks[0], ranks[-2:]) == ("1", ["6", "6"]), "the two that score nothing share the last rank"
+    assert (ranks[0], ranks[-3:]) == ("1", ["5", "5", "–"]), "the two that score nothing share the last rank"
     page.keyboard.press("Enter")
-    assert column(page, "m:rouge_l") == sorted(column(page, "m:rouge_l"))
+    assert is_sorted("m:rouge_l", False)
     expect(page.locator("[aria-sort=ascending]")).to_have_text("R-L ↑")
     page.get_by_role("button", name="Tokens").first.click()
     assert column(page, "tokens")[:5] == sorted(column(page, "tokens")[:5])

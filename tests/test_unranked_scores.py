@@ -8,6 +8,7 @@ import pytest
 import harness
 from harness.leaderboard.ratings import fit_ratings
 from harness.results.eligibility import rests_on_failures
+from harness.satisfaction.rubric import REMINDER
 from tests.support.boards import cells, editing, only_board, ranks, scored
 from tests.support.helpers import ROOT
 from tests.support.runs import as_trained_on, prefers_longer, run, varied
@@ -77,7 +78,7 @@ def test_a_judge_that_left_many_unscored_or_was_the_reward_gives_no_rank(cli):
     def grade(request):
         if "Odd." not in prompt_of(request):
             return verdict(1, 1, 1, int("Kind." in prompt_of(request)), 0)
-        question = next(message["content"] for message in request.messages if "Odd." in message["content"])
+        question = prompt_of(request).replace(REMINDER, "")
         return "No idea." if seen.setdefault(question, len(seen)) % 3 == 0 else verdict(1, 1, 1, 1, 1)
 
     judge = script("judge", grade)

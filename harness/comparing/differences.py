@@ -83,7 +83,9 @@ def _scorers(runs: Sequence[Replies], values: Values) -> list[ScorerSpec]:
     shared = [scorer.name for scorer in free_scorers() if all(scorer.name in run.metrics for run in runs)]
     scorers = choose_scorers(values, False, runs[0].config.settings.is_simulated, *shared)
     if judged := [scorer.name for scorer in scorers if scorer.roles]:
-        raise ConfigError(f"'{judged[0]}' calls a model. Add it to both runs with `harness score`, and it is compared.")
+        raise ConfigError(
+            f"'{judged[0]}' calls a model. Add it to both runs with `harness score`, then compare without --scorer."
+        )
     if runs[-1].stand_in == REFERENCE:  # which would score perfectly against itself
         usual = {scorer.name for scorer in choose_scorers({}, False, False)} - set(WITHOUT_REFERENCES)
         return [scorer for scorer in scorers if scorer.name not in usual]

@@ -34,6 +34,11 @@ class Replies:
             raise DataError(f"There is no run folder at {path}.")
         folder = RunFolder(path)
         result = reviewed(folder.finished())
+        if not folder.samples_file.exists():
+            raise DataError(
+                f"{path} holds scores but no samples, as an export does. Name the run that it was made from, "
+                "or rank it with `harness leaderboard`."
+            )
         return cls(folder, folder.config(), folder.samples(), result.metrics, result.floors)
 
     @property

@@ -33,7 +33,10 @@ def read_scores(path: Path, samples: Sequence[Sample] | None = None) -> dict[str
     """The scores by turn id, or None if they were not kept."""
     lines = read_lines(path, TypeAdapter(_Line))
     if lines and samples and [line.id for line in lines] != [sample.id for sample in samples]:
-        raise DataError(f"{path} is damaged: its turns are not the run's. `harness score` writes it again.")
+        raise DataError(
+            f"{path} is damaged: its turns are not the run's. "
+            "Delete it, and `harness score` with the same --judge or --scorer writes it again."
+        )
     if lines and "score" in lines[0].model_fields_set:
         return {line.id: line.score for line in lines}
     if lines and path.name.startswith(("satisfaction.", "satisfaction%2F")):  # may hold the verdicts alone
