@@ -10,9 +10,9 @@ from harness.config.options import Options
 from harness.config.settings import TaskOptions
 from harness.engine.backend import Backend
 from harness.errors import ConfigError
-from harness.hashing import code_digest
+from harness.fingerprint.origins import Origin
 from harness.records import Reply, Sample, Turn
-from harness.registry import Registry
+from harness.registry import Registry, origin_of
 
 if TYPE_CHECKING:
     from harness.data.corpus import Corpus
@@ -71,6 +71,8 @@ class Plugin:
     name: str
     help: str
     options: type[Options]
+    origin: Origin | None = field(default=None, kw_only=True)
+    """Where a user's plugin came from. None for a built-in one."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,7 @@ def method(
             floor,
             calls,
             values,
+            origin=origin_of(reply),
         )
         METHODS.add(spec, reply.__module__)
         return reply
@@ -182,7 +185,9 @@ def task(
         raise ConfigError(f"The options of the task '{name}' must extend TaskOptions.")
 
     def register(load: TaskFunction) -> TaskFunction:
-        spec = TaskSpec(name, _summary(load), options, load, tuple(suffixes), presets=presets or {})
+        spec = TaskSpec(
+            name, _summary(load), options, load, tuple(suffixes), presets=presets or {}, origin=origin_of(load)
+        )
         TASKS.add(spec, load.__module__)
         return load
 
@@ -211,7 +216,17 @@ def trainer(
     def register(train: TrainerFunction) -> TrainerFunction:
         _require_coroutine(train, f"trainer '{name}'")
         spec = TrainerSpec(
-            name, _summary(train), options, train, roles or {}, presets or {}, budget, demand, distributed, starts_from
+            name,
+            _summary(train),
+            options,
+            train,
+            roles or {},
+            presets or {},
+            budget,
+            demand,
+            distributed,
+            starts_from,
+            origin=origin_of(train),
         )
         TRAINERS.add(spec, train.__module__)
         return train
@@ -231,7 +246,8 @@ def scorer(
     _require_name(name, "scorer")
 
     def register(score: ScorerFunction) -> ScorerFunction:
-        SCORERS.add(ScorerSpec(name, _summary(score), Options, score, better, roles or {}, calls), score.__module__)
+        spec = ScorerSpec(name, _summary(score), Options, score, better, roles or {}, calls, origin=origin_of(score))
+        SCORERS.add(spec, score.__module__)
         return score
 
     return register
@@ -242,17 +258,12 @@ def backend(name: str, *, options: type[Options] = Options) -> Callable[[Backend
     _require_name(name, "backend")
 
     def register(create: BackendClass) -> BackendClass:
-        create.kind = name
-        BACKENDS.add(BackendSpec(name, _summary(create), options, create), create.__module__)
+        origin = origin_of(create)
+        create.kind, create._sources = name, origin and origin.loaded
+        BACKENDS.add(BackendSpec(name, _summary(create), options, create, origin=origin), create.__module__)
         return create
 
     return register
-
-
-def outside_code(*functions: Callable[..., Any] | None) -> str | None:
-    """A hash of a plugin's code, so that editing it makes a new result. None for a built-in plugin."""
-    is_built_in = getattr(functions[0], "__module__", "").startswith("harness.")
-    return None if is_built_in else code_digest(*functions)
 
 
 def _summary(plugin: object) -> str:

@@ -14,7 +14,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from harness import console
 from harness.errors import ConfigError, explain, unknown
-from harness.hashing import digest, file_digest
+from harness.fingerprint.origins import Origin, Sources, forget_neighbours, loading
+from harness.fingerprint.watching import installed
+from harness.hashing import digest
 
 ENTRY_POINT_GROUP = "dialogue_harness.plugins"
 
@@ -37,9 +39,16 @@ class Loaded:
     refused: list[tuple[str, str]] = field(default_factory=list)
     """The kind and name of each plugin whose name was taken."""
     undo: list[Callable[[], object]] = field(default_factory=list)
+    sources: Sources = field(default_factory=Sources)
 
 
 _loading: ContextVar[Loaded | None] = ContextVar("loading", default=None)
+
+
+def origin_of(plugin: Callable[..., Any]) -> Origin | None:
+    """Of a function or class that is being registered. None for a built-in plugin."""
+    loaded = _loading.get()
+    return None if plugin.__module__.startswith("harness.") else Origin(plugin, loaded.sources if loaded else None)
 
 
 class Registry(Generic[Spec]):
@@ -54,18 +63,18 @@ class Registry(Generic[Spec]):
         is_outsider = not module.startswith(f"{self._package}.")
         if is_outsider:
             _import_package(self._package)  # so that an outsider can never take a built-in name first
-        key, loading = spec.name.lower(), _loading.get() if is_outsider else None
+        key, loaded = spec.name.lower(), _loading.get() if is_outsider else None
         # A module may register its own name again, as a notebook cell does when it is run twice.
         if key in self._entries and self._entries[key][1] != module:
             taken = f"The {self.kind} name '{spec.name}' is already taken"
-            if loading is None:
+            if loaded is None:
                 raise ConfigError(f"{taken}. Choose another.")
-            console.warn(f"{taken}, so the one in {loading.title} is left out. Choose another name for it.")
-            loading.refused.append((self.kind, key))
+            console.warn(f"{taken}, so the one in {loaded.title} is left out. Choose another name for it.")
+            loaded.refused.append((self.kind, key))
             return
         self._entries[key] = spec, module
-        if loading:
-            loading.undo.append(lambda: self._entries.pop(key, None))
+        if loaded:
+            loaded.undo.append(lambda: self._entries.pop(key, None))
 
     def forget(self, module: str) -> None:
         self._entries = {key: entry for key, entry in self._entries.items() if entry[1] != module}
@@ -95,19 +104,22 @@ def load_plugin_file(path: Path, *registries: Registry[Any]) -> Loaded:
         sys.path.append(beside)  # so that it can import its neighbours, as a script can
     for registry in registries:
         registry.forget(name)
+    forget_neighbours(path.resolve().parent)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     loaded = Loaded(str(path))
-    # Compiled here: Python's bytecode cache misses an edit of equal length within one second.
-    if _load(loaded, lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module))):
-        loaded.record = {"name": path.name, "sha256": file_digest(path)}
+    if _load(loaded, name, lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module))):
+        loaded.record = {"name": path.name, "sha256": digest(loaded.sources.files)}
     return loaded
 
 
-def _load(loaded: Loaded, run: Callable[[], object]) -> bool:
+def _load(loaded: Loaded, module: str, run: Callable[[], object]) -> bool:
     """A plugin that fails is reported, and leaves nothing half registered."""
     token = _loading.set(loaded)
+    # Python's bytecode cache misses an edit of equal length within one second.
+    wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        run()
+        with loading(module, loaded.sources):
+            run()
     except (Exception, SystemExit) as error:
         console.warn(f"The plugin {loaded.title} failed to load, and is left out. {explain(error)}")
         for undo in loaded.undo:
@@ -115,6 +127,7 @@ def _load(loaded: Loaded, run: Callable[[], object]) -> bool:
         return False
     finally:
         _loading.reset(token)
+        sys.dont_write_bytecode = wrote_none
     return True
 
 
@@ -128,4 +141,5 @@ def _import_package(package: str) -> None:
 @cache
 def _import_entry_points() -> None:
     for entry in entry_points(group=ENTRY_POINT_GROUP):
-        _load(Loaded(f"'{entry.name}' ({entry.module})"), entry.load)
+        installed.update(Path(file.locate()) for file in (entry.dist and entry.dist.files) or ())
+        _load(Loaded(f"'{entry.name}' ({entry.module})"), entry.module, entry.load)

@@ -136,6 +136,7 @@ def test_a_folder_that_is_not_a_run_is_left_alone(name):
 
 def test_a_folder_in_use_is_refused():
     run()
+    Path("run/metrics.json").unlink()
     with RunFolder(Path("run")).lock(), pytest.raises(HarnessError, match="Another process"):
         run()
 
@@ -205,3 +206,26 @@ def test_a_trainers_own_files_reach_its_method_and_tell_checkpoints_apart():
     for words in (1, 2):
         run("word " * words, method="memorised", out=f"trained-{words}", cache=False)
         assert run(method="memorised", checkpoint=f"trained-{words}", out=None).metrics["length"].value == words
+
+
+def test_an_errors_advice_can_be_followed_in_the_same_folder():
+    def down(request):
+        raise CallError("down")
+
+    with pytest.raises(HarnessError, match="43 of 43 turns failed"):
+        run(down, cache=False)
+    with pytest.raises(HarnessError, match="The judge failed"):  # no reply was made, so any setting may change
+        run(judge=script("broken", down), set={"decoding.temperature": 0.2}, cache=False)
+    with pytest.raises(ConfigError, match=r"decoding\.temperature is 0\.2 there"):
+        run(judge="vowels", cache=False)
+    assert "satisfaction" in run(judge="vowels", set={"decoding.temperature": 0.2}, cache=False).metrics
+    assert not REQUESTS["m"]
+    assert RunFolder(Path("run")).config().settings.models["judge"]["name"] == "vowels"
+
+
+def test_a_finished_run_is_returned_without_writing_to_its_folder():
+    first = run()
+    Path("run/.lock").unlink(missing_ok=True)
+    before = {path: path.stat().st_mtime_ns for path in (Path("run"), *Path("run").rglob("*"))}
+    assert run() == first
+    assert {path: path.stat().st_mtime_ns for path in (Path("run"), *Path("run").rglob("*"))} == before

@@ -34,11 +34,12 @@ def test_the_files_stay_small():
     assert sum(path.stat().st_size for path in STORED.rglob("*") if path.is_file()) < 500_000
 
 
-def test_a_finished_run_is_found_by_its_command_and_scores_the_same(cli):
-    again = cli(f"run --config tosca.yaml {TINY} --out runs/tosca --json")
-    assert "already finished" in again.err
-    assert values(again.json) == values(stored("runs/tosca/metrics.json"))
-    assert values(cli("score runs/tosca --json").json) == pytest.approx(values(again.json))
+def files(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_a_finished_run_scores_the_same(cli):
+    assert values(cli("score runs/tosca --json").json) == pytest.approx(values(stored("runs/tosca/metrics.json")))
     assert cli("analyse runs/tosca --json").json["confusion"] == stored("runs/tosca/analyses.json")["confusion"]
 
 
@@ -49,11 +50,15 @@ def test_the_checkpoint_gives_the_same_replies(cli):
     assert replies("again") == replies(STORED / "runs/tosca")
 
 
-def test_training_resumes(cli):
-    outcome = cli(f"run --config tosca.yaml {TINY} --seed 1 --out runs/half-trained")
-    assert (outcome.status, "Resuming training after step 1" in outcome.err) == (0, True)
-    first, second = read_lines("runs/half-trained/train/log.jsonl")
-    assert ([first], second["step"]) == (read_lines(STORED / "runs/half-trained/train/log.jsonl"), 2)
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [("--out runs/tosca", "--checkpoint runs/tosca"), ("--seed 1 --out runs/half-trained", "the code that began it")],
+)
+def test_a_run_is_neither_carried_on_by_later_code_nor_passed_off_as_its_result(cli, flags, advice):
+    before = files("runs")
+    outcome = cli(f"run --config tosca.yaml {TINY} {flags}")
+    assert (outcome.status, "an earlier release made it" in outcome.err, advice in outcome.err) == (2, True, True)
+    assert files("runs") == before
 
 
 def test_the_cache_answers(cli):

@@ -131,22 +131,6 @@ def test_each_ablation_removes_only_its_own_part(tiny, finished):
     assert harness.run(**arguments("tosca", tiny, {"method.without": "im"}, checkpoint="im", out="again")).examples == 6
 
 
-@pytest.mark.parametrize("out", [None, "named"])
-def test_a_run_begun_under_the_former_planner_rate_is_still_the_commands_run(tiny, out, capsys):
-    keywords = arguments("tosca", tiny, {"train.iterations": 1, "train.dqn.learning_rate": 1e-4}, out=out)
-    folder = harness.run(**keywords).folder
-    del keywords["set"]["train.dqn.learning_rate"]
-    with pytest.raises(ConfigError, match=r"0\.0001 there and 0\.0005 here"):  # a rate that was asked for
-        harness.run(**keywords | {"out": folder})
-
-    config = json.loads((folder / "config.json").read_text())
-    del config["execution"]["processes"]
-    (folder / "config.json").write_text(json.dumps(config))
-    (folder / "metrics.json").unlink()
-    assert harness.run(**keywords).folder == harness.run(**keywords).folder == folder
-    assert capsys.readouterr().err.count("former default") == 2
-
-
 def test_no_iterations_give_the_untrained_start(tiny):
     result = harness.run(**arguments("tosca", tiny, {"train.iterations": 0}))
     assert "No iteration was run, so these are the starting weights." in result.notes

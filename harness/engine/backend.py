@@ -14,6 +14,7 @@ from harness.engine.requests import (
     StateRequest,
 )
 from harness.errors import ConfigError
+from harness.fingerprint.origins import Sources
 from harness.records import Completion
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ class Backend:
     """The name under which the class is registered."""
     caveat: ClassVar[str] = ""
     """Shown beside every result in which this back end took part."""
+    _sources: ClassVar[Sources | None] = None
+    """The files of a back end that came as a plugin. They key the cache, as `describe` does."""
 
     def __init__(self, name: str, options: Any) -> None:
         self.name = name

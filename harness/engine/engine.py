@@ -43,7 +43,7 @@ class Engine:
         self.seed = seed
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
         self._backends = backends
-        self._fingerprints = {role: digest(backend.describe()) for role, backend in backends.items()}
+        self._fingerprints = {role: _fingerprint(backend) for role, backend in backends.items()}
         self._cache = Cache(cache_folder()) if use_cache else None
         self._served: dict[str, Served] = {}
         self._askers: dict[str, Asker] = {}
@@ -123,3 +123,7 @@ def _naming(role: str) -> Iterator[None]:
         for each in (error, getattr(error, "otherwise", error)):
             each.args = (str(each).replace("models.ROLE.", f"models.{role}."),)
         raise
+
+
+def _fingerprint(backend: Backend) -> str:
+    return digest([backend.describe(), backend._sources.files] if backend._sources else backend.describe())

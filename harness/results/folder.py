@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from harness.config.options import differences
+from harness.engine.served import FILE_NAME as SERVERS_FILE
 from harness.errors import ConfigError, DataError
 from harness.records import Sample
+from harness.results.fingerprint import changes
 from harness.results.samples import read_samples
 from harness.results.schema import Floors, Result, RunConfig, Settings
 from harness.storage import complete_lines, locked, read_file, write_file
@@ -26,6 +27,8 @@ class RunFolder:
         self.floors_file = path / "floors.json"
         self.analyses_file = path / "analyses.json"
         self.influence_file = path / "influence.json"
+        self.inputs_file = path / "inputs.jsonl"
+        self.servers_file = path / SERVERS_FILE
         self.comparisons = path / "comparisons"
 
     @contextmanager
@@ -42,17 +45,41 @@ class RunFolder:
         except OSError as error:
             raise ConfigError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from error
         with self.lock():
-            if not self.config_file.exists():
-                write_file(self.config_file, config)
-            elif changed := _differences((stored := self.config()).settings, config.settings):
-                raise ConfigError(
-                    f"{self.path} holds a run with other settings: {'; '.join(changed[:DIFFERENCES_SHOWN])}. "
-                    "Choose another --out."
-                )
+            self.require_same(config.settings)
+            if self._holds_work():
+                stored = self.config()
+                if not self.metrics_file.exists():
+                    stored = stored.model_copy(update={"settings": config.settings, "execution": config.execution})
+                config = stored.model_copy(update={"name": config.name})
             else:
-                how = {} if self.metrics_file.exists() else {"execution": config.execution}
-                write_file(self.config_file, stored.model_copy(update={"name": config.name, **how}))
+                self.inputs_file.unlink(missing_ok=True)
+                self.servers_file.unlink(missing_ok=True)
+            write_file(self.config_file, config)
             yield
+
+    def require_same(self, settings: Settings, edits: Sequence[str] = ()) -> None:
+        """Refuse a folder that holds another run. `edits` are changes that the settings do not show.
+
+        Whoever follows an error's advice may change what has not shaped any work yet, such as the judge.
+        """
+        if not self._holds_work():
+            return
+        of_settings, of_code = changes(self.config().settings, settings, is_scored=self.metrics_file.exists())
+        if not (reasons := of_settings or of_code or edits):
+            return
+        advice = "Choose another --out"
+        if not of_settings and (self.path / "train/checkpoint/checkpoint.json").exists():
+            advice += f", with --checkpoint {self.path} to evaluate its weights without training again"
+        elif not of_settings and not self.metrics_file.exists():
+            advice += ", or finish it with the code that began it"
+        raise ConfigError(
+            f"{self.path} holds a run with other {'settings' if of_settings else 'code or data'}: "
+            f"{'; '.join(reasons[:DIFFERENCES_SHOWN])}. It stays as it is. {advice}."
+        )
+
+    def _holds_work(self) -> bool:
+        files = (self.samples_file, self.metrics_file, *self.path.glob("train/**/*"), *self.path.glob("floors/*"))
+        return self.config_file.exists() and any(path.is_file() and path.stat().st_size for path in files)
 
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.path / LOCK, self.path)
@@ -126,8 +153,3 @@ def find_folders(paths: Sequence[Path]) -> list[RunFolder]:
 
 def _file_name(name: str) -> str:
     return f"{quote(name, safe='')}.jsonl"
-
-
-def _differences(stored: Settings, asked: Settings) -> list[str]:
-    differing = differences(stored.model_dump(mode="json"), asked.model_dump(mode="json"))
-    return [f"{key} is {before} there and {now} here" for key, (before, now) in differing.items()]

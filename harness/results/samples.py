@@ -1,11 +1,13 @@
 """A file of samples, which grows while a run goes on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from harness.engine.context import FALLBACK
 from harness.records import Sample
 from harness.storage import read_lines, to_json, write_text
 
@@ -31,3 +33,15 @@ def sample_lines(samples: Sequence[Sample]) -> str:
         )
         for sample in samples
     )
+
+
+def with_missing_strategies(samples: Sequence[Sample]) -> list[Sample]:
+    """A system that names strategies has failed on the turns where it names none. Accuracy counts them as wrong."""
+    if all(sample.strategy is None for sample in samples):
+        return list(samples)
+    return [
+        replace(each, flags=tuple(sorted({*each.flags, "invalid_strategy", FALLBACK})))
+        if each.strategy is None
+        else each
+        for each in samples
+    ]

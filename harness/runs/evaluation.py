@@ -3,6 +3,7 @@
 import inspect
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from math import isclose
 
@@ -14,7 +15,7 @@ from harness.engine.engine import Engine
 from harness.engine.served import FILE_NAME, same_weights
 from harness.errors import HarnessError
 from harness.hashing import digest
-from harness.plugins import SCORERS, ScorerSpec, outside_code
+from harness.plugins import SCORERS, ScorerSpec
 from harness.reading.typography import PLAIN
 from harness.records import Sample
 from harness.results.caveats import caveats, run_flags
@@ -74,7 +75,7 @@ async def score_samples(
         own: dict[str, Statistic] = {}
         for scorer in panel.scorers:
             models = "+".join(engine.backend(role).label for role in scorer.roles)
-            variant = models or ("edited" if outside_code(scorer.score) else panel.options.tokenizer)
+            variant = models or ("edited" if scorer.origin else panel.options.tokenizer)
             found: defaultdict[str, dict[str, tuple[Statistic, Metric]]] = defaultdict(dict)
             for floor, replies in systems.items():
                 for plain_name, statistic in (await apply_scorer(scorer, replies, scorings[floor])).items():
@@ -90,7 +91,7 @@ async def score_samples(
                     if not floor:
                         own[name] = statistic
                         metric.flags += run_flags(config, map(engine.signature, scorer.roles))
-                    if folder and (statistic.details or scorer.roles or scorer.code or outside_code(scorer.score)):
+                    if folder and (statistic.details or scorer.roles or scorer.code or scorer.origin):
                         write_scores(folder.scores_file(name, floor), systems[floor], statistic)
         if folder:
             run = Replies(folder, config, samples, metrics, floor_metrics)
@@ -116,7 +117,7 @@ async def score_samples(
 
 def free_scorers() -> list[ScorerSpec]:
     """The built-in scorers that call no model, so that their statistics can always be computed again."""
-    return [spec for spec in SCORERS.all().values() if not spec.roles and not outside_code(spec.score)]
+    return [spec for spec in SCORERS.all().values() if not spec.roles and not spec.origin]
 
 
 def stored_options(settings: Settings) -> Values:
@@ -129,16 +130,17 @@ def scoring_of(settings: Settings, engine: Engine, options: ScoreOptions, title:
 
 async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> dict[str, Statistic]:
     """A scorer's statistics, by the names of their metrics."""
-    outcome = scorer.score(samples, scoring)
-    outcome = await outcome if inspect.isawaitable(outcome) else outcome
+    with scorer.origin.watched() if scorer.origin else nullcontext():
+        outcome = scorer.score(samples, scoring)
+        outcome = await outcome if inspect.isawaitable(outcome) else outcome
     statistics = {}
     for key, part in outcome.items() if isinstance(outcome, Mapping) else [(None, outcome)]:
         name = scorer.name if key is None else f"{scorer.name}/{key}"
         statistic = part if isinstance(part, Statistic) else Statistic.mean(list(part), "agg:mean")
         if key is not None:
             statistic = replace(statistic, signature=f"{statistic.signature}|part:{key}")
-        if not scorer.code and (code := outside_code(scorer.score)):
-            statistic = replace(statistic, signature=f"{statistic.signature}|code:{code[:8]}")
+        if scorer.origin:
+            statistic = replace(statistic, signature=f"{statistic.signature}|code:{scorer.origin.digest()[:8]}")
         if len(statistic.counts) != len(samples):
             raise HarnessError(f"The scorer '{name}' gave {len(statistic.counts)} values for {len(samples)} samples.")
         statistics[name] = statistic

@@ -10,14 +10,14 @@ from harness import console
 from harness.config.options import Options
 from harness.data.corpus import Corpus
 from harness.data.dataset import Dataset
-from harness.engine.concurrency import for_each
+from harness.engine.concurrency import for_each, retry_advice
 from harness.engine.context import FALLBACK, RESPONDER, Context, Model, Trace
 from harness.engine.engine import Engine
 from harness.errors import HarnessError, explain
 from harness.parsing import match_label
 from harness.plugins import METHODS, MethodSpec
-from harness.records import INVALID, Concept, Example, Reply, Sample, Turn
-from harness.results.samples import read_samples, sample_lines, write_samples
+from harness.records import INVALID, Concept, Example, Reply, Sample, Turn, whole_characters
+from harness.results.samples import read_samples, sample_lines, with_missing_strategies, write_samples
 from harness.results.schema import FloorReply, Floors
 from harness.storage import Appender
 
@@ -76,7 +76,7 @@ async def prepare_method(
 
 
 def make_sample(example: Example, reply: Reply) -> Sample:
-    turn, response = example.turn, reply.response.strip()
+    turn, response = example.turn, whole_characters(reply.response).strip()
     strategy = None if reply.strategy is None else str(match_label(reply.strategy, turn.strategies) or INVALID)
     faults = {"empty_response": not response, "invalid_strategy": strategy == INVALID}
     faults[FALLBACK] = any(faults.values())
@@ -126,7 +126,8 @@ async def generate(
         return of.dialogue if simulated else of.id
 
     def save() -> None:
-        write_samples(path, [sample for example in examples for sample in done.get(unit(example.turn), ())])
+        samples = [sample for example in examples for sample in done.get(unit(example.turn), ())]
+        write_samples(path, with_missing_strategies(samples))
 
     stored = {sample.id: sample for sample in read_samples(path)}.values()
     # A conversation that a kill cut short starts again, since its method's state is gone.
@@ -153,7 +154,7 @@ async def generate(
         raise HarnessError(
             f"{len(failures)} of {len(examples)} {kind}s failed, so nothing was scored. "
             f"{kind.capitalize()} {unit(example.turn)}: {explain(error)}\n"
-            f"{kept}Run the same command again to retry the failed ones."
+            f"{kept}{retry_advice(error)}"
         ) from error
 
 

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,10 +18,11 @@ from harness.hashing import digest
 from harness.launch import process_count
 from harness.planning.checkpoint import IN_RUN, MANIFEST
 from harness.planning.plan import Plan
-from harness.plugins import outside_code
 from harness.records import Example
 from harness.results.folder import RunFolder
 from harness.results.schema import RunConfig, Settings, Turns
+from harness.runs.code import describe_code
+from harness.runs.inputs import changed_inputs
 from harness.runs.provenance import provenance
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
@@ -31,6 +31,8 @@ EVALUATION: Any = {
     "split": True,
     "turns": True,
     "score": True,
+    "plugins": True,
+    "code": {"scoring", "read"},
     "models": {"judge"},
     "task": {"turns_per_dialogue", "simulate", "simulator"},
 }
@@ -59,7 +61,8 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], avai
         checkpoint=plan.checkpoint.describe() if plan.checkpoint else None,
         score=in_effect(plan.score_options, dataset.options.simulate)
         | {"scorers": [scorer.name for scorer in plan.scorers]},
-        plugins=_outside_plugins(plan),
+        plugins=list(map(dict, plan.plugins)),
+        code=describe_code(plan, dataset),
     )
     execution = describe_machine() | {
         "models": {role: dump(backend.options, execution=True) for role, backend in backends.items()},
@@ -100,20 +103,15 @@ def describe_machine() -> dict[str, Any]:
     }
 
 
-def default_folder(settings: Settings, runs: Path) -> Path:
-    """Named by the settings, so that the same command resumes and a different one starts afresh."""
-    stem = re.sub(r"[^\w.-]+", "-", f"{settings.task['name']}-{settings.method['name']}")
-    return runs / f"{stem}-{digest(settings.model_dump(mode='json'))[:8]}"
-
-
-def trained_twin(settings: Settings, folder: Path) -> Path | None:
+def trained_twin(settings: Settings, folder: Path, plugins: Sequence[Path]) -> Path | None:
     """A run beside this one that differs only in how it is evaluated, and has finished training."""
     if (folder / IN_RUN).exists():
         return None
     for manifest in sorted(folder.parent.glob(f"*/{IN_RUN.as_posix()}/{MANIFEST}")):
         other = RunFolder(manifest.parents[len(IN_RUN.parts)])
         with suppress(DataError):
-            if other.config().settings.model_dump(exclude=EVALUATION) == settings.model_dump(exclude=EVALUATION):
+            is_alike = other.config().settings.model_dump(exclude=EVALUATION) == settings.model_dump(exclude=EVALUATION)
+            if is_alike and not changed_inputs(other, plugins):
                 return other.path
     return None
 
@@ -141,15 +139,6 @@ def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
     )
     if is_free and plan.profile != "quick":
         console.say(STRONGER_MODELS)
-
-
-def _outside_plugins(plan: Plan) -> list[dict[str, str]]:
-    hashes = {
-        f"method {plan.method.name}": outside_code(plan.method.reply, plan.method.setup),
-        **({f"trainer {plan.trainer.name}": outside_code(plan.trainer.train)} if plan.trainer else {}),
-        **{f"scorer {scorer.name}": scorer.code or outside_code(scorer.score) for scorer in plan.scorers},
-    }
-    return [*map(dict, plan.plugins), *({"name": name, "sha256": code} for name, code in hashes.items() if code)]
 
 
 def _training_data_hash(dataset: Dataset) -> str:

@@ -2,31 +2,37 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from harness import console
 from harness.data.dataset import Dataset
+from harness.engine.concurrency import run_blocking
 from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
+from harness.engine.served import same_weights
 from harness.errors import ConfigError
+from harness.fingerprint.origins import CELL
+from harness.hashing import digest
 from harness.launch import is_main_process, process_count
 from harness.planning.checkpoint import Checkpoint
 from harness.planning.models import check_backends
 from harness.planning.plan import Plan
-from harness.results.folder import RunFolder
 from harness.results.schema import Result
+from harness.runs.code import plugin_files, used_sources
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.evaluation import Panel, score_folder
-from harness.runs.former_defaults import begun_under_former_defaults
 from harness.runs.generation import answer_with_floors, generate
+from harness.runs.inputs import Stage, read_for_replies, recording_inputs
+from harness.runs.placing import find_folder
 from harness.runs.provenance import provenance
-from harness.runs.recording import announce, default_folder, describe_run, trained_twin
+from harness.runs.recording import announce, describe_run, trained_twin
 from harness.runs.together import all_together
 from harness.runs.training import train
+from harness.runs.versions import answering_backends, find_version
 from harness.simulation import require_fit
 from harness.storage import write_file
 
@@ -43,7 +49,10 @@ class Places:
 
 
 class Run:
-    """Creating one checks all that is cheap to check and prints the plan. It loads and writes nothing."""
+    """Creating one checks all that is cheap to check and prints the plan. It writes nothing.
+
+    It loads no model either, unless a method from a notebook or a script has to be asked again.
+    """
 
     def __init__(self, plan: Plan, places: Places) -> None:
         self._plan = plan
@@ -64,12 +73,15 @@ class Run:
         for checkpoint in filter(None, (plan.checkpoint, plan.start)):
             checkpoint.apply(plan.backends)
         self.config = describe_run(plan, self._dataset, self._examples, available)
-        if earlier := begun_under_former_defaults(plan, self.config, places.out, places.runs):
-            self._plan, self.config = earlier
-        self.folder = RunFolder(places.out or default_folder(self.config.settings, places.runs))
+        settings, plugins = self.config.settings, plugin_files(plan)
+        if settings.code and settings.code.version:
+            beside = places.out.parent if places.out else places.runs
+            asking = find_version(plan, self._dataset, self._examples, settings, beside, places.use_cache)
+            settings.code.version = run_blocking(asking)
+        self.folder = find_folder(settings, plugins, places.out, places.runs)
         self._demand = declared_demand(self._plan, self._dataset, self.folder.path)
         announce(plan, self.config, self.folder.path)
-        if plan.trainer and (twin := trained_twin(self.config.settings, self.folder.path)):
+        if plan.trainer and (twin := trained_twin(settings, self.folder.path, plugins)):
             console.say(f"{twin} was trained with these settings. To skip training, pass --checkpoint {twin}")
 
     async def estimate(self) -> dict[str, Expected]:
@@ -80,32 +92,56 @@ class Run:
 
     async def train(self) -> Checkpoint:
         with self._claim():
-            await train(self._plan, self._dataset, self.folder.path, self._use_cache)
+            async with self._same_weights():
+                await self._train()
         return Checkpoint.open(self.folder.path)
 
     async def finish(self) -> Result:
         """Do whatever the folder still lacks. Under a launcher all processes train, and the first evaluates."""
-        with self._claim():
-            result = self._finished_result()
-            if self._plan.trainer and not result:
-                await train(self._plan, self._dataset, self.folder.path, self._use_cache)
-                gc.collect()  # free the trained weights now: evaluation loads them from the checkpoint
-            if is_main_process() and not result:
-                result = await self._evaluate()
+        keeps_its_name = self.folder.metrics_file.exists() and self.folder.config().name == self.config.name
+        # A finished run is only read, so its folder may be read-only.
+        with nullcontext() if keeps_its_name and self._finished_result() else self._claim():
+            async with self._same_weights():
+                if result := self._finished_result():
+                    console.say("This run is already finished.")
+                    return result
+                if self._plan.trainer:
+                    await self._train()
+                    gc.collect()  # free the trained weights now: evaluation loads them from the checkpoint
+                if is_main_process():
+                    result = await self._evaluate()
         return result or self.folder.finished()
+
+    def _same_weights(self) -> AbstractAsyncContextManager[None]:
+        plan = self._plan
+        backends = plan.checkpoint.apply(plan.backends) if plan.checkpoint else plan.backends
+        return same_weights(self.folder.servers_file, backends)
 
     @contextmanager
     def _claim(self) -> Iterator[None]:
         with self.folder.claim(self.config) if is_main_process() else nullcontext(), all_together():
             yield
 
+    def _recording(self, stage: Stage) -> AbstractContextManager[None]:
+        if not (is_main_process() and used_sources(self._plan)):
+            return nullcontext()
+        return recording_inputs(self.folder, stage, self._plan)
+
+    async def _train(self) -> None:
+        with self._recording("replies"):
+            await train(self._plan, self._dataset, self.folder.path, self._use_cache, self._training_code)
+
+    def _training_code(self) -> str:
+        """A checkpoint keeps this, so that those of different code are never taken for seeds."""
+        code = self.config.settings.code
+        return digest([code and code.model_dump(exclude={"scoring", "read"}), read_for_replies(self.folder)])
+
     def _finished_result(self) -> Result | None:
+        if any(each.origin and CELL in each.origin.sources().files for each in self._plan.scorers):
+            return None  # a notebook's scorer may rest on another cell, so it is asked again
         result = self.folder.result()
         scored = {part for name in result.metrics for part in (name, name.rpartition("/")[0])} if result else ()
-        if not (result and all(scorer.name in scored for scorer in self._plan.scorers)):
-            return None
-        console.say("This run is already finished.")
-        return result
+        return result if all(scorer.name in scored for scorer in self._plan.scorers) else None
 
     async def _evaluate(self) -> Result:
         plan, checkpoint = self._plan, self._plan.checkpoint
@@ -115,18 +151,23 @@ class Run:
                 self.config.settings, self._dataset, self._examples, checkpoint, plan.backends.values()
             )
             write_file(self.folder.config_file, self.config)
-        await self._generate(checkpoint)
+        with self._recording("replies"):
+            await self._generate(checkpoint)
+        if read := read_for_replies(self.folder):
+            config = self.folder.config()
+            assert config.settings.code
+            config.settings.code.read = read
+            write_file(self.folder.config_file, config)
         panel = Panel(plan.scorers, plan.score_options, plan.backends_for(*plan.scorers), self._use_cache)
-        return await score_folder(self.folder, panel)
+        with self._recording("scores"):
+            return await score_folder(self.folder, panel)
 
     async def _generate(self, checkpoint: Checkpoint | None) -> None:
         plan = self._plan
-        backends = plan.backends_for(plan.method)
-        backends = checkpoint.apply(backends) if checkpoint else backends
         dataset, split, simulated = self._dataset, plan.work.split, plan.task_options.simulate
-        if simulated:
-            backends["simulator"] = plan.backends["simulator"]
-        async with Engine(backends, plan.decoding, plan.work.seed, self._use_cache) as engine:
+        async with Engine(
+            answering_backends(plan, checkpoint), plan.decoding, plan.work.seed, self._use_cache
+        ) as engine:
             weights = checkpoint.folder if checkpoint else None
             prepare = partial(prepare_player, plan.method, plan.method_options, engine, dataset, split, weights)
             await generate(prepare, self._examples, self.folder.samples_file, simulated)

@@ -1,5 +1,6 @@
 """Run a trainer, and turn what it wrote into a checkpoint."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -126,8 +127,8 @@ class Training:
         self._notes.append(message)
 
 
-async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool) -> None:
-    """Train, or resume training, unless the run already holds a finished checkpoint."""
+async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool, code: Callable[[], str]) -> None:
+    """Train, or resume training, unless the run already holds a finished checkpoint. `code` hashes what trained it."""
     assert plan.trainer is not None
     folder = run_folder / IN_RUN
     if not (folder / MANIFEST).exists():
@@ -147,7 +148,7 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool)
         wait_for_all()
         if is_main_process():
             require_whole_weights(folder)
-            write_file(folder / MANIFEST, _manifest(plan, dataset, training, reward))
+            write_file(folder / MANIFEST, _manifest(plan, dataset, training, reward, code()))
 
 
 def _set_replies_aside(run: RunFolder) -> None:
@@ -157,7 +158,7 @@ def _set_replies_aside(run: RunFolder) -> None:
         console.warn(f"The checkpoint that gave this run's replies is gone. They are kept in {aside}, and made anew.")
 
 
-def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | None) -> Manifest:
+def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | None, code: str) -> Manifest:
     models, frozen = {}, {}
     for role, backend in plan.backends_for(plan.method).items():
         if (training.checkpoint / role).is_dir():
@@ -176,7 +177,7 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         profile=plan.profile,
         task=dataset.name,
         strategies=list(dataset.corpus.strategies),
-        train=plan.describe_training() | {"seed": plan.work.seed},
+        train=plan.describe_training() | {"seed": plan.work.seed, "code": code},
         models=models,
         frozen=frozen,
         prompt_format=PROMPT_FORMAT,

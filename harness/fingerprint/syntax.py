@@ -1,0 +1,61 @@
+"""What Python source says, apart from its comments and layout."""
+
+import ast
+from collections.abc import Collection, Iterator, Mapping
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import Any
+
+from harness.hashing import digest
+
+
+def outline(node: Any) -> Any:
+    """A syntax tree as plain lists. Unlike `ast.dump`, it is the same under every version of Python."""
+    if isinstance(node, list):
+        return list(map(outline, node))
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if not isinstance(node, ast.AST):
+        return node
+    fields = ((name, value) for name, value in ast.iter_fields(node) if value not in (None, []))
+    return [type(node).__name__, *([name, outline(value)] for name, value in fields)]
+
+
+def source_digest(path: Path) -> str:
+    """Docstrings count, since some programs use them as prompts."""
+    return digest(outline(parse(path)))
+
+
+def parse(path: Path) -> ast.Module:
+    try:
+        return ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError, OSError):  # importing it will say so
+        return ast.Module([], [])
+
+
+def imports(node: ast.AST, package: str = "") -> Iterator[str]:
+    """The dotted names that a module imports, at its top or later. The last part need not be a module."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.level <= (package.count(".") + 1 if package else 0):
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        yield from (f"{module}.{alias.name}" for alias in node.names)
+    for child in node.orelse if isinstance(node, ast.If) and is_for_types(node) else ast.iter_child_nodes(node):
+        yield from imports(child, package)
+
+
+def is_for_types(node: ast.If) -> bool:
+    return ast.unparse(node.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING")
+
+
+def constants(namespace: Mapping[str, Any], also: Collection[str] = ()) -> list[str]:
+    """A module's capitalised texts and numbers as they are now, for they may come from elsewhere than its source."""
+    named = ((name, value) for name, value in namespace.items() if name.isupper() or name in also)
+    return sorted(f"{name}={value!a}" for name, value in named if _is_plain(value))
+
+
+def _is_plain(value: object) -> bool:
+    """A path says where a program lies, and not what it does."""
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, int | float) or (isinstance(value, str) and not Path(value).is_absolute())
