@@ -19,7 +19,7 @@ from harness.planning.lookup import choose_scorers, find_task, load_plugins, par
 from harness.planning.models import check_backends, create_backends, is_named, unused_roles
 from harness.records import Sample
 from harness.results.folder import RunFolder, find_folders
-from harness.results.samples import write_samples
+from harness.results.samples import with_missing_strategies, write_samples
 from harness.results.schema import Result, RunConfig, Settings
 from harness.runs.evaluation import Panel, score_folder, score_samples, stored_options
 from harness.runs.generation import answer_with_floors, make_sample
@@ -104,7 +104,7 @@ async def _score_file(files: OutputFiles, values: Values, places: Places) -> tup
         known.notes.append(NO_DIALOGUES)
     name = str(values.get("name") or files.path.stem)
     config = RunConfig(name=name, settings=settings, execution=describe_machine(), provenance=known)
-    samples = list(map(_sample, read.items))
+    samples = with_missing_strategies(list(map(_sample, read.items)))
     floors = await answer_with_floors(examples, dataset)
     if places.out is None:
         return config, await score_samples(config, samples, floors.samples(samples), panel)
