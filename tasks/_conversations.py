@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from harness import DataError, Row, unpack_cell
+from harness import DataError, Row, label_key, unpack_cell
 from harness.tasks._fields import Record, Tally, heading_key, is_blank, listed, truth
 from harness.tasks._messages import Messages, spoken, wording
 from harness.tasks._speakers import ROLES
@@ -51,27 +51,15 @@ def _conversation(record: Record, position: str, messages: Messages) -> Conversa
     whole = record.take("messages", messages.is_conversation)
     if whole is None and not record.all("reply"):
         whole = record.take("text", lambda value: messages.is_transcript(value) or isinstance(unpack_cell(value), list))
-    history = record.take("history", lambda value: not is_blank(unpack_cell(value)))
-    if history is None and whole is None:
-        history = record.take("context", lambda value: _is_list(value) or messages.is_transcript(value))
-    if whole is not None and not (history is None or messages.is_conversation(history)):
-        history = None
-    said = _extended(messages.read(place, history), messages.read(place, whole, record))
-    is_exchange = not said
     if whole is None:
-        said = _extended(said, _prompt(record, messages, has_history=bool(said)))
-    elif record.all("reply") and _side(said) == "agent" and not _repeats(record.first("prompt"), said):
-        said += [] if _repeats(record.first("reply"), said) else _prompt(record, messages, has_history=True)
-    replies = _reply(record, messages) if whole is None or _side(said) != "agent" or record.all("rejected") else []
-    if is_exchange and len(said) + len(replies) > 2:
-        is_exchange = False
-    if whole is not None and _side(said) == "agent" and len(replies) == 1 and wording(replies[0]) != wording(said[-1]):
-        said = said[:-1] if _repeats(record.first("rejected"), said[-1:]) else said
-    said = _extended(said, replies) if replies else said
+        said = _history(record, messages)
+        has_history = bool(said)
+        said = _answered(record, _extended(said, _prompt(record, messages)), messages)
+        is_exchange = not has_history and sum(row.cells.get("part") != "instructions" for row in said) <= 2
+    else:
+        said, is_exchange = _of_messages(record, whole, messages), False
     if not said and not any(_is_empty_list(value) for value in _lists(record)):
         _refuse(record, messages)
-    if whole is None and not replies and record.has("reply"):
-        tally.add("Records without a reply: {}.")
     is_preference = record.take("rejected") is not None
     tally.add("Rejected replies left out of preference pairs: {}.", is_preference)
     for column in ("prompt", "reply") if whole is not None else ():  # copies of a message are not unread
@@ -96,64 +84,92 @@ def _instructions(record: Record, said: Sequence[Row], messages: Messages, has_m
     return [] if is_blank(given) or _repeats(given, said) else [spoken(record.place, "instructions", given)]
 
 
-def _prompt(record: Record, messages: Messages, has_history: bool) -> list[Row]:
+def _of_messages(record: Record, whole: Any, messages: Messages) -> list[Row]:
+    """Beside a list of messages, `prompt` and `response` may be copies of some, or may go on from them."""
+    history = record.take("history", messages.is_conversation)
+    said = _extended(messages.read(record.place, history), messages.read(record.place, whole, record))
+    reply, prompt = record.first("reply"), record.first("prompt")
+    if not said or reply is None or _repeats(reply, said[-1:]):
+        return said
+    side = messages.last_side(said)
+    if side == "agent" and _repeats(record.first("rejected"), said[-1:]):
+        said = said[:-1]
+    elif side == "agent" and isinstance(prompt, str) and not _repeats(prompt, said):
+        said += _prompt(record, messages)
+    elif (
+        side != "user"
+        and "speaker" in said[-1].cells
+        and not (record.all("rejected") or "reply" in messages.fields.chosen)
+    ):
+        return said  # nothing is left to reply to, so the field is something else, and is reported as unread
+    return _answered(record, said, messages)
+
+
+def _history(record: Record, messages: Messages) -> list[Row]:
+    history = record.take("history")
+    if history is None:
+        history = record.take("context", lambda value: _is_history(value, messages))
+    return messages.read(record.place, history)
+
+
+def _is_history(context: Any, messages: Messages) -> bool:
+    return isinstance(unpack_cell(context), list) or "__eou__" in str(context) or messages.is_transcript(context)
+
+
+def _prompt(record: Record, messages: Messages) -> list[Row]:
     """What the user asks. Alpaca's `input` and Dolly's `context` go on from the instruction."""
     values = [record.take("prompt"), record.take("input")]
-    if not (has_history and (_is_list(record.first("context")) or messages.is_transcript(record.first("context")))):
-        values.append(record.take("context"))
-    if not any(values[:2]) and record.all("reply"):
+    if not any(values) and record.all("reply"):
         values.append(record.take("text"))
+    values.append(record.take("context", lambda value: not _is_history(value, messages)))
     rows: list[Row] = []
     texts: list[str] = []
     for value in (value for value in values if value is not None):
-        if messages.is_structured(value) or (isinstance(value, str) and read_transcript(value)):
+        lines = read_transcript(value) if isinstance(value, str) else []
+        # "Doctor: is it serious?" addresses the agent, and is not its line.
+        if messages.is_structured(value) or len(lines) > 1 or (lines and ROLES.get(label_key(lines[0][0])) == "user"):
             rows = _extended(rows, messages.read(record.place, value))
-        elif (text := Row(record.place, {"prompt": value}).text("prompt")) and not any(text in each for each in texts):
+        elif (text := Row(record.place, {"prompt": value}).text("prompt")) not in texts:
             texts.append(text)
     if not texts:
         return rows
-    if _side(rows) == "user":  # the texts say what to do with the conversation that another field holds
+    if messages.last_side(rows) == "user":  # the texts say what to do with the conversation that another field holds
         return [spoken(record.place, "instructions", " ".join(texts)), *rows]
     return [*rows, spoken(record.place, "user", " ".join(texts))]
 
 
-def _reply(record: Record, messages: Messages) -> list[Row]:
-    """The reply, or the whole conversation that ends in it."""
-    value = record.take("reply")
+def _answered(record: Record, said: list[Row], messages: Messages) -> list[Row]:
+    """`said` and the record's reply, whose field may hold the whole conversation again."""
+    value, tally = record.take("reply"), messages.fields.tally
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
         if len(value) > 1:
             raise DataError(f"{record.place} has {len(value)} replies, and a turn has one. Give each its own record.")
         value = value[0]
     if value is None:
-        return []
-    if messages.is_structured(value) or messages.is_transcript(value):
-        rows = messages.read(record.place, value)
-    else:
-        rows = [spoken(record.place, "agent", value)]
-    strategy = record.take("gold_strategy") or record.take("strategy", _is_plain)
-    return [*rows[:-1], Row(rows[-1].place, rows[-1].cells | {"strategy": strategy})] if strategy and rows else rows
+        tally.add("Records without a reply: {}.", record.has("reply"))
+        return said
+    rows = messages.read(record.place, value) if messages.is_structured(value) or messages.is_transcript(value) else []
+    if not messages.is_structured(value) and not (rows and (not said or _repeats(wording(rows[0]), said))):
+        rows = [spoken(record.place, "agent", value)]  # even if what it says is a dialogue
+    if strategy := record.take("gold_strategy") or record.take("strategy", _is_plain):
+        rows[-1:] = [Row(row.place, row.cells | {"strategy": strategy}) for row in rows[-1:]]
+    if len(rows) > 1:
+        return _extended(said, rows)
+    if messages.last_side(said) == "agent" and rows and wording(rows[0]) == wording(said[-1]):
+        return said[:-1] + rows
+    tally.add("Replies that follow no message of the user's: {}.", not said or messages.last_side(said) == "agent")
+    return said + rows
 
 
 def _extended(said: list[Row], more: list[Row]) -> list[Row]:
     """Fields overlap: `chosen` may repeat the `prompt`, and a `history` may end in it."""
     before, after = list(map(wording, said)), list(map(wording, more))
-    if len(more) == 1 and _side(more) == "agent" and _side(said) != "agent":
-        return said + more  # a reply may echo what it answers
-    if not after or before[-len(after) :] == after:
-        return said
-    if any(after[at : at + len(before)] == before for at in range(len(after) - len(before) + 1)):
+    if len(after) > 1 and any(after[at : at + len(before)] == before for at in range(len(after) - len(before) + 1)):
         return more
-    if after[:1] == before[-1:] or (len(before) > 1 and after[: len(before) - 1] == before[1:]):
-        shared = 1 if after[:1] == before[-1:] else len(before) - 1
-        return said + more[shared:]
-    return said + more
-
-
-def _side(said: Sequence[Row]) -> str | None:
-    """The part of the last speaker, where a usual name tells it."""
-    if not said:
-        return None
-    return said[-1].cells.get("part") or ROLES.get(str(said[-1].cells.get("speaker")).strip().lower())
+    if len(after) == 1 and said and said[-1].cells.get("part") == "agent":  # "Hello." may answer "Hello."
+        return said + more
+    shared = next((size for size in range(len(before), 0, -1) if before[-size:] == after[:size]), 0)
+    return said + more[shared:]
 
 
 def _repeats(value: Any, said: Sequence[Row]) -> bool:
@@ -162,10 +178,6 @@ def _repeats(value: Any, said: Sequence[Row]) -> bool:
 
 def _is_plain(value: Any) -> bool:
     return not isinstance(unpack_cell(value), list | dict)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(unpack_cell(value), list) or (isinstance(value, str) and "__eou__" in value)
 
 
 def _lists(record: Record) -> list[Any]:

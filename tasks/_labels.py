@@ -9,6 +9,7 @@ from harness.tasks import esconv
 
 MAX_LABELS = 100
 MAX_LABEL_CHARACTERS = 80
+NO_LABEL = frozenset(("n/a", "nan", "null"))
 
 
 class Labels:
@@ -16,7 +17,8 @@ class Labels:
 
     def __init__(self, column: str, rows: Sequence[Row], declared: Mapping[str, str | None] | None = None) -> None:
         self._column = column
-        used = {name: row for row in reversed(rows) if (name := row.text(column))}
+        self._blanks = NO_LABEL - {name.lower() for name in declared or ()}
+        used = {name: row for row in reversed(rows) if (name := self._name(row))}
         counts = Counter(row.text(column) for row in rows)
         known = [Label(name, definition or "") for name, definition in (declared or {}).items()]
         if not declared and column == "strategy" and _is_esconv(counts):
@@ -39,8 +41,12 @@ class Labels:
                 f"{rows[0].place}: the {column} column has {len(self.all):,} labels, and {MAX_LABELS} is the limit."
             )
 
-    def of(self, row: Row) -> str | None:
+    def _name(self, row: Row) -> str:
         name = row.text(self._column)
+        return "" if name.lower() in self._blanks else name
+
+    def of(self, row: Row) -> str | None:
+        name = self._name(row)
         return str(self._by_key[label_key(name)]) if name else None
 
 
@@ -51,5 +57,5 @@ def _is_esconv(counts: Counter[str]) -> bool:
 
 
 def _signs(name: str) -> list[str]:
-    """What tells `Reflection+` from `Reflection-`."""
-    return re.findall(r"[+?!]|-(?!\s*\w)", name)
+    """What tells `Reflection+` from `Reflection-`, and 1 from -1."""
+    return re.findall(r"[+?!]|-(?!\s*\w)|^-(?=\d)", name)

@@ -18,6 +18,13 @@ _OF_A_MESSAGE = ("id", "name", "timestamp", "time", "createdat", "toolcallid", "
 
 
 def read_conversations(path: Path, encoding: str, messages: Messages, keep_repeats: bool) -> list[Conversation]:
+    try:
+        return _read(path, encoding, messages, keep_repeats)
+    except RecursionError as error:
+        raise DataError(f"{path} is nested too deeply to read.") from error
+
+
+def _read(path: Path, encoding: str, messages: Messages, keep_repeats: bool) -> list[Conversation]:
     fields = messages.fields
     known = COLUMNS | {"dialogue": "messages"} | {heading: column for column, heading in fields.chosen.items()}
     try:
@@ -47,6 +54,8 @@ def read_conversations(path: Path, encoding: str, messages: Messages, keep_repea
 
 def _is_record(messages: Messages, value: Any) -> bool:
     """Whether a JSON value is one of the corpus's records, and not something that holds them all."""
+    if isinstance(value, list):
+        return messages.is_chat(value) and not messages.fields.peek(value[0]).has("dialogue_id")
     record = messages.fields.peek(value)
     lists = {name: each for name, each in record.all("messages").items() if isinstance(unpack_cell(each), list | dict)}
     for name, each in lists.items():

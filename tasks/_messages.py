@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness import DataError, Row, Speaker, label_key, unpack_cell
 from harness.tasks._fields import Fields, Record, is_blank, listed, truth
-from harness.tasks._speakers import ROLES, SYSTEM, other
+from harness.tasks._speakers import ROLES, SYSTEM, Part, other
 from harness.tasks._transcripts import read_transcript
 
 THOUGHTS = "Passages of reasoning left out of replies: {}."
@@ -17,6 +17,7 @@ _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _THOUGHT_PARTS = ("reasoning", "thinking", "redacted_thinking")
 _CALL_PARTS = ("tool_use", "tool_call", "function_call", "functionCall")
 _RESULT_PARTS = ("tool_result", "function_call_output", "functionResponse", "function_response")
+_OF_A_TOOL = ("name", "arguments", "args", "input", "content", "output", "response")
 _THOUGHT = re.compile(r"\s*<(think|thinking)>(.*?)</\1>", re.DOTALL)
 _CUT_LIST = re.compile(r"""\s*\[\s*[\[{('"]""")
 
@@ -31,13 +32,18 @@ def wording(row: Row) -> str:
 
 
 class Messages:
-    """Reads one file's messages. `names` are the speakers that the user mapped."""
+    """Reads one file's messages. `roles` and `first` are the options that give speakers their parts."""
 
-    def __init__(self, fields: Fields, names: Collection[str], first: Speaker | None) -> None:
+    def __init__(self, fields: Fields, roles: Mapping[str, Part], first: Speaker | None) -> None:
         self.fields = fields
         self.first = first
-        self._names = [label_key(name) for name in names]
+        self._names = {label_key(name): part for name, part in roles.items()}
         self._tally = fields.tally
+
+    def last_side(self, said: Sequence[Row]) -> str | None:
+        """The part of the last speaker, where the layout or their name tells it."""
+        name = label_key(str(said[-1].cells.get("speaker"))) if said else ""
+        return said[-1].cells.get("part") or self._names.get(name) or ROLES.get(name) if said else None
 
     def is_transcript(self, value: Any) -> bool:
         return isinstance(value, str) and len(read_transcript(value, self._names)) > 1
@@ -167,10 +173,10 @@ class Messages:
         texts = [each for each in text.replace("__eot__", "").split("__eou__") if each.strip()]
         if "__eot__" in text:  # the end of a turn, of which `__eou__` ends each sentence
             texts = [each for each in text.replace("__eou__", "").split("__eot__") if each.strip()]
-        elif "__eou__" not in text and "\n" in text.strip():
+        elif "__eou__" not in text:
             raise DataError(
-                f"{place} has a conversation as lines of text that do not say who speaks. Open each with a name and "
-                "a colon, or give a list of messages."
+                f"{place} has a history whose lines do not say who speaks. Open each with a name and a colon, or give "
+                "a list of messages. If it describes the user, set task.columns.description to its heading."
             )
         return self._of_texts(place, texts, None)
 
@@ -291,14 +297,12 @@ def as_labels(value: Any) -> Any:
 
 
 def _brief(action: Any) -> str:
-    """A tool's call or result, without its ids."""
+    """A tool's name and arguments, or its result."""
     if isinstance(action, dict):
         action = action.get("function") or action
-    if isinstance(action, dict):
-        kept = [
-            value for key, value in action.items() if key != "type" and not key.endswith("id") and not is_blank(value)
-        ]
-        return " ".join(
-            each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str) for each in kept
-        )
-    return str(action)
+    if not isinstance(action, dict):
+        return str(action)
+    kept = [action[key] for key in _OF_A_TOOL if not is_blank(action.get(key))]
+    return " ".join(
+        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str) for each in kept
+    )

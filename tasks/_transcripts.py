@@ -47,5 +47,8 @@ def read_transcript(text: str, names: Collection[str] = (), any_name: bool = Fal
         if known and not text[: known[0][0].start()].strip():
             ends = [*(each.start() for each, _ in known[1:]), len(text)]
             lines = [(name, text[each.end() : end].strip()) for (each, name), end in zip(known, ends, strict=True)]
-            return [line for line in lines if line[1]]  # a prompt ends on the bare name of who is to speak
+            # A prompt ends on the bare name of who is to speak, and Llama's instructions stand inside a user's turn.
+            return [line for line in lines[:-1] if line[1] or "INST" not in mark.pattern] + lines[-1:] * bool(
+                lines[-1][1]
+            )
     return []

@@ -77,9 +77,13 @@ def _once_each(rows: list[Row], tally: Tally) -> list[Row]:
     if len({tuple(map(_line, each)) for each in by_annotator.values()}) == 1 < len(by_annotator):
         copies = [list(each) for each in zip(*by_annotator.values(), strict=True)]
     elif is_numbered:
+        # Where no annotator has two rows of a turn, their rows are one line even if one of them retyped it.
+        times = Counter((_turn(row), _line(row)[0], row.text("annotator")) for row in rows)
+        divided = {(turn, speaker) for (turn, speaker, _), count in times.items() if count > 1}
         numbered: dict[object, list[Row]] = {}
         for row in rows:
-            numbered.setdefault((_turn(row), _line(row)), []).append(row)
+            speaker, text = _line(row)
+            numbered.setdefault((_turn(row), speaker, (_turn(row), speaker) in divided and text), []).append(row)
         copies = list(numbered.values())
     else:
         for row in rows:
@@ -96,7 +100,9 @@ def with_agreed_labels(copies: Sequence[Row], tally: Tally) -> Row:
     """One line, with the labels that most of its copies give."""
     if len(copies) == 1:
         return copies[0]
-    labels: dict[str, str | None] = {}
+    texts = Counter(map(wording, copies))
+    tally.add("Lines that annotators worded differently, which have the commonest wording: {}.", len(texts) > 1)
+    labels: dict[str, str | None] = {"text": texts.most_common(1)[0][0]}
     for column in ("strategy", "emotion"):
         names = {label_key(row.text(column)): row.text(column) for row in copies}
         votes = Counter(label_key(row.text(column)) for row in copies if row.text(column)).most_common(2)
@@ -109,8 +115,9 @@ def with_agreed_labels(copies: Sequence[Row], tally: Tally) -> Row:
 
 
 def _has_one_order(rows: Sequence[Row]) -> bool:
-    turns = set(map(_turn, rows))
-    return None not in turns and len(turns) == len(rows)
+    """Numbers with gaps may be ids that say nothing of the order."""
+    turns = sorted(turn for row in rows if (turn := _turn(row)) is not None)
+    return bool(turns) and turns == list(range(turns[0], turns[0] + len(rows)))
 
 
 def _in_order(rows: list[Row]) -> list[Row]:
@@ -120,8 +127,8 @@ def _in_order(rows: list[Row]) -> list[Row]:
     for (before, _), (turn, row) in pairwise(numbered):
         if turn < before:
             raise DataError(
-                f"{row.place} is an earlier turn than the row above, and the dialogue's turns are not numbered once "
-                "each. Give each dialogue its own id and sort its rows or, if they are in order, set "
+                f"{row.place} is an earlier turn than the row above, and the dialogue's turns are not numbered one "
+                "by one. Give each dialogue its own id and sort its rows or, if they are in order, set "
                 "task.columns.turn=none."
             )
     return rows

@@ -375,3 +375,38 @@ def test_parquet_that_is_damaged_or_unpacks_to_too_much(monkeypatch):
     monkeypatch.setattr(parquet_reader, "MAX_CELLS", 5)
     with pytest.raises(DataError, match="limit of 5 values"):
         read(as_parquet(*CHATS))
+
+
+def test_text_that_only_looks_like_a_transcript_stays_whole():
+    asked, script = "Doctor: is it serious?", f"Client: {U1}\nTherapist: {A1}"
+    assert read(jsonl({"prompt": asked, "response": script})) == [[asked, " ".join(script.split())]]
+    assert read(jsonl({"history": [["Hello.", "Hello."]], "prompt": "Hello.", "response": A1}), repeats="keep")[-1] == [
+        *["Hello."] * 3,
+        A1,
+    ]
+
+
+def test_other_fields_beside_whole_messages_change_no_turn():
+    path = jsonl({"messages": chat(U1, A1), "answer": A2, "history": U2, "label": "baking", "context": U2})
+    assert (read(path), caveat(path)) == ([[U1, A1]], "Fields with text that were not read: answer, history, context.")
+
+
+def test_conversations_under_their_names():
+    assert read(as_json({"first": chat(*TEXTS), "second": chat(U3, A3)})) == [*WHOLE, [U3, A3]]
+
+
+def test_a_file_of_only_training_dialogues_is_split_as_the_message_says(cli):
+    as_json({"train": [{"messages": chat(f"{U1} ({at})", A1)} for at in range(10)]})
+    advice = "--set task.holdout=0.2 --set task.columns.split=none"
+    assert advice in cli("data export a.json").err
+    assert len(cli(f"data export a.json {advice}").out.splitlines()) == 2
+
+
+def test_a_gap_in_a_label_column_is_no_label_and_a_sign_is_not_lost():
+    def strategies(*labels):
+        rows = [[at, role, f"{U1} {at}", label] for at, label in enumerate(labels) for role in ("user", "bot")]
+        return load_task(save("a.csv", [["dialogue_id", "speaker", "text", "strategy"], *rows])).corpus.strategies
+
+    assert strategies("ask", "n/a", "NaN") == ("ask",)
+    with pytest.raises(DataError, match="only by signs"):
+        strategies("1", "-1")

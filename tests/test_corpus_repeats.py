@@ -119,3 +119,8 @@ def test_records_under_one_id():
     with pytest.raises(DataError, match="line 2 repeats the dialogue id 'x'"):
         read(path)
     assert read(path, columns={"dialogue_id": "none"}) == [[U1, A1], [U2, A2]]
+
+
+def test_a_line_that_one_annotator_retyped_is_still_one_line():
+    assert read(table([[*BY_LINE[0][:4], f"{U1}!", ""], *BY_LINE[1:]])) == WHOLE
+    assert "worded differently" in caveat("a.csv")

@@ -117,8 +117,15 @@ class Dataset:
         return turn if self.options.background == "gold" else replace(turn, description=None, emotion=None)
 
     def _way_to_split(self) -> str:
-        can_hold_out = hasattr(self.options, "holdout") and set(self.corpus.splits) == {"test"}
-        return " Split it by dialogue with --set task.holdout=0.2." if can_hold_out else ""
+        """Advice for a user's own file, whose release says how it was split."""
+        if not hasattr(self.options, "holdout") or all(self.examples(split) for split in SPLITS):
+            return ""
+        if not any(map(self.examples, SPLITS)):
+            return " No reply follows a user's message: `harness data show` tells how the file was read."
+        if self.options.holdout:
+            return " The file has too few conversations for this task.holdout."
+        own = " --set task.columns.split=none" if "its own splits" in self.corpus.release else ""
+        return f" Split it by dialogue with --set task.holdout=0.2{own}."
 
     def _examples_of(self, dialogue: Dialogue) -> list[Example]:
         examples = self._agent_examples(dialogue)

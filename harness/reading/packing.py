@@ -50,7 +50,7 @@ def _inside(place: str, value: Any, is_record: Callable[[Any], bool], depth: int
     if rows := _numbered(place, _transposed(value), is_record):
         return rows
     if all(map(is_record, value.values())) and not value.keys() <= SPLIT_NAMES:
-        is_named = [any(str(field).lower() == "id" for field in each) for each in value.values()]
+        is_named = [isinstance(each, list) or "id" in map(str.lower, each) for each in value.values()]
         return [
             (f"{place}, record '{key}'", each if named else {"id": key} | each)
             for (key, each), named in zip(value.items(), is_named, strict=True)

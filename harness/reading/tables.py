@@ -43,7 +43,7 @@ class MissingColumn(DataError):
     """A file lacks a column that is needed. The message lists its headings, and a caller adds how to map one."""
 
     def __init__(self, path: Path, column: str, headings: str, hint: str = "") -> None:
-        found = f"Its headings are: {headings}." if headings else "It is empty."
+        found = f"Its headings are: {headings}." if headings else "It has no headings."
         super().__init__(f"{path} has no '{column}' column. {found}{hint}")
 
 
