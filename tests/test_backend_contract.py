@@ -66,6 +66,7 @@ def subject(request, wide, tmp_path_factory):
             model.save_pretrained(folder)
             make_tokenizer().save_pretrained(folder)
             settings = {"name": f"openai:{folder}@{stack.enter_context(transformers_serve(folder))}"}
+            settings["thinking"] = False  # random weights never finish the question that would find out
         elif kind == "vllm stand-in":
             settings = {"name": stack.enter_context(closing(VllmStandIn(wide))).model}
         elif kind == "vllm server":

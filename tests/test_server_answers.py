@@ -104,6 +104,12 @@ def test_a_prompt_that_stayed_empty_is_asked_again_by_a_later_run(server):
     assert ask(server) == (GOOD, set())
 
 
+def test_an_answer_is_read_whatever_type_its_header_states(server):
+    server.headers["Content-Type"] = "text/plain"
+    server.answer = lambda body: completion(GOOD)
+    assert ask(server) == (GOOD, set())
+
+
 def test_a_stop_string_at_the_very_start_is_no_failure(server):
     server.answer = lambda body: completion("" if "stop" in body else f"\n{GOOD}")
     assert (ask(server, options={"thinking": False}, stop="\n"), len(server.bodies)) == (("", set()), 2)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from harness.backends.budget import Budget
 from harness.backends.chat_answers import HIDDEN_THOUGHTS, Meaning, is_blank, read_answer
-from harness.backends.complaints import NoRoomToThink, RejectedSetting
+from harness.backends.complaints import NoRoomToThink, RejectedSetting, read_body
 from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
 from harness.config.options import option
 from harness.engine.backend import Backend
@@ -148,7 +148,7 @@ class OpenAIBackend(Backend):
         try:
             async with self._server.client() as client:
                 length_name = self._length_name
-                answer = await client.post(CHAT, cast_to=object, body=self._body(request, length_name))
+                answer = read_body(await client.post(CHAT, cast_to=str, body=self._body(request, length_name)))
                 done = self._read(answer)
                 self._answered_as = str(answer.get("model") or self._model)
                 return done

@@ -58,9 +58,8 @@ class StubServer:
                 stub.keys.append(self.headers.get("Authorization"))
                 data = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_response(status)
-                self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(data)))
-                for name, value in stub.headers.items():
+                for name, value in ({"Content-Type": "application/json"} | stub.headers).items():
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(data)
