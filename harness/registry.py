@@ -43,6 +43,7 @@ class Loaded:
 
 
 _loading: ContextVar[Loaded | None] = ContextVar("loading", default=None)
+_failed: list[str] = []
 
 
 def origin_of(plugin: Callable[..., Any]) -> Origin | None:
@@ -87,7 +88,8 @@ class Registry(Generic[Spec]):
     def get(self, name: str) -> Spec:
         specs = self.all()
         if name.lower() not in specs:
-            raise unknown(self.kind, name, specs, "For one of your own, add --plugin FILE.py.")
+            mend = f"If it is in {_failed[-1]}, mend the error that kept that from loading." if _failed else ""
+            raise unknown(self.kind, name, specs, mend or "For one of your own, add --plugin FILE.py.")
         return specs[name.lower()]
 
 
@@ -115,6 +117,7 @@ def load_plugin_file(path: Path, *registries: Registry[Any]) -> Loaded:
 def _load(loaded: Loaded, module: str, run: Callable[[], object]) -> bool:
     """A plugin that fails is reported, and leaves nothing half registered."""
     token = _loading.set(loaded)
+    _failed[:] = [title for title in _failed if title != loaded.title]
     # Python's bytecode cache misses an edit of equal length within one second.
     wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
@@ -122,6 +125,7 @@ def _load(loaded: Loaded, module: str, run: Callable[[], object]) -> bool:
             run()
     except (Exception, SystemExit) as error:
         console.warn(f"The plugin {loaded.title} failed to load, and is left out. {explain(error)}")
+        _failed.append(loaded.title)
         for undo in loaded.undo:
             undo()
         return False

@@ -33,7 +33,8 @@ async def embed_documents(setup: Setup) -> list[Document]:
     if setup.options.corpus == "all":
         lists |= {"emotion": setup.emotions, "topic": setup.topics}
     if not any(lists.values()):
-        raise ConfigError("RAG retrieves strategies, and this task has none. Set task.strategies or method.corpus=all.")
+        wider = " To retrieve its emotions and topics, set method.corpus=all." if setup.emotions or setup.topics else ""
+        raise ConfigError(f"RAG retrieves strategies, and this task has none.{wider or ' Choose a task with some.'}")
 
     async def embed(label: Label, kind: str) -> Document:
         text = setup.options.passage_prefix + f"{label}: {label.definition}".removesuffix(": ")

@@ -83,6 +83,16 @@ def test_a_faulty_file_is_reported_and_breaks_nothing_else(cli, code, report):
     assert "half" not in cli("list methods --brief").out
 
 
+def test_a_method_whose_file_failed_to_load_is_not_blamed_on_a_missing_flag(cli):
+    Path("mine.py").write_text(BROKEN)
+    outcome = cli("run --method half --task sample --plugin mine.py")
+    assert (outcome.status, "If it is in mine.py, mend" in outcome.err, "add --plugin" in outcome.err) == (
+        2,
+        True,
+        False,
+    )
+
+
 @pytest.mark.parametrize("imports", ["import helper\nsay = lambda: helper.say()", "from helper import say"])
 def test_editing_a_plugins_neighbour_makes_a_new_run(server, imports):
     Path("mine.py").write_text(imports + METHOD.format(name="mine").replace('"Mine."', "say()"))

@@ -98,4 +98,6 @@ def _show_outcome(found: Outcome, runs: Path, train_only: bool, as_json: bool) -
         console.show(f"{len(folders)} checkpoints are in {runs}. To evaluate them, leave out --train-only.")
     if found.failures:
         listed = "".join(f"\n- {title}: {why}" for title, why in found.failures)
-        raise HarnessError(f"{len(found.failures)} failed. Run the same command again to retry only those.{listed}")
+        raise HarnessError(
+            f"{len(found.failures)} failed. Once their causes are mended, the same command retries only those.{listed}"
+        )
