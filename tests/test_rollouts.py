@@ -8,6 +8,7 @@ import pytest
 
 import harness
 from harness import Backend, Completion, ConfigError, TrainingError, backend
+from harness.backends.vllm_adapters import PROBE
 from harness.backends.vllm_servers import VllmServers
 from tests.support.scripted import verdict
 from tests.support.servers import VllmStandIn, vllm_serve
@@ -50,9 +51,9 @@ def test_the_servers_log_probabilities_match_the_trainers_after_each_update(wide
     assert max(line["rollout_gap"] for line in log) < 0.02 < 0.1 < abs(log[-1]["kl"])
     assert not Path("run/train/checkpoint/resume-rollouts").exists()
 
-    choice = VllmServers.choice  # the check must notice a server that keeps to the first weights
+    complete = VllmServers.complete  # the check must notice a server that keeps to the first weights
     monkeypatch.setattr(
-        VllmServers, "choice", lambda servers, prompt, settings, _: choice(servers, prompt, settings, None)
+        VllmServers, "complete", lambda servers, prompt, settings, _: complete(servers, prompt, settings, None)
     )
     with pytest.raises(TrainingError, match="differ from the trainer's"):
         harness.run(**arguments("tosca", wide, SERVED, roles={"rollouts": served}, out="stale"))
@@ -64,7 +65,7 @@ def test_each_update_is_a_new_adapter_and_none_stays_loaded(tiny, variant, updat
         harness.run(**arguments(variant, tiny, SERVED, roles={"rollouts": server.model}))
     loaded = [body for body in server.bodies if "lora_path" in body]
     assert len({body["lora_name"] for body in loaded}) == len({body["lora_path"] for body in loaded}) == 1 + updates
-    asked = [body for body in server.bodies if "prompt" in body]
+    asked = [body for body in server.bodies if body.get("prompt", PROBE) != PROBE]
     assert list(dict.fromkeys(body["model"] for body in asked)) == [body["lora_name"] for body in loaded]
     assert {(body["top_k"], body["top_p"], body["repetition_penalty"]) for body in asked[:6]} == {(0, 1, 1)}
     assert len(server.cards) == 1

@@ -43,6 +43,17 @@ class EncoderBackend(Backend):
     def check(self) -> None:
         self.describe()
 
+        from transformers import AutoModel
+
+        from harness.nn.loading import BrokenWeights, check_files
+
+        silence_loading()
+        pinned = {"revision": self._stored.revision, "trust_remote_code": self.options.trust_remote_code}
+        try:
+            check_files(AutoModel, self._stored.location, **pinned)
+        except BrokenWeights as error:
+            raise unloadable(self.name, error) from error
+
     def describe(self) -> dict[str, Any]:
         found = super().describe() | {"revision": self._stored.revision, "sha256": self._stored.content_hash}
         return {key: value for key, value in found.items() if value}

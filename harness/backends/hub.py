@@ -8,7 +8,10 @@ from harness.errors import ConfigError
 from harness.hashing import folder_digest
 from harness.reading.text import read_json
 
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_FILES = ("adapter_*.safetensors", "*.json", "*.jinja", "*.model", "*.txt")  # with any tokenizer
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+RESAVE = "If you trust it, load it yourself and write it again with save_pretrained."
 SAFETENSORS = (".safetensors", ".safetensors.index.json")
 
 
@@ -20,10 +23,13 @@ class StoredOptions(Options):
 def hub_revision(name: str, revision: str | None = None) -> str:
     """The commit that a model's name points to. Only its small configuration file is fetched."""
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import GatedRepoError
+    from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 
     try:
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        try:
+            return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        except EntryNotFoundError:
+            return Path(hf_hub_download(name, ADAPTER_CONFIG, revision=revision)).parent.name
     except GatedRepoError as error:
         raise ConfigError(
             f"The model '{name}' is gated. Accept its terms at https://huggingface.co/{name}, then run `hf auth login`."
@@ -38,7 +44,7 @@ def hub_revision(name: str, revision: str | None = None) -> str:
 
 
 class Stored:
-    """A model that is named by a hub name or a folder."""
+    """A model or a PEFT adapter that is named by a hub name or a folder."""
 
     def __init__(self, name: str, revision: str | None) -> None:
         folder = Path(name).expanduser()
@@ -55,25 +61,60 @@ class Stored:
     @cached_property
     def content_hash(self) -> str | None:
         if self._folder and not (self._folder / "config.json").exists():
-            raise ConfigError(
-                f"The folder {self._name} is not a model: it has no config.json. "
-                "For weights that harness trained, use --checkpoint."
-            )
+            advice = "Name the folder that save_pretrained wrote or, for a trained run, use --checkpoint."
+            if self.adapter:
+                advice = "It is an adapter, which cannot run in this role. Merge it with PEFT's merge_and_unload."
+            raise ConfigError(f"The folder {self._name} is not a model: it has no config.json. {advice}")
         return folder_digest(require_plain_weights(self._folder)) if self._folder else None
+
+    @cached_property
+    def adapter(self) -> Path | None:
+        """The adapter's folder on this machine, or None for a whole model."""
+        if self._folder:
+            is_adapter = (self._folder / ADAPTER_CONFIG).is_file() and not any(self._folder.glob("model*.safetensors"))
+            return require_plain_weights(self._folder) if is_adapter else None
+
+        from huggingface_hub import hf_hub_download, snapshot_download
+        from huggingface_hub.errors import EntryNotFoundError
+
+        revision = self.revision
+        try:
+            hf_hub_download(self._name, ADAPTER_CONFIG, revision=revision)
+            folder = snapshot_download(self._name, revision=revision, allow_patterns=list(ADAPTER_FILES))
+        except EntryNotFoundError:
+            return None
+        except Exception as error:
+            raise unloadable(self._name, error) from error
+        return require_plain_weights(Path(folder))
+
+    def base(self) -> "Stored":
+        """The model that an adapter says it was trained on."""
+        assert self.adapter is not None
+        _, config = next(read_json(self.adapter / ADAPTER_CONFIG))
+        name = config.get("base_model_name_or_path") if isinstance(config, dict) else None
+        advice = f"Name your copy of its base model: --model BASE --set models.ROLE.adapter={self._name}"
+        if not name:
+            raise ConfigError(f"The adapter '{self._name}' does not say what it was trained on. {advice}")
+        base = Stored(str(name), config.get("revision"))
+        try:
+            base.revision  # noqa: B018
+        except ConfigError as error:
+            raise ConfigError(f"The adapter '{self._name}' was trained on '{name}'. {error}\n{advice}") from error
+        return base
 
 
 def require_plain_weights(folder: Path) -> Path:
     """Refuse settings under which transformers or PEFT would unpickle a file, or import a module that they name."""
     config, adapter = (
         next(read_json(path), (path, None))[1] if path.is_file() else None
-        for path in (folder / "config.json", folder / "adapter_config.json")
+        for path in (folder / "config.json", folder / ADAPTER_CONFIG)
     )
     if isinstance(config, dict) and not str(config.get("transformers_weights") or ADAPTER_WEIGHTS).endswith(
         SAFETENSORS
     ):
-        raise ConfigError(f"The model in {folder} needs safetensors weights.")
+        raise ConfigError(f"The model in {folder} needs safetensors weights. {RESAVE}")
     if isinstance(adapter, dict) and (adapter.get("megatron_config") or not (folder / ADAPTER_WEIGHTS).is_file()):
-        raise ConfigError(f"The adapter in {folder} needs safetensors weights and no Megatron settings.")
+        raise ConfigError(f"The adapter in {folder} needs safetensors weights and no Megatron settings. {RESAVE}")
     return folder
 
 
@@ -82,6 +123,8 @@ def unloadable(name: str, error: Exception, trained: Path | None = None) -> Conf
     if "trust_remote_code" in str(error):
         whose = "the model's author and the checkpoint's" if trained else "its author"
         reason = f"it needs its own Python code. If you trust {whose}, add --set models.ROLE.trust_remote_code=true."
+    elif "model.safetensors" in reason and isinstance(error, OSError):
+        reason = f"it has no safetensors weights, and other formats can run code. {RESAVE}"
     where = f" with the weights in {trained}" if trained else ""
     return ConfigError(f"The model '{name}' cannot be loaded{where}: {reason}")
 

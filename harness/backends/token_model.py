@@ -22,6 +22,9 @@ class TokenModelOptions(StoredOptions):
     thinking: bool = option(
         False, "Let a reasoning model think first. A responder then needs a higher decoding.max_tokens."
     )
+    adapter: str | None = option(
+        None, "A PEFT adapter for this model: a folder or a hub name. Servers must see its path.", omit_default=True
+    )
 
 
 class TokenModel(Backend):
@@ -33,7 +36,9 @@ class TokenModel(Backend):
 
     def __init__(self, name: str, options: TokenModelOptions, location: str, trained: Path | None) -> None:
         super().__init__(name, options)
-        self._stored = Stored(location, options.revision)
+        self._named = Stored(location, options.revision)
+        self._named_adapter = Stored(options.adapter, None) if options.adapter else None
+        self._short_name = (self._named_adapter or self._named).label
         self._trained = trained
         self._is_adapter = trained is not None and (trained / "adapter_config.json").exists()
         self._count_tokens = lru_cache(maxsize=8192)(lambda text: len(self._chat.tokens(text)))
@@ -47,6 +52,7 @@ class TokenModel(Backend):
             "backend": self.kind,
             "revision": self._stored.revision,
             "sha256": self._stored.content_hash,
+            "adapter": self._adapter_hash,
             "trained": self._trained_hash,
             "thinking": self.options.thinking,
             "template": self._chat.describe(),
@@ -77,6 +83,32 @@ class TokenModel(Backend):
     async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
         raise NotImplementedError
 
+    @cached_property
+    def _stored(self) -> Stored:
+        """The whole model: the one that was named, or else the named adapter's base."""
+        stored = self._named.base() if self._named.adapter and not self._named_adapter else self._named
+        if stored.adapter:
+            raise ConfigError(
+                f"{stored.location} is an adapter, so it cannot be another's base. "
+                "Merge it with PEFT's merge_and_unload, and name the result."
+            )
+        return stored
+
+    @cached_property
+    def _own_adapter(self) -> Path | None:
+        """The adapter that is part of the named model. A full copy that was trained from it already holds it."""
+        if self._named_adapter and not self._named_adapter.adapter:
+            raise ConfigError(
+                f"{self.options.adapter} is not a PEFT adapter, with an adapter_config.json and no whole weights. "
+                "If it is a model, name it as one."
+            )
+        is_copy = self._trained and not self._is_adapter
+        return None if is_copy else (self._named_adapter or self._named).adapter
+
+    @cached_property
+    def _adapter_hash(self) -> str | None:
+        return folder_digest(self._own_adapter) if self._own_adapter else None
+
     @property
     def _weights_at(self) -> tuple[str, str | None]:
         """The location and revision of the whole weights."""
@@ -90,18 +122,18 @@ class TokenModel(Backend):
 
     @cached_property
     def _chat(self) -> "ChatTokenizer":
-        location, revision = self._weights_at  # a wrong name need not wait for torch
+        (location, revision), adapter = self._weights_at, self._own_adapter  # a wrong name need not wait for torch
 
         from harness.nn.chat import ChatTokenizer
 
         silence_loading()
         try:
             thinking, own_code = self.options.thinking, self.options.trust_remote_code
-            chat = ChatTokenizer.load(location, revision, thinking, own_code, self.prompt_format)
+            chat = ChatTokenizer.load(location, revision, thinking, own_code, self.prompt_format, adapter)
             chat.describe()  # a template that cannot be rendered is named here
         except Exception as error:
             raise self._unusable(error) from error
         return chat
 
     def _unusable(self, error: Exception) -> ConfigError:
-        return unloadable(self.name, error, self._trained)
+        return unloadable(self.name, error, self._trained or (self._own_adapter if self._named_adapter else None))

@@ -18,6 +18,7 @@ from harness.engine.requests import (
     StateRequest,
     SteeredRequest,
 )
+from harness.hashing import digest
 from harness.plugins import backend
 
 if TYPE_CHECKING:
@@ -55,11 +56,21 @@ class TransformersBackend(TokenModel):
 
     @property
     def label(self) -> str:
-        return self._stored.label
+        return self._short_name
 
     def check(self) -> None:
         super().check()
-        self._source  # noqa: B018
+        source = self._source
+
+        from transformers import AutoConfig
+
+        from harness.nn.loading import check_files, language_model_class
+
+        try:
+            kind = language_model_class(AutoConfig.from_pretrained(source.location, **source.pinned))
+            check_files(kind, source.location, **source.pinned)
+        except Exception as error:
+            raise self._unusable(error) from error
 
     def describe(self) -> dict[str, Any]:
         own_code = {"trust_remote_code": True} if self.options.trust_remote_code else {}
@@ -97,11 +108,12 @@ class TransformersBackend(TokenModel):
         return self._network
 
     def with_trained(self, folder: Path) -> "TransformersBackend":
-        pinned = self.options.model_copy(update={"revision": self._stored.revision})
+        pinned = self.options.model_copy(update={"revision": self._named.revision})
         return TransformersBackend(self.name, pinned, folder)
 
     def pinned(self) -> dict[str, Any]:
-        return {"name": self._stored.location, "revision": self._stored.revision, "dtype": self.options.dtype}
+        adapter = {"adapter": self._named_adapter.location} if self._named_adapter else {}
+        return {"name": self._named.location, "revision": self._named.revision, "dtype": self.options.dtype} | adapter
 
     async def close(self) -> None:
         self._network = None
@@ -124,14 +136,16 @@ class TransformersBackend(TokenModel):
         from harness.nn.weights import Source
 
         device = choose_device(self.options.device)
+        content_hash = self._trained_hash if self._trained and not self._is_adapter else self._stored.content_hash
         return Source(
             location=location,
             revision=revision,
-            content_hash=self._trained_hash if self._trained and not self._is_adapter else self._stored.content_hash,
+            content_hash=digest([content_hash, self._adapter_hash]),
             device=str(device),
             dtype=choose_dtype(self.options.dtype, device),
             share_prefixes=self.options.share_prefixes,
             trust_remote_code=self.options.trust_remote_code,
+            adapter=self._own_adapter,
         )
 
     def _score_all(self, take: Take[tuple["Tokens", tuple[str, ...]]]) -> Iterator[list[tuple[int, list[float]]]]:

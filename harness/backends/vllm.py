@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from harness.backends.arguments import recorded
 from harness.backends.budget import Budget
+from harness.backends.hub import silence_loading
 from harness.backends.residents import resident
 from harness.backends.server import ServerOptions, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
-from harness.backends.vllm_engine import Adapter, VllmEngine, check_arguments, sampling_settings, shared_engine
+from harness.backends.vllm_adapters import Adapter
+from harness.backends.vllm_engine import VllmEngine, check_arguments, sampling_settings, shared_engine
 from harness.backends.vllm_rollouts import RolloutServer
 from harness.backends.vllm_servers import VllmServers
 from harness.config.options import OpenOptions, option
@@ -27,7 +29,6 @@ USUAL_WINDOW = 8192
 
 
 class VllmOptions(TokenModelOptions, ServerOptions, OpenOptions):
-    adapter: str | None = option(None, "A folder with a PEFT LoRA adapter. Servers must see the same path.")
     source: str | None = option(None, "The hub name or folder that a server loaded, if NAME is an alias.")
     concurrency: int = option(256, "The most requests in flight at each server.", ge=1, execution=True)
 
@@ -43,10 +44,7 @@ class VllmBackend(TokenModel):
 
     def __init__(self, name: str, options: VllmOptions, trained: Path | None = None) -> None:
         self._model, urls = split_address("vllm", name)
-        adapter = Path(options.adapter).expanduser().resolve() if options.adapter else None
-        super().__init__(name, options, options.source or self._model, trained or adapter)
-        if adapter and (trained or not self._is_adapter):
-            raise ConfigError(f"{adapter} must hold an adapter_config.json, and cannot be used with a checkpoint.")
+        super().__init__(name, options, options.source or self._model, trained)
         if urls and options.model_extra:
             raise ConfigError(
                 f"'{next(iter(options.model_extra))}' is not an option for vLLM servers. See `harness list vllm`."
@@ -59,19 +57,21 @@ class VllmBackend(TokenModel):
 
     @property
     def label(self) -> str:
-        return f"vllm:{self._stored.label}"
+        return f"vllm:{self._short_name}"
 
     def check(self) -> None:
         if self._servers:
-            self._servers.check(self._stored.label)
+            self._servers.check(self._named.label)
         elif process_count() > 1:
             raise ConfigError(f"Under a launcher every process would start its own vLLM. Use vllm:{self._model}@URL.")
         else:
             check_arguments(self.options.model_extra or {})
         super().check()
+        self._adapter  # noqa: B018
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | self._engine_settings
+        checked = {"applied": True} if self._adapter else {}  # unchecked, the answers may be the base model's
+        return super().describe() | self._engine_settings | checked
 
     def can(self, capability: str) -> bool:
         return super().can(capability) and (capability != "rollouts" or self._servers is not None)
@@ -79,10 +79,12 @@ class VllmBackend(TokenModel):
     def rollouts(self) -> RolloutServer:
         self.require("rollouts")
         assert self._servers is not None
+        if self._own_adapter:
+            raise ConfigError("vLLM applies one adapter at a time. For rollouts, merge this one and serve the result.")
         return RolloutServer(self._servers, self._chat)
 
     def with_trained(self, folder: Path) -> "VllmBackend":
-        return VllmBackend(self.name, self.options.model_copy(update={"revision": self._stored.revision}), folder)
+        return VllmBackend(self.name, self.options.model_copy(update={"revision": self._named.revision}), folder)
 
     async def close(self) -> None:
         self._engine = None
@@ -96,10 +98,10 @@ class VllmBackend(TokenModel):
         settings = sampling_settings(sampling, self._chat.end_tokens)
         async with self._budget.spending(len(prompt) + sampling.max_tokens) as charge:
             if self._servers:
-                tokens, finish = await self._servers.complete(prompt, settings, adapter, request.messages)
+                tokens, finish, _ = await self._servers.complete(prompt, settings, adapter, request.messages)
             else:
                 self._engine = self._engine or self._start_engine()
-                tokens, finish = await self._engine.complete(prompt, settings, adapter)
+                tokens, finish, _ = await self._engine.complete(prompt, settings, adapter)
             charge.tokens = len(prompt) + len(tokens)
         if finish not in ("stop", "length"):
             raise CallError(f"{self.label} gave no whole answer (finish_reason: {finish}).")
@@ -112,7 +114,24 @@ class VllmBackend(TokenModel):
 
     @cached_property
     def _adapter(self) -> Adapter | None:
-        return Adapter.read(self._trained, str(self._trained_hash)) if self._trained and self._is_adapter else None
+        trained = self._trained if self._is_adapter else None
+        if trained and self._own_adapter:
+            raise ConfigError(
+                f"vLLM applies one adapter at a time, and this checkpoint was trained on top of {self._own_adapter}. "
+                "Leave out vllm:, to run it on transformers."
+            )
+        if not (folder := trained or self._own_adapter):
+            return None
+
+        from harness.nn import adapters
+        from harness.nn.loading import skeleton
+
+        silence_loading()
+        try:
+            adapters.check(skeleton(*self._weights_at, self.options.trust_remote_code), folder)
+        except Exception as error:
+            raise self._unusable(error) from error
+        return Adapter.read(folder, str(self._trained_hash if trained else self._adapter_hash))
 
     @cached_property
     def _engine_settings(self) -> dict[str, Any]:

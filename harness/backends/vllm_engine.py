@@ -1,40 +1,27 @@
 """vLLM in this process. Requests join between its steps, so multi-call methods keep it full."""
 
+import asyncio
 import dataclasses
 import inspect
 import os
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
-from typing import Any
-from weakref import WeakValueDictionary
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from harness.backends.arguments import redact
 from harness.backends.batching import Batcher, Take
+from harness.backends.vllm_adapters import Adapter, require_applied
 from harness.engine.requests import Sampling
 from harness.errors import ConfigError, HarnessError, require_extra, unknown
 from harness.hashing import derive_seed, digest
-from harness.reading.text import read_json
-
-SLOT_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values that max_lora_rank may take
-
-Output = tuple[list[int], str | None]
-"""The new token ids and vLLM's finish reason."""
 
 
-@dataclass(frozen=True)
-class Adapter:
-    name: str
-    """Made from the contents: vLLM caches weights and prefixes under it."""
-    folder: Path
-    slot_rank: int
-
-    @classmethod
-    def read(cls, folder: Path, content_hash: str) -> "Adapter":
-        _, config = next(read_json(folder / "adapter_config.json"))
-        rank = config.get("r", SLOT_RANKS[0])
-        return cls(f"harness-{content_hash[:16]}", folder, next((each for each in SLOT_RANKS if each >= rank), rank))
+class Output(NamedTuple):
+    tokens: list[int]
+    finish_reason: str | None
+    log_probs: list[float]
+    """Of the new tokens, if they were asked for."""
 
 
 Request = tuple[list[int], dict[str, Any], Adapter | None]
@@ -48,9 +35,19 @@ class VllmEngine:
             reason = redact(str(error).strip().partition("\n")[0], arguments)
             raise ConfigError(f"vLLM could not start {label}: {reason}") from None
         self._requests: Batcher[Request, Output] = Batcher(_Steps(label, self._llm.llm_engine))
+        self._label = label
+        self._applied: set[str] = set()
+        self._checking = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()  # an engine may outlive a run
 
     async def complete(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> Output:
+        async with self._checking.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            if adapter and adapter.name not in self._applied:
+                await require_applied(adapter, self._label, self._log_probs)
+                self._applied.add(adapter.name)
         return await self._requests.submit((prompt, settings, adapter))
+
+    async def _log_probs(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> list[float]:
+        return (await self._requests.submit((prompt, settings, adapter))).log_probs
 
 
 class _Steps:
@@ -77,10 +74,7 @@ class _Steps:
                     f"vLLM stopped while running {self._label}: {error} Finished work is saved."
                 ) from error
             finished = [output for output in outputs if output.finished and output.request_id in running]
-            yield [
-                (running.pop(each.request_id), (list(each.outputs[0].token_ids), each.outputs[0].finish_reason))
-                for each in finished
-            ]
+            yield [(running.pop(each.request_id), _read(each.outputs[0])) for each in finished]
 
     def _add(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> str:
         from vllm import SamplingParams
@@ -92,6 +86,12 @@ class _Steps:
         lora = adapter and LoRARequest(adapter.name, derive_seed(adapter.name) or 1, str(adapter.folder))
         self._engine.add_request(id, {"type": "token", "prompt_token_ids": prompt}, params, lora_request=lora)
         return id
+
+
+def _read(completion: Any) -> Output:
+    tokens = list(completion.token_ids)
+    log_probs = [each[token].logprob for token, each in zip(tokens, completion.logprobs or (), strict=False)]
+    return Output(tokens, completion.finish_reason, log_probs)
 
 
 _running: WeakValueDictionary[str, VllmEngine] = WeakValueDictionary()

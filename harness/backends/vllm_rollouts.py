@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.backends.vllm_engine import Adapter, sampling_settings
+from harness.backends.vllm_adapters import Adapter
+from harness.backends.vllm_engine import sampling_settings
 from harness.backends.vllm_servers import VllmServers
 from harness.engine.requests import Sampling
 from harness.errors import CallError
@@ -37,11 +38,11 @@ class RolloutServer:
         from harness.nn import Sampled
 
         settings = sampling_settings(sampling, self._chat.end_tokens) | {"logprobs": 0}
-        choice = await self._servers.choice(list(prompt), settings, self._adapter)
-        tokens, finish = tuple(choice["token_ids"]), choice["finish_reason"]
-        log_probs = tuple((choice.get("logprobs") or {}).get("token_logprobs") or ())
+        tokens, finish, log_probs = await self._servers.complete(list(prompt), settings, self._adapter)
         if finish not in ("stop", "length") or len(log_probs) != len(tokens):
             raise CallError(
                 f"The rollout server gave no whole answer with log-probabilities (finish_reason: {finish})."
             )
-        return Sampled(tokens, self._chat.text(tokens), "length" if finish == "length" else "end", log_probs)
+        return Sampled(
+            tuple(tokens), self._chat.text(tokens), "length" if finish == "length" else "end", tuple(log_probs)
+        )

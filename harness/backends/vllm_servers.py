@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any
 
 from harness.backends.server import Server, ServerOptions
-from harness.backends.vllm_engine import Adapter, Output
+from harness.backends.vllm_adapters import Adapter, require_applied
+from harness.backends.vllm_engine import Output
 from harness.errors import CallError, ConfigError, HarnessError, unknown
 from harness.hashing import derive_seed
 from harness.records import Message
@@ -23,6 +24,7 @@ class VllmServers:
         self._deployment = options.deployment
         self._servers = [Server(f"{label}@{url}", model, url, options.api_key_env, options) for url in urls]
         self._adapters: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._applying: set[str] = set()
 
     def check(self, tokenizer: str) -> None:
         """Token ids from another model's tokenizer would be answered with fluent nonsense."""
@@ -40,24 +42,11 @@ class VllmServers:
         return min(int(card["max_model_len"]) for card in self._cards)
 
     async def complete(
-        self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None, messages: Sequence[Message]
-    ) -> Output:
-        choice = await self.choice(prompt, settings, adapter, messages)
-        return list(choice["token_ids"]), choice["finish_reason"]
-
-    async def choice(
         self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None, messages: Sequence[Message] = ()
-    ) -> dict[str, Any]:
+    ) -> Output:
         if adapter:
             await self.load(adapter)
-        body = {"model": adapter.name if adapter else self._model, "prompt": prompt, "return_token_ids": True}
-        async with self._choose(messages).client() as client:
-            answer: Any = await client.post("/completions", cast_to=object, body=body | settings)
-        try:
-            choice: dict[str, Any] = answer["choices"][0]
-            return choice | {"token_ids": list(choice["token_ids"]), "finish_reason": choice["finish_reason"]}
-        except (KeyError, IndexError, TypeError):
-            raise CallError(f"{self._label} answered without token ids. Is the server a recent vLLM?") from None
+        return await self._ask(self._choose(messages), prompt, settings, adapter)
 
     async def load(self, adapter: Adapter) -> None:
         await asyncio.gather(*(asyncio.shield(self._loading(server, adapter)) for server in self._servers))
@@ -73,6 +62,24 @@ class VllmServers:
         for server in self._servers:
             await server.close()
 
+    async def _ask(
+        self, server: Server, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None
+    ) -> Output:
+        body = {"model": adapter.name if adapter else self._model, "prompt": prompt, "return_token_ids": True}
+        async with server.client() as client:
+            answer: Any = await client.post("/completions", cast_to=object, body=body | settings)
+        try:
+            choice = answer["choices"][0]
+            log_probs = (choice.get("logprobs") or {}).get("token_logprobs") or ()
+            return Output(list(choice["token_ids"]), choice["finish_reason"], list(log_probs))
+        except (KeyError, IndexError, TypeError):
+            raise CallError(f"{self._label} answered without token ids. Is the server a recent vLLM?") from None
+
+    async def _log_probs(
+        self, server: Server, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None
+    ) -> list[float]:
+        return (await self._ask(server, prompt, settings, adapter)).log_probs
+
     def _choose(self, messages: Sequence[Message]) -> Server:
         """A dialogue goes to one server, whose cache holds its prefix, unless that one falls behind."""
         opening = [said["content"][: None if said["role"] == "system" else OPENING_CHARACTERS] for said in messages[:2]]
@@ -81,13 +88,20 @@ class VllmServers:
         return own if messages and own.load <= idlest.load + LOAD_SLACK else idlest
 
     def _loading(self, server: Server, adapter: Adapter) -> "asyncio.Task[None]":
-        if (key := (server.url, adapter.name)) not in self._adapters:
+        task = self._adapters.get(key := (server.url, adapter.name))
+        if task is None or (task.done() and isinstance(task.exception(), CallError)):  # an outage may have passed
             self._adapters[key] = asyncio.create_task(self._load(server, adapter))
         return self._adapters[key]
 
     async def _load(self, server: Server, adapter: Adapter) -> None:
-        if adapter.name in (server.models() or {}):
-            return
+        """Later adapters are the same one after more training, so each server is checked once."""
+        if adapter.name not in (server.models() or {}):
+            await self._send(server, adapter)
+        log_probs = partial(self._log_probs, server)
+        if server.url not in self._applying and await require_applied(adapter, server.url, log_probs):
+            self._applying.add(server.url)
+
+    async def _send(self, server: Server, adapter: Adapter) -> None:
         try:
             async with server.client() as client:
                 body = {"lora_name": adapter.name, "lora_path": str(adapter.folder)}

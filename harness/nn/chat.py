@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
@@ -73,8 +74,9 @@ class ChatTokenizer:
         thinking: bool = False,
         trust_remote_code: bool = False,
         prompt_format: int = PROMPT_FORMAT,
+        adapter: Path | None = None,
     ) -> "ChatTokenizer":
-        """Load a model's tokenizer and window, but not its weights."""
+        """Load a model's tokenizer and window, but not its weights. An adapter's own tokenizer comes first."""
         pinned: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
         config = AutoConfig.from_pretrained(location, **pinned)
         if not _continues_text(config):
@@ -85,7 +87,8 @@ class ChatTokenizer:
             defaults = GenerationConfig.from_pretrained(location, revision=revision)
         except OSError:  # the file is optional
             defaults = GenerationConfig.from_model_config(config)
-        tokenizer = load_tokenizer(location, prompt_format, **pinned)
+        has_own = adapter is not None and (adapter / "tokenizer_config.json").is_file()
+        tokenizer = load_tokenizer(str(adapter) if has_own else location, prompt_format, **pinned)
         return cls(tokenizer, window, thinking, listed_ends=defaults.eos_token_id, prompt_format=prompt_format)
 
     def describe(self) -> dict[str, Any]:

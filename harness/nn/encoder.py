@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer
 
 from harness.nn.limits import BatchLimits
+from harness.nn.loading import load_whole
 from harness.nn.prefix_tree import Tokens
 
 Floats = NDArray[np.float32]
@@ -26,8 +27,8 @@ class Encoder:
         self, name: str, device: str, max_tokens: int, revision: str | None = None, *, trust_remote_code: bool = False
     ) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
-        self._model = AutoModel.from_pretrained(
-            name, revision=revision, dtype=torch.float32, trust_remote_code=trust_remote_code, use_safetensors=True
+        self._model = load_whole(
+            AutoModel, name, revision=revision, dtype=torch.float32, trust_remote_code=trust_remote_code
         )
         self._model.to(device).eval()
         self.max_tokens: int = min(max_tokens, self._tokenizer.model_max_length)

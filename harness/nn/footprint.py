@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import torch
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers import AutoModel
 
+from harness.nn.loading import skeleton, text_body
 from harness.plugins import Demand
 
 FLOAT32 = 4
@@ -34,14 +33,11 @@ class Shape:
     def read(
         cls, location: str, revision: str | None, trust_remote_code: bool, weight_bytes: int, is_encoder: bool = False
     ) -> "Shape":
-        whole = AutoConfig.from_pretrained(location, revision=revision, trust_remote_code=trust_remote_code)
-        with torch.device("meta"):
-            kind: Any = AutoModel if is_encoder else AutoModelForCausalLM
-            model = kind.from_config(whole, trust_remote_code=trust_remote_code)
-        config = whole.get_text_config()
+        model = skeleton(location, revision, trust_remote_code, AutoModel if is_encoder else None)
+        config = model.config.get_text_config()
         width, layers, heads = config.hidden_size, config.num_hidden_layers, getattr(config, "num_attention_heads", 1)
         maps = [
-            weight for name, weight in model.base_model.named_parameters() if weight.ndim == 2 and "emb" not in name
+            weight for name, weight in text_body(model).named_parameters() if weight.ndim == 2 and "emb" not in name
         ]
         return cls(
             location=location,

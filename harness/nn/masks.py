@@ -42,5 +42,6 @@ def _sdpa_mask(*arguments: Any, **keywords: Any) -> Tensor | None:
 
 
 def _eager_mask(*arguments: Any, dtype: torch.dtype = torch.float32, **keywords: Any) -> Tensor | None:
-    visible = sdpa_mask(*arguments, **keywords | {"allow_is_causal_skip": False})
+    keywords["allow_is_causal_skip"] = False
+    visible = sdpa_mask(*arguments, **keywords)
     return None if visible is None else additive(visible, dtype)

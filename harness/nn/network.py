@@ -102,6 +102,8 @@ class Network:
         states = torch.zeros(len(prompts), self.width, device=self.device)
         for rows in self.batches(prompts, self._limits.tokens):
             states[rows] = self.hidden([Span(prompts[row], [0]) for row in rows]).float()
+        if not states.isfinite().all():
+            raise self._weights.not_finite()
         return states
 
     @property
@@ -162,7 +164,7 @@ class Network:
                 batches.insert(0, rows)
                 continue
             if not scores.isfinite().all():
-                raise FloatingPointError("The model's logits are not finite.")
+                raise self._weights.not_finite()
             yield list(zip(rows, scores.tolist(), strict=True))
 
     def score(self, prompts: Sequence[Tokens], choices: Sequence[Tokens]) -> list[list[float]]:

@@ -11,11 +11,15 @@ FIRST_ID = 2**32  # beyond any vocabulary
 
 
 class SoftTokens:
-    def __init__(self, embedding: nn.Module) -> None:
+    def __init__(self, embedding: nn.Module, body: nn.Module) -> None:
         self._vectors: dict[int, Tensor] = {}
         self._ids = count(FIRST_ID)
         self._look_up = embedding.forward
         embedding.forward = self._embed
+        for table in body.modules():
+            # Gemma 4 looks each token up again for every layer. There a vector counts as padding, as an image does.
+            if isinstance(table, nn.Embedding) and table is not embedding and table.padding_idx is not None:
+                table.register_forward_pre_hook(_as_padding)
 
     @contextmanager
     def holding(self, vectors: Tensor) -> Iterator[list[int]]:
@@ -34,3 +38,7 @@ class SoftTokens:
         if not soft.any():
             return embedded
         return embedded.index_put((soft,), torch.stack([self._vectors[id] for id in ids[soft].tolist()]).to(embedded))
+
+
+def _as_padding(table: nn.Embedding, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return inputs[0].masked_fill(inputs[0] >= FIRST_ID, table.padding_idx or 0), *inputs[1:]

@@ -1,6 +1,5 @@
 """One loaded language model, with the LoRA adapters that take turns on it."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,11 +11,13 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
+from transformers import AutoConfig, GenerationConfig
 
+from harness.errors import HarnessError
 from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import keep_freed_memory
+from harness.nn.loading import language_model_class, load_whole, text_body
 from harness.nn.masks import finite_padding
 from harness.nn.prefix_tree import Indices
 from harness.nn.sharding import Shards, layers_of
@@ -38,6 +39,8 @@ class Source:
     dtype: str = "float32"
     share_prefixes: bool = True
     trust_remote_code: bool = False
+    adapter: Path | None = None
+    """Someone's PEFT adapter, which is merged into the weights."""
 
     @property
     def pinned(self) -> dict[str, Any]:
@@ -55,6 +58,24 @@ def shared_weights(source: Source) -> "Weights":
     return weights
 
 
+def _load_model(source: Source, config: Any, dtype: torch.dtype, attention: str | None) -> Any:
+    kind, settings = language_model_class(config), {"attn_implementation": attention, **source.pinned}
+    if source.adapter is None:
+        return load_whole(kind, source.location, dtype=dtype, device_map=source.device, **settings)
+
+    from harness.nn import adapters
+
+    # Weights that are stored in float32 are rounded once, after merging, as those of a merged copy would be.
+    rounds = config.dtype == torch.float32 != dtype
+    first = {"dtype": torch.float32, "device_map": "cpu"} if rounds else {"dtype": dtype, "device_map": source.device}
+    model = load_whole(kind, source.location, **first, **settings)
+    adapters.merge(model, source.adapter)
+    if not rounds:
+        return model
+    merged = {"config": model.config, "state_dict": model.state_dict(), "attn_implementation": attention}
+    return type(model).from_pretrained(None, dtype=dtype, device_map=source.device, **merged)
+
+
 class Weights:
     """A frozen model in evaluation mode, so dropout is always off."""
 
@@ -66,18 +87,13 @@ class Weights:
         config = AutoConfig.from_pretrained(source.location, **source.pinned)
         runs_own_code = source.trust_remote_code and hasattr(config, "auto_map")
         self.shares_prefixes = source.share_prefixes and supports_tree(config) and not runs_own_code
-        self.model: Any = AutoModelForCausalLM.from_pretrained(
-            source.location,
-            dtype=getattr(torch, stored_as or source.dtype),
-            device_map=self.device,
-            attn_implementation=TREE_ATTENTION if self.shares_prefixes else None,
-            use_safetensors=True,
-            **source.pinned,
-        )
+        attention = TREE_ATTENTION if self.shares_prefixes else None
+        self.model: Any = _load_model(source, config, getattr(torch, stored_as or source.dtype), attention)
         self.model.eval().requires_grad_(False)
         self.config = self.model.config.get_text_config()
-        self.body = self.model.base_model
-        self.chat = ChatTokenizer.load(source.location, **source.pinned)
+        self.body = text_body(self.model)
+        self._has_tower = hasattr(config, "vision_config")
+        self.chat = ChatTokenizer.load(source.location, **source.pinned, adapter=source.adapter)
         self.end_tokens = self.chat.end_tokens
         # A checkpoint's own sampling defaults must never apply unrecorded.
         self.model.generation_config = GenerationConfig(eos_token_id=sorted(self.end_tokens) or None)
@@ -89,7 +105,7 @@ class Weights:
 
     def trainable_copy(self, start: Path | None) -> "Weights":
         """A private float32 copy, since a small step would vanish in bfloat16. Several processes each keep a part."""
-        source = replace(self.source, location=str(start), revision=None) if start else self.source
+        source = replace(self.source, location=str(start), revision=None, adapter=None) if start else self.source
         weights = Weights(source, stored_as="float32")
         weights.model.requires_grad_(True)
         if Team().size > 1:
@@ -98,7 +114,7 @@ class Weights:
 
     @cached_property
     def soft_tokens(self) -> SoftTokens:
-        return SoftTokens(self.model.get_input_embeddings())
+        return SoftTokens(self.model.get_input_embeddings(), self.body)
 
     def save(self, folder: Path) -> None:
         """Write the whole model in transformers' own layout."""
@@ -108,50 +124,39 @@ class Weights:
             self.chat.tokenizer.save_pretrained(folder)
 
     def add_adapter(self, rank: int, top_layers: int | None) -> str:
-        """Put a new LoRA adapter on every linear map, in all layers or the top few, and return its name."""
-        from peft import LoraConfig, get_peft_model
+        """Put a new LoRA adapter on all text layers or the top few, and return its name."""
+        from harness.nn import adapters
 
         name = self._new_adapter_name()
-        frozen = "|".join(map(str, range(self.config.num_hidden_layers - top_layers))) if top_layers else ""
-        config = LoraConfig(
-            r=rank,
-            lora_alpha=2 * rank,
-            target_modules="all-linear",
-            exclude_modules=rf"\D*\.({frozen})\..*" if frozen else None,  # a name's first number is its layer
-            task_type="CAUSAL_LM",
-            revision=self.source.revision,
-        )
-        if self._peft is None:
-            self._peft = get_peft_model(self.model, config, name)
-        else:
-            self._peft.add_adapter(name, config)
+        config = adapters.lora_config(self.model, rank, top_layers, self.source.revision)
+        self._peft = adapters.attach(self.model, self._peft, name, config)
         self._switch(name)
         return name
 
     def load_adapter(self, folder: Path) -> str:
-        from peft import PeftModel
+        from harness.nn import adapters
 
         name = self._new_adapter_name()
-        if self._peft is None:
-            self._peft = PeftModel.from_pretrained(self.model, folder, name, torch_device=str(self.device))
-        else:
-            self._peft.load_adapter(folder, name, torch_device=str(self.device))
+        self._peft = adapters.load(self.model, self._peft, name, folder)
         self._switch(name)
         return name
 
     def save_adapter(self, name: str, folder: Path) -> None:
-        """Write an adapter in PEFT's own layout."""
-        from peft import get_peft_model_state_dict
-        from safetensors.torch import save_file
+        from harness.nn import adapters
 
         assert self._peft is not None
-        config = copy.copy(self._peft.peft_config[name])
-        config.inference_mode = True
-        config.base_model_name_or_path = self.source.location  # PEFT fills it in for a model's first adapter only
-        config.target_modules = sorted(config.target_modules)  # type: ignore[attr-defined]
-        config.save_pretrained(str(folder))
-        tensors = get_peft_model_state_dict(self._peft, adapter_name=name, save_embedding_layers=False)
-        save_file(tensors, folder / "adapter_model.safetensors", metadata={"format": "pt"})
+        adapters.save(self._peft, name, folder, str(self.source.adapter or self.source.location), self._has_tower)
+
+    def not_finite(self) -> HarnessError:
+        """The weights were finite when they were loaded, so either training or the precision is to blame."""
+        wider = {"float16": "bfloat16", "bfloat16": "float32"}.get(self.source.dtype)
+        if wider == "bfloat16" or (wider and not (self._active or self._is_copy)):
+            advice = f"Start a new run with --set models.ROLE.dtype={wider}."
+        elif self._active or self._is_copy:
+            advice = "Its training diverged. Train again with lower learning rates."
+        else:
+            advice = "Its weights overflow at every precision, so use another model."
+        return HarnessError(f"The logits of {self.source.location} are not finite in {self.source.dtype}. {advice}")
 
     def drop_adapters(self) -> None:
         """Leave the model as it was loaded, for another run."""
@@ -170,7 +175,10 @@ class Weights:
         # Trained weights are kept in float32 and multiplied in the model's precision.
         mixed = self.source.dtype != "float32" and (adapter is not None or self._is_copy)
         with torch.autocast(self.device.type, getattr(torch, self.source.dtype), enabled=mixed), finite_padding():
-            yield
+            try:
+                yield
+            except FloatingPointError:
+                raise self.not_finite() from None
 
     def packed_pass(self, tokens: Sequence[int] | Indices, positions: Indices, layout: Layout) -> Tensor:
         """The final hidden state [tokens, width] of one packed row."""

@@ -1,5 +1,6 @@
 """A finished checkpoint: a folder of weights per trained role, and a manifest that is written last."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from harness.backends.hub import require_plain_weights
+from harness.backends.hub import Stored, require_plain_weights
 from harness.backends.token_model import TokenModel
 from harness.config.options import flatten
 from harness.config.request import role_flag
@@ -83,7 +84,21 @@ def _damaged(folder: Path, problem: str) -> DataError:
 
 def base_identity(backend: Backend) -> str | None:
     described = backend.describe()
-    return described.get("revision") or described.get("sha256")
+    identity = described.get("revision") or described.get("sha256")
+    return digest([identity, described["adapter"]]) if "adapter" in described else identity
+
+
+def is_peft_adapter(name: str) -> bool:
+    """Whether `--checkpoint` names a bare PEFT adapter, on disk or on the hub, and no part of a trained run."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return not (path.resolve().parent / MANIFEST).is_file() and Stored(name, None).adapter is not None
+    if path.parent.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        return False
+    try:
+        return Stored(name, None).adapter is not None
+    except ConfigError as error:
+        raise DataError(f"{name} holds no finished checkpoint. {error}") from error
 
 
 @dataclass(frozen=True)
@@ -95,11 +110,14 @@ class Checkpoint:
     def open(cls, path: Path) -> "Checkpoint":
         """Open a checkpoint folder, or the run or `train` folder around it, and verify its weights."""
         path = path.expanduser()
-        folder = next((each for each in (path, path / IN_RUN.name, path / IN_RUN) if (each / MANIFEST).is_file()), None)
+        around = [path.resolve().parent] if path.is_dir() else []  # of one role's weights
+        folder = next(
+            (each for each in (path, path / IN_RUN.name, path / IN_RUN, *around) if (each / MANIFEST).is_file()), None
+        )
         if folder is None:
             raise DataError(
                 f"{path} holds no finished checkpoint. Give a trained run's folder; "
-                "if its training was interrupted, run its command again first."
+                "if its training was interrupted, run its command again first. Give a whole model as --model."
             )
         manifest = read_file(folder / MANIFEST, Manifest)
         if contents_digest(folder) != manifest.sha256:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from harness import console
+from harness.backends.token_model import TokenModel
 from harness.config.options import Options, dump, flatten, parse
 from harness.config.profiles import PROFILES
 from harness.config.request import Values
 from harness.config.settings import Decoding, ScoreOptions, TaskOptions, Work
 from harness.engine.backend import Backend
 from harness.errors import ConfigError, unknown
-from harness.planning.checkpoint import Checkpoint
+from harness.planning.checkpoint import Checkpoint, is_peft_adapter
 from harness.planning.lookup import (
     choose_scorers,
     find_task,
@@ -70,6 +71,8 @@ class Plan:
 
 def make_plan(given: Values) -> Plan:
     plugins = load_plugins(given)
+    if is_bare_adapter := bool(given.get("checkpoint")) and is_peft_adapter(str(given["checkpoint"])):
+        given = _adapter_as_responder(given)
     checkpoint = Checkpoint.open(Path(str(given["checkpoint"]))) if given.get("checkpoint") else None
     values = (checkpoint.defaults(given) if checkpoint else {}) | given
     method = METHODS.get(required(values, "method"))
@@ -128,10 +131,27 @@ def make_plan(given: Values) -> Plan:
         plugins=plugins,
         start=start,
     )
+    responder = plan.backends.get("responder")
+    if is_bare_adapter and (responder is values["models.responder.name"] or not isinstance(responder, TokenModel)):
+        raise ConfigError("An adapter needs a responder on transformers or vLLM. Name its base model with --model.")
     require_language(plan.backends_for(method, *([trainer] if trainer else [])), plan.task_options.language)
     for role in unused_roles(roles, given, declared):
         console.warn(f"This run has no {role}, so that model is not used.")
     return plan
+
+
+def _adapter_as_responder(given: Values) -> Values:
+    """Someone else's adapter says nothing of a method. It is the responder, on the named model or on its own base."""
+    adapter, method = str(given["checkpoint"]), METHODS.get(required(given, "method"))
+    if method.trainer:
+        raise ConfigError(
+            f"{adapter} is a PEFT adapter, not a checkpoint of '{method.name}'. Evaluate it under a method that is not "
+            "trained, such as --method direct. To train on top of it, give it as --model instead."
+        )
+    if given.get("models.responder.adapter"):
+        raise ConfigError("--checkpoint and models.responder.adapter both name an adapter. Leave out one.")
+    key = "models.responder.adapter" if given.get("models.responder.name") else "models.responder.name"
+    return {name: value for name, value in given.items() if name != "checkpoint"} | {key: adapter}
 
 
 def _require_effect(given: Values, simulated: bool) -> None:

@@ -10,6 +10,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from harness.nn.encoder import padded_batches
+from harness.nn.loading import load_whole
 
 REPLY_TOKENS = 80
 
@@ -40,11 +41,7 @@ class LanguageModel:
 
     def __init__(self, name: str, device: str) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        self._model = (
-            AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False, use_safetensors=True)
-            .to(device)
-            .eval()
-        )
+        self._model = load_whole(AutoModel, name, dtype=torch.float32, trust_remote_code=False).to(device).eval()
         # GPT-2's output layer is its input embedding.
         self._vocabulary = self._model.get_input_embeddings().weight
         self._device = device

@@ -1,0 +1,50 @@
+"""LoRA adapters on vLLM, which answers with the base model, in silence, where it does not know an adapter's names."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.backends.hub import ADAPTER_CONFIG
+from harness.errors import ConfigError
+from harness.reading.text import read_json
+
+SLOT_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values that max_lora_rank may take
+PROBE = list(range(40, 48))  # shorter than a block of the prefix cache, whose hits would change the rounding
+PROBE_SETTINGS = {"max_tokens": 4, "temperature": 0, "seed": 0, "logprobs": 0, "stop": []}
+PROBES = 2  # rounding depends on a busy server's other requests, and could pass for an adapter's effect
+
+
+@dataclass(frozen=True)
+class Adapter:
+    name: str
+    """Made from the contents: vLLM caches weights and prefixes under it."""
+    folder: Path
+    slot_rank: int
+
+    @classmethod
+    def read(cls, folder: Path, content_hash: str) -> "Adapter":
+        _, config = next(read_json(folder / ADAPTER_CONFIG))
+        rank = max([config.get("r", SLOT_RANKS[0]), *(config.get("rank_pattern") or {}).values()])
+        return cls(f"harness-{content_hash[:16]}", folder, next((each for each in SLOT_RANKS if each >= rank), rank))
+
+
+LogProbs = Callable[[list[int], dict[str, Any], Adapter | None], Awaitable[list[float]]]
+
+
+async def require_applied(adapter: Adapter, where: str, log_probs: LogProbs) -> bool:
+    """Refuse an adapter that leaves the log-probabilities as they were. False if it is all zero, and cannot tell."""
+    from harness.nn.adapters import changes_nothing
+
+    if changes_nothing(adapter.folder):
+        return False
+    base = {tuple(await log_probs(PROBE, PROBE_SETTINGS, None)) for _ in range(PROBES)}
+    adapted = {tuple(await log_probs(PROBE, PROBE_SETTINGS, adapter)) for _ in range(PROBES)}
+    if () in base | adapted:
+        raise ConfigError(f"{where} gave no log-probabilities, which show whether an adapter is applied. Is it vLLM?")
+    if base & adapted:
+        raise ConfigError(
+            f"{where} loaded the adapter in {adapter.folder} but does not apply it: its log-probabilities are the base "
+            "model's. A newer vLLM may know the adapter's layers. Or leave out vllm:, to run it on transformers."
+        )
+    return True
