@@ -52,7 +52,7 @@ class Optimiser:
         """Apply and clear the accumulated gradients, and return their norm before clipping."""
         norm = self._pool_gradients()
         if not norm.isfinite():
-            raise TrainingError("Training diverged: a gradient is not finite. Lower the learning rates.")
+            raise TrainingError("Training diverged: a gradient is not finite. Train anew with lower learning rates.")
         torch.nn.utils.clip_grads_with_norm_(self._parameters.values(), MAX_GRADIENT_NORM, norm)
         for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
             group["lr"] = rate if self._total is None else rate * rate_share(self.updates, self._total)

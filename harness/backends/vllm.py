@@ -8,7 +8,7 @@ from harness.backends.arguments import recorded
 from harness.backends.budget import Budget
 from harness.backends.hub import silence_loading
 from harness.backends.residents import resident
-from harness.backends.server import ServerOptions, split_address
+from harness.backends.server import ServerOptions, shown, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.backends.vllm_adapters import Adapter
 from harness.backends.vllm_engine import VllmEngine, check_arguments, sampling_settings, shared_engine
@@ -72,6 +72,16 @@ class VllmBackend(TokenModel):
     def describe(self) -> dict[str, Any]:
         checked = {"applied": True} if self._adapter else {}  # unchecked, the answers may be the base model's
         return super().describe() | self._engine_settings | checked
+
+    @property
+    def may_change(self) -> bool:
+        return bool(self._servers) and self.options.check_weights and not self.options.deployment
+
+    def listing(self) -> str:
+        return self._servers.listing() if self._servers else ""
+
+    def pinned(self) -> dict[str, Any]:
+        return super().pinned() | {"name": shown(f"{self.kind}:{self.name}")}
 
     def can(self, capability: str) -> bool:
         return super().can(capability) and (capability != "rollouts" or self._servers is not None)
@@ -153,6 +163,7 @@ class VllmBackend(TokenModel):
         location, revision = self._weights_at
         lora = {"enable_lora": True, "max_lora_rank": self._adapter.slot_rank} if self._adapter else {}
         usual = {"enable_prefix_caching": True, "max_model_len": self.context_window, **lora}
+        usual["language_model_only"] = True  # an image tower would take memory, and need its processor's files
         return usual | self._passed_on | {"model": location, "revision": revision}
 
     @cached_property

@@ -37,6 +37,9 @@ class VllmServers:
     def describe(self) -> dict[str, Any]:
         return {"deployment": self._deployment or sorted(server.url for server in self._servers), "window": self.window}
 
+    def listing(self) -> str:
+        return min(server.listing() for server in self._servers)
+
     @property
     def window(self) -> int:
         return min(int(card["max_model_len"]) for card in self._cards)

@@ -161,7 +161,8 @@ class Checkpoint:
             if base_identity(backends[role]) != model.base:
                 raise ConfigError(
                     f"The checkpoint's {role} was trained from {model.settings['name']} ({str(model.base)[:12]}), "
-                    f"and {backends[role].label} is a different model or revision. Leave the {role} unnamed."
+                    f"and {backends[role].label} is a different model or revision. If you named another, leave the "
+                    f"{role} unnamed. If that model has changed since, name a copy as it was with {role_flag(role)}."
                 )
         for role in self.manifest.models:
             applied[role] = trained = backends[role].with_trained(self.folder / role)
