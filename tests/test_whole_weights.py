@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from harness import ConfigError, HarnessError, Sampling
 from harness.backends.encoder import EncoderBackend, EncoderOptions
 from harness.backends.transformers import TransformersBackend
+from harness.satisfaction.signals import LanguageModel
 from tests.support.tiny import save_tiny, tiny_backend
 
 RUN = "run --method direct --task sample --judge none --limit 2 --set decoding.max_tokens=2 --out run --model"
@@ -72,6 +73,11 @@ def test_an_encoder_needs_every_tensor_but_its_poolers(tiny):
     for step in (EncoderBackend.check, EncoderBackend.encoder):
         with pytest.raises(ConfigError, match=r"lack encoder\.layer\.0\.attention\.output\.dense\.weight"):
             step(EncoderBackend(broken, EncoderOptions()))
+
+
+def test_the_local_judge_needs_every_tensor(tiny):
+    with pytest.raises(ValueError, match=r"lack layers\.1\.mlp\.down_proj"):
+        LanguageModel(altered(tiny, without(DOWN)), "cpu")
 
 
 @pytest.mark.parametrize(("scale", "words"), [(6e4, "not finite in float16"), (1e6, "may not fit float16")])

@@ -153,7 +153,7 @@ class Rollouts:
         too_many = verdicts >= MIN_VERDICTS and unreadable > MAX_UNREADABLE_SHARE * verdicts
         if too_many or (is_over and unreadable == verdicts):
             raise TrainingError(
-                f"{unreadable} of the reward model's {verdicts} verdicts were unreadable or refused. "
+                f"{unreadable} of the reward model's {verdicts} verdicts were unreadable, or were refusals. "
                 "Name a model that follows the rubric with --reward, or use --reward local."
             )
 
