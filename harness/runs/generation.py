@@ -36,7 +36,7 @@ class Setup:
         """The folder that the method's trainer wrote, if it has one."""
 
     def training_examples(self) -> list[Example]:
-        return self._dataset.examples("train") if self._dataset else []
+        return self._dataset.training_examples() if self._dataset else []
 
     def model(self, role: str) -> Model:
         return Model(self._engine, role, self._trace)

@@ -4,7 +4,6 @@ import gc
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from harness import console
@@ -25,7 +24,7 @@ from harness.runs.code import plugin_files, used_sources
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.evaluation import Panel, score_folder
-from harness.runs.generation import answer_with_floors, generate
+from harness.runs.generation import Player, answer_with_floors, generate
 from harness.runs.inputs import Stage, read_for_replies, recording_inputs
 from harness.runs.placing import find_folder
 from harness.runs.provenance import provenance
@@ -169,7 +168,17 @@ class Run:
             answering_backends(plan, checkpoint), plan.decoding, plan.work.seed, self._use_cache
         ) as engine:
             weights = checkpoint.folder if checkpoint else None
-            prepare = partial(prepare_player, plan.method, plan.method_options, engine, dataset, split, weights)
+
+            async def prepare() -> Player:
+                player = await prepare_player(plan.method, plan.method_options, engine, dataset, split, weights)
+                if dataset.given_to_method:  # only now is it known that the method reads the training split
+                    config = self.folder.config()
+                    config.provenance = provenance(
+                        self.config.settings, dataset, self._examples, checkpoint, plan.backends.values()
+                    )
+                    write_file(self.folder.config_file, config)
+                return player
+
             await generate(prepare, self._examples, self.folder.samples_file, simulated)
             if simulated:
                 floors = await simulate_floors(engine, dataset, split, self._examples, self.folder)

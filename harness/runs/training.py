@@ -10,6 +10,7 @@ from harness.config.options import dump, flatten
 from harness.config.settings import SimulatorOptions
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
+from harness.data.overlap import all_turn_hashes
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.messages import PROMPT_FORMAT
@@ -170,6 +171,10 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
             frozen[role] = TrainedModel(settings=backend.pinned(), base=None)
     earlier = plan.start.manifest if plan.start else None
     validated = [each for each in dataset.dialogues("validation") if each.id in training._validated_on]
+    turns, validation_turns = all_turn_hashes(dataset.dialogues("train")), all_turn_hashes(validated)
+    if earlier:
+        turns |= dataset.known_turns(earlier.dialogues, earlier.turns)
+        validation_turns |= dataset.known_turns(earlier.validation_dialogues, earlier.validation_turns)
     settings = flatten({"task": dump(plan.task_options), "decoding": dump(plan.decoding)})
     return Manifest(
         method=plan.method.name,
@@ -187,6 +192,8 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         validation_dialogues=sorted(
             {*map(dialogue_hash, validated), *(earlier.validation_dialogues if earlier else ())}
         ),
+        turns=sorted(turns),
+        validation_turns=sorted(validation_turns),
         protocol={key: settings[key] for key in PROTOCOL},
         sha256=contents_digest(training.checkpoint),
     )
