@@ -149,3 +149,15 @@ def test_an_alias_at_openai_is_known_by_its_snapshot_whatever_it_answers(server,
     assert ask(server, "third") == ask(server, "fourth") != unprobed
     with pytest.raises(ConfigError, match="other weights"):
         ask(server, "first")
+
+
+def test_a_vllm_server_is_probed_too(cli, server, wide):
+    def run_on(token):
+        answer = 200, {"choices": [{"token_ids": [token], "finish_reason": "stop"}]}
+        server.answer = server.answer_probe = lambda body: answer
+        return cli(RUN, f"vllm:{wide}@{server.url}", "--limit", 2)
+
+    server.listing = 200, {"data": [{"id": str(wide), "max_model_len": 2048}]}
+    assert run_on(70).status == 0
+    assert "now runs other weights" in run_on(71).err
+    assert "already finished" in run_on(70).err
