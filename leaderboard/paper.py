@@ -20,7 +20,7 @@ FLOORS, ELSEWHERE = "Floors", "Made elsewhere"
 DAGGER, BEHIND = "†", "▼"
 WARNINGS = {
     "quick": "quick",
-    "seen_in_training": "saw test dialogues",
+    "seen_in_training": "saw test turns",
     "seen_in_validation": "validated on test dialogues",
 }
 

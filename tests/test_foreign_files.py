@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import harness
+import tests.support.scripted  # noqa: F401
 from harness import ConfigError, DataError
 from harness.planning.checkpoint import contents_digest
 from harness.planning.plan import make_plan
@@ -128,3 +129,15 @@ def test_a_models_own_code_runs_only_on_request(tiny, tmp_path, monkeypatch):
     assert Path("it-ran").exists()
     assert result.metrics == harness.run(**flags, model=tiny, set=COMMON).metrics
     assert '"trust_remote_code": true' in (result.folder / "config.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "command"), [("scores", "score run --judge vowels"), ("comparisons", "compare run constant")]
+)
+def test_a_link_to_a_folder_leads_no_writing_out_of_the_run(cli, name, command):
+    harness.run(method="previous", task="sample", judge="none", limit=4, out="run")
+    (mine := Path("mine").resolve()).mkdir()
+    Path("run", name).symlink_to(mine)
+    outcome = cli(command)
+    assert outcome.status == 0 or "is a link out of the run's folder" in outcome.err
+    assert not list(mine.iterdir())

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from harness.comparing.differences import differences
 from harness.comparing.outcomes import judged_metrics, outcomes_by_dialogue
 from harness.comparing.pairwise import judge_pair, judge_pairs, make_pairs
-from harness.comparing.places import comparison_files, place_for_verdicts
+from harness.comparing.places import comparison_files, keeps_comparisons, place_for_verdicts
 from harness.comparing.schema import Comparison, Difference
 from harness.comparing.sides import Side, describe, open_sides
 from harness.config import options
@@ -22,7 +22,6 @@ from harness.errors import ConfigError
 from harness.hashing import digest
 from harness.planning.lookup import load_plugins, parse_work
 from harness.planning.models import check_backends, is_named, named_judge, require_language, unused_roles
-from harness.results.access import can_write_in
 from harness.results.caveats import LOCAL_NOTE, flag_notes
 from harness.results.eligibility import takes_a_rank
 from harness.results.replies import REFERENCE
@@ -110,8 +109,8 @@ class Comparing:
         notes += [REFERENCE_NOTE] if self._b[0].stand_in == REFERENCE else []
         dialogues = len({sample.dialogue for sample in samples})
         examples = dialogues if self.config.settings.is_simulated else len(samples)
-        place = self._a[0].folder.comparisons
-        file = place / self._file_name("") if can_write_in(place) else None
+        folder = self._a[0].folder
+        file = folder.comparisons / self._file_name("") if keeps_comparisons(folder) else None
         return self._comparison(
             metrics, notes, [], examples=examples, dialogues=dialogues, left_out=left_out, file=file
         )

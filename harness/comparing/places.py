@@ -9,7 +9,12 @@ from harness.results.folder import RunFolder
 
 
 def place_for_verdicts(run: RunFolder) -> Path:
-    return run.comparisons if can_write_in(run.comparisons) else _in_the_cache(run)
+    return run.comparisons if keeps_comparisons(run) else _in_the_cache(run)
+
+
+def keeps_comparisons(run: RunFolder) -> bool:
+    """In someone else's run, a link could lead anywhere."""
+    return not run.comparisons.is_symlink() and can_write_in(run.comparisons)
 
 
 def comparison_files(run: RunFolder, pattern: str = "*.json") -> list[Path]:

@@ -82,6 +82,10 @@ class RunFolder:
         return self.config_file.exists() and any(path.is_file() and path.stat().st_size for path in files)
 
     def lock(self) -> AbstractContextManager[None]:
+        """Taken before writing. In someone else's run, a link could lead that writing anywhere."""
+        for link in (path for path in self.path.rglob("*") if path.is_symlink() and not path.is_file()):
+            if not link.resolve().is_relative_to(self.path.resolve()):
+                raise DataError(f"{link} is a link out of the run's folder. Put a copy of its contents in its place.")
         return locked(self.path / LOCK, self.path)
 
     def config(self) -> RunConfig:
