@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from safetensors.torch import load_file, save_file
 
 from harness.backends.lm_eval import LmEvalBackend, LmEvalOptions
 from harness.backends.lm_eval_chat import CUT_OFF, chat_of, end_settings, keep_markers
@@ -37,6 +38,16 @@ def served(cli, server, monkeypatch):
 
 def local(folder, **more):
     return LmEvalBackend("hf", LmEvalOptions(pretrained=str(folder), dtype="float32", **more))
+
+
+def exported(cli, model, *flags):
+    """The requests that plain lm-eval would make of the model."""
+    from lm_eval.tasks import TaskManager
+
+    assert cli("data export sample --format lm-eval --out tasks --limit 2", *flags).status == 0
+    task = TaskManager(include_path="tasks", include_defaults=False).load("harness_sample")["tasks"]["harness_sample"]
+    task.build_all_requests(apply_chat_template=True, chat_template=model.apply_chat_template)
+    return task.instances
 
 
 def recorded():
@@ -168,13 +179,29 @@ def test_lm_evals_vllm_is_told_the_end_of_turn_and_shows_a_cut():
 )
 def test_the_export_has_our_date_channel_and_end_of_turn(cli, tmp_path, template, start, end):
     from lm_eval.models.huggingface import HFLM
-    from lm_eval.tasks import TaskManager
 
     folder = save_reciter(tmp_path / "model", template, ["<|return|>"], [REPLY, "<|return|>", RUN_ON, "</s>"])
-    assert cli("data export sample --format lm-eval --out tasks --limit 2").status == 0
-    task = TaskManager(include_path="tasks", include_defaults=False).load("harness_sample")["tasks"]["harness_sample"]
     model = HFLM(str(folder), device="cpu", dtype="float32")
-    task.build_all_requests(apply_chat_template=True, chat_template=model.apply_chat_template)
-    prompt = task.instances[0].args[0]
+    requests = exported(cli, model)
+    prompt = requests[0].args[0]
     assert (prompt.startswith(start), prompt.endswith(end)) == (True, True)
-    assert model.generate_until(task.instances) == [REPLY] * 2
+    assert model.generate_until(requests) == [REPLY] * 2
+
+
+def test_the_export_keeps_its_temperature_and_leaves_other_tasks_alone(cli, server, monkeypatch):
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.openai_completions import OpenAIChatCompletion
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    model = OpenAIChatCompletion(f"{server.url}/chat/completions", model="qwen2.5")
+    ours = exported(cli, model, "--set", "decoding.temperature=0.3")[0]
+    for request in (ours, Instance("generate_until", {}, (ours.args[0], {"temperature": 0.3}), 0)):
+        model.generate_until([request])
+    assert [body["temperature"] for body in server.bodies] == [0.3, 1]
+
+
+def test_a_local_model_with_a_tensor_missing_is_refused(cli, tmp_path):
+    file = save_unlisted_end(tmp_path / "model") / "model.safetensors"
+    save_file({name: each for name, each in load_file(file).items() if "down_proj" not in name}, file)
+    outcome = cli(RUN, "--model", "lm-eval:hf", "--set", f"models.responder.pretrained={file.parent}")
+    assert (outcome.status, "down_proj" in outcome.err) == (2, True)

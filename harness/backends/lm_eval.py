@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.arguments import recorded, redact
 from harness.backends.batching import Batcher, Take
 from harness.backends.chat_answers import Meaning
-from harness.backends.hub import Stored, silence_loading
+from harness.backends.hub import Stored, silence_loading, unloadable
 from harness.backends.lm_eval_api import REASONING_MODEL, REJECTED_WHEN_REASONING, ApiModel
 from harness.backends.lm_eval_chat import CUT_OFF, chat_of, end_settings, is_kind, keep_markers
 from harness.backends.residents import resident
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 REQUESTS_PER_STEP = 128
 QUOTED_CHARACTERS = 400
+FILE_ARGUMENTS = ("revision", "subfolder", "trust_remote_code")
 API = {"TemplateAPI"}
 CHAT_API = {"LocalChatCompletion", "AnthropicChat"}
 API_LOGGER = "lm_eval.models.api_models"
@@ -132,8 +133,8 @@ class LmEvalBackend(Backend):
             kept, prompt = list(request.messages), self._their_prompt(loaded.model, request.messages)
             prompt_tokens = sum(self.count_tokens(said["content"]) for said in request.messages)
         if loaded.api:
-            call = loaded.api.complete, prompt, self._settings(sampling)
-            done = await asyncio.get_running_loop().run_in_executor(self._api_threads, *call)
+            call = partial(loaded.api.complete, prompt, self._settings(sampling))
+            done = await asyncio.get_running_loop().run_in_executor(self._api_threads, call)
         else:
             text = await self._requests.submit((prompt, sampling))
             done = Completion(text.removesuffix(CUT_OFF), 0, "length" if text.endswith(CUT_OFF) else "end")
@@ -239,6 +240,7 @@ class LmEvalBackend(Backend):
                 model, chat, ApiModel(model, self.label, self._left_out, self.options.finish_reasons, self._quote)
             )
         if self._is({"HFLM"}):
+            self._require_whole(model)
             # A checkpoint's own sampling defaults must never apply unrecorded.
             defaults = model.model.generation_config
             kept = {name: getattr(defaults, name) for name in ("eos_token_id", "decoder_start_token_id")}
@@ -246,6 +248,18 @@ class LmEvalBackend(Backend):
         if chat:
             keep_markers(model, chat)
         return _Loaded(model, chat, None)
+
+    def _require_whole(self, model: Any) -> None:
+        """lm-eval runs on whatever transformers made up for the tensors that the files lack."""
+        from harness.nn.loading import BrokenWeights, check_files, require_finite
+
+        try:
+            if self._stored:
+                given = {name: self._arguments[name] for name in FILE_ARGUMENTS if name in self._arguments}
+                check_files(model.AUTO_MODEL_CLASS, self._stored.location, **given)
+            require_finite(model.model)
+        except BrokenWeights as error:
+            raise unloadable(self.label, error) from error
 
     def _key(self) -> str | None:
         """The key that the user named for this server, if any."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.backends.chat_answers import Meaning, read_answer
 from harness.backends.complaints import Complaint, RejectedSetting, Transient, read_body
+from harness.backends.lm_eval_chat import is_kind
 from harness.engine.outcomes import EmptyAnswer
 from harness.errors import ConfigError, HarnessError
 from harness.records import Completion
@@ -16,7 +17,22 @@ OMISSIBLE = ("temperature", "top_p", "seed", "stop")
 # OpenAI's reasoning models reject these settings. lm-eval takes any name with a 5 in it for one, even qwen2.5.
 REJECTED_WHEN_REASONING = ("temperature", "top_p", "stop")
 REASONING_MODEL = re.compile(r"(?<![a-z0-9])(?:o[134]|gpt-?5)(?![a-z0-9])", re.I)
+MAX_STOPS = 4
 LONGEST_WAIT = 10
+
+
+def send_as_asked(model: Any, applies: Callable[[Mapping[str, Any]], bool] = lambda settings: True) -> None:
+    """Keep lm-eval from changing the temperature and the stop strings of a model that takes them."""
+    if not is_kind(type(model), {"OpenAIChatCompletion"}) or REASONING_MODEL.search(model.model or ""):
+        return
+    their_payload = model._create_payload
+
+    def payload(messages: Any, gen_kwargs: dict[str, Any], **more: Any) -> Any:
+        asked = {"temperature": gen_kwargs.get("temperature", 0), "stop": gen_kwargs.get("until", [])[:MAX_STOPS]}
+        kept = asked if applies(gen_kwargs) else {}
+        return their_payload(messages, gen_kwargs=gen_kwargs, **more) | kept
+
+    model._create_payload = payload
 
 
 class ApiModel:
@@ -35,6 +51,7 @@ class ApiModel:
         self._left_out = left_out
         self._finish_reasons = finish_reasons
         self._quote = quote
+        send_as_asked(model)
         self._their_payload = model._create_payload
         model._create_payload = self._payload
 
@@ -52,10 +69,7 @@ class ApiModel:
 
     def _payload(self, messages: Any, gen_kwargs: dict[str, Any], **more: Any) -> dict[str, Any]:
         """lm-eval's request, with the settings that the run records and no others."""
-        asked = {"temperature": gen_kwargs["temperature"], "stop": gen_kwargs["until"][:4]}
         payload = self._their_payload(messages, gen_kwargs=gen_kwargs, **more)
-        if "max_completion_tokens" in payload:
-            payload |= asked
         unsent = {*self._left_out, *(["stop_sequences"] if "stop" in self._left_out else [])}
         return {name: value for name, value in payload.items() if name not in unsent and value not in ([], [None])}
 

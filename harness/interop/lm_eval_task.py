@@ -11,6 +11,7 @@ import datasets
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.models.api_models import LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER
 
+from harness.backends.lm_eval_api import send_as_asked
 from harness.backends.lm_eval_chat import chat_of, end_settings
 from harness.config.options import Options
 from harness.data.dataset import Dataset
@@ -103,6 +104,7 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
         """lm-eval shows a task its model only through the template's method."""
         if model is not self._model:
             self._model, self._chat = model, chat_of(model)
+            send_as_asked(model, lambda settings: NEXT_SPEAKER in settings.get("until", ()))  # other tasks share it
             if self._chat:
                 self.config.generation_kwargs |= end_settings(model, self._chat)
         return self._chat

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +21,12 @@ from harness.engine.messages import PROMPT_FORMAT, alternate, fold_system
 from harness.engine.reasoning import CHANNELS, CLOSER_OF, FINAL_CHANNEL, is_block_marker, left_open
 from harness.errors import CallError
 from harness.nn import mistral
+from harness.nn.template_date import TEMPLATE_DATE, date_codes, date_variables, with_pinned_clock
 from harness.records import Message
 
 PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for message in messages %}"
     "{{ message.role | capitalize }}: {{ message.content }}\n{% endfor %}Assistant:"
-)
-# Some templates print today's date, which would change every prompt overnight.
-TEMPLATE_DATE = datetime(2024, 7, 26)
-# transformers passes only plain data to a template, so its clock is replaced by a macro of the same name.
-_PINNED_CLOCK = (
-    "{% macro strftime_now(format) %}{% set date = namespace(text=format) %}"
-    "{% for code, value in date_codes.items() %}{% set date.text = date.text.replace(code, value) %}{% endfor %}"
-    "{{ date.text }}{% endmacro %}{{ '' }}"
 )
 
 _QUESTION = Message(role="user", content="question-probe")
@@ -84,7 +77,7 @@ class ChatTokenizer:
         # Models without positions, such as Mamba, state no limit.
         window = getattr(config.get_text_config(), "max_position_embeddings", None) or 2**20
         try:
-            defaults = GenerationConfig.from_pretrained(location, revision=revision)
+            defaults = GenerationConfig.from_pretrained(location, revision=revision or "main")
         except OSError:  # the file is optional
             defaults = GenerationConfig.from_model_config(config)
         has_own = adapter is not None and (adapter / "tokenizer_config.json").is_file()
@@ -93,7 +86,7 @@ class ChatTokenizer:
 
     def describe(self) -> dict[str, Any]:
         """What we add to the model's own files, and what therefore belongs in the cache's key. Usually nothing."""
-        on_another_day = self._template([_QUESTION], date_codes=_date_codes(datetime(2025, 8, 27)))
+        on_another_day = self._template([_QUESTION], date_codes=date_codes(datetime(2025, 8, 27)))
         unlisted = sorted(self.end_tokens - self._listed_ends)
         found = {
             "date": on_another_day != self._template([_QUESTION]) and f"{TEMPLATE_DATE:%Y-%m-%d}",
@@ -148,7 +141,8 @@ class ChatTokenizer:
             if all(message["role"] == "user" for message in kept[oldest:]) or len(kept) == oldest + 1:
                 raise CallError(
                     f"A prompt of {len(ids)} tokens and a reply of {reserve} do not fit the model's window of "
-                    f"{self.window}, even without history. Allow the reply fewer tokens, or use another model."
+                    f"{self.window}, even without history. Lower decoding.max_tokens, or use a model with a longer "
+                    "window. On vLLM, max_model_len sets it."
                 )
             del kept[oldest]
         return kept, ids
@@ -190,28 +184,25 @@ class ChatTokenizer:
         return self._template(messages) + self._final_channel
 
     def _template(self, messages: Sequence[Mapping[str, Any]], **changed: Any) -> str:
-        usual = {
-            "add_generation_prompt": True,
-            "date_string": f"{TEMPLATE_DATE:%d %b %Y}",
-            "date_codes": _date_codes(TEMPLATE_DATE),
-            "enable_thinking": self._thinking,
-        }
+        usual = {"add_generation_prompt": True, "enable_thinking": self._thinking, **date_variables()}
         return str(
             self.tokenizer.apply_chat_template(
                 list(messages), chat_template=self._source, tokenize=False, **(usual | self._variables | changed)
             )
         )
 
-    def _around_answer(self, **fields: str) -> tuple[str, str]:
+    def _around_answer(self, add_generation_prompt: bool = False, **fields: str) -> tuple[str, str]:
         """What the template writes between a question and the last answer, and after that answer."""
-        text = self._template([_QUESTION, {**_ANSWER, **fields}], add_generation_prompt=False)
+        try:
+            text = self._template([_QUESTION, {**_ANSWER, **fields}], add_generation_prompt=add_generation_prompt)
+        except TemplateError:  # some insist that the user speaks last
+            return "", ""
         before, found, after = text.partition(_QUESTION["content"])[2].partition(_ANSWER["content"])
         return (before, after) if found else ("", "")
 
     @cached_property
     def _source(self) -> str:
-        source = str(self.tokenizer.get_chat_template()) if self.tokenizer.chat_template else PLAIN_TEMPLATE
-        return _PINNED_CLOCK + source if "strftime_now" in source else source
+        return with_pinned_clock(self.tokenizer.get_chat_template()) if self.tokenizer.chat_template else PLAIN_TEMPLATE
 
     @cached_property
     def _final_channel(self) -> str:
@@ -227,16 +218,13 @@ class ChatTokenizer:
     @cached_property
     def _between_turns(self) -> list[int]:
         """The tokens after an answer when the conversation goes on, so without any end of text."""
-        return self.tokens(self._template([_QUESTION, _ANSWER]).rpartition(_ANSWER["content"])[2])
+        return self.tokens(self._around_answer(add_generation_prompt=True)[1])
 
     @cached_property
     def _unambiguous_closers(self) -> list[int]:
         """The markers after an answer, the likeliest end of turn first, without any that may also close a thought."""
         thought = "thought-probe"
-        try:
-            after_thought = self._around_answer(thinking=thought, reasoning=thought, reasoning_content=thought)[0]
-        except TemplateError:
-            after_thought = ""
+        after_thought = self._around_answer(False, thinking=thought, reasoning=thought, reasoning_content=thought)[0]
         within = self.tokens(after_thought.partition(thought)[2] + ("<|end|>" if self._has_channels else ""))
         added = self.tokenizer.added_tokens_decoder
         closers = [id for id in self.tokens(self._around_answer()[1]) if id in added and _is_marker(added[id])]
@@ -290,13 +278,6 @@ def _continues_text(config: Any) -> bool:
     is_decoder = kind in MODEL_FOR_CAUSAL_LM_MAPPING and kind not in MODEL_FOR_MASKED_LM_MAPPING
     also_sees = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder
     return is_decoder or also_sees or "AutoModelForCausalLM" in getattr(config, "auto_map", ())
-
-
-@cache
-def _date_codes(day: datetime) -> dict[str, str]:
-    """What each of strftime's codes stands for on that day."""
-    unpadded = {"%-d": str(day.day), "%-m": str(day.month)}
-    return unpadded | {f"%{code}": day.strftime(f"%{code}") for code in "aAbBcdDeFHIjmMpSTuwxXyYzZ"}
 
 
 def _is_marker(token: Any) -> bool:
