@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from harness import DataError, Row, label_key, unpack_cell
+from harness.tasks._content import read_message
 from harness.tasks._fields import Record, Tally, heading_key, is_blank, listed, truth
 from harness.tasks._messages import Messages, spoken, wording
 from harness.tasks._speakers import ROLES
@@ -80,7 +81,9 @@ def _instructions(record: Record, said: Sequence[Row], messages: Messages, has_m
         given = record.take("instruction", _is_plain)
     if isinstance(given, list | dict):  # content parts
         parts = given if isinstance(given, list) else given.get("parts") or given.get("content") or [given]
-        given = " ".join(map(wording, messages.of_record(messages.fields.peek({"role": "system", "parts": parts}))))
+        given = " ".join(
+            map(wording, read_message(messages.fields, messages.fields.peek({"role": "system", "parts": parts})))
+        )
     return [] if is_blank(given) or _repeats(given, said) else [spoken(record.place, "instructions", given)]
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from harness import DataError, Dialogue, Row, Utterance
+from harness.tasks._content import without_thoughts
 from harness.tasks._conversations import Conversation
 from harness.tasks._fields import Tally, truth
 from harness.tasks._labels import Labels
-from harness.tasks._messages import Messages, wording
+from harness.tasks._messages import wording
 from harness.tasks._repeats import Told
 from harness.tasks._speakers import Part, Speakers
 
@@ -15,9 +16,8 @@ MAX_TOOL_CHARACTERS = 4000
 Cast = list[tuple[Part, Row]]
 
 
-def cast(conversation: Conversation, speakers: Speakers, messages: Messages, skips_tools: bool) -> Cast:
+def cast(conversation: Conversation, speakers: Speakers, tally: Tally, skips_tools: bool) -> Cast:
     """Each row that is kept, with its part."""
-    tally = messages.fields.tally
     kept: Cast = []
     for part, row in zip(speakers.of(conversation.utterances), conversation.utterances, strict=True):
         if part == "skip" or (part == "tool" and skips_tools):
@@ -29,7 +29,7 @@ def cast(conversation: Conversation, speakers: Speakers, messages: Messages, ski
             )
             continue
         text = row.text("text")
-        text = " ".join((messages.without_thoughts(text) if part == "agent" else text).split())
+        text = " ".join((without_thoughts(text, tally) if part == "agent" else text).split())
         has_begun = any(earlier != "instructions" for earlier, _ in kept) if part == "instructions" else True
         if not text:
             tally.add("Empty messages left out: {}.", part != "instructions")

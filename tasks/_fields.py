@@ -87,7 +87,7 @@ class Fields:
         taken = set(map(heading_key, self.chosen.values()))
         self._ranks: dict[str, dict[str, int]] = {}
         for column, headings in (HEADINGS | _FIXED).items():
-            mapped = "dialogue_id" if column == "id" else column
+            mapped = {"id": "dialogue_id", "speakers": "speaker"}.get(column, column)
             ranked = {heading_key(name): at for at, rank in enumerate(headings.split("|")) for name in rank.split()}
             self._ranks[column] = {key: rank for key, rank in ranked.items() if key not in taken}
             if mapped in chosen:

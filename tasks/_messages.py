@@ -1,24 +1,15 @@
 """The messages in a field: chat messages, pairs, plain texts or a transcript, each as a row."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness import DataError, Row, Speaker, label_key, unpack_cell
-from harness.tasks._fields import Fields, Record, is_blank, listed, truth
+from harness.tasks._content import is_action, read_message
+from harness.tasks._fields import Fields, Record, is_blank, listed
 from harness.tasks._speakers import ROLES, SYSTEM, Part, other
 from harness.tasks._transcripts import read_transcript
 
-THOUGHTS = "Passages of reasoning left out of replies: {}."
-ATTACHMENTS = "Images and other attachments that stand as a word in brackets: {}."
-
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
-_THOUGHT_PARTS = ("reasoning", "thinking", "redacted_thinking")
-_CALL_PARTS = ("tool_use", "tool_call", "function_call", "functionCall")
-_RESULT_PARTS = ("tool_result", "function_call_output", "functionResponse", "function_response")
-_OF_A_TOOL = ("name", "arguments", "args", "input", "content", "output", "response")
-_THOUGHT = re.compile(r"\s*<(think|thinking)>(.*?)</\1>", re.DOTALL)
 _CUT_LIST = re.compile(r"""\s*\[\s*[\[{('"]""")
 
 
@@ -42,8 +33,10 @@ class Messages:
 
     def last_side(self, said: Sequence[Row]) -> str | None:
         """The part of the last speaker, where the layout or their name tells it."""
-        name = label_key(str(said[-1].cells.get("speaker"))) if said else ""
-        return said[-1].cells.get("part") or self._names.get(name) or ROLES.get(name) if said else None
+        if not said:
+            return None
+        name = label_key(str(said[-1].cells.get("speaker")))
+        return said[-1].cells.get("part") or self._names.get(name) or ROLES.get(name)
 
     def is_transcript(self, value: Any) -> bool:
         return isinstance(value, str) and len(read_transcript(value, self._names)) > 1
@@ -89,46 +82,8 @@ class Messages:
         if not isinstance(value, list | tuple):
             return [] if is_blank(value) else [Row(place, {"text": value})]
         if all(isinstance(item, str) and not self.is_chat(item) for item in value):
-            return self._of_texts(place, value, beside)
+            return self._of_texts(place, value, beside or self.fields.peek({}))
         return [row for at, item in enumerate(value, 1) for row in self._of_item(f"{place}, message {at}", item)]
-
-    def of_record(self, record: Record, *more: str) -> list[Row]:
-        """One chat message: what it says, then its calls of tools."""
-        cells = record.row("speaker", "strategy", "emotion", *more).cells
-        if isinstance(cells.get("speaker"), dict):
-            cells["speaker"] = self.fields.peek(cells["speaker"]).first("speaker")
-        annotation = unpack_cell(record.first("annotation"))
-        if isinstance(annotation, list | dict):
-            record.take("annotation")
-            cells = self._annotated(record.place, annotation) | cells
-        if any(truth(record.take(column)) is False for column in ("weight", *(() if more else ("trained",)))):
-            cells["weight"] = 0
-        text, tools = self._content(record.place, record.take("text"))
-        calls = unpack_cell(record.take("tool_calls"))
-        tools += [("call", each) for each in (calls if isinstance(calls, list) else [calls]) if each]
-        kind, channel = record.values.get("type"), record.take("channel", lambda name: name in ("analysis", "final"))
-        if not record.has("speaker") and kind in (*_CALL_PARTS, *_RESULT_PARTS, *_THOUGHT_PARTS):
-            text, tools = self._content(record.place, [dict(record.values)])
-            cells = {}
-        elif str(record.first("recipient")).startswith("functions."):
-            text, tools = "", [("call", {"name": record.take("recipient"), "arguments": text})]
-        self._tally.add(THOUGHTS, bool(record.take("reasoning", lambda _: not more)) + (channel == "analysis"))
-        said = (
-            []
-            if channel == "analysis" or (is_blank(text) and (tools or not cells))
-            else [Row(record.place, cells | {"text": text})]
-        )
-        shared = {column: cells[column] for column in more if column in cells}
-        return said + [
-            Row(record.place, shared | {"speaker": f"tool {what}", "text": _brief(each)}) for what, each in tools
-        ]
-
-    def without_thoughts(self, text: str) -> str:
-        """A reply without the reasoning that opens it."""
-        if not (thought := _THOUGHT.match(text)):
-            return text
-        self._tally.add(THOUGHTS, bool(thought[2].strip()))
-        return text[thought.end() :]
 
     def alternate(self, rows: Sequence[Row]) -> list[Row]:
         """Give the parts of unnamed speakers, who take turns up to the next known one, or from the first."""
@@ -178,14 +133,13 @@ class Messages:
                 f"{place} has a history whose lines do not say who speaks. Open each with a name and a colon, or give "
                 "a list of messages. If it describes the user, set task.columns.description to its heading."
             )
-        return self._of_texts(place, texts, None)
+        return self._of_texts(place, texts, self.fields.peek({}))
 
-    def _of_texts(self, place: str, texts: Sequence[str], beside: Record | None) -> list[Row]:
+    def _of_texts(self, place: str, texts: Sequence[str], beside: Record) -> list[Row]:
         columns = {}
-        for column in ("speaker", "speakers", "strategy", "emotion") if beside else ():
-            assert beside is not None
-            if labels := unpack_cell(beside.take(column, lambda value: isinstance(as_labels(value), list))):
-                if len(labels := as_labels(labels)) != len(texts):
+        for column in ("speaker", "speakers", "strategy", "emotion"):
+            if labels := as_labels(beside.take(column, lambda value: isinstance(as_labels(value), list))):
+                if len(labels) != len(texts):
                     raise DataError(
                         f"{place} has {len(texts)} messages, but its {column} list has {len(labels)} entries. "
                         f"Mend the list, or leave it unread with --set task.columns.{column.removesuffix('s')}=none."
@@ -219,56 +173,17 @@ class Messages:
                 ("agent", record.take("reply"), labels),
             )
             return [spoken(place, part, text, **cells) for part, text, cells in parts if not is_blank(text)]
-        is_action = item.get("type") in (*_CALL_PARTS, *_RESULT_PARTS, *_THOUGHT_PARTS) or record.has("tool_calls")
         for column, way in (("text", ""), ("speaker", ", or task.first_speaker=user if two speakers take turns")):
-            if not (record.has(column) or is_action or (column == "speaker" and self.first)):
+            if not (
+                record.has(column)
+                or is_action(record)
+                or record.has("tool_calls")
+                or (column == "speaker" and self.first)
+            ):
                 raise DataError(
                     f"{place} has no {column}. Its fields are: {listed(item)}. Set task.columns.{column}=FIELD{way}."
                 )
-        rows = self.of_record(record)
-        return [Row(place, {"speaker": ""} | row.cells) for row in rows] if record.has("speaker") else rows
-
-    def _annotated(self, place: str, annotation: Any) -> dict[str, Any]:
-        """The labels of a message's annotation or, where each sentence has its own, the first of each kind."""
-        cells: dict[str, Any] = {}
-        for each in annotation if isinstance(annotation, list) else [annotation]:
-            if isinstance(each, dict):
-                cells = self.fields.record(place, each).row("strategy", "emotion").cells | cells
-        return cells
-
-    def _content(self, place: str, content: Any) -> tuple[Any, list[tuple[str, Any]]]:
-        """The words among a message's content parts, and its calls and results of tools."""
-        if isinstance(content, str):
-            packed = unpack_cell(content)
-            if not (
-                isinstance(packed, list)
-                and any(isinstance(each, dict) and _part_text(each) for each in packed if _has_type(each))
-            ):
-                return content, []
-            content = packed
-        if isinstance(content, dict):
-            content = content.get("parts") or [content]
-        if not isinstance(content, list):
-            return content, []
-        words, tools = [], []
-        for part in content:
-            if not isinstance(part, dict):
-                words.append(Row(place, {"text": part}).text("text"))
-                continue
-            filled = {key: value for key, value in part.items() if value is not None}  # Parquet fills in every key
-            kind = filled.get("type") or next((key for key in (*_CALL_PARTS, *_RESULT_PARTS) if key in filled), None)
-            if kind in _THOUGHT_PARTS or filled.get("thought") is True:
-                self._tally.add(THOUGHTS)
-            elif kind in (*_CALL_PARTS, *_RESULT_PARTS):
-                tools.append(("call" if kind in _CALL_PARTS else "response", filled.get(str(kind), filled)))
-            elif kind in (None, *_TEXT_PARTS) and (text := _part_text(filled)) is not None:
-                words.append(text)
-            elif isinstance(filled.get("text"), str):
-                words.append(filled["text"])
-            else:
-                self._tally.add(ATTACHMENTS)
-                words.append(f"[{str(kind or 'attachment').removeprefix('input_').removesuffix('_url')[:20]}]")
-        return " ".join(words), tools
+        return read_message(self.fields, record)
 
 
 def _named(place: str, lines: Sequence[tuple[str, str]]) -> list[Row]:
@@ -279,30 +194,8 @@ def _is_pair(item: Any) -> bool:
     return isinstance(item, list | tuple) and len(item) == 2 and all(isinstance(each, str | None) for each in item)
 
 
-def _has_type(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") in _TEXT_PARTS
-
-
-def _part_text(part: dict[str, Any]) -> str | None:
-    text = next((part[key] for key in ("text", "value", "content", "refusal") if key in part), None)
-    text = text.get("value") if isinstance(text, dict) else text
-    return text if isinstance(text, str) else None
-
-
 def as_labels(value: Any) -> Any:
     """A list of labels, also where a cell holds a list of numbers as text."""
     if isinstance(value, str) and re.fullmatch(r"\s*\[[\d\s,]+\]\s*", value):
         return re.findall(r"\d+", value)
     return unpack_cell(value)
-
-
-def _brief(action: Any) -> str:
-    """A tool's name and arguments, or its result."""
-    if isinstance(action, dict):
-        action = action.get("function") or action
-    if not isinstance(action, dict):
-        return str(action)
-    kept = [action[key] for key in _OF_A_TOOL if not is_blank(action.get(key))]
-    return " ".join(
-        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str) for each in kept
-    )

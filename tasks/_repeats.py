@@ -116,8 +116,12 @@ def _kin(records: Sequence[Told]) -> Iterator[tuple[int, int]]:
                 openings.setdefault(opening[-2:], {}).setdefault(opening, at)
                 break
     for at, said_texts in enumerate(texts):
-        # A record that keeps only the last few turns opens in the middle of another.
-        yield from ((at, firsts[pair]) for pair in pairwise(said_texts[1:]) if pair in firsts)
+        # A record that keeps only the last few turns opens with another's end, or in its middle.
+        for pair in pairwise(said_texts[1:]):
+            if pair in firsts and (
+                pair == said_texts[-2:] or len("".join(pair).encode()) >= 2 * TELLING_EXCHANGE_BYTES
+            ):
+                yield at, firsts[pair]
         for end in range(1, len(said_texts) + 1):
             for last in {said_texts[end - 1 : end], said_texts[max(end - 2, 0) : end]}:
                 for opening, owner in openings.get(last, {}).items():

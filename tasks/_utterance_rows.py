@@ -6,6 +6,7 @@ from itertools import pairwise
 from unicodedata import normalize
 
 from harness import DataError, Row, label_key
+from harness.tasks._content import read_message
 from harness.tasks._conversations import REPEATED_ROWS, Conversation
 from harness.tasks._fields import Record, Tally
 from harness.tasks._messages import Messages, wording
@@ -22,16 +23,14 @@ def from_rows(records: Sequence[Record], messages: Messages, has_ids: bool, keep
     apart: dict[str, Row] = {}
     key = None if has_ids else "0"
     for record in records:
-        for row in messages.of_record(record, *columns):
+        for row in read_message(messages.fields, record, *columns):
             if id := row.text("dialogue_id"):
                 if normalize("NFKC", id) != key and normalize("NFKC", id) in groups:
                     apart.setdefault(normalize("NFKC", id), row)
                 names.setdefault(key := normalize("NFKC", id), id)
             elif key is None:  # further down, an empty or merged cell goes on with the dialogue above
                 raise DataError(f"{row.place} has no dialogue_id.")
-            groups.setdefault(key, []).append(
-                Row(row.place, {"speaker": ""} | row.cells) if record.has("speaker") else row
-            )
+            groups.setdefault(key, []).append(row)
     conversations, tally = [], messages.fields.tally
     for key, rows in groups.items():
         id, head = names.get(key, key), _head(names.get(key, key), rows)

@@ -95,7 +95,7 @@ def file(source: Source) -> Corpus:
     conversations = settle_repeated_lines(conversations, options.repeats, tally)
     speakers = Speakers(rows, options.roles, options.first_speaker)
     skips_tools = any(part == "skip" and ROLES.get(label_key(name)) == "tool" for name, part in options.roles.items())
-    casts = [cast(conversation, speakers, messages, skips_tools) for conversation in conversations]
+    casts = [cast(conversation, speakers, tally, skips_tools) for conversation in conversations]
     casts = without_bad_replies(conversations, casts, tally)
     _require_both_sides(source, casts, fields)
     both = options.turns == "both"  # otherwise users' own acts are not among the agent's choices

@@ -190,13 +190,14 @@ ASKED, TOLD = {"role": "user", "content": U1}, {"role": "assistant", "content": 
             },
             {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "4"}]},
         ],
+        [TOLD | {"content": '<tool_call>\nstock {"item": "rye"}\n</tool_call>'}, {"role": "tool", "content": "4"}],
         [{"role": "function_call", "content": 'stock {"item": "rye"}'}, {"role": "observation", "content": "4"}],
         [
             {"type": "function_call", "call_id": "c", **CALL},
             {"type": "function_call_output", "call_id": "c", "output": "4"},
         ],
     ],
-    ids=["OpenAI", "older OpenAI", "Anthropic", "ShareGPT", "Responses"],
+    ids=["OpenAI", "older OpenAI", "Anthropic", "Hermes", "ShareGPT", "Responses"],
 )
 def test_tools_stand_in_the_history_and_are_never_a_reference(between):
     path = jsonl({"messages": [ASKED, *between, TOLD]})
@@ -410,3 +411,8 @@ def test_a_gap_in_a_label_column_is_no_label_and_a_sign_is_not_lost():
     assert strategies("ask", "n/a", "NaN") == ("ask",)
     with pytest.raises(DataError, match="only by signs"):
         strategies("1", "-1")
+
+
+def test_a_list_of_speakers_that_does_not_fit_is_left_unread_as_the_message_says():
+    path = jsonl({"dialogue": TEXTS, "speakers": ["Ada", "Jun"]})
+    assert read(path, columns={"speaker": "none"}) == WHOLE

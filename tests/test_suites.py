@@ -74,9 +74,9 @@ def test_a_swept_model_is_named_without_its_path(tiny):
 
 def test_a_budget_holds_for_the_whole_suite(cli, server):
     write([{"method": "direct", "seed": [0, 1, 2]}], model=f"openai:stub@{server.url}")
-    outcome = cli("suite s.yaml --json --set models.responder.budget_calls=8")
+    outcome = cli("suite s.yaml --json --set models.responder.budget_calls=11")
     assert (outcome.status, len(json.loads(outcome.out)["runs"])) == (1, 1)
-    assert "8 calls used" in outcome.err
+    assert "11 calls used" in outcome.err
 
 
 def test_a_suite_runs_compares_resumes_and_ends_with_the_leaderboard(cli):
