@@ -159,3 +159,28 @@ def test_a_judge_that_scored_nothing_says_why(server, capsys, answer, flag, word
 def test_a_grade_that_was_cut_off_is_not_read(server):
     backend = on(server, lambda body: completion(verdict(1, 1, 1, 1, 0), "length"), thinking=False)
     assert as_judge(backend, lambda model: rate_satisfaction(model, TURN, "Oh.")) is None
+
+
+@pytest.mark.parametrize("rejected", [("temperature",), ("stop", "top_p", "temperature")])
+def test_a_hosted_reasoning_model_that_rejects_our_settings_judges_and_plays_the_user(server, rejected):
+    def strict(body):
+        name = next((name for name in rejected if name in body), None)
+        return failure(400, f"Unsupported value: '{name}' is not supported with this model.") if name else hidden(body)
+
+    server.answer = strict
+    simulated = {"task.simulate": True, "task.simulator.max_turns": 2, "task.simulator.stop": "critic"}
+    models = {"model": ScriptedModel("Go on."), "judge": server.model, "simulator": server.model}
+    result = harness.run(method="direct", task="sample", limit=1, set=simulated, **models)
+    satisfaction = result.metrics["satisfaction"]
+    assert (satisfaction.value, satisfaction.unscored, "own_sampling" in satisfaction.flags) == (4, 0, True)
+    assert any(
+        note.startswith("The simulator's own defaults applied, since it rejected: temp") for note in result.notes
+    )
+
+
+def test_the_ids_of_an_openai_account_reach_no_other_server(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-private")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "project-private")
+    harness.run(method="direct", task="sample", limit=1, judge="none", model=server.model)
+    assert server.received_headers
+    assert "private" not in str(server.received_headers)

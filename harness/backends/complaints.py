@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from harness.engine.outcomes import Refused, TooLong, Unanswered
+from harness.engine.outcomes import Refused, RejectedSetting, TooLong, Unanswered
 from harness.errors import CallError, ConfigError, HarnessError
 
 # Where a server names two, the earlier is the one to give up: temperature matters more than top_p.
@@ -37,12 +37,6 @@ class Transient(CallError):
 
 class NoRoomToThink(CallError):
     """OpenAI's reasoning models answer a very low token limit with an error, and not with a cut-off answer."""
-
-
-class RejectedSetting(ConfigError):
-    def __init__(self, message: str, setting: str) -> None:
-        super().__init__(message)
-        self.setting = setting
 
 
 def read_body(text: str | bytes) -> Any:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from harness.backends.chat_answers import Meaning, read_answer
-from harness.backends.complaints import Complaint, RejectedSetting, Transient, read_body
+from harness.backends.complaints import Complaint, Transient, read_body
 from harness.backends.lm_eval_chat import is_kind
-from harness.engine.outcomes import EmptyAnswer
+from harness.engine.outcomes import EmptyAnswer, RejectedSetting
 from harness.errors import ConfigError, HarnessError
 from harness.records import Completion
 

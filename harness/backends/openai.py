@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from harness.backends.budget import Budget
 from harness.backends.chat_answers import HIDDEN_THOUGHTS, Meaning, is_blank, read_answer
-from harness.backends.complaints import NoRoomToThink, RejectedSetting, read_body
+from harness.backends.complaints import NoRoomToThink, read_body
 from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
 from harness.config.options import option
 from harness.engine.backend import Backend
 from harness.engine.messages import alternate
-from harness.engine.outcomes import EmptyAnswer, TooLong
-from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest
+from harness.engine.outcomes import EmptyAnswer, RejectedSetting, TooLong
+from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest, ReducedRequest
 from harness.engine.window import prompt_tokens
 from harness.errors import ConfigError, unknown
 from harness.plugins import backend
@@ -163,7 +163,7 @@ class OpenAIBackend(Backend):
             if error.setting in OTHER_LENGTH_NAME and self.options.length_parameter == "auto" and may_rename:
                 self._length_name = OTHER_LENGTH_NAME[length_name]
                 return await self._ask(request, may_rename=False)
-            raise ConfigError(f"{error}\n{self._way_around(error.setting)}") from None
+            raise RejectedSetting(f"{error}\n{self._way_around(error.setting)}", error.setting) from None
 
     def _way_around(self, setting: str) -> str:
         if setting in OMISSIBLE:
@@ -183,7 +183,8 @@ class OpenAIBackend(Backend):
             "stop": list(sampling.stop[:MAX_STOPS]) or None,
             "reasoning_effort": self.options.reasoning_effort,
         }
-        sent = {name: value for name, value in settings.items() if value is not None and name not in self.options.omit}
+        omit = (*self.options.omit, *(request.omit if isinstance(request, ReducedRequest) else ()))
+        sent = {name: value for name, value in settings.items() if value is not None and name not in omit}
         # A refused turn leaves an empty message in its conversation, which many servers but OpenAI's reject.
         blank = "" if self._is_openai else "..."
         messages = [said | {"content": said["content"] or blank} for said in alternate(request.messages)]

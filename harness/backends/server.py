@@ -118,11 +118,11 @@ class Server:
 
     def get(self, path: str) -> Any:
         """Ask something that is free, so that a bad key or address shows before any work. None if it cannot say."""
-        key = self._key()
+        access = self._access()
         import openai
 
         try:
-            with openai.OpenAI(api_key=key, base_url=self._address, max_retries=1, timeout=30) as client:
+            with openai.OpenAI(**access, max_retries=1, timeout=30) as client:
                 return client.get(path, cast_to=object)
         except openai.APIConnectionError:
             raise HarnessError(f"Nothing answers at {self.url}. Check the address and the server.") from None
@@ -161,8 +161,7 @@ class Server:
 
         if self._connection is None:
             client = openai.AsyncOpenAI(
-                api_key=self._key(),
-                base_url=self._address,
+                **self._access(),
                 max_retries=self._options.retries,
                 timeout=self._options.timeout,
                 on_retry=self._count_retry,
@@ -219,6 +218,14 @@ class Server:
                 f"{cause} Retry {event.attempt} of {event.max_attempts - 1} follows in "
                 f"{event.planned_delay:.1f} s ({self._retries:,} so far)."
             )
+
+    def _access(self) -> dict[str, Any]:
+        """The ids of an OpenAI account, which the client takes from the environment, go only where its key does."""
+        key = self._key()
+        import openai
+
+        unsent = () if self._key_variable == OPENAI_KEY else ("OpenAI-Organization", "OpenAI-Project")
+        return {"api_key": key, "base_url": self._address, "default_headers": dict.fromkeys(unsent, openai.Omit())}
 
     def _key(self) -> str:
         if self._key_variable is None:

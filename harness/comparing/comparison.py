@@ -146,7 +146,7 @@ class Comparing:
         }
         return self._comparison(
             metrics,
-            [note for note, applies in notes.items() if applies],
+            [*(note for note, applies in notes.items() if applies), *engine.notes()],
             [judge],
             examples=len(pairs),
             dialogues=len({pair.dialogue for pair in pairs}),

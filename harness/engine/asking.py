@@ -7,12 +7,13 @@ failed one raises, so it is neither cached nor scored.
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from harness import console
 from harness.engine.backend import Backend
-from harness.engine.outcomes import Refused, TooLong, Unanswered
+from harness.engine.outcomes import Refused, RejectedSetting, TooLong, Unanswered
 from harness.engine.reasoning import ended_while_thinking, reply_and_thought, split_reasoning
-from harness.engine.requests import GenerateRequest, Sampling
+from harness.engine.requests import GenerateRequest, ReducedRequest, Sampling
 from harness.engine.window import prompt_tokens, shorter_prompts
 from harness.records import Completion, Message, Turn
 
@@ -21,6 +22,8 @@ REFUSAL = Completion("", 0, "refusal")
 THINKING_TOKENS = 8192
 MIN_THINKING_TOKENS = 512
 TEMPLATE_TOKENS = 256  # some chat templates add a system message of their own
+# Hosted reasoning models reject these. Only for the responder are they part of what is measured.
+DISPENSABLE = ("temperature", "top_p", "stop")
 HARMLESS = "Say hello."
 DOES_IT_THINK = GenerateRequest((Message(role="user", content="Answer with the one word OK."),), Sampling(2048))
 
@@ -51,8 +54,9 @@ class Asker:
     def __init__(self, role: str, backend: Backend, send: Send, send_afresh: Send) -> None:
         self._role = role
         self._backend = backend
-        self._send = send
-        self._send_afresh = send_afresh
+        self._send = partial(self._without_rejected, send)
+        self._send_afresh = partial(self._without_rejected, send_afresh)
+        self._rejected: set[str] = set()
         self._warned: set[str] = set()
         self._finding_out = asyncio.Lock()
         self._trial: Completion | None = None
@@ -62,6 +66,12 @@ class Asker:
     def thinking_tokens(self) -> int:
         """The room for thoughts beyond a call's own limit. The responder's limit is part of what is measured."""
         return 0 if self._role == RESPONDER else min(THINKING_TOKENS, self._backend.context_window // 2)
+
+    @property
+    def note(self) -> str | None:
+        """For the result, if the model ran on its own sampling settings."""
+        unsent = ", ".join(sorted(self._rejected - {"stop"}))  # the engine applies stop strings itself
+        return f"The {self._role}'s own defaults applied, since it rejected: {unsent}." if unsent else None
 
     async def complete(self, request: GenerateRequest, turn: Turn | None) -> Outcome:
         """`turn` is the one that the prompt quotes, if that is known."""
@@ -78,6 +88,17 @@ class Asker:
                 f"{outcome.request.sampling.max_tokens:,} tokens, so that answer is empty. {raise_it} it think less.",
             )
         return outcome
+
+    async def _without_rejected(self, send: Send, request: GenerateRequest) -> Completion:
+        while True:
+            omit = tuple(sorted(self._rejected))
+            try:
+                return await send(ReducedRequest(request.messages, request.sampling, omit=omit) if omit else request)
+            except RejectedSetting as error:
+                if self._role == RESPONDER or error.setting not in DISPENSABLE or error.setting in omit:
+                    raise
+                self._rejected.add(error.setting)
+                self._warn(error.setting, f"The {self._role} goes on without {error.setting}, which it rejects.")
 
     async def _fitted(self, request: GenerateRequest, turn: Turn | None, room: int) -> Outcome:
         """A server does not state its window, so the request shrinks until it is taken: first the room to think."""

@@ -68,6 +68,10 @@ class Engine:
     def signature(self, role: str) -> str:
         return f"{self.backend(role).label}#{self._fingerprints[role][:8]}"
 
+    def notes(self, *roles: str) -> list[str]:
+        """What a reader should know of how these roles, or all, were asked."""
+        return [asker.note for role, asker in self._askers.items() if asker.note and (role in roles or not roles)]
+
     def asker(self, role: str) -> Asker:
         if role not in self._askers:
             send = partial(self.call, role, send=self.backend(role).generate, kind=Completion)

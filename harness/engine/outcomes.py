@@ -1,6 +1,6 @@
 """How a call can end without an answer. A back end raises these, and `asking` decides what becomes of the turn."""
 
-from harness.errors import CallError, HarnessError
+from harness.errors import CallError, ConfigError, HarnessError
 
 
 class Refused(CallError):
@@ -31,3 +31,11 @@ class TooLong(Unanswered):
     """The prompt and the longest allowed answer do not fit the model together."""
 
     flag = "too_long"
+
+
+class RejectedSetting(ConfigError):
+    """The server does not take a setting of the request, or not with that value."""
+
+    def __init__(self, message: str, setting: str) -> None:
+        super().__init__(message)
+        self.setting = setting

@@ -38,6 +38,13 @@ class SteeredRequest(GenerateRequest):
 
 
 @dataclass(frozen=True)
+class ReducedRequest(GenerateRequest):
+    """Continue a chat without some of the sampling settings, which the model has rejected."""
+
+    omit: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class StateRequest:
     """Read the last layer's vector at the end of a prompt that leaves `reserve` tokens free."""
 

@@ -20,6 +20,7 @@ FLAG_NOTES = {
     "Lower its reasoning_effort, or name another judge.",
     "judge_unreadable": "The judge often did not write its grades as asked. Name a stronger judge.",
     "judge_too_long": "Many prompts did not fit the judge's window.",
+    "own_sampling": "The judge rejected greedy decoding, so it sampled by its own defaults.",
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
     "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
     "judge_is_reward": "‡ The judge was also the training reward, so its scores favour the run that it trained. "

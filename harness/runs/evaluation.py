@@ -91,6 +91,7 @@ async def score_samples(
                     if not floor:
                         own[name] = statistic
                         metric.flags += run_flags(config, map(engine.signature, scorer.roles))
+                        metric.flags += ["own_sampling"] if scorer.roles and engine.notes(*scorer.roles) else []
                     if folder and (statistic.details or scorer.roles or scorer.code or scorer.origin):
                         write_scores(folder.scores_file(name, floor), systems[floor], statistic)
         if folder:

@@ -185,6 +185,10 @@ class Run:
             else:
                 floors = await answer_with_floors(self._examples, dataset)
         write_file(self.folder.floors_file, floors)
+        if notes := engine.notes():
+            config = self.folder.config()
+            config.provenance.notes = list(dict.fromkeys([*config.provenance.notes, *notes]))
+            write_file(self.folder.config_file, config)
         for role, used in engine.usage.items():
             console.say(
                 f"{role}: {used.calls:,} model calls ({used.prompt_tokens:,} tokens in, "

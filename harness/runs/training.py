@@ -145,6 +145,8 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
                 await plan.trainer.train(training)
             except CallError as error:
                 raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error
+            for note in engine.notes():
+                training.note(f"In training: {note}")
             reward = engine.signature("reward") if "reward" in backends else None
         wait_for_all()
         if is_main_process():

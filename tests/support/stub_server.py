@@ -42,6 +42,7 @@ class StubServer:
         self.bodies = []
         self.probes = []
         self.keys = []
+        self.received_headers = []
         self.headers = {"Retry-After-Ms": "1"}
         stub = self
 
@@ -56,6 +57,7 @@ class StubServer:
 
             def send(self, status, body):
                 stub.keys.append(self.headers.get("Authorization"))
+                stub.received_headers.append(dict(self.headers))
                 data = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_response(status)
                 self.send_header("Content-Length", str(len(data)))
