@@ -128,6 +128,12 @@ def test_a_base_that_has_moved_can_be_named(cli, tiny):
     assert expected == replies(cli, "flags", "--model", tiny, "--checkpoint", "adapter")
 
 
+def test_weights_beside_an_adapter_are_refused_since_it_could_apply_twice(cli, tiny):
+    save_adapter(tiny).merge_and_unload().save_pretrained("adapter")
+    outcome = cli(RUN, "--model", "adapter")
+    assert (outcome.status, "both whole weights and an adapter" in " ".join(outcome.err.split())) == (2, True)
+
+
 def test_training_starts_from_the_adapter_and_its_checkpoint_finds_it_again(cli, tiny):
     save_adapter(tiny).merge_and_unload().save_pretrained(shutil.copytree(tiny, "merged"))
     assert "--method direct" in cli("run --method sft --task sample --checkpoint adapter").err

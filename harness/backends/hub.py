@@ -60,12 +60,24 @@ class Stored:
 
     @cached_property
     def content_hash(self) -> str | None:
-        if self._folder and not (self._folder / "config.json").exists():
-            advice = "Name the folder that save_pretrained wrote or, for a trained run, use --checkpoint."
-            if self.adapter:
-                advice = "It is an adapter, which cannot run in this role. Merge it with PEFT's merge_and_unload."
-            raise ConfigError(f"The folder {self._name} is not a model: it has no config.json. {advice}")
-        return folder_digest(require_plain_weights(self._folder)) if self._folder else None
+        if self._folder is None:
+            return None
+        if self.adapter:
+            raise ConfigError(
+                f"{self._name} is an adapter, which cannot run here. Merge it with PEFT's merge_and_unload, "
+                "and name the result."
+            )
+        if not (self._folder / "config.json").exists():
+            raise ConfigError(
+                f"The folder {self._name} is not a model: it has no config.json. "
+                "Name the folder that save_pretrained wrote or, for a trained run, use --checkpoint."
+            )
+        if (self._folder / ADAPTER_CONFIG).exists():
+            raise ConfigError(
+                f"{self._name} holds both whole weights and an adapter, which may already be merged into them. Move "
+                "the adapter_* files to another folder. If it is not merged, name that in models.ROLE.adapter."
+            )
+        return folder_digest(require_plain_weights(self._folder))
 
     @cached_property
     def adapter(self) -> Path | None:
@@ -90,7 +102,7 @@ class Stored:
     def base(self) -> "Stored":
         """The model that an adapter says it was trained on."""
         assert self.adapter is not None
-        _, config = next(read_json(self.adapter / ADAPTER_CONFIG))
+        _, config = next(read_json(self.adapter / ADAPTER_CONFIG), (None, None))
         name = config.get("base_model_name_or_path") if isinstance(config, dict) else None
         advice = f"Name your copy of its base model: --model BASE --set models.ROLE.adapter={self._name}"
         if not name:
