@@ -116,7 +116,8 @@ class Messages:
         if inner := record.take("messages", self.is_conversation):
             return self.read(record.place, inner)
         texts = record.first("text")
-        if isinstance(texts, list) and not isinstance(record.first("speaker"), str) and isinstance(texts[0], str):
+        is_columns = isinstance(texts, list) and all(isinstance(text, str) for text in texts)
+        if is_columns and not isinstance(record.first("speaker"), str):
             return self._of_texts(record.place, record.take("text"), record)
         return self._of_item(record.place, record.values)
 
