@@ -17,6 +17,7 @@ _TOOL_PARTS = {
     **dict.fromkeys(("tool_use", "tool_call", "function_call", "functionCall"), CALL),
     **dict.fromkeys(("tool_result", "function_call_output", "function_response", "functionResponse"), RESULT),
 }
+_ACTIONS = (*_TOOL_PARTS, *_THOUGHT_PARTS)
 _OF_A_TOOL = ("name", "arguments", "args", "input", "content", "output", "response")
 _THOUGHT = re.compile(r"\s*<(think|thinking)>(.*?)</\1>", re.DOTALL)
 _WRITTEN_CALL = re.compile(r"\s*<(?:tool_call|functioncall)>(.*)", re.DOTALL)
@@ -26,7 +27,7 @@ Tools = list[tuple[str, Any]]
 
 def is_action(record: Record) -> bool:
     """Whether an item among the messages is a bare thought, call or result, as in OpenAI's Responses."""
-    return not record.all("speaker") and record.values.get("type") in (*_TOOL_PARTS, *_THOUGHT_PARTS)
+    return record.values.get("type") in _ACTIONS and not record.all("speaker")
 
 
 def read_message(fields: Fields, record: Record, *of_table: str) -> list[Row]:

@@ -51,6 +51,7 @@ _FIXED = {
     "speakers": "speakers | roles",
     "gold_strategy": "gold_strategy",
 }
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
 @lru_cache(maxsize=4096)
@@ -100,7 +101,7 @@ class Fields:
     def record(self, place: str, values: Mapping[Any, Any]) -> "Record":
         """A record to read. Whatever is never taken from it counts as unread."""
         for name, value in values.items():
-            if not self._is_prose.get(name) and not is_blank(value):
+            if name not in self._read and not self._is_prose.get(name) and not is_blank(value):
                 texts = value if isinstance(value, list) else [value]
                 self._is_prose[name] = any(isinstance(each, str) and each.count(" ") >= PROSE_WORDS for each in texts)
         return Record(place, values, self._layout(tuple(values)), self._read)
@@ -144,29 +145,31 @@ class Record:
         return {name: self.values[name] for _, name in self.layout[column] if not is_blank(self.values[name])}
 
     def first(self, column: str) -> Any:
-        return next(iter(self.all(column).values()), None)
+        return next(iter(self.all(column).values()), None) if self.layout[column] else None
 
     def take(self, column: str, fits: Callable[[Any], bool] | None = None) -> Any:
         """The column's value, or None. Only a value that `fits` is considered."""
-        if not self.layout[column]:
-            return None
-        filled = self.all(column)
-        found = [
-            (rank, name) for rank, name in self.layout[column] if name in filled and (not fits or fits(filled[name]))
-        ]
-        names = [name for rank, name in found if rank == found[0][0]]
-        for name in names[1:]:
-            if filled[name] != filled[names[0]]:
-                first, second = listed(names[:1]), listed([name])
+        taken, best = None, (0, None)
+        for rank, name in self.layout[column]:
+            value = self.values[name]
+            if taken is not None and rank > best[0]:
+                break
+            if is_blank(value) or (fits and not fits(value)):
+                continue
+            if taken is None:
+                taken, best = value, (rank, name)
+            elif value != taken:
+                first, second = listed([best[1]]), listed([name])
                 advice = (
                     "Rename one." if first == second else f"Choose one, as in --set 'task.columns.{column}={first}'."
                 )
                 raise DataError(f"{self.place}: both '{first}' and '{second}' could be the {column}. {advice}")
-        self.read.update(names)
-        return filled[names[0]] if names else None
+            self.read.add(name)
+        return taken
 
     def row(self, *columns: str) -> Row:
-        return Row(self.place, {column: value for column in columns if (value := self.take(column)) is not None})
+        present = filter(self.layout.get, columns)
+        return Row(self.place, {column: value for column in present if (value := self.take(column)) is not None})
 
 
 def listed(headings: Iterable[Any]) -> str:
@@ -176,5 +179,4 @@ def listed(headings: Iterable[Any]) -> str:
 
 def truth(value: Any) -> bool | None:
     """What a flag says, as JSON, a spreadsheet or pandas writes it."""
-    word = str(value).strip().lower().removesuffix(".0")
-    return {"true": True, "1": True, "false": False, "0": False}.get(word)
+    return None if value is None else _TRUTHS.get(str(value).strip().lower().removesuffix(".0"))

@@ -42,7 +42,7 @@ class Labels:
             )
 
     def _name(self, row: Row) -> str:
-        name = row.text(self._column)
+        name = row.text(self._column) if self._column in row.cells else ""
         return "" if name.lower() in self._blanks else name
 
     def of(self, row: Row) -> str | None:

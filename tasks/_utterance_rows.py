@@ -8,7 +8,7 @@ from unicodedata import normalize
 from harness import DataError, Row, label_key
 from harness.tasks._content import read_message
 from harness.tasks._conversations import REPEATED_ROWS, Conversation
-from harness.tasks._fields import Record, Tally
+from harness.tasks._fields import Record, Tally, heading_key
 from harness.tasks._messages import Messages, wording
 
 COLUMNS = ("dialogue_id", "turn", "description", "split", "annotator", "parent_id")
@@ -58,16 +58,18 @@ def _head(id: str, rows: list[Row]) -> Row:
 
 
 def _turn(row: Row) -> int | None:
-    number = str(row.cells.get("turn")).strip().removesuffix(".0")
+    number = str(row.cells.get("turn", "")).strip().removesuffix(".0")
     return int(number) if number.isdecimal() and len(number) < 20 else None
 
 
 def _line(row: Row) -> tuple[str, str]:
-    return label_key(row.text("speaker")), wording(row)
+    return heading_key(row.text("speaker")), wording(row)
 
 
 def _once_each(rows: list[Row], tally: Tally) -> list[Row]:
     """Each line once, where a turn's number or an annotator's name shows that rows are copies of it."""
+    if not any("annotator" in row.cells or "turn" in row.cells for row in rows):
+        return rows
     by_annotator: dict[str, list[Row]] = {}
     for row in rows:
         by_annotator.setdefault(row.text("annotator"), []).append(row)

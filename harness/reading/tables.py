@@ -62,6 +62,8 @@ class Row:
     def text(self, column: str) -> str:
         """A cell's text without its padding; empty if there is none."""
         value = self.cells.get(column)
+        if type(value) is str and len(value) <= MAX_CELL_CHARACTERS and value.isascii():  # most cells, so spare them
+            return value.strip()
         if value is None or value != value:  # the latter is NaN, as pandas writes a gap
             return ""
         if isinstance(value, Unreadable):
