@@ -14,7 +14,7 @@ from harness.backends.server import shown
 from harness.engine.cache import Cache, cache_folder
 from harness.engine.requests import GenerateRequest, Sampling
 from harness.hashing import digest
-from tests.support.helpers import read_lines
+from tests.support.helpers import load_task, read_lines
 from tests.support.scripted import scripted_backend, verdict, with_context
 from tests.support.stub_server import completion, failure
 
@@ -264,3 +264,42 @@ def test_a_key_in_a_path_reaches_no_log_or_file(cli, server):
     assert outcome.status == 0 and "Cannot POST /[key]/v1" in outcome.err
     files = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
     assert not any(key.encode() in each for each in (outcome.err.encode(), outcome.out.encode(), *files))
+
+
+def retrieving(server, fault, word):
+    def answer(body):
+        if "input" not in body:
+            return completion(GOOD)
+        return fault if word in body["input"] else (200, {"data": [{"embedding": [len(body["input"]), 50.0]}]})
+
+    server.answer = answer
+    command = RUN.replace("direct", "rag --judge none")
+    return f"{command} --model {server.model} --role retriever={server.model} --set models.retriever.retries=0"
+
+
+@pytest.mark.parametrize(
+    ("fault", "flags"),
+    [
+        (MODERATED, set()),
+        (failure(400, "Content Exists Risk"), {"rejected_prompt"}),
+        ((200, {"data": [{"embedding": [0.0, 0.0]}]}), {"empty_answer"}),
+    ],
+)
+def test_a_message_that_a_server_will_not_embed_costs_only_its_turn(server, cli, fault, flags):
+    first = load_task("sample").select("test", 3, None)[0].turn
+    assert cli(retrieving(server, fault, first.query)).status == 0
+    refused, *others = read_lines(Path("run/samples.jsonl"))
+    assert (refused["response"], [each["response"] for each in others]) == ("", [GOOD, GOOD])
+    assert set(refused["flags"]) >= {"refusal", "fallback", *flags}
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (failure(400, "No such deployment"), "a harmless prompt too"),
+        ((200, b"<p>Sign in</p>"), "embedding: <p>Sign in"),
+    ],
+)
+def test_a_server_that_embeds_nothing_stops_the_run_with_its_words(server, cli, fault, words):
+    done = cli(retrieving(server, fault, ""))
+    assert done.status == 1 and words in done.err

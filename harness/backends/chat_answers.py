@@ -1,6 +1,7 @@
-"""Read the body of a chat completion. Only a finish reason that is known to mean so makes an answer whole."""
+"""Read the body of a completion or an embedding. An answer is whole only if its finish reason is known to mean so."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from harness.backends.complaints import Transient
 from harness.engine.outcomes import EmptyAnswer
+from harness.engine.requests import Embedding
 from harness.errors import CallError
 from harness.records import Completion, StopReason
 
@@ -86,6 +88,31 @@ class _Answer(BaseModel):
     usage: _Usage | None = None
 
 
+class _Vector(BaseModel):
+    embedding: list[float]
+
+
+class _Embeddings(BaseModel):
+    data: list[_Vector] = Field(min_length=1)
+    usage: _Usage | None = None
+
+
+def read_embedding(body: Any, label: str, quote: Callable[[str], str] = str) -> Embedding:
+    """The vector at length 1, or a `CallError`."""
+    try:
+        answer = _Embeddings.model_validate(body)
+    except ValidationError:
+        raise Transient(f"{label} answered without an embedding: {quote(_words(body))}") from None
+    vector = answer.data[0].embedding
+    if not 0 < (length := math.hypot(*vector)) < math.inf:
+        raise EmptyAnswer(label)
+    return Embedding(tuple(part / length for part in vector), (answer.usage or _Usage()).prompt_tokens or 0)
+
+
+def _words(body: Any) -> str:
+    return body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
+
+
 def read_answer(
     body: Any, label: str, quote: Callable[[str], str] = str, declared: Mapping[str, Meaning] | None = None
 ) -> Completion:
@@ -93,8 +120,7 @@ def read_answer(
     try:
         answer = _Answer.model_validate(body)
     except ValidationError:
-        words = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
-        raise Transient(f"{label} answered without a completion: {quote(words)}") from None
+        raise Transient(f"{label} answered without a completion: {quote(_words(body))}") from None
     choice, usage = answer.choices[0], answer.usage or _Usage()
     message = choice.message or _Message()
     meaning = "refused" if message.refuses else _meaning(choice.finish_reason, label, declared or {})

@@ -1,12 +1,11 @@
 """OpenAI's chat API, or any server that speaks it."""
 
-import math
 import os
 from dataclasses import replace
 from typing import Any, Literal
 
 from harness.backends.budget import Budget
-from harness.backends.chat_answers import HIDDEN_THOUGHTS, Meaning, is_blank, read_answer
+from harness.backends.chat_answers import HIDDEN_THOUGHTS, Meaning, is_blank, read_answer, read_embedding
 from harness.backends.complaints import NoRoomToThink, read_body
 from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
 from harness.config.options import option
@@ -21,6 +20,7 @@ from harness.records import Completion
 
 OPENAI_URL = "https://api.openai.com/v1"
 CHAT = "/chat/completions"
+EMBEDDINGS = "/embeddings"
 OTHER_LENGTH_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 MAX_STOPS = 4  # the API's limit; the engine cuts at the others
 OMISSIBLE = ("temperature", "top_p", "seed", "stop")
@@ -136,10 +136,8 @@ class OpenAIBackend(Backend):
 
     async def embed(self, request: EmbedRequest) -> Embedding:
         async with self._budget.spending(self.count_tokens(request.text)), self._server.client() as client:
-            answer = await client.embeddings.create(model=self._model, input=request.text, encoding_format="float")
-        vector = answer.data[0].embedding
-        length = math.hypot(*vector)
-        return Embedding(tuple(part / length for part in vector), answer.usage.prompt_tokens if answer.usage else 0)
+            body = {"model": self._model, "input": request.text, "encoding_format": "float"}
+            return self._read_vector(read_body(await client.post(EMBEDDINGS, cast_to=str, body=body)))
 
     async def close(self) -> None:
         await self._server.close()
@@ -194,9 +192,14 @@ class OpenAIBackend(Backend):
         try:
             if path.endswith(CHAT):
                 self._read(answer)
+            elif path.endswith(EMBEDDINGS):
+                self._read_vector(answer)
         except EmptyAnswer:
             if "stop" not in request:
                 raise
 
     def _read(self, answer: Any) -> Completion:
         return read_answer(answer, self.label, self._server.quote, self.options.finish_reasons)
+
+    def _read_vector(self, answer: Any) -> Embedding:
+        return read_embedding(answer, self.label, self._server.quote)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from harness.engine.asking import HARMLESS
 from harness.engine.asking import RESPONDER as RESPONDER
 from harness.engine.engine import Engine
-from harness.engine.outcomes import TooLong
+from harness.engine.outcomes import Refused, TooLong, Unanswered
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -132,9 +133,15 @@ class Model:
         return list(done.scores)
 
     async def embed(self, text: str) -> list[float]:
-        """The text's embedding. It has length 1, so a dot product is a cosine."""
+        """The text's embedding. It has length 1, so a dot product is a cosine.
+
+        If a server refuses the text, the method ends there, and the turn is empty and flagged `refusal`.
+        """
         slot = self._trace.reserve_call()
-        done = await self._embed_what_fits(whole_characters(text))
+        try:
+            done = await self._embed_what_fits(whole_characters(text))
+        except Unanswered:
+            done = await self._embed_if_others_are(whole_characters(text))
         self._trace.calls[slot] = Call(self._role, _messages(text), "", done.prompt_tokens)
         if done.truncated:
             self._trace.flags.add("truncated_prompt")
@@ -170,6 +177,18 @@ class Model:
             if len(text) < MIN_EMBEDDED_CHARACTERS:
                 raise
             return replace(await self._embed_what_fits(text[len(text) // 4 :]), truncated=True)
+
+    async def _embed_if_others_are(self, text: str) -> Embedding:
+        """Tell an outage or a bad setting, which stops the run, from one text's fault, which must not."""
+        try:
+            await self._engine.call(self._role, EmbedRequest(HARMLESS), self._backend.embed, Embedding, afresh=True)
+        except Unanswered as general:
+            raise general.otherwise from None
+        try:
+            return await self._embed_what_fits(text)  # the server may just have recovered
+        except Unanswered as again:
+            self._trace.flags.add(again.flag)
+            raise Refused(str(again)) from None
 
     def _seeded(self, request: GenerateRequest) -> Sampling:
         """Seed by content and by how often this turn has asked for it, never by the order of scheduling."""

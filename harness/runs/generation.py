@@ -13,6 +13,7 @@ from harness.data.dataset import Dataset
 from harness.engine.concurrency import for_each, retry_advice
 from harness.engine.context import FALLBACK, RESPONDER, Context, Model, Trace
 from harness.engine.engine import Engine
+from harness.engine.outcomes import Refused
 from harness.errors import HarnessError, explain
 from harness.parsing import match_label
 from harness.plugins import METHODS, MethodSpec
@@ -65,7 +66,11 @@ async def prepare_method(
         turn = dataset.for_method(example.turn) if dataset else example.turn
         if RESPONDER in method.roles:
             turn = context.model(RESPONDER).fit(turn)
-        reply = await method.reply(turn, context)
+        try:
+            reply = await method.reply(turn, context)
+        except Refused:  # an embedding, which has no empty form for the method to go on with
+            reply = Reply("")
+            trace.flags.add("refusal")
         if not isinstance(reply, Reply) or not isinstance(reply.response, str):
             raise TypeError(f"The method must return Reply(text), not {reply!r:.80}.")
         sample = make_sample(example, reply)
