@@ -11,6 +11,7 @@ from harness.data.source import Source
 from harness.engine.backend import Backend
 from harness.engine.concurrency import gather
 from harness.engine.context import Context, Model
+from harness.engine.reasoning import reply_and_thought
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -109,6 +110,7 @@ __all__ = [
     "read_json",
     "read_records",
     "read_rows",
+    "reply_and_thought",
     "run",
     "scorer",
     "task",

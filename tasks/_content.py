@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from harness import Row, unpack_cell
+from harness import Row, reply_and_thought, unpack_cell
 from harness.tasks._fields import Fields, Record, Tally, is_blank, truth
 
 THOUGHTS = "Passages of reasoning left out of replies: {}."
@@ -19,8 +19,8 @@ _TOOL_PARTS = {
 }
 _ACTIONS = (*_TOOL_PARTS, *_THOUGHT_PARTS)
 _OF_A_TOOL = ("name", "arguments", "args", "input", "content", "output", "response")
-_THOUGHT = re.compile(r"\s*<(think|thinking)>(.*?)</\1>", re.DOTALL)
 _WRITTEN_CALL = re.compile(r"\s*<(?:tool_call|functioncall)>(.*)", re.DOTALL)
+_MARKER_IN_PROSE = re.compile(r"\A\s*\w[^<]*[\w,:] [`'\"]?<[^<>\s]+>[`'\",.]? \w")
 
 Tools = list[tuple[str, Any]]
 
@@ -39,8 +39,6 @@ def read_message(fields: Fields, record: Record, *of_table: str) -> list[Row]:
     tools += [(CALL, each) for each in (calls if isinstance(calls, list) else [calls]) if each]
     if str(record.first("recipient")).startswith("functions."):
         text, tools = "", [(CALL, {"name": record.take("recipient"), "arguments": text})]
-    elif written := isinstance(text, str) and _WRITTEN_CALL.match(text):
-        text, tools = "", [(CALL, written[1].strip().removesuffix("</tool_call>"))]
     is_thought = record.take("channel", lambda name: name in ("analysis", "final")) == "analysis"
     fields.tally.add(THOUGHTS, is_thought or (not of_table and record.take("reasoning") is not None))
     shared = {column: cells[column] for column in of_table if column in cells}
@@ -52,10 +50,18 @@ def read_message(fields: Fields, record: Record, *of_table: str) -> list[Row]:
 
 
 def without_thoughts(reply: str, tally: Tally) -> str:
-    if not (thought := _THOUGHT.match(reply)):
+    """A reference loses what a model's answer would, unless it only speaks of a marker, as in "the <think> tag"."""
+    said, thought = reply_and_thought(reply)
+    if said == reply or _MARKER_IN_PROSE.search(reply):
         return reply
-    tally.add(THOUGHTS, bool(thought[2].strip()))
-    return reply[thought.end() :]
+    tally.add(THOUGHTS, bool(thought))
+    return said
+
+
+def written_call(reply: str) -> str | None:
+    """The call of a tool that stands as text in place of a reply."""
+    found = _WRITTEN_CALL.match(reply)
+    return found[1].strip().removesuffix("</tool_call>") if found else None
 
 
 def _labels(fields: Fields, record: Record, of_table: tuple[str, ...]) -> dict[str, Any]:
@@ -70,7 +76,14 @@ def _labels(fields: Fields, record: Record, of_table: tuple[str, ...]) -> dict[s
     # In a table, a column called `train` is likelier to name a split.
     if truth(record.take("weight")) is False or (not of_table and truth(record.take("trained")) is False):
         cells["weight"] = 0
+    # A message's label of 0 or 1 is as often its class.
+    if truth(record.take("label", lambda label: "label" in fields.chosen or _is_verdict(label))) is False:
+        cells["weight"] = 0
     return cells
+
+
+def _is_verdict(label: Any) -> bool:
+    return truth(label) is not None and str(label).strip().isalpha()
 
 
 def _split(place: str, content: Any, tally: Tally) -> tuple[Any, Tools]:

@@ -66,8 +66,8 @@ def _conversation(record: Record, position: str, messages: Messages) -> Conversa
     for column in ("prompt", "reply") if whole is not None else ():  # copies of a message are not unread
         record.read.update(name for name, value in record.all(column).items() if _repeats(value, said))
     head = {column: record.take(column, _is_plain) for column in ("id", "description", "emotion", "split")}
-    if whole is None and head["id"] is None:
-        head["id"] = record.take("dialogue_id", _is_plain)
+    if whole is None and (head["id"] is None or is_exchange):  # beside a `session_id`, an `id` is the row's
+        head["id"] = next((id for id in (record.take("dialogue_id", _is_plain), head["id"]) if id is not None), None)
     if is_exchange and head["id"] is not None:
         head["turn"] = record.take("turn", _is_plain)
     id = Row(place, head).text("id")
@@ -153,7 +153,7 @@ def _answered(record: Record, said: list[Row], messages: Messages) -> list[Row]:
         return said
     rows = messages.read(record.place, value) if messages.is_structured(value) or messages.is_transcript(value) else []
     if not messages.is_structured(value) and not (rows and (not said or _repeats(wording(rows[0]), said))):
-        rows = [spoken(record.place, "agent", value)]  # even if what it says is a dialogue
+        rows = [spoken(record.place, "agent", _unsigned(value))]  # even if what it says is a dialogue
     if strategy := record.take("gold_strategy") or record.take("strategy", _is_plain):
         rows[-1:] = [Row(row.place, row.cells | {"strategy": strategy}) for row in rows[-1:]]
     if len(rows) > 1:
@@ -162,6 +162,12 @@ def _answered(record: Record, said: list[Row], messages: Messages) -> list[Row]:
         return said[:-1] + rows
     tally.add("Replies that follow no message of the user's: {}.", not said or messages.last_side(said) == "agent")
     return said + rows
+
+
+def _unsigned(reply: Any) -> Any:
+    """A reply without the `Assistant:` with which it goes on from a transcript."""
+    lines = read_transcript(reply) if isinstance(reply, str) else []
+    return lines[0][1] if len(lines) == 1 and ROLES.get(label_key(lines[0][0])) == "agent" else reply
 
 
 def _extended(said: list[Row], more: list[Row]) -> list[Row]:

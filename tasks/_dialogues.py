@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harness import DataError, Dialogue, Row, Utterance
-from harness.tasks._content import without_thoughts
+from harness.tasks._content import CALL, without_thoughts, written_call
 from harness.tasks._conversations import Conversation
 from harness.tasks._fields import Tally, truth
 from harness.tasks._labels import Labels
@@ -20,6 +20,10 @@ def cast(conversation: Conversation, speakers: Speakers, tally: Tally, skips_too
     """Each row that is kept, with its part."""
     kept: Cast = []
     for part, row in zip(speakers.of(conversation.utterances), conversation.utterances, strict=True):
+        text = row.text("text") if part in ("user", "agent", "instructions") else ""
+        text = without_thoughts(text, tally) if part == "agent" else text
+        if part == "agent" and (call := written_call(text)):
+            part, row = "tool", Row(row.place, {"speaker": CALL, "text": call})
         if part == "skip" or (part == "tool" and skips_tools):
             tally.add("Messages that task.roles skips: {}.")
             continue
@@ -28,8 +32,7 @@ def cast(conversation: Conversation, speakers: Speakers, tally: Tally, skips_too
                 (part, _aside(row, "Tool call" if "call" in row.text("speaker").lower() else "Tool result", tally))
             )
             continue
-        text = row.text("text")
-        text = " ".join((without_thoughts(text, tally) if part == "agent" else text).split())
+        text = " ".join(text.split())
         has_begun = any(earlier != "instructions" for earlier, _ in kept) if part == "instructions" else True
         if not text:
             tally.add("Empty messages left out: {}.", part != "instructions")

@@ -16,6 +16,7 @@ PROSE_WORDS = 6
 HEADINGS = {
     "dialogue_id": "dialogue_id dialog_id conversation_id | conv_id dialogue | message_tree_id | chat_id session_id",
     "turn": "turn turn_id turn_index | turn_idx | turn_number | utterance_id | utterance_idx | utterance_index",
+    "timestamp": "timestamp | created_at | sent_at",
     "speaker": "speaker role | from | author | sender",
     "text": "text content utterance message | value | parts",
     "strategy": "strategy",
@@ -51,7 +52,10 @@ _FIXED = {
     "speakers": "speakers | roles",
     "gold_strategy": "gold_strategy",
 }
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+_TRUTHS = {
+    **dict.fromkeys(("true", "1", "good", "desirable"), True),
+    **dict.fromkeys(("false", "0", "bad", "undesirable"), False),
+}
 
 
 @lru_cache(maxsize=4096)

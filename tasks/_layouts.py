@@ -37,6 +37,9 @@ def _read(path: Path, encoding: str, messages: Messages, keep_repeats: bool) -> 
     for place, value in found:
         if not isinstance(value, dict | list):
             raise DataError(f"{place} is not a JSON object.")
+        if isinstance(value, dict) and len(value) == 1 and isinstance(line := next(iter(value.values())), str):
+            # The Hub serves a text file of JSON lines as one column of texts.
+            value = inner if isinstance(inner := unpack_cell(line), dict) and _is_record(messages, inner) else value
         records.append(fields.record(place, value if isinstance(value, dict) else {"messages": value}))
     headings = listed(name for record in records[:100] for name in record.values)
     if _is_row_per_utterance(records, messages):
@@ -106,9 +109,10 @@ def _require_columns(path: Path, records: Sequence[Record], messages: Messages, 
         raise refusal("speaker", "if two speakers take turns, set task.first_speaker=user")
     if any(record.has("dialogue_id") for record in records):
         return True
-    of_message = ("speaker", "text", "strategy", "emotion", "weight", "tool_calls", "reasoning")
+    of_message = ("speaker", "text", "strategy", "emotion", "weight", "label", "tool_calls", "reasoning")
     named = {name for record in records for column in of_message for _, name in record.layout[column]}
     is_bare = all(name in named or heading_key(name) in _OF_A_MESSAGE for name in fields.headings())
-    if "dialogue_id" in fields.ignored or (is_bare and "json" in path.suffix.lower()):
+    ids = [str(id) for record in records if (id := record.first("id")) is not None]  # a message's own never repeats
+    if "dialogue_id" in fields.ignored or (is_bare and "json" in path.suffix.lower() and len(set(ids)) == len(ids)):
         return False
     raise refusal("dialogue_id", "if the file is one conversation, set task.columns.dialogue_id=none")

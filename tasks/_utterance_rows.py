@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import pairwise
 from unicodedata import normalize
 
@@ -11,7 +12,7 @@ from harness.tasks._conversations import REPEATED_ROWS, Conversation
 from harness.tasks._fields import Record, Tally, heading_key
 from harness.tasks._messages import Messages, wording
 
-COLUMNS = ("dialogue_id", "turn", "description", "split", "annotator", "parent_id")
+COLUMNS = ("dialogue_id", "turn", "description", "split", "annotator", "parent_id", "timestamp")
 MAX_BRANCH_GROWTH = 100
 
 
@@ -43,7 +44,7 @@ def from_rows(records: Sequence[Record], messages: Messages, has_ids: bool, keep
                 f"{apart[key].place} repeats the dialogue id '{id}' of {rows[0].place}. Give each dialogue its own "
                 "id, and keep its rows together or number them in a 'turn' column."
             )
-        conversations.append(Conversation(id, head, messages.alternate(_in_order(said))))
+        conversations.append(Conversation(id, head, messages.alternate(_in_order(said, tally))))
     return conversations
 
 
@@ -75,8 +76,13 @@ def _once_each(rows: list[Row], tally: Tally) -> list[Row]:
         by_annotator.setdefault(row.text("annotator"), []).append(row)
     is_numbered = all(_turn(row) is not None for row in rows)
     copies: list[list[Row]] = []
-    if len({tuple(map(_line, each)) for each in by_annotator.values()}) == 1 < len(by_annotator):
-        copies = [list(each) for each in zip(*by_annotator.values(), strict=True)]
+    versions = sorted(by_annotator.values(), key=len, reverse=True)
+    if (
+        len(versions) > 1
+        and (not is_numbered or len(versions[0]) == len(versions[-1]))
+        and (aligned := _aligned(versions))
+    ):
+        copies = aligned
     elif is_numbered:
         # Where no annotator has two rows of a turn, their rows are one line even if one of them retyped it.
         times = Counter((_turn(row), _line(row)[0], row.text("annotator")) for row in rows)
@@ -95,6 +101,18 @@ def _once_each(rows: list[Row], tally: Tally) -> list[Row]:
                 copies.append([row])
     tally.add(REPEATED_ROWS, len(rows) - len(copies))
     return [with_agreed_labels(each, tally) for each in copies]
+
+
+def _aligned(versions: Sequence[list[Row]]) -> list[list[Row]]:
+    """The rows of each line, if every annotator has the first one's lines, or some of them, in their order."""
+    copies = [[row] for row in versions[0]]
+    for version in versions[1:]:
+        ahead = iter(copies)
+        for row in version:
+            if (line := next((each for each in ahead if _line(each[0]) == _line(row)), None)) is None:
+                return []
+            line.append(row)
+    return copies
 
 
 def with_agreed_labels(copies: Sequence[Row], tally: Tally) -> Row:
@@ -121,9 +139,24 @@ def _has_one_order(rows: Sequence[Row]) -> bool:
     return bool(turns) and turns == list(range(turns[0], turns[0] + len(rows)))
 
 
-def _in_order(rows: list[Row]) -> list[Row]:
+def _is_newest_first(rows: Sequence[Row]) -> bool:
+    try:
+        stamps = [str(row.cells["timestamp"]).strip() for row in rows]
+        times = [
+            float(each) if each.replace(".", "", 1).isdecimal() else datetime.fromisoformat(each).timestamp()
+            for each in stamps
+        ]
+    except (KeyError, ValueError):  # any other form of date is ambiguous
+        return False
+    return times[0] > times[-1] and times == sorted(times, reverse=True)
+
+
+def _in_order(rows: list[Row], tally: Tally) -> list[Row]:
     if _has_one_order(rows):
         return sorted(rows, key=lambda row: _turn(row) or 0)
+    if _is_newest_first(rows):
+        tally.add("Dialogues whose timestamps run backwards, and that were read from the oldest row: {}.")
+        rows = rows[::-1]
     numbered = [(turn, row) for row in rows if (turn := _turn(row)) is not None]
     for (before, _), (turn, row) in pairwise(numbered):
         if turn < before:

@@ -5,6 +5,7 @@ from statistics import median
 from typing import Any
 
 from harness.errors import DataError
+from harness.reading.headings import listed
 from harness.reading.packing import unpack_cell
 from harness.reading.tables import Row
 
@@ -27,10 +28,10 @@ def nested(value: Any, path: str) -> Any:
 def unpack_texts(rows: Sequence[Row], column: str, slots: Sequence[str]) -> None:
     """Make each row's references a list of texts, and its response one text."""
     cells = [[row.cells.pop(slot, None) for slot in slots] for row in rows]
-    # A table holds a list as text. Where only some cells look like one, a model wrote them so.
+    # A table holds a list as text. Where only some replies look like one, a model wrote them so.
     written = [cell for row in cells for cell in row if isinstance(cell, str) and cell.strip()]
-    if all(isinstance(unpack_cell(cell), list) for cell in written):
-        cells = [list(map(unpack_cell, row)) for row in cells]
+    if column == "reference" or all(isinstance(unpack_cell(cell), list) for cell in written):
+        cells = [[each if isinstance(each := unpack_cell(cell), list) else cell for cell in row] for row in cells]
     words = [each for row in cells for cell in row if isinstance(cell, list) for each in _texts_in(cell, False)]
     are_words = bool(words) and all(isinstance(each, str) and " " not in each.strip() for each in words)
     are_words = are_words and median(len(each.encode(errors="replace")) for each in words) <= MAX_WORD_BYTES
@@ -41,15 +42,24 @@ def unpack_texts(rows: Sequence[Row], column: str, slots: Sequence[str]) -> None
                 f"{row.place} has {len(texts)} replies, and one is scored at a time. "
                 "Choose one by its place in the list, from 0, as in --column response=HEADING.0"
             )
+        if fields := next((text for text in texts if isinstance(text, dict)), None):
+            raise DataError(
+                f"{row.place}: the {column} must be text, but holds: {listed(fields)}. Lead to the text with dots, "
+                f"as in --column {column}=HEADING.text or {column}=HEADING.body.choices.0.message.content"
+            )
         if texts:
             row.cells[column] = texts[0] if column == "response" else texts
 
 
 def _texts_in(cell: Any, are_words: bool) -> list[Any]:
     if isinstance(cell, dict) and cell.get("role") == "assistant":
-        return [cell.get("content")]
+        return _texts_in(cell.get("content"), are_words)
+    if isinstance(cell, dict) and cell.get("type") in ("text", "output_text") and "text" in cell:
+        return [cell["text"]]
     if not isinstance(cell, list):
         return [cell]
+    if any(isinstance(each, dict) and each.get("role") == "user" for each in cell):  # a chat, which the reply ends
+        return _texts_in(cell[-1], are_words)
     if are_words and all(isinstance(each, str) for each in cell):
         return [" ".join(cell)]
     return [text for each in cell for text in _texts_in(each, are_words)]

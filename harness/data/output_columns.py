@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.data.output_cells import nested, unpack_texts
+from harness.data.output_echoes import PROMPTS, remove_prompts
 from harness.data.output_files import LINE, Records, read_output_file
 from harness.errors import ConfigError, DataError, unknown
 from harness.parsing import label_key
@@ -39,6 +40,7 @@ OF_THE_TURN = ("history", "description", "user_emotion", "goal")
 COLUMNS = ("response", "reference", "id", "dialogue", "strategy", "gold_strategy", *OF_THE_TURN)
 
 MAP_THEM = "Name the model's replies with --column response=HEADING, and the gold ones with --column reference=HEADING."
+MAX_CLASS_WORDS = 4
 _NUMBER_OR_TRUTH = re.compile("[0-9 ]+|true|false")
 _WANTED = {
     "response": (*EITHER, *GENERATED),
@@ -59,6 +61,10 @@ class Table:
     unread: list[str]
     repeats: int
     """How many rows repeat an earlier one in every column."""
+    echoes: int
+    """How many replies came after their prompt."""
+    records: list[dict[str, Any]]
+    """The rows under the file's own headings."""
 
     def heading(self, column: str) -> str:
         return listed(heading for heading in self.read.get(column, ()) if heading != LINE)
@@ -95,7 +101,10 @@ def read_table(
     for column in read.keys() & {"response", "reference"}:
         unpack_texts(rows, column, [slots[heading] for heading in read[column]])
     filled = [str(record) for _, record in records if len(record) > 1]
-    return Table(path, rows, read, headings.unread(slots), len(filled) - len(set(filled)))
+    own_rows, unread = [record for _, record in records], headings.unread(slots)
+    prompts = [heading for heading in unread if column_of(heading, keyed(dict.fromkeys(PROMPTS, "prompt")))]
+    echoes = remove_prompts(rows, own_rows, prompts)
+    return Table(path, rows, read, unread, len(filled) - len(set(filled)), echoes, own_rows)
 
 
 class _Headings:
@@ -146,7 +155,8 @@ class _Headings:
         if gold:
             replies = [*generated, *self._present(["response"])] or either
             # A copy of the gold reply, kept under its old heading, is not the model's.
-            replies = [each for each in replies if self._cells(each) != self._cells(gold[0])] or replies[:1]
+            others = [each for each in (*generated, *either) if self._cells(each) != self._cells(gold[0])]
+            replies = [each for each in replies if each in others] or others or replies[:1]
         elif generated or "response" in self._chosen or holds == "reference":
             replies, gold = generated, [*first, *self._of_text(MAYBE_GOLD)]
             if "reference" not in self._chosen:
@@ -169,6 +179,8 @@ class _Headings:
     def _holds_classes(self, heading: str) -> bool:
         labels = {label_key(name) for label in self._strategies for name in (label, *label.aliases)}
         keys = [label_key(str(cell)) for cell in self._cells(heading) if cell not in (None, "")]
+        if heading in self._present(MAYBE_GOLD) and 0 < 2 * len(set(keys)) <= len(keys):  # a few names, over and over
+            labels |= {key for key in set(keys) if key.isascii() and key.count(" ") < MAX_CLASS_WORDS}
         return bool(keys) and all(key in labels or _NUMBER_OR_TRUTH.fullmatch(key) for key in keys)
 
     def _names_dialogues(self, heading: str) -> bool:

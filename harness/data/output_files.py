@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,8 @@ def read_output_file(path: Path, known: Mapping[str, str], wanted: Collection[st
     for start, line in enumerate(lines[: TITLE_ROWS if is_table else 1]):
         heading = line.strip(' \t\n",;')
         if column_of(heading, known) in wanted and heading[-1].isalnum():  # "Answer?" is a reply
+            if is_table and (beside := re.search("[,;\t]", line)):
+                return _named_column(path, lines, start, heading, beside[0])
             return _one_column(path, lines, start + 1, heading, is_quoted=suffix == ".csv")
     if is_table and lines:
         return read_records(path, known, wanted, encoding)
@@ -53,10 +56,24 @@ def read_output_file(path: Path, known: Mapping[str, str], wanted: Collection[st
 def _one_column(path: Path, lines: list[str], start: int, heading: str, is_quoted: bool) -> Records:
     if not is_quoted:
         return [(f"{path}, line {at}", {heading: line}) for at, line in enumerate(lines[start:], start + 1)]
-    reader = csv.reader(lines[start:], strict=True)
+    # With one column, a comma that is not quoted can only be text.
+    return [(place, {heading: ",".join(filter(None, row))}) for place, row in _csv_rows(path, lines, start, ",")]
+
+
+def _named_column(path: Path, lines: list[str], start: int, heading: str, separator: str) -> Records:
+    """The one column with a heading, among others such as the index that pandas writes."""
+    (_, header), *rows = _csv_rows(path, lines, start, separator)
+    at = next(at for at, name in enumerate(header) if name.strip())
+    for place, row in rows:
+        if any(row[len(header) :]):
+            raise DataError(f"{place} has more cells than the header. Quote text that holds {separator!r}.")
+    return [(place, {heading: "".join(row[at : at + 1])}) for place, row in rows]
+
+
+def _csv_rows(path: Path, lines: list[str], start: int, separator: str) -> list[tuple[str, list[str]]]:
+    reader = csv.reader(lines[start:], delimiter=separator, strict=True)
     try:
-        # With one column, a comma that is not quoted can only be text.
-        return [(f"{path}, line {start + reader.line_num}", {heading: ",".join(filter(None, row))}) for row in reader]
+        return [(f"{path}, line {start + reader.line_num}", row) for row in reader]
     except csv.Error as error:
         raise DataError(
             f"{path}, line {start + reader.line_num} is not valid CSV ({error}). Check its quotes."

@@ -1,5 +1,6 @@
 """Join a file of outputs with its parallel files of references and strategies."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,9 @@ from harness.errors import ConfigError, DataError
 from harness.reading.headings import NO_COLUMN, listed
 from harness.reading.tables import Row
 from harness.records import Label
+
+_NUMBERS_ROWS = re.compile(r"(?:\b|_)(?:id|idx|index)$", re.IGNORECASE)
+_NUMBERED = re.compile(r"\D*(\d{1,18})")
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,9 @@ def read_pairs(files: OutputFiles, strategies: Sequence[Label]) -> tuple[list[Ro
             )
     rows = tables[0].rows
     for table in tables[1:]:
-        rows = _joined(replace(tables[0], rows=rows), table)
+        rows = _joined(
+            replace(tables[0], rows=rows), table, is_in_order=files.columns.get("id", "").lower() == NO_COLUMN
+        )
     # An empty line in every file parts two dialogues, or ends the files.
     return [row for row in rows if not _is_empty(row)], tables
 
@@ -79,7 +85,7 @@ def _require_distinct_ids(table: Table) -> None:
             )
 
 
-def _joined(table: Table, other: Table) -> list[Row]:
+def _joined(table: Table, other: Table, is_in_order: bool) -> list[Row]:
     if all(row.text("id") for row in (*table.rows, *other.rows)):
         by_id = {row.text("id"): row for row in other.rows}
         for row in table.rows:
@@ -101,7 +107,29 @@ def _joined(table: Table, other: Table) -> list[Row]:
             f"{table.path} has {len(table.rows):,} entries and {other.path} has {len(other.rows):,}, so they cannot "
             "be paired. An empty reply needs a line of its own, and no reply may run over two lines."
         )
+    if not is_in_order:
+        _require_one_order(table, other)
     return list(map(_merged, table.rows, other.rows))
+
+
+def _require_one_order(table: Table, other: Table) -> None:
+    """Batch jobs and parallel workers return replies in any order, which a column that is not read may show."""
+    for heading in (*table.read.get("id", ()), *table.unread):
+        ours, theirs = ([str(record.get(heading)) for record in each.records] for each in (table, other))
+        if ours == theirs or 2 * len(set(ours)) <= len(ours):
+            continue
+        if sorted(ours) == sorted(theirs):
+            raise DataError(
+                f"{table.path} and {other.path} have their '{heading}' in different orders. Sort them alike or, if it "
+                f"names each turn once, pair them by it: --column id={heading}"
+            )
+        numbers = [int(found[1]) for found in map(_NUMBERED.fullmatch, ours) if found]
+        counted = list(range(min(numbers, default=0), min(numbers, default=0) + len(ours)))
+        if _NUMBERS_ROWS.search(heading) and sorted(numbers) == counted != numbers:
+            raise DataError(
+                f"{table.path} is not in the order of its '{heading}', so it may not be in that of {other.path}. "
+                "Sort it by that number or, if the two are in one order as they stand, pass --column id=none."
+            )
 
 
 def _merged(row: Row, other: Row) -> Row:

@@ -1,5 +1,6 @@
 """Turn outputs that were made elsewhere into turns and replies, for `harness score`."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,10 @@ from harness.records import INVALID, Example, Label, Reply, Turn
 
 MIN_LABELS = 20
 """Fewer strategies may all be right by skill or chance."""
+# Those that only a decoded sequence holds. BART and GPT-2 begin or pad with the token that elsewhere ends a turn.
+_SPECIAL_TOKENS = re.compile(
+    r"\A(?:</s>(?=<s>)|<\|endoftext\|>|<\|begin_of_text\|>|<bos>)+|\[(?:CLS|SEP|PAD)\]|__(?:start|end|null)__"
+)
 
 
 @dataclass(frozen=True)
@@ -113,9 +118,7 @@ def _prediction(row: Row, example: Example, other_references: Sequence[str] = ()
 
 def _split(text: str) -> tuple[str, str]:
     """What the user would read, and the thoughts before it."""
-    if text.startswith("</s><s>"):  # BART begins with the token that elsewhere ends a turn
-        text = text.removeprefix("</s>")
-    reply, thought = reply_and_thought(text)
+    reply, thought = reply_and_thought(_SPECIAL_TOKENS.sub("", text))
     return reply.strip(), thought
 
 
@@ -163,6 +166,8 @@ def _reading_notes(tables: Sequence[Table], count: int) -> list[str]:
             notes.append(f"In {table.path.name}, {'; '.join(renamed)}.")
         if table.unread:
             notes.append(f"These columns of {table.path.name} were not read: {listed(table.unread)}.")
+    if tables[0].echoes:
+        notes.append(f"{tables[0].echoes:,} replies came after a copy of their prompt, which is not scored.")
     if tables[0].repeats:
         notes.append(f"{tables[0].repeats:,} rows repeat an earlier row in every column. Each is scored.")
     if spare := max(len(table.rows) for table in tables) - count:

@@ -167,7 +167,8 @@ def _lone_header(
     for at in sorted(filled.keys() - wide[1:]):
         if is_header(filled[at], headings, required, least=1):
             return at
-    found = listed(filled[(wide or list(filled))[0]]) if filled else ""
+    # Where few rows are wide, the table has one column, and commas in its text.
+    found = listed(filled[(wide if 2 * len(wide) > len(filled) else list(filled))[0]]) if filled else ""
     hint = f" If those are not headings, it has no header row among the first {MAX_HEADER_LINE:,} rows."
     raise MissingColumn(path, next(iter(required)), found, hint if found else "")
 
