@@ -63,6 +63,8 @@ def only_for(word, answer, usual=GOOD):
         (failure(400, "Content Exists Risk"), "", {"refusal", "rejected_prompt"}),
         ((403, b"<html>Blocked by the firewall</html>"), "", {"refusal", "rejected_prompt"}),
         (completion(""), "", {"refusal", "empty_answer"}),
+        ((200, {"choices": [], "usage": {"prompt_tokens": 5}}), "", {"refusal", "empty_answer"}),
+        (failure(400, "Blocked by moderation"), "", {"refusal", "rejected_prompt"}),
         (failure(400, "The prompt is too long"), "", {"refusal", "too_long"}),
     ],
 )
@@ -81,6 +83,8 @@ def test_what_becomes_of_one_prompts_answer(server, answer, text, flags):
         ((200, {"error": {"code": 429, "message": "Upstream is busy"}}), "answered 429: Upstream is busy."),
         ((200, {"choices": [{"message": {"content": "Th"}, "error": {"message": "Lost it"}}]}), "error: Lost it."),
         ((502, b"<h1>Bad gateway</h1>"), "answered 502: <h1>Bad gateway</h1>"),
+        (failure(429, "The content_filter service is busy"), "answered 429"),
+        (failure(400, "The moderation service is not configured"), "a harmless prompt too"),
     ],
 )
 def test_a_failed_answer_is_reported_and_never_cached(server, answer, words):
@@ -303,3 +307,8 @@ def test_a_message_that_a_server_will_not_embed_costs_only_its_turn(server, cli,
 def test_a_server_that_embeds_nothing_stops_the_run_with_its_words(server, cli, fault, words):
     done = cli(retrieving(server, fault, ""))
     assert done.status == 1 and words in done.err
+
+
+def test_without_a_finish_reason_an_answer_that_used_every_token_is_cut_off(server):
+    server.answer = lambda body: completion("That sounds", None)  # of 7 tokens
+    assert [ask(server, max_tokens=limit)[1] for limit in (7, 8)] == [{"cut_off"}, set()]

@@ -84,7 +84,7 @@ class _Usage(BaseModel):
 
 
 class _Answer(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
+    choices: list[_Choice] | None = None
     usage: _Usage | None = None
 
 
@@ -114,16 +114,25 @@ def _words(body: Any) -> str:
 
 
 def read_answer(
-    body: Any, label: str, quote: Callable[[str], str] = str, declared: Mapping[str, Meaning] | None = None
+    body: Any,
+    label: str,
+    quote: Callable[[str], str] = str,
+    declared: Mapping[str, Meaning] | None = None,
+    limit: int | None = None,
 ) -> Completion:
-    """The completion, or a `CallError`. `quote` makes a server's words safe to show."""
+    """The completion, or a `CallError`. `quote` makes a server's words safe to show, and `limit` is the request's."""
     try:
         answer = _Answer.model_validate(body)
     except ValidationError:
-        raise Transient(f"{label} answered without a completion: {quote(_words(body))}") from None
-    choice, usage = answer.choices[0], answer.usage or _Usage()
+        answer = _Answer()
+    if not (answer.choices or answer.usage):
+        raise Transient(f"{label} answered without a completion: {quote(_words(body))}")
+    # A prompt that was counted and has no choice was read, and blocked or passed over.
+    choice, usage = (answer.choices or [_Choice()])[0], answer.usage or _Usage()
     message = choice.message or _Message()
     meaning = "refused" if message.refuses else _meaning(choice.finish_reason, label, declared or {})
+    if meaning == "whole" and not choice.finish_reason and limit and usage.written >= limit:
+        meaning = "cut_off"
     thoughts = str(message.reasoning or message.reasoning_content or "")
     done = Completion(message.text, usage.written, STOP_REASONS[meaning], usage.prompt_tokens or 0, reasoning=thoughts)
     # An answer that used up its tokens and shows none of them spent them on thoughts.

@@ -16,7 +16,8 @@ CODES = ("code", "type", "error_type", "status")
 MAY_PASS = (408, 409, 425, 429)
 
 _SPENT = re.compile(r"insufficient_quota|billing_hard_limit|credit balance is too low", re.I)
-_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|data_inspection_failed|\bmoderation\b", re.I)
+_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|data_inspection_failed", re.I)
+_MODERATION = re.compile(r"\bmoderation\b", re.I)
 _TOO_LONG = re.compile(
     r"context[ _](?:length|window|size)|max_model_len|maximum model length|too many (?:input )?tokens"
     r"|(?:prompt|input|string)(?: is|_) ?too[ _]long|token count.{0,40} exceeds|max_new_tokens. must be"
@@ -86,7 +87,9 @@ class Complaint:
         failed = f"{label} {f'answered {status}' if status >= 400 else 'reported an error'}: {words}"
         if status == 402 or _SPENT.search(said):
             return HarnessError(f"The quota is spent for {label}: {words}\nAdd credit, then run the same command.")
-        if self.is_moderation or _FILTERED.search(said if status < 500 else " ".join(self.codes)):
+        is_filtered = _FILTERED.search(said if status < 500 and status not in MAY_PASS else " ".join(self.codes))
+        # Under an error's status, the bare word may be about a broken filter, which a harmless prompt will show.
+        if self.is_moderation or is_filtered or (status < 400 and _MODERATION.search(said)):
             return Refused(f"{label} refused a prompt: {words}")
         if _TOO_FEW_TOKENS.search(said):
             return NoRoomToThink(failed)

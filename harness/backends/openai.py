@@ -147,7 +147,7 @@ class OpenAIBackend(Backend):
             async with self._server.client() as client:
                 length_name = self._length_name
                 answer = read_body(await client.post(CHAT, cast_to=str, body=self._body(request, length_name)))
-                done = self._read(answer)
+                done = self._read(answer, request.sampling.max_tokens)
                 self._answered_as = str(answer.get("model") or self._model)
                 return done
         except EmptyAnswer:
@@ -198,8 +198,8 @@ class OpenAIBackend(Backend):
             if "stop" not in request:
                 raise
 
-    def _read(self, answer: Any) -> Completion:
-        return read_answer(answer, self.label, self._server.quote, self.options.finish_reasons)
+    def _read(self, answer: Any, limit: int | None = None) -> Completion:
+        return read_answer(answer, self.label, self._server.quote, self.options.finish_reasons, limit)
 
     def _read_vector(self, answer: Any) -> Embedding:
         return read_embedding(answer, self.label, self._server.quote)
