@@ -259,7 +259,7 @@ def backend(name: str, *, options: type[Options] = Options) -> Callable[[Backend
 
     def register(create: BackendClass) -> BackendClass:
         origin = origin_of(create)
-        create.kind, create._sources = name, origin and origin.loaded
+        create.kind, create._sources = name, (origin and origin.loaded) or create._sources
         BACKENDS.add(BackendSpec(name, _summary(create), options, create, origin=origin), create.__module__)
         return create
 

@@ -1,6 +1,5 @@
 """Names for the columns and rows of a board, where several would have the same one."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
@@ -129,10 +128,12 @@ def _differing_settings(entries: Sequence[Entry]) -> list[str]:
 
 
 def _what_differs(entries: Sequence[Entry]) -> str:
-    parts = [PARTS.get(key) or re.sub(r"^code\.(files|read)\.", "", key) for key in _differing(entries)]
+    parts = [PARTS.get(key) or key.removeprefix("code.files.") for key in _differing(entries)]
     hashes = {(name, sha256) for entry in entries for name, sha256 in entry.identity.files.items()}
     parts += [name for name, versions in Counter(name for name, _ in hashes).items() if versions > 1]
-    if any(one.identity.met_other_weights(other.identity) for one, other in combinations(entries, 2)):
+    pairs = list(combinations((entry.identity for entry in entries), 2))
+    parts += [name for one, other in pairs for name in one.files_read_otherwise(other)]
+    if any(one.met_other_weights(other) for one, other in pairs):
         parts.append("the weights that a server ran")
     parts = list(dict.fromkeys(parts))
     return ", ".join(parts[:MOST_PARTS] + ["more"] * (len(parts) > MOST_PARTS)) or "the replies that one seed gave"

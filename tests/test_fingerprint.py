@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from harness import ConfigError, HarnessError
 from harness.fingerprint.syntax import outline
 from harness.hashing import digest
 from harness.results.folder import RunFolder
-from harness.results.seeds import configuration_id
+from harness.results.versions import Identity, versions
 from tests.support.helpers import ROOT, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script
 
@@ -78,8 +79,11 @@ def words(result):
     return result.metrics["length"].value
 
 
-def row(result):
-    return configuration_id(RunFolder(result.folder).config())
+def rows(*results):
+    """The leaderboard row of each run, numbered as they first occur."""
+    runs = [Identity(folder := RunFolder(each.folder), folder.config(), each) for each in results]
+    found = list(map(versions(runs).get, runs))
+    return [list(dict.fromkeys(found)).index(each) for each in found]
 
 
 def files(folder):
@@ -97,7 +101,7 @@ def test_an_edit_makes_a_new_run_and_undoing_it_finds_the_old_one(kind, monkeypa
     before = files(first.folder)
     second, other_seed = edited("a b"), edited("a b", seed=1)
     assert (words(first), words(second)) == (1, 2)
-    assert row(first) != row(second) == row(other_seed)
+    assert rows(first, second, other_seed) == [0, 1, 1]
     with pytest.raises(ConfigError, match=r"\.(py|txt|json) has changed\. It stays as it is"):
         edited("a b", out=first.folder)
     assert "already finished" not in capsys.readouterr().err
@@ -137,6 +141,65 @@ def test_a_file_added_to_a_folder_that_the_method_lists_makes_a_new_run():
     first = run()
     Path("mine/shots/2.txt").write_text("b")
     assert (words(first), words(run())) == (1, 2)
+
+
+@pytest.mark.parametrize("found", ["HERE.glob('*.txt')", "map(Path, glob.glob('*.txt'))"])
+def test_so_does_one_that_matches_a_pattern_in_the_folder_that_holds_the_runs(found):
+    write("import glob", f"' '.join(map(Path.read_text, {found}))", {"1.txt": "a"}, folder=".")
+    first = run(".")
+    Path("notes.md").write_text("Unrelated.")
+    assert run(".").folder == first.folder
+    Path("2.txt").write_text("b")
+    assert words(run(".")) == 2
+
+
+def test_a_run_is_found_from_another_directory_and_after_its_project_has_moved(monkeypatch, capsys):
+    write("", "(HERE.parent / 'prompt.txt').read_text()", {"../prompt.txt": "a"}, folder="project/mine")
+    run("project/mine", out="project/run")
+    Path("project").rename("moved")
+    harness.plugins.METHODS._entries.pop("mine")
+    run("moved/mine", out="moved/run")
+    monkeypatch.chdir("moved/mine")
+    run(".", out="../run")
+    assert capsys.readouterr().err.count("already finished") == 2
+    Path("../prompt.txt").write_text("a b")
+    with pytest.raises(ConfigError, match=r"prompt\.txt has changed"):
+        run(".", out="../run")
+
+
+INDEX = """
+def index():
+    if not os.path.exists("index.txt"):
+        Path("index.txt").write_text((HERE / "notes.txt").read_text())
+    return Path("index.txt").read_text()
+"""
+
+
+def test_seeds_share_a_row_though_only_the_first_built_a_file_that_the_others_read():
+    write(INDEX, "index()", {"notes.txt": "a"})
+    assert rows(run(), run(seed=1)) == [0, 0]
+
+
+OPTIONAL = {
+    "opened": "def extra():\n    try:\n        return open('extra.txt').read()\n    except OSError:\n        return ''",
+}
+
+
+@pytest.mark.parametrize("kind", OPTIONAL)
+def test_a_file_that_was_sought_in_vain_makes_another_version_once_it_exists(kind):
+    write(OPTIONAL[kind], "'a ' + extra()", {}, folder=".")
+    first = run(".")
+    Path("extra.txt").write_text("b")
+    other_seed, second = run(".", seed=1), run(".")
+    assert (words(second), rows(first, other_seed)) == (2, [0, 1])
+
+
+def test_a_run_that_lacked_a_file_from_the_start_leaves_no_folder_behind():
+    write(*EDITS["read on each turn"][:2], {})
+    with pytest.raises(HarnessError, match=r"prompt\.txt"):
+        run()
+    write(*EDITS["read on each turn"])
+    assert [run().folder] == list(Path("runs").iterdir())
 
 
 def test_an_unfinished_run_resumes_unless_a_file_that_it_read_has_changed(capsys):
@@ -199,7 +262,28 @@ def test_a_file_that_a_scorer_reads_is_part_of_its_definition_but_not_of_the_met
         results.append(run(scorers=["weight"]))
     one, two = (each.metrics["weight"] for each in results)
     assert (one.value, two.value, one.signature != two.signature) == (1, 2, True)
-    assert row(results[0]) == row(results[1])
+    assert rows(*results) == [0, 0]
+
+
+def test_a_run_resumes_once_the_file_that_its_scorer_lacked_is_there():
+    write(SCORER, "'a'", {})
+    with pytest.raises(FileNotFoundError):
+        run(scorers=["weight"], out="run", cache=False)
+    write(SCORER, "'a'", {"lexicon.txt": "ab"})
+    assert (run(scorers=["weight"], out="run", cache=False).metrics["weight"].value, REQUESTS["echo"]) == (2, [])
+
+
+@pytest.mark.parametrize("place", ["script", "notebook"])
+def test_a_back_end_that_the_users_own_program_defines_is_known_by_its_code(place):
+    def edited(text):
+        Path("script.py").write_text(source := f"import harness\n{BACKEND}".replace("TEXT", text))
+        if place == "script":
+            return run(None, method="direct", model=runpy.run_path("script.py")["Fixed"]("x", harness.Options()))
+        exec(source, {"__name__": "notebook"})
+        return run(None, method="direct", model="fixed:x")
+
+    first, second = edited("a"), edited("a b")
+    assert (words(first), words(second), edited("a").folder) == (1, 2, first.folder)
 
 
 def test_an_edited_back_end_is_not_answered_from_the_cache():
@@ -209,13 +293,13 @@ def test_an_edited_back_end_is_not_answered_from_the_cache():
 
 
 def test_checkpoints_of_two_versions_of_a_trainer_are_not_seeds():
-    rows = []
+    results = []
     for seed, text in enumerate(("a", "a", "a b")):
         write(TRAINER, "'a'", {"lesson.txt": text})
         trained = run(method="copied", seed=seed)
         assert words(trained) == len(text.split())
-        rows.append(row(run(method="copied", checkpoint=trained.folder, seed=seed)))
-    assert rows[0] == rows[1] != rows[2]
+        results.append(run(method="copied", checkpoint=trained.folder, seed=seed))
+    assert rows(*results) == [0, 0, 1]
 
 
 def test_a_changed_definition_of_a_label_makes_a_new_run(monkeypatch):
@@ -239,19 +323,27 @@ def test_a_notebooks_method_is_asked_again_since_any_cell_may_have_changed():
     exec(CELL, notebook := {"__name__": "notebook", "other_cell": lambda text: text})
     first = run(None)
     assert (run(None).folder, REQUESTS["echo"]) == (first.folder, [])
-    assert row(run(None, seed=1)) == row(first)
+    assert rows(first, run(None, seed=1)) == [0, 0]
     notebook["other_cell"] = lambda text: f"{text} again"
     other_seed, second = run(None, seed=2), run(None)
     assert (words(first), words(second)) == (1, 2)
-    assert row(first) != row(second) == row(other_seed)
+    assert rows(first, second, other_seed) == [0, 1, 1]
     with pytest.raises(ConfigError, match="now asks or answers otherwise"):
         run(None, out=first.folder)
+
+
+@pytest.mark.parametrize("flags", [{"judge": "vowels"}, {"out": "elsewhere/run"}])
+def test_a_notebooks_versions_are_not_seeds_when_scored_otherwise_or_kept_apart(flags):
+    exec(CELL, notebook := {"__name__": "notebook", "other_cell": lambda text: text})
+    first = run(None)
+    notebook["other_cell"] = lambda text: f"{text} again"
+    assert rows(first, run(None, seed=1, **flags)) == [0, 1]
 
 
 def test_a_built_in_prompt_that_is_replaced_in_memory_makes_a_new_run(monkeypatch):
     first = run(None, method="direct")
     monkeypatch.setattr("harness.methods._prompts.LENGTH", "Be brief.")
-    assert row(run(None, method="direct")) != row(first)
+    assert rows(first, run(None, method="direct")) == [0, 1]
 
 
 HASHES = """

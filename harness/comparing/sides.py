@@ -75,7 +75,7 @@ def _open(path: Path, seeds: bool) -> Side:
     for identity, run in found.items():
         if version_of[identity] != version_of[own]:
             why = (
-                f"{run.folder.path} cannot be pooled with {runs[0].folder.path}: their plugin's file or a server's "
+                f"{run.folder.path} cannot be pooled with {runs[0].folder.path}: their plugins' files or a server's "
                 "weights differ, or one seed of their settings gave two sets of replies."
             )
             if not is_one_run:

@@ -14,7 +14,7 @@ from harness.engine.requests import (
     StateRequest,
 )
 from harness.errors import ConfigError
-from harness.fingerprint.origins import Sources
+from harness.fingerprint.origins import Origin, Sources
 from harness.records import Completion
 
 if TYPE_CHECKING:
@@ -48,7 +48,12 @@ class Backend:
     caveat: ClassVar[str] = ""
     """Shown beside every result in which this back end took part."""
     _sources: ClassVar[Sources | None] = None
-    """The files of a back end that came as a plugin. They key the cache, as `describe` does."""
+    """The files, or the notebook's cell, of a user's back end. They key the cache, as `describe` does."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not cls.__module__.startswith("harness.") and "_sources" not in vars(cls):
+            cls._sources = Origin(cls, None).sources()
 
     def __init__(self, name: str, options: Any) -> None:
         self.name = name

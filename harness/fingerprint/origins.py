@@ -107,6 +107,8 @@ def by_name(read: Mapping[Path, str | None], taken: Iterable[str] = ()) -> dict[
 
 def _in_memory(plugin: Callable[..., Any]) -> Sources:
     function, sources = inspect.unwrap(plugin), Sources(are_certain=False)
+    if inspect.isclass(plugin):  # only a function knows its cell
+        function = next(filter(inspect.isfunction, vars(plugin).values()), plugin)
     code = getattr(function, "__code__", None)
     namespace = getattr(function, "__globals__", None) or getattr(inspect.getmodule(function), "__dict__", {})
     if Path(namespace.get("__file__") or "").is_file():

@@ -41,7 +41,8 @@ def imports(node: ast.AST, package: str = "") -> Iterator[str]:
         module = resolve_name("." * node.level + (node.module or ""), package)
         yield from (f"{module}.{alias.name}" for alias in node.names)
     for child in node.orelse if isinstance(node, ast.If) and is_for_types(node) else ast.iter_child_nodes(node):
-        yield from imports(child, package)
+        if not isinstance(child, ast.expr):
+            yield from imports(child, package)
 
 
 def is_for_types(node: ast.If) -> bool:

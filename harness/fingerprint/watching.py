@@ -1,5 +1,6 @@
 """Notice which files a user's code runs and reads, through Python's audit events."""
 
+import glob
 import linecache
 import os
 import sys
@@ -54,10 +55,12 @@ def is_users(file: str) -> bool:
 
 
 def contents(path: Path) -> str:
-    """The hash of a file, or of the names in a folder."""
+    """The hash of a file, or of the names in a folder, or of those that match a pattern."""
     try:
         if path.is_dir():
             return digest(sorted(each.name for each in path.iterdir() if not each.name.startswith((".", "__"))))
+        if not path.exists() and glob.has_magic(path.name):
+            return digest(sorted(each.name for each in path.parent.glob(path.name) if each.is_file()))
         status = path.stat()
         return _file_digest(path.resolve(), status.st_size, status.st_ctime_ns) if path.is_file() else ABSENT
     except OSError:
@@ -84,6 +87,11 @@ def _hear(event: str, given: tuple[Any, ...]) -> None:
         if isinstance(name, str | bytes | os.PathLike) and _is_by_user(sys._getframe(1)):
             writes = event == "os.rename" or (event == "open" and given[2] & (os.O_WRONLY | os.O_RDWR))
             _tell(Path(os.fsdecode(name)), bool(writes))
+    elif _watchers and event in ("glob.glob", "pathlib.Path.glob") and _is_by_user(sys._getframe(1)):
+        # A folder that also holds runs is known by the names that were sought in it.
+        pattern = Path(os.fsdecode(given[0])) if event == "glob.glob" else Path(*given)
+        if "**" not in pattern.name:
+            _tell(pattern, writes=False)
 
 
 def _note_module(file: str, caller: FrameType) -> None:

@@ -46,7 +46,7 @@ class RunFolder:
             raise ConfigError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from error
         with self.lock():
             self.require_same(config.settings)
-            if self._holds_work():
+            if self.holds_work():
                 stored = self.config()
                 if not self.metrics_file.exists():
                     stored = stored.model_copy(update={"settings": config.settings, "execution": config.execution})
@@ -62,7 +62,7 @@ class RunFolder:
 
         Whoever follows an error's advice may change what has not shaped any work yet, such as the judge.
         """
-        if not self._holds_work():
+        if not self.holds_work():
             return
         of_settings, of_code = changes(self.config().settings, settings, is_scored=self.metrics_file.exists())
         if not (reasons := of_settings or of_code or edits):
@@ -77,7 +77,7 @@ class RunFolder:
             f"{'; '.join(reasons[:DIFFERENCES_SHOWN])}. It stays as it is. {advice}."
         )
 
-    def _holds_work(self) -> bool:
+    def holds_work(self) -> bool:
         files = (self.samples_file, self.metrics_file, *self.path.glob("train/**/*"), *self.path.glob("floors/*"))
         return self.config_file.exists() and any(path.is_file() and path.stat().st_size for path in files)
 

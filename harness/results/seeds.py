@@ -17,11 +17,14 @@ NOT_OF_THE_SYSTEM: Any = {
 
 
 def configuration(config: RunConfig) -> dict[str, Any]:
-    """All that shaped a run's replies, apart from chance."""
+    """All that shaped a run's replies, apart from chance.
+
+    Chance may also decide which files a plugin opens, so `results.versions` compares those one by one.
+    """
     settings = config.settings
     # A run without `code` kept the hashes of its own method and trainer among its plugins.
     own = [plugin for plugin in settings.plugins if plugin["name"].startswith(("method ", "trainer "))]
-    code = settings.code.model_dump(exclude={"scoring"}) if settings.code else own
+    code = settings.code.model_dump(exclude={"scoring", "read"}) if settings.code else own
     return settings.model_dump(mode="json", exclude=NOT_OF_THE_SYSTEM) | {
         "code": code,
         "reward": config.provenance.reward,

@@ -77,6 +77,11 @@ class Identity:
             }
         return self._recorded.weights if self._recorded else {}
 
+    def files_read_otherwise(self, other: "Identity") -> list[str]:
+        """The files that both runs' plugins read while running, and that were not the same."""
+        ours, theirs = (code.read if (code := run._config.settings.code) else {} for run in (self, other))
+        return [name for name in ours if theirs.get(name, ours[name]) != ours[name]]
+
     def met_other_weights(self, other: "Identity") -> bool:
         ours, theirs = self.weights, other.weights
         return any(ours[model].contradicts(theirs[model]) for model in ours.keys() & theirs.keys())
@@ -93,7 +98,7 @@ class Identity:
 
     def is_copy_of(self, other: "Identity") -> bool:
         """Where a run's replies are not at hand, its token counts, flags and scores speak for them."""
-        if self.replicate != other.replicate:
+        if self.replicate != other.replicate or self.files_read_otherwise(other):
             return False
         if self.replies and other.replies:
             return self._hashes == other._hashes
@@ -136,7 +141,8 @@ def _systems(runs: Sequence[Identity]) -> list[list[Identity]]:
     shared = set.intersection(*(set(run.files) for run in runs))
 
     def agree(one: Identity, other: Identity) -> bool:
-        return all(one.files[name] == other.files[name] for name in shared) and not one.met_other_weights(other)
+        has_same_code = all(one.files[name] == other.files[name] for name in shared)
+        return has_same_code and not (one.files_read_otherwise(other) or one.met_other_weights(other))
 
     groups: list[list[Identity]] = []
     for run in runs:

@@ -29,7 +29,7 @@ def describe_code(plan: Plan, dataset: Dataset) -> Code:
     if own and not own[0].are_certain:
         version = digest(own[0].files)[:12]  # only a first guess, which `runs.versions` puts to the test
     files = _files(others if version else [*own, *others])
-    if CELL in files:  # a notebook's other cells may have changed, and a trainer cannot be asked again cheaply
+    if trainer and is_from_a_notebook(trainer):  # other cells may have changed, and it cannot be asked again cheaply
         files[CELL] = uuid.uuid4().hex
     shaping = [*ANSWERING, method.reply.__module__, *([*TRAINING, trainer.train.__module__] if trainer else ())]
     scoring = [*SCORING, *(each.score.__module__ for each in plan.scorers if not each.code)]
@@ -50,6 +50,10 @@ def used_sources(plan: Plan) -> list[Sources]:
     """Of the user's plugins in this run."""
     plugins = [plan.method, *([plan.trainer] if plan.trainer else []), *plan.scorers, *floor_methods()]
     return _sources(plugins, plan.backends.values())
+
+
+def is_from_a_notebook(plugin: Plugin) -> bool:
+    return bool(plugin.origin and CELL in plugin.origin.sources().files)
 
 
 def plugin_files(plan: Plan) -> list[Path]:

@@ -22,8 +22,12 @@ def find_folder(settings: Settings, plugins: Sequence[Path], out: Path | None, r
         return folder
     stem = re.sub(r"[^\w.-]+", "-", f"{settings.task['name']}-{settings.method['name']}")
     name = f"{stem}-{fingerprint(settings)[:8]}"
+    for path in sorted(runs.glob(f"{name}*")):
+        is_ours = re.fullmatch(rf"{re.escape(name)}(-\d+)?", path.name)
+        if is_ours and (folder := RunFolder(path)).holds_work() and not changed_inputs(folder, plugins):
+            return folder
     folders = (RunFolder(runs / (name if number == 1 else f"{name}-{number}")) for number in count(1))
-    folder = next(each for each in folders if not changed_inputs(each, plugins))
+    folder = next(each for each in folders if not each.holds_work())
     if not folder.path.exists():
         _mention_earlier(settings, plugins, runs, stem)
     return folder
@@ -39,6 +43,6 @@ def _mention_earlier(settings: Settings, plugins: Sequence[Path], runs: Path, st
     for earlier in (RunFolder(path.parent) for path in configs):
         with suppress(DataError):
             of_settings, of_code = changes(earlier.config().settings, settings)
-            if not of_settings and (reasons := of_code or _edited(earlier, plugins)):
+            if not of_settings and earlier.holds_work() and (reasons := of_code or _edited(earlier, plugins)):
                 console.say(f"This is a new run, and {earlier.path} stays as it is: {'; '.join(reasons)}.")
                 return

@@ -111,7 +111,7 @@ def trained_twin(settings: Settings, folder: Path, plugins: Sequence[Path]) -> P
         other = RunFolder(manifest.parents[len(IN_RUN.parts)])
         with suppress(DataError):
             is_alike = other.config().settings.model_dump(exclude=EVALUATION) == settings.model_dump(exclude=EVALUATION)
-            if is_alike and not changed_inputs(other, plugins):
+            if is_alike and not changed_inputs(other, plugins, is_scored=False):
                 return other.path
     return None
 

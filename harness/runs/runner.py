@@ -13,14 +13,13 @@ from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
 from harness.errors import ConfigError
-from harness.fingerprint.origins import CELL
 from harness.hashing import digest
 from harness.launch import is_main_process, process_count
 from harness.planning.checkpoint import Checkpoint
 from harness.planning.models import check_backends
 from harness.planning.plan import Plan
 from harness.results.schema import Result
-from harness.runs.code import plugin_files, used_sources
+from harness.runs.code import is_from_a_notebook, plugin_files, used_sources
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.evaluation import Panel, score_folder
@@ -136,7 +135,7 @@ class Run:
         return digest([code and code.model_dump(exclude={"scoring", "read"}), read_for_replies(self.folder)])
 
     def _finished_result(self) -> Result | None:
-        if any(each.origin and CELL in each.origin.sources().files for each in self._plan.scorers):
+        if any(map(is_from_a_notebook, self._plan.scorers)):
             return None  # a notebook's scorer may rest on another cell, so it is asked again
         result = self.folder.result()
         scored = {part for name in result.metrics for part in (name, name.rpartition("/")[0])} if result else ()

@@ -4,6 +4,7 @@ Its behaviour may rest on anything in the program's memory, so no hash can vouch
 The call cache makes asking cheap.
 """
 
+import uuid
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -22,9 +23,11 @@ from harness.records import Example, Sample
 from harness.results.folder import RunFolder
 from harness.results.samples import read_samples, sample_lines
 from harness.results.schema import Settings
+from harness.results.seeds import NOT_OF_THE_SYSTEM
+from harness.runs.code import is_from_a_notebook
 from harness.runs.conversations import prepare_player
 
-VARYING: Any = {"seed": True, "checkpoint": {"sha256": True, "train": {"seed"}}, "code": {"version", "read"}}
+VARYING: Any = NOT_OF_THE_SYSTEM | {"code": {"version", "read", "scoring"}}
 
 
 async def find_version(
@@ -41,15 +44,15 @@ async def find_version(
     own_seed_first = sorted(versions.items(), key=lambda each: all(run[0].seed != settings.seed for run in each[1]))
     for version, runs in own_seed_first:
         # Another seed's run is asked about only if this seed has none, and only if its weights are at hand.
-        runs = sorted(runs, key=lambda run: run[0].seed != settings.seed)
-        answered = (
-            run for run in runs if run[0].checkpoint == settings.checkpoint and read_samples(run[1].samples_file)
-        )
-        if witness := next(answered, None):
+        answered = [run for run in runs if run[0].checkpoint == settings.checkpoint and _written(run[1])]
+        if answered:
+            witness = max(answered, key=lambda run: (run[0].seed == settings.seed, _written(run[1])))
             if await _agrees(plan, dataset, examples, *witness, use_cache):
                 return version
         elif version.startswith(guess):
             return version
+    if is_from_a_notebook(plan.method):  # a run in another folder may have had this cell, and other cells than these
+        return f"{guess}-{uuid.uuid4().hex[:8]}"
     return next(each for number in count(1) if (each := f"{guess}-{number}") not in versions)
 
 
@@ -58,6 +61,10 @@ def answering_backends(plan: Plan, checkpoint: Checkpoint | None) -> dict[str, B
     backends = plan.backends_for(plan.method)
     backends = checkpoint.apply(backends) if checkpoint else backends
     return backends | ({"simulator": plan.backends["simulator"]} if plan.task_options.simulate else {})
+
+
+def _written(folder: RunFolder) -> int:
+    return folder.samples_file.stat().st_size if folder.samples_file.exists() else 0
 
 
 def _fixed(settings: Settings) -> dict[str, object]:

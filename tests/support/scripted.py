@@ -30,6 +30,7 @@ class Vowels(Backend):
     """A reward that varies with the reply and needs no model."""
 
     capabilities = frozenset({"rate"})
+    _sources = None  # the stored runs name this judge, whatever becomes of this file
 
     async def rate(self, request):
         return dict.fromkeys(DIMENSIONS, sum(map(request.response.count, "aeiou")) % 7 / 6)
