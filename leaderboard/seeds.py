@@ -29,7 +29,7 @@ def aggregate(seeds: Sequence[Row], dialogues: int) -> Aggregate:
         variant=seeds[0].variant,
         configuration=seeds[0].configuration,
         family=seeds[0].family,
-        usage=sum((Counter(row.usage) for row in seeds), Counter()),
+        usage={count: sum(row.usage.get(count, 0) for row in seeds) for count in seeds[0].usage},
         influence={
             name: _mean_influence([row for row in seeds if row.value(name) is not None], name) for name in names
         },

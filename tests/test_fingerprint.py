@@ -1,6 +1,7 @@
 """Which run is which: an edit makes a new run and a new row, and nothing else does."""
 
 import ast
+import importlib
 import json
 import os
 import runpy
@@ -136,6 +137,14 @@ def test_a_copy_of_a_plugin_reads_the_file_beside_that_copy():
     assert (words(first), words(run("two"))) == (1, 2)
 
 
+def test_a_model_that_the_method_loads_is_known_by_the_weights_beside_its_configuration():
+    folders = []
+    for weights in ("a", "b", "a"):
+        write("", "(HERE / 'net/config.json').read_text()", {"net/config.json": "{}", "net/model.safetensors": weights})
+        folders.append(run().folder)
+    assert folders[0] == folders[2] != folders[1]
+
+
 def test_a_file_added_to_a_folder_that_the_method_lists_makes_a_new_run():
     write("", "' '.join(map(Path.read_text, (HERE / 'shots').iterdir()))", {"shots/1.txt": "a"})
     first = run()
@@ -182,6 +191,7 @@ def test_seeds_share_a_row_though_only_the_first_built_a_file_that_the_others_re
 
 OPTIONAL = {
     "opened": "def extra():\n    try:\n        return open('extra.txt').read()\n    except OSError:\n        return ''",
+    "asked for": "def extra():\n    return path.read_text() if (path := HERE / 'extra.txt').exists() else ''",
 }
 
 
@@ -284,6 +294,39 @@ def test_a_back_end_that_the_users_own_program_defines_is_known_by_its_code(plac
 
     first, second = edited("a"), edited("a b")
     assert (words(first), words(second), edited("a").folder) == (1, 2, first.folder)
+
+
+SCRIPT = """
+import os, harness
+SEED = int(os.environ["SEED"])
+
+@harness.scorer("weight", better="higher")
+def weight(samples, scoring):
+    return [1] * len(samples)
+
+def main():
+    return harness.run(method="constant", task="sample", limit=3, judge="none", scorers=["weight"], seed=SEED)
+"""
+
+
+def test_a_scripts_scorer_stays_the_same_under_another_seed_or_an_edit_that_has_not_run(monkeypatch):
+    def imported(seed):
+        monkeypatch.setenv("SEED", seed)
+        sys.modules.pop("script", None)
+        return importlib.import_module("script").main
+
+    Path("script.py").write_text(SCRIPT)
+    monkeypatch.syspath_prepend(Path.cwd())
+    first, running = imported("0")(), imported("1")
+    Path("script.py").write_text(SCRIPT.replace("[1]", "[22]"))
+    one, two, edited = (each.metrics["weight"] for each in (first, running(), imported("1")()))
+    assert (one.signature == two.signature != edited.signature, edited.value) == (True, 22)
+
+
+def test_seeds_that_call_no_model_still_show_their_cost_and_fallbacks(cli):
+    Path("mine.py").write_text(METHOD.replace("(await ctx.generate({prompt})).text", "''").format(top=""))
+    run("."), run(".", seed=1)
+    assert cli("leaderboard runs --format md").out.count("| 100 |") == 1
 
 
 def test_an_edited_back_end_is_not_answered_from_the_cache():

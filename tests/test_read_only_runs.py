@@ -75,3 +75,10 @@ def test_verdicts_on_read_only_runs_are_kept_and_never_bought_twice(cli):
     assert len(found.file.with_suffix(".jsonl").read_text().splitlines()) == 43
     harness.compare(a, b, judge=judge, cache=False)
     assert len(asked) == 2 * 43
+
+
+def test_a_command_that_must_write_says_so(cli):
+    run("a")
+    with read_only("runs"):
+        refused = cli("score runs/a")
+    assert (refused.status, "runs/a is read-only. Use a copy" in refused.err) == (2, True)

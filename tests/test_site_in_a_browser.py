@@ -109,6 +109,9 @@ def test_sorting_by_mouse_and_by_keyboard(page):
     assert is_sorted("m:rouge_l", True)
     ranks = page.locator(".ranking").first.locator("tbody td:first-child b").all_inner_texts()
     assert (ranks[0], ranks[-3:]) == ("1", ["5", "5", "–"]), "the two that score nothing share the last rank"
+    chosen = page.locator(".ranking").first.locator("td.chosen b")
+    expect(chosen.first).to_have_css("font-weight", "700")
+    expect(chosen.last).to_have_css("font-weight", "500")
     page.keyboard.press("Enter")
     assert is_sorted("m:rouge_l", False)
     expect(page.locator("[aria-sort=ascending]")).to_have_text("R-L ↑")

@@ -12,8 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from harness.fingerprint.syntax import constants, imports, parse, source_digest
-from harness.fingerprint.watching import ABSENT, brought, executed, is_users, watching
+from harness.fingerprint.syntax import constants, imports, only_passed_to_run, parse, source_digest
+from harness.fingerprint.watching import ABSENT, brought, executed, is_users, listen, watching
 from harness.hashing import digest
 
 CELL = "<cell>"
@@ -41,6 +41,11 @@ class Origin:
     """None if the user's own program defined it, as a notebook or a script does."""
     read: dict[Path, str | None] = field(default_factory=dict)
     """What it has read under `watched`. A file that it keeps in memory still counts in later calls."""
+
+    def __post_init__(self) -> None:
+        if not self.loaded:  # a script may be edited while it runs, so its files are hashed now
+            listen()
+            self.sources()
 
     def sources(self) -> Sources:
         return self.loaded or _in_memory(self.plugin)
@@ -133,9 +138,11 @@ def _gather(sources: Sources, namespace: Mapping[str, Any], names: Sequence[str]
                 if (file := Path(str(spec.origin)).resolve()) not in modules:
                     modules[file] = spec.name
                     waiting.append((file, spec.parent or ""))
-    hashes = {
-        path: (name in sys.modules and executed.get(path)) or source_digest(path) for path, name in modules.items()
-    }
+    imported = {path for path, name in modules.items() if name in sys.modules}
+    executed.update({path: source_digest(path) for path in imported - executed.keys()})
+    hashes = {path: executed[path] if path in imported else source_digest(path) for path in modules}
+    settings = only_passed_to_run(parse(root))
+    namespace = {name: value for name, value in namespace.items() if name not in settings}
     sources.modules = set(modules)
     sources.files = by_name(hashes | {root: digest([hashes[root], constants(namespace, names)])})
     return modules

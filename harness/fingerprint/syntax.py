@@ -1,12 +1,15 @@
 """What Python source says, apart from its comments and layout."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Mapping
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
 from harness.hashing import digest
+
+DATA_FILE = re.compile(r"[\w./-]+\.(txt|md|jsonl?|ya?ml|toml|[ct]sv|j2|jinja2?|np[yz]|pkl|pt)")
 
 
 def outline(node: Any) -> Any:
@@ -43,6 +46,23 @@ def imports(node: ast.AST, package: str = "") -> Iterator[str]:
     for child in node.orelse if isinstance(node, ast.If) and is_for_types(node) else ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
             yield from imports(child, package)
+
+
+def files_asked_for(tree: ast.Module) -> set[str]:
+    """The data files that a module names, if it ever asks whether a file exists. Python tells of no such question."""
+    nodes = list(ast.walk(tree))
+    if not any(isinstance(node, ast.Attribute) and node.attr in ("exists", "is_file", "isfile") for node in nodes):
+        return set()
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant))
+    return {text for text in texts if isinstance(text, str) and DATA_FILE.fullmatch(text)}
+
+
+def only_passed_to_run(tree: ast.Module) -> set[str]:
+    """The names that a script uses only as arguments of `harness.run`, such as its seed. A run records those itself."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call) and ast.unparse(node.func) == "harness.run")
+    passed = {node for call in calls for node in ast.walk(call)}
+    used = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+    return {node.id for node in used} - {node.id for node in used if node not in passed}
 
 
 def is_for_types(node: ast.If) -> bool:

@@ -39,7 +39,7 @@ _is_watched: ContextVar[bool] = ContextVar("is_watched", default=False)
 
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
-    _listen()
+    listen()
     _watchers.append(watcher)
     token = _is_watched.set(True)
     try:
@@ -61,10 +61,22 @@ def contents(path: Path) -> str:
             return digest(sorted(each.name for each in path.iterdir() if not each.name.startswith((".", "__"))))
         if not path.exists() and glob.has_magic(path.name):
             return digest(sorted(each.name for each in path.parent.glob(path.name) if each.is_file()))
-        status = path.stat()
-        return _file_digest(path.resolve(), status.st_size, status.st_ctime_ns) if path.is_file() else ABSENT
+        weights = _weights_of(path)
+        return digest([_hashed(each) for each in (path, *weights)]) if weights else _hashed(path)
     except OSError:
         return ABSENT
+
+
+def _weights_of(config: Path) -> list[Path]:
+    """Compiled code opens a model's weights unheard, so they count with its configuration. A hub snapshot is fixed."""
+    if config.name not in ("config.json", "adapter_config.json") or config.parent.parent.name == "snapshots":
+        return []
+    return sorted(config.parent.glob("*model*.safetensors"))
+
+
+def _hashed(path: Path) -> str:
+    status = path.stat()
+    return _file_digest(path.resolve(), status.st_size, status.st_ctime_ns) if path.is_file() else ABSENT
 
 
 @lru_cache(4096)
@@ -73,7 +85,7 @@ def _file_digest(path: Path, *stamp: int) -> str:
 
 
 @cache
-def _listen() -> None:
+def listen() -> None:
     """Python cannot remove a hook, so a run without plugins never adds one."""
     sys.addaudithook(_hear)
 

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from harness.engine.served import FILE_NAME as SERVERS_FILE
 from harness.errors import ConfigError, DataError
 from harness.records import Sample
+from harness.results.access import can_write_in
 from harness.results.fingerprint import changes
 from harness.results.samples import read_samples
 from harness.results.schema import Floors, Result, RunConfig, Settings
@@ -83,6 +84,8 @@ class RunFolder:
 
     def lock(self) -> AbstractContextManager[None]:
         """Taken before writing. In someone else's run, a link could lead that writing anywhere."""
+        if not can_write_in(self.path):
+            raise DataError(f"{self.path} is read-only. Use a copy of it that you can write to.")
         for link in (path for path in self.path.rglob("*") if path.is_symlink() and not path.is_file()):
             if not link.resolve().is_relative_to(self.path.resolve()):
                 raise DataError(f"{link} is a link out of the run's folder. Put a copy of its contents in its place.")

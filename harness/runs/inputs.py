@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from harness.errors import HarnessError
 from harness.fingerprint.origins import by_name
+from harness.fingerprint.syntax import files_asked_for, parse
 from harness.fingerprint.watching import ABSENT, contents, watching
 from harness.planning.plan import Plan
 from harness.results.folder import RunFolder
@@ -80,6 +81,9 @@ def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[No
         note(path, found and contents(path))
     with watching(note):
         yield
+    if stage == "replies":  # only now, since the plugins may have made these files themselves
+        for path in _lacking(plan, {Path(each.path).name for each in known}):
+            note(path, ABSENT)
     seen: dict[str, str | None] = {}
     for each in _read(folder, stage):
         if seen.setdefault(each.path, each.sha256) != each.sha256:
@@ -88,6 +92,15 @@ def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[No
                 f"{each.path} changed while this run was reading it, so its {stage} would mix two versions. "
                 f"Run the command again{afresh}."
             )
+
+
+def _lacking(plan: Plan, opened: set[str]) -> Iterator[Path]:
+    """Where files would lie that the plugins might use if they existed."""
+    for module in sorted({module for each in used_sources(plan) if each.are_certain for module in each.modules}):
+        for name in sorted(files_asked_for(parse(module))):
+            places = (module.parent / name, Path(name))
+            if Path(name).name not in opened and all(contents(place) == ABSENT for place in places):
+                yield from places
 
 
 def _lines(folder: RunFolder) -> list[Input]:
