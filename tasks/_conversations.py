@@ -177,7 +177,8 @@ def _extended(said: list[Row], more: list[Row]) -> list[Row]:
         return more
     if len(after) == 1 and said and said[-1].cells.get("part") == "agent":  # "Hello." may answer "Hello."
         return said + more
-    shared = next((size for size in range(len(before), 0, -1) if before[-size:] == after[:size]), 0)
+    sizes = range(min(len(before), len(after)), 0, -1)
+    shared = next((size for size in sizes if before[-size:] == after[:size]), 0)
     return said + more[shared:]
 
 
@@ -238,6 +239,7 @@ def _joined(run: list[Conversation], tally: Tally) -> list[Conversation]:
     if all(each == asked[0] for each in asked):
         return run
     said: list[Row] = []
+    told: set[str] = set()
     turns = [each.head.text("turn") for each in run]
     for at, each in enumerate(run):
         if at and asked[at] == asked[at - 1] and turns[at] and turns[at] == turns[at - 1]:
@@ -245,8 +247,8 @@ def _joined(run: list[Conversation], tally: Tally) -> list[Conversation]:
                 raise DataError(f"{each.head.place} gives turn {turns[at]} of '{each.id}' a second reply. Keep one.")
             tally.add(REPEATED_ROWS)
             continue
-        told = {wording(row) for row in said if row.cells.get("part") == "instructions"}
         rows = [row for row in each.utterances if row.cells.get("part") != "instructions" or wording(row) not in told]
+        told.update(wording(row) for row in rows if row.cells.get("part") == "instructions")
         said += [Row(row.place, row.cells | {"weight": 0}) for row in rows] if each.ends_badly else rows
     return [replace(run[0], utterances=said, is_exchange=False, ends_badly=False)]
 

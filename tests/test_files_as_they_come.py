@@ -1,5 +1,6 @@
 """Corpora and outputs as real exports and scripts leave them. The dialogues are model-written."""
 
+import gc
 import json
 
 import pytest
@@ -153,3 +154,9 @@ def test_files_in_different_orders_are_not_paired_by_position():
     with pytest.raises(DataError, match="not in the order of its 'custom_id'"):
         outputs.read(batch)
     assert pairs(outputs.read(batch, id="none")) == PAIRS
+
+
+def test_the_garbage_collector_is_on_again_after_a_refusal():
+    with pytest.raises(DataError):
+        read(jsonl({"nothing": "known"}))
+    assert gc.isenabled()

@@ -1,6 +1,8 @@
 """A loaded task: which turns are predicted, and which of them a limit takes."""
 
-from collections.abc import Collection, Sequence
+import gc
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
@@ -30,7 +32,8 @@ class Dataset:
 
     @classmethod
     def load(cls, task: TaskSpec, options: TaskOptions, data_dir: Path | None, fetch: bool = False) -> "Dataset":
-        corpus = task.load(Source(task.name, options, data_dir, fetch, task.path))
+        with _without_collecting():
+            corpus = task.load(Source(task.name, options, data_dir, fetch, task.path))
         if not isinstance(corpus, Corpus) or not set(corpus.splits) <= set(SPLITS):
             raise DataError(f"The task '{task.name}' must return a Corpus whose splits are among {', '.join(SPLITS)}.")
         dialogues = [dialogue for dialogues in corpus.splits.values() for dialogue in dialogues]
@@ -152,6 +155,18 @@ class Dataset:
     def _is_predicted(self, history: Sequence[Utterance]) -> bool:
         considered = history[-1:] if self.options.turns == "replies" else history
         return self.options.turns == "all" or any(said.speaker == "user" for said in considered)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Reading makes millions of objects that all stay, and searching them for garbage takes a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _as_label(name: str) -> Label:
