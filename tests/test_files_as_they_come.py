@@ -160,3 +160,9 @@ def test_the_garbage_collector_is_on_again_after_a_refusal():
     with pytest.raises(DataError):
         read(jsonl({"nothing": "known"}))
     assert gc.isenabled()
+
+
+def test_several_systems_replies_to_the_same_turns_are_not_averaged():
+    with pytest.raises(DataError, match="for each 'Model': a, b"):
+        outputs.read({"a.csv": records(Model="aabb", response=SAID + ALSO, reference=GOLD * 2)})
+    assert pairs(outputs.read({"a.csv": records(Model="ab", response=SAID, reference=GOLD)})) == PAIRS

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from harness.data.output_columns import Table, read_table
 from harness.errors import ConfigError, DataError
+from harness.parsing import label_key
 from harness.reading.headings import NO_COLUMN, listed
 from harness.reading.tables import Row
 from harness.records import Label
 
 _NUMBERS_ROWS = re.compile(r"(?:\b|_)(?:id|idx|index)$", re.IGNORECASE)
+_NAMES_SYSTEMS = ("model", "model name", "model id", "method", "generator", "system name")
 _NUMBERED = re.compile(r"\D*(\d{1,18})")
 
 
@@ -47,6 +49,7 @@ def read_pairs(files: OutputFiles, strategies: Sequence[Label]) -> tuple[list[Ro
         if any(path.samefile(files.path) for path in files.references):
             raise ConfigError(f"--references names {files.path} itself. Give it the file of gold replies.")
         tables[0] = _without_references(tables[0])
+    _require_one_system(tables[0])
     for table in tables:
         _require_distinct_ids(table)
     for column, heading in files.columns.items():
@@ -73,6 +76,19 @@ def _without_references(table: Table) -> Table:
     rows = [Row(row.place, {key: cell for key, cell in row.cells.items() if key != "reference"}) for row in table.rows]
     read = dict(table.read)
     return replace(table, rows=rows, unread=[*read.pop("reference", ()), *table.unread], read=read)
+
+
+def _require_one_system(table: Table) -> None:
+    """Several systems' replies to the same turns would be averaged as one's."""
+    for heading in (heading for heading in table.unread if label_key(heading) in _NAMES_SYSTEMS):
+        systems: dict[str, set[str]] = {}
+        for record, row in zip(table.records, table.rows, strict=True):
+            systems.setdefault(str(record.get(heading)), set()).update(references_of(row))
+        if len(systems) > 1 and 2 * len(set.intersection(*systems.values())) > max(map(len, systems.values())):
+            raise DataError(
+                f"{table.path} answers the same turns for each '{heading}': {listed(systems)}. "
+                "Score each from a file of its own."
+            )
 
 
 def _require_distinct_ids(table: Table) -> None:
