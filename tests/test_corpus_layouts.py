@@ -360,7 +360,7 @@ def test_a_tree_of_answers_is_never_read_as_a_chain():
         ({"messages": chat(U1, A1, text="said")}, "has no text. Its fields are: role, said"),
         ({"dialogue": TEXTS, "speakers": ["user", "bot"]}, "4 messages, but its speakers list has 2"),
         ({"prompt": U1, "response_a": A1, "response_b": A2}, "not read: response_a, response_b"),
-        ({"kept": CHATS, "dropped": CHATS}, r"several keys \(kept, dropped\)"),
+        ({"kept": CHATS, "dropped": CHATS}, r"several keys, such as kept, dropped"),
         ({"story": U1}, "Its fields are: story"),
     ],
 )

@@ -312,3 +312,10 @@ def test_a_server_that_embeds_nothing_stops_the_run_with_its_words(server, cli, 
 def test_without_a_finish_reason_an_answer_that_used_every_token_is_cut_off(server):
     server.answer = lambda body: completion("That sounds", None)  # of 7 tokens
     assert [ask(server, max_tokens=limit)[1] for limit in (7, 8)] == [{"cut_off"}, set()]
+
+
+@pytest.mark.parametrize("words", ["System role not supported", "Developer instruction is not enabled for this model"])
+def test_a_server_without_a_system_role_gets_that_text_from_the_user(server, words):
+    server.answer = lambda body: failure(400, words) if body["messages"][0]["role"] == "system" else completion(GOOD)
+    assert ask(server, [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Hi"}]) == (GOOD, set())
+    assert server.bodies[-1]["messages"] == [{"role": "user", "content": "Be kind.\n\nHi"}]

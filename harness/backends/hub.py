@@ -103,7 +103,8 @@ class Stored:
         """The model that an adapter says it was trained on."""
         assert self.adapter is not None
         _, config = next(read_json(self.adapter / ADAPTER_CONFIG), (None, None))
-        name = config.get("base_model_name_or_path") if isinstance(config, dict) else None
+        config = config if isinstance(config, dict) else {}
+        name = config.get("base_model_name_or_path")
         advice = f"Name your copy of its base model: --model BASE --set models.ROLE.adapter={self._name}"
         if not name:
             raise ConfigError(f"The adapter '{self._name}' does not say what it was trained on. {advice}")

@@ -1,6 +1,7 @@
 """OpenAI's chat API, or any server that speaks it."""
 
 import os
+import re
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,8 +11,8 @@ from harness.backends.complaints import NoRoomToThink, read_body
 from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
 from harness.config.options import option
 from harness.engine.backend import Backend
-from harness.engine.messages import alternate
-from harness.engine.outcomes import EmptyAnswer, RejectedSetting, TooLong
+from harness.engine.messages import alternate, fold_system
+from harness.engine.outcomes import EmptyAnswer, RejectedSetting, TooLong, Unanswered
 from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest, ReducedRequest
 from harness.engine.window import prompt_tokens
 from harness.errors import ConfigError, unknown
@@ -24,6 +25,7 @@ EMBEDDINGS = "/embeddings"
 OTHER_LENGTH_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 MAX_STOPS = 4  # the API's limit; the engine cuts at the others
 OMISSIBLE = ("temperature", "top_p", "seed", "stop")
+_NO_SYSTEM_ROLE = re.compile(r"system role|developer instruction|support 'system'|roles must alternate", re.I)
 
 
 class OpenAIOptions(ServerOptions):
@@ -63,6 +65,7 @@ class OpenAIBackend(Backend):
         self._server = Server(self.label, self._model, url, key_variable, options, self._vet)
         self._is_openai = url == OPENAI_URL
         self._answered_as = self._model
+        self._shape = alternate
         self._budget = Budget(self.label, options.budget_calls, options.budget_tokens)
         # Other servers may ignore the newer name, and would then write without limit.
         usual = "max_completion_tokens" if self._is_openai else "max_tokens"
@@ -145,7 +148,7 @@ class OpenAIBackend(Backend):
     async def _ask(self, request: GenerateRequest, may_rename: bool = True) -> Completion:
         try:
             async with self._server.client() as client:
-                length_name = self._length_name
+                length_name, shape = self._length_name, self._shape
                 answer = read_body(await client.post(CHAT, cast_to=str, body=self._body(request, length_name)))
                 done = self._read(answer, request.sampling.max_tokens)
                 self._answered_as = str(answer.get("model") or self._model)
@@ -155,6 +158,11 @@ class OpenAIBackend(Backend):
                 raise
             # A stop string may have ended the answer before its first word. The engine cuts there itself.
             return await self._ask(replace(request, sampling=replace(request.sampling, stop=())), may_rename)
+        except Unanswered as error:
+            if shape is fold_system or not _NO_SYSTEM_ROLE.search(str(error)):
+                raise
+            self._shape = fold_system  # as for a local model whose template has no such role
+            return await self._ask(request, may_rename)
         except NoRoomToThink:
             return Completion("", 0, "length", reasoning=HIDDEN_THOUGHTS)
         except RejectedSetting as error:
@@ -185,7 +193,7 @@ class OpenAIBackend(Backend):
         sent = {name: value for name, value in settings.items() if value is not None and name not in omit}
         # A refused turn leaves an empty message in its conversation, which many servers but OpenAI's reject.
         blank = "" if self._is_openai else "..."
-        messages = [said | {"content": said["content"] or blank} for said in alternate(request.messages)]
+        messages = [said | {"content": said["content"] or blank} for said in self._shape(request.messages)]
         return {"model": self._model, "messages": messages, **sent}
 
     def _vet(self, path: str, request: Any, answer: Any) -> None:

@@ -66,7 +66,11 @@ def _inside(place: str, value: Any, is_record: Callable[[Any], bool], depth: int
     if found and all(key.lower() in SPLIT_NAMES for key in found):
         return [(at, {"split": key} | row) for key, rows in found.items() for at, row in rows]
     if len(found) > 1:
-        raise DataError(f"{place} has records under several keys ({', '.join(found)}). Keep one list per file.")
+        raise DataError(
+            f"{place} has records under several keys, such as {', '.join(list(found)[:3])}. If each key is a dialogue, "
+            "name the field that holds its messages with --set task.columns.messages=FIELD. "
+            "Otherwise keep one list per file."
+        )
     return found.popitem()[1] if found else []
 
 
