@@ -61,7 +61,7 @@ def test_each_key_is_a_score_and_values_per_turn_are_averaged(cli):
     lengths = [len(turn["response"]) for turn in read_lines("run/samples.jsonl")]
     assert metrics["evaluate:own/characters"]["value"] == pytest.approx(fmean(lengths))
     save("{'characters': [0.5] * len(predictions), 'turns': 1}")
-    assert "other settings" in cli(RUN, "evaluate:own.py").err
+    assert "the code of a scorer" in cli(RUN, "evaluate:own.py").err
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_the_advice_for_an_overflow_works(cli, tiny, scale, words):
     large = altered(tiny, lambda tensors: tensors | {"model.norm.weight": torch.full([32], scale)})
     failed = cli(RUN, large, "--set", "models.responder.dtype=float16")
     assert failed.status != 0
-    assert words in " ".join(failed.err.split()) and "models.ROLE.dtype=bfloat16" in failed.err
+    assert words in " ".join(failed.err.split()) and "models.responder.dtype=bfloat16" in failed.err
     again = cli(RUN.replace("--out run", "--json"), large, "--set", "models.responder.dtype=bfloat16")
     assert json.loads(again.out)["examples"] == 2
 
