@@ -6,8 +6,10 @@ import json
 import os
 import runpy
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -40,6 +42,8 @@ EDITS = {
     "cached": ("@functools.cache\ndef prompt():\n    return 'TEXT'", "prompt()", {}),
     "docstring": ("def prompt():\n    'TEXT'", "prompt.__doc__", {}),
     "environment": ("PROMPT = os.environ['MY_PROMPT']", "PROMPT", {}),
+    "environment, in lower case": ("prompt = os.environ['MY_PROMPT']", "prompt", {}),
+    "environment, on each turn": ("", "os.getenv('MY_PROMPT')", {}),
     "helper": ("import helper", "helper.say()", {"helper.py": HELPER}),
     "package": ("import kit", "kit.say()", {"kit/__init__.py": "from .a import say", "kit/a.py": HELPER}),
     "late import": ("def say():\n    import late\n    return late.say()", "say()", {"late.py": HELPER}),
@@ -103,7 +107,7 @@ def test_an_edit_makes_a_new_run_and_undoing_it_finds_the_old_one(kind, monkeypa
     second, other_seed = edited("a b"), edited("a b", seed=1)
     assert (words(first), words(second)) == (1, 2)
     assert rows(first, second, other_seed) == [0, 1, 1]
-    with pytest.raises(ConfigError, match=r"\.(py|txt|json) has changed\. It stays as it is"):
+    with pytest.raises(ConfigError, match=r"(\.py|\.txt|\.json|\$MY_PROMPT) has changed\. It stays as it is"):
         edited("a b", out=first.folder)
     assert "already finished" not in capsys.readouterr().err
     assert edited("a").folder == first.folder
@@ -127,6 +131,23 @@ def test_comments_layout_and_the_plugins_own_output_make_no_new_run():
     first = run()
     write(f"# Keeps a log.\n\n\n{log}", 'noted( "a" )', {})
     assert run().folder == first.folder
+
+
+def test_a_database_that_the_method_reads_counts_but_not_one_that_it_writes_or_its_key(monkeypatch):
+    top = "import sqlite3\nask = lambda name, query: sqlite3.connect(HERE / name, isolation_level=None).execute(query)"
+    prompt = "ask('log.db', 'INSERT INTO t VALUES (1)') and ask('facts.db', 'SELECT * FROM t').fetchone()[0]"
+    write(top, f"os.environ['MY_API_KEY'] and {prompt}", {})
+
+    def run_on(text, key):
+        monkeypatch.setenv("MY_API_KEY", key)
+        for name in ("facts.db", "log.db") if text else ():
+            with closing(sqlite3.connect(f"mine/{name}")) as database:
+                database.executescript(f"DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT '{text}'")
+        return run()
+
+    first = run_on("a", "one")
+    assert run_on(None, "two").folder == first.folder
+    assert (words(first), words(run_on("a b", "two"))) == (1, 2)
 
 
 def test_a_copy_of_a_plugin_reads_the_file_beside_that_copy():

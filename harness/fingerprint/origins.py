@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import marshal
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from harness.fingerprint.syntax import constants, imports, only_passed_to_run, parse, source_digest
+from harness.fingerprint.syntax import constants, imports, only_passed_to_run, parse, source_digest, variables_read
 from harness.fingerprint.watching import ABSENT, brought, executed, is_users, listen, watching
 from harness.hashing import digest
 
@@ -78,6 +79,8 @@ def loading(module: str, sources: Sources) -> Iterator[None]:
     earlier = {path: found for name in modules.values() for path, found in _loaded_with.get(name, {}).items()}
     data = {path: found for path, found in earlier.items() if path.resolve() not in modules and not path.is_dir()}
     sources.files |= by_name(data, taken=sources.files)
+    variables = {name for path in modules for name in variables_read(parse(path))} & os.environ.keys()
+    sources.files |= {f"${name}": digest(os.environ[name]) for name in sorted(variables)}
     sources.are_certain = all(name in _loaded_with for name in modules.values())
 
 

@@ -10,6 +10,12 @@ from typing import Any
 from harness.hashing import digest
 
 DATA_FILE = re.compile(r"[\w./-]+\.(txt|md|jsonl?|ya?ml|toml|[ct]sv|j2|jinja2?|np[yz]|pkl|pt)")
+STORE = re.compile(r"[\w./-]+\.(db|sqlite3?|duckdb|parquet|arrow|feather|faiss|index|h5|onnx|gguf|safetensors|bin)")
+# Keys, and what a launcher or a machine sets, may change while the work stays the same.
+NOT_OF_THE_WORK = re.compile(
+    r"(\w*_)?(KEY|TOKEN|SECRET|PASSWORD|CACHE|HOME|PORT|DEVICES?)|(LOCAL_)?RANK|WORLD_SIZE|PATH|USER|TMPDIR"
+    r"|(SLURM|MASTER|CUDA|OMP|HF|WANDB)_\w+"
+)
 
 
 def outline(node: Any) -> Any:
@@ -55,6 +61,25 @@ def files_asked_for(tree: ast.Module) -> set[str]:
         return set()
     texts = (node.value for node in nodes if isinstance(node, ast.Constant))
     return {text for text in texts if isinstance(text, str) and DATA_FILE.fullmatch(text)}
+
+
+def stores_named(tree: ast.Module) -> set[str]:
+    """The files that a module names which compiled code would open, as SQLite does. Python tells of no such opening."""
+    texts = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return {text for text in texts if isinstance(text, str) and STORE.fullmatch(text)}
+
+
+def variables_read(tree: ast.Module) -> set[str]:
+    """The environment variables that a module looks up by name."""
+    names = set()
+    for node in ast.walk(tree):
+        match node:
+            case (
+                ast.Subscript(value=source, slice=ast.Constant(str(name)), ctx=ast.Load())
+                | ast.Call(func=source, args=[ast.Constant(str(name)), *_])
+            ) if ast.unparse(source).endswith(("environ", "environ.get", "getenv")):
+                names.add(name)
+    return {name for name in names if not NOT_OF_THE_WORK.fullmatch(name)}
 
 
 def only_passed_to_run(tree: ast.Module) -> set[str]:

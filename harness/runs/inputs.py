@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from harness.errors import HarnessError
 from harness.fingerprint.origins import by_name
-from harness.fingerprint.syntax import files_asked_for, parse
+from harness.fingerprint.syntax import files_asked_for, parse, stores_named
 from harness.fingerprint.watching import ABSENT, contents, watching
 from harness.planning.plan import Plan
 from harness.results.folder import RunFolder
@@ -79,8 +79,13 @@ def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[No
 
     for path, found in earlier.items():
         note(path, found and contents(path))
+    stores = {path: contents(path) for path in _stores(plan)} if stage == "replies" else {}
+    for path, found in stores.items():
+        note(path, found)
     with watching(note):
         yield
+    for path in (path for path, found in stores.items() if contents(path) != found):
+        note(path, None)  # a database that the plugin writes to
     if stage == "replies":  # only now, since the plugins may have made these files themselves
         for path in _lacking(plan, {Path(each.path).name for each in known}):
             note(path, ABSENT)
@@ -92,6 +97,12 @@ def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[No
                 f"{each.path} changed while this run was reading it, so its {stage} would mix two versions. "
                 f"Run the command again{afresh}."
             )
+
+
+def _stores(plan: Plan) -> Iterator[Path]:
+    for module in sorted({module for each in used_sources(plan) for module in each.modules}):
+        for name in sorted(stores_named(parse(module))):
+            yield from filter(Path.is_file, (module.parent / name, Path(name)))
 
 
 def _lacking(plan: Plan, opened: set[str]) -> Iterator[Path]:
