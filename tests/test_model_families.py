@@ -9,11 +9,12 @@ import pytest
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
+from transformers import AutoModel
 
 import harness
 from harness import Sampling
 from harness.nn import Span
-from tests.support.families import TOWERS, plain_with_tower, save_with_tower
+from tests.support.families import TOWERS, plain_with_tower, save_gemma_3n, save_with_tower
 from tests.support.stub_server import StubServer
 from tests.support.tiny import plain_model, save_tiny, tiny_backend
 from tests.support.trained import arguments
@@ -25,6 +26,19 @@ SPAN = Span(PROMPTS[0], [11])
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     return {family: save_with_tower(tmp_path_factory.mktemp(family), family) for family in TOWERS}
+
+
+@pytest.fixture
+def model(request, saved, tmp_path, monkeypatch):
+    if request.param in saved:
+        return saved[request.param]
+    from_config = AutoModel.from_config
+
+    def without_towers(config, **keywords):
+        return from_config(config, **keywords) if config.model_type == "gemma3n_text" else torch.nn.Identity()
+
+    monkeypatch.setattr(AutoModel, "from_config", without_towers)
+    return save_gemma_3n(tmp_path / "gemma3n")
 
 
 def last_logits(model):
@@ -108,17 +122,16 @@ def test_adapters_on_experts_models_keep_to_the_asked_layers_and_rank(tmp_path, 
     )
 
 
-@pytest.mark.parametrize("family", ["gemma4", "qwen2_5_vl"])
-def test_steering_with_the_padding_tokens_vector_is_the_padding_token(saved, family):
-    network = tiny_backend(saved[family]).network()
+@pytest.mark.parametrize("model", ["gemma3n", "gemma4", "qwen2_5_vl"], indirect=True)
+def test_steering_with_the_padding_tokens_vector_is_the_padding_token(model):
+    network = tiny_backend(model).network()
     vector = network._weights.model.get_input_embeddings()(torch.tensor([[0]]))
     with network.steered([[1, 5]], vector) as (steered,):
         torch.testing.assert_close(network.logits([Span(steered, [6])]), network.logits([Span([1, 0, 5], [6])]))
         assert network.sample([steered], [Sampling(3)]) == network.sample([[1, 0, 5]], [Sampling(3)])
 
 
-def test_dat_trains_and_runs_on_gemma_4(saved):
+@pytest.mark.parametrize("model", ["gemma3n", "gemma4"], indirect=True)
+def test_dat_trains_and_runs_on_models_that_look_each_token_up_again(model):
     small = {"train.iterations": 1, "train.td3.updates": 2, "train.cloning": {"turns": 2, "epochs": 1}}
-    assert (
-        harness.run(**arguments("dat", saved["gemma4"], small | {"train.validation_turns": 0}, limit=1)).examples == 1
-    )
+    assert harness.run(**arguments("dat", model, small | {"train.validation_turns": 0}, limit=1)).examples == 1

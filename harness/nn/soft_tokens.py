@@ -7,7 +7,7 @@ from itertools import count
 import torch
 from torch import Tensor, nn
 
-FIRST_ID = 2**32  # beyond any vocabulary
+FIRST_ID = -(2**62)  # below every vocabulary, since Gemma 3n takes any id above its words for a sound
 
 
 class SoftTokens:
@@ -33,7 +33,7 @@ class SoftTokens:
                 del self._vectors[id]
 
     def _embed(self, ids: Tensor) -> Tensor:
-        soft = ids >= FIRST_ID
+        soft = ids < 0
         embedded: Tensor = self._look_up(ids.masked_fill(soft, 0))
         if not soft.any():
             return embedded
@@ -41,4 +41,4 @@ class SoftTokens:
 
 
 def _as_padding(table: nn.Embedding, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return inputs[0].masked_fill(inputs[0] >= FIRST_ID, table.padding_idx or 0), *inputs[1:]
+    return inputs[0].masked_fill(inputs[0] < 0, table.padding_idx or 0), *inputs[1:]

@@ -31,6 +31,22 @@ def save_with_tower(folder, family, head_size=16):
     return folder
 
 
+def save_gemma_3n(folder):
+    """Its last ids stand for images and for sound. Building it needs timm, unless its towers are replaced."""
+    tokenizer = make_tokenizer()
+    words = len(tokenizer)
+    text = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 16, "laurel_rank": 4}
+    text |= {"num_attention_heads": 2, "num_key_value_heads": 2, "num_kv_shared_layers": 0, "initializer_range": 0.2}
+    text |= {"vocab_size": words + 4, "vocab_size_per_layer_input": words, "hidden_size_per_layer_input": 8}
+    text |= {"layer_types": ["sliding_attention", "full_attention"], "activation_sparsity_pattern": [0.0, 0.0]}
+    vision, audio = ({"hidden_size": 8, "vocab_size": 2, "vocab_offset": first} for first in (words, words + 2))
+    torch.manual_seed(0)
+    config = AutoConfig.for_model("gemma3n", text_config=text, vision_config=vision, audio_config=audio)
+    AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
 def plain_with_tower(folder):
     return AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32).eval()
 
