@@ -5,13 +5,16 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+from transformers import AutoConfig, AutoModel
 
+import harness
 from harness import Sampling
 from harness.nn import Encoder, Span
 from harness.nn.masks import additive
 from harness.trainers._options import ResponderOptions
 from harness.trainers._ppo import Responder
 from tests.support.tiny import make_tokenizer, save_tiny, save_tiny_encoder, tiny_backend
+from tests.support.trained import arguments as trained
 
 DTYPES = ("float32", "bfloat16", "float16")
 # Three relatives and a stranger make two decode groups, of which one has empty slots.
@@ -23,7 +26,7 @@ def checked(function, arguments, keywords):
     result = function(*arguments, **(keywords or {}))
     if "empty" not in str(function):  # fresh memory holds anything, until it is filled
         for tensor in tree_leaves(result):
-            if isinstance(tensor, torch.Tensor) and tensor.is_floating_point():
+            if isinstance(tensor, torch.Tensor) and tensor.is_floating_point() and not tensor.is_meta:
                 assert tensor.isfinite().all(), f"{function} gave a number that is not finite"
     return result
 
@@ -46,11 +49,13 @@ class Backward(TorchDispatchMode):
         return checked(function, arguments, keywords)
 
 
-@pytest.fixture(scope="module", params=["tree", "padded", "eager"])
+@pytest.fixture(scope="module", params=["tree", "padded", "eager", "sliding"])
 def model(request, tiny, tmp_path_factory):
     """GPT-J has no fused attention, and these weights give it scores that would overflow the least float16."""
     if request.param == "eager":
         return save_tiny(tmp_path_factory.mktemp("eager"), "gptj", rotary_dim=4, initializer_range=1.0), {}
+    if request.param == "sliding":
+        return save_tiny(tmp_path_factory.mktemp("sliding"), "mistral", sliding_window=4), {}
     return tiny, {"share_prefixes": request.param == "tree"}
 
 
@@ -71,6 +76,20 @@ def test_a_ppo_update_stays_finite_in_every_pass_loss_and_gradient(model, dtype)
     with Forward():
         record = responder.learn(SPANS, [1, 2, 3, 4, 5])
     assert record["actor_gradient_norm"] > 0
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("archer", {"train.sft": {"turns": 2, "epochs": 1}, "train.archer": {"critic_steps": 1, "warm_up": 0}}),
+        ("dat", {"train.cloning": {"turns": 2, "epochs": 1}, "train.td3.updates": 2}),
+        ("dqn", {}),
+    ],
+)
+def test_the_other_trainers_stay_finite_through_a_whole_run(tiny, method, settings):
+    short = {"models.responder.dtype": "bfloat16", "train.iterations": 1, "train.validation_turns": 0}
+    with Forward():
+        assert harness.run(**trained(method, tiny, short | settings, limit=2)).examples == 2
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -94,3 +113,17 @@ def test_a_text_without_tokens_leaves_an_encoder_finite(tmp_path):
         states.sum().backward()
     assert states.any(dim=1).tolist() == [True, False, True]
     assert not encoder.embed([""])[""].any()
+
+
+def test_padding_beyond_an_encoders_sliding_window_stays_finite(tmp_path):
+    tokenizer = make_tokenizer()
+    tokenizer.save_pretrained(tmp_path)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    config = AutoConfig.for_model("modernbert", vocab_size=len(tokenizer), pad_token_id=0, local_attention=4, **sizes)
+    AutoModel.from_config(config).save_pretrained(tmp_path)
+    encoder = Encoder(str(tmp_path), "cpu", 64)
+    with Forward():
+        states = encoder.states([[*range(5, 40)], [8, 9]])
+        states.sum().backward()
+        encoder.embed(["Hello", "I lost my job and my flat, and I cannot sleep."])
+    torch.testing.assert_close(states[1:], encoder.states([[8, 9]]))

@@ -10,6 +10,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from harness.nn.limits import BatchLimits
 from harness.nn.loading import load_whole
+from harness.nn.masks import finite_padding
 from harness.nn.prefix_tree import Tokens
 
 Floats = NDArray[np.float32]
@@ -50,8 +51,7 @@ class Encoder:
         """The mean of the last layer [rows, width], unscaled and with gradients."""
         means = torch.zeros(len(rows), self.width, device=self.device)
         for indices, ids, mask in padded_batches(list(map(list, rows)), self.device, TRAINING_BATCH_TOKENS):
-            hidden = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
-            means[indices] = (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+            means[indices] = self._sums(ids, mask) / mask.sum(1, keepdim=True)
         return means
 
     def parameters(self) -> dict[str, torch.nn.Parameter]:
@@ -64,10 +64,14 @@ class Encoder:
         rows = self._tokenizer(distinct, truncation=True, max_length=self.max_tokens)["input_ids"]
         vectors: dict[str, Floats] = {text: np.zeros(self.width, np.float32) for text in distinct}
         for indices, ids, mask in padded_batches(rows, self.device):
-            hidden = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
-            pooled = torch.nn.functional.normalize((hidden * mask[..., None]).sum(1), dim=-1)
+            pooled = torch.nn.functional.normalize(self._sums(ids, mask), dim=-1)
             vectors.update(zip((distinct[index] for index in indices), pooled.cpu().numpy(), strict=True))
         return vectors
+
+    def _sums(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        with finite_padding():  # under a sliding window, as in ModernBERT, far padding would see no key
+            hidden: torch.Tensor = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
+        return (hidden * mask[..., None]).sum(1)
 
 
 def padded_batches(
