@@ -122,7 +122,7 @@ def test_a_models_own_code_runs_only_on_request(tiny, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "modules")
     flags = {"method": "direct", "task": "sample", "judge": "none", "limit": 2}
     model = with_own_code(tiny)
-    with pytest.raises(ConfigError, match=r"models\.ROLE\.trust_remote_code=true"):
+    with pytest.raises(ConfigError, match=r"models\.responder\.trust_remote_code=true"):
         harness.run(**flags, model=model, set=COMMON)
     assert not Path("it-ran").exists()
     result = harness.run(**flags, model=model, set=COMMON | {"models.responder.trust_remote_code": True})

@@ -123,8 +123,10 @@ def test_a_base_that_has_moved_can_be_named(cli, tiny):
     save_adapter(tiny)
     expected = replies(cli, "before", "--model", "adapter")
     edit_config(base_model_name_or_path="/gone/models/base")
-    assert "models.ROLE.adapter=adapter" in cli(RUN, "--model", "adapter").err
-    assert expected == replies(cli, "advised", "--model", tiny, "--set", "models.responder.adapter=adapter")
+    advised = "--model", tiny, "--set", "models.responder.adapter=adapter"
+    assert advised[-1] in cli(RUN, "--model", "adapter").err
+    assert expected == replies(cli, "advised", *advised)
+    assert expected == replies(cli, "added", "--checkpoint", "adapter", *advised)
     assert expected == replies(cli, "flags", "--model", tiny, "--checkpoint", "adapter")
 
 

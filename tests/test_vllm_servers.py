@@ -57,7 +57,7 @@ def test_servers_that_run_something_else_are_refused(cli, first, second, wide):
     assert "run different models" in cli(RUN, f"{first.model},{second.url}").err
     second.cards[0]["id"] = "chat"
     assert "Choose from: chat" in cli(RUN, second.model).err
-    assert "models.ROLE.source" in cli(RUN, f"vllm:chat@{second.url}").err
+    assert "models.responder.source" in cli(RUN, f"vllm:chat@{second.url}").err
     assert "not an option for vLLM servers" in cli(RUN, first.model, "--set", "models.responder.dtype=float16").err
     assert first.bodies == second.bodies == []
 

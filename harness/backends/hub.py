@@ -112,7 +112,8 @@ class Stored:
         try:
             base.revision  # noqa: B018
         except ConfigError as error:
-            raise ConfigError(f"The adapter '{self._name}' was trained on '{name}'. {error}\n{advice}") from error
+            why = "That folder is not on this machine." if Path(name).is_absolute() else error
+            raise ConfigError(f"The adapter '{self._name}' was trained on '{name}'. {why}\n{advice}") from error
         return base
 
 

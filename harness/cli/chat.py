@@ -45,7 +45,7 @@ def chat(
         raise ConfigError(f"The method '{plan.method.name}' is trained. Give a trained run's folder as --checkpoint.")
     dataset = Dataset.load(plan.task, plan.task_options, data_dir)
     backends = plan.backends_for(plan.method)
-    check_backends(backends.values())
+    check_backends(backends)
     console.say("; ".join([plan.name, *(f"{role}: {backend.label}" for role, backend in backends.items())]))
     # What a person types is private, so it stays out of the cache.
     engine = Engine(

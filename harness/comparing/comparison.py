@@ -83,7 +83,7 @@ class Comparing:
             self._require_judge_fits()
             by_strategy = self._options.criterion == "strategy"
             self._pairs = make_pairs(self._a[0], self._b[0], by_strategy, parse_work(values).limit)
-            check_backends(self._backends.values())
+            check_backends(self._backends)
         require_judge_for(values)
 
     async def estimate(self) -> dict[str, Expected]:

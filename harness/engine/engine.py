@@ -97,7 +97,7 @@ class Engine:
         def key() -> str:
             return digest([f"{model}{served.tag}", type(request).__name__, asdict(request)])
 
-        with _naming(role):
+        with naming_role(role):
             async with served.calling(isinstance(request, EmbedRequest)):
                 stored = store.get(key(), codec) if store and served.tag is not None else None
                 if stored is not None and not (isinstance(stored, Completion) and backend.is_failure(stored)):
@@ -119,7 +119,7 @@ def _readable(answer: Answer) -> Answer:
 
 
 @contextmanager
-def _naming(role: str) -> Iterator[None]:
+def naming_role(role: str) -> Iterator[None]:
     """A back end does not know its role, so its advice says ROLE."""
     try:
         yield

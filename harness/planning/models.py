@@ -9,6 +9,7 @@ from harness.config.profiles import PROFILES
 from harness.config.request import ROLE_FLAGS, role_flag
 from harness.config.settings import Decoding
 from harness.engine.backend import CAPABILITIES, Backend
+from harness.engine.engine import naming_role
 from harness.errors import ConfigError, unknown
 from harness.language import language_name
 from harness.plugins import BACKENDS, Role
@@ -39,10 +40,11 @@ def named_judge(role: Role, values: Mapping[str, Any]) -> dict[str, Backend]:
     return create_backends({"judge": role}, values, "standard") if is_named("judge", values) else {}
 
 
-def check_backends(backends: Iterable[Backend]) -> None:
+def check_backends(backends: Mapping[str, Backend]) -> None:
     """Models with weights come last: checking them imports torch, and a missing key should not wait."""
-    for backend in sorted(backends, key=lambda backend: "weights" in backend.capabilities):
-        backend.check()
+    for role in sorted(backends, key=lambda role: "weights" in backends[role].capabilities):
+        with naming_role(role):
+            backends[role].check()
 
 
 def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any], declared: Iterable[str] = ()) -> list[str]:

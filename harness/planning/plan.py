@@ -148,8 +148,8 @@ def _adapter_as_responder(given: Values) -> Values:
             f"{adapter} is a PEFT adapter, not a checkpoint of '{method.name}'. Evaluate it under a method that is not "
             "trained, such as --method direct. To train on top of it, give it as --model instead."
         )
-    if given.get("models.responder.adapter"):
-        raise ConfigError("--checkpoint and models.responder.adapter both name an adapter. Leave out one.")
+    if str(given.get("models.responder.adapter") or adapter) != adapter:
+        raise ConfigError("--checkpoint and models.responder.adapter name different adapters. Leave out one.")
     key = "models.responder.adapter" if given.get("models.responder.name") else "models.responder.name"
     return {name: value for name, value in given.items() if name != "checkpoint"} | {key: adapter}
 

@@ -47,7 +47,7 @@ async def import_ratings(paths: Sequence[Path], key_file: Path | None, values: V
     by_item = {code: [with_composite(each[code]) for each in raters.values() if code in each] for code in key.items}
     judges, unread = stored_ratings(key, key_file.parent)
     if backends:
-        check_backends(backends.values())
+        check_backends(backends)
         judges |= await new_ratings(key, [code for code in by_item if by_item[code]], backends, use_cache)
     systems = {name: _means(key, name, by_item) for name in key.systems}
     models = {judge: _against(key, judge, grades, by_item) for judge, grades in judges.items()}

@@ -57,7 +57,7 @@ async def probe(given: Values, places: Places) -> Probe:
     dataset = Dataset.load(task, parse_task_options(task, values), places.data_dir)
     require_language(backends, dataset.options.language)
     examples = dataset.select(work.split, work.limit, dataset.options.turns_per_dialogue)
-    check_backends(backends.values())
+    check_backends(backends)
 
     async with Engine(backends, Decoding(), work.seed, places.use_cache) as engine:
 

@@ -56,7 +56,7 @@ async def score_path(files: OutputFiles, values: Values, places: Places) -> tupl
     folder = RunFolder(path)
     config = folder.config()
     panel = _panel(stored_options(config.settings) | values, places, config.settings.is_simulated)
-    check_backends(panel.backends.values())
+    check_backends(panel.backends)
     with folder.lock():
         return config, await score_folder(folder, panel)
 
@@ -82,7 +82,7 @@ async def _score_file(files: OutputFiles, values: Values, places: Places) -> tup
         raise ConfigError(
             "A judge must see each reply's dialogue. Give each row its id from `harness data export`, and pass --task."
         )
-    check_backends(panel.backends.values())
+    check_backends(panel.backends)
 
     source = dataset if read.from_task else None
     turns = describe_turns(examples, len(source.examples(split)) if source else len(examples))

@@ -65,7 +65,7 @@ class Run:
             require_fit(plan.backends["simulator"], self._dataset, plan.task_options.simulator)
         if plan.trainer:
             self._dataset.require_training_splits()
-        check_backends(plan.backends.values())
+        check_backends(plan.backends)
         self._require_room()
         self._require_trainable()
         for checkpoint in filter(None, (plan.checkpoint, plan.start)):

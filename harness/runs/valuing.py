@@ -61,7 +61,7 @@ class Valuing:
             raise ConfigError(f"No {unused[0]} is called here, so its settings have no effect.")
         backends = create_backends(roles, values, manifest.profile)
         require_language(backends, settings.task.get("language"))
-        check_backends(backends.values())
+        check_backends(backends)
         self._reward = backends.pop("reward", None)
         self._backends = self._checkpoint.apply(backends)
         self._options = parse(self._method.options, "method.", values)
