@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shlex
 import sysconfig
 import traceback
@@ -65,6 +66,24 @@ def _found_no_room(error: BaseException | None) -> bool:
     if isinstance(error, HarnessError):
         return _found_no_room(error.__cause__)
     return any(words in str(error) for words in _NO_ROOM)
+
+
+@contextmanager
+def naming_role(*roles: str) -> Iterator[None]:
+    """A back end does not know its role, so its advice says ROLE. Whoever uses it for a role does so inside this.
+
+    Where any of several roles may be at fault, the advice is to set the option for each.
+    """
+
+    def for_each(setting: re.Match[str]) -> str:
+        return " ".join(setting[0].replace("ROLE", role, 1) for role in roles) or setting[0]
+
+    try:
+        yield
+    except HarnessError as error:
+        for each in (error, getattr(error, "otherwise", error)):
+            each.args = (re.sub(r"(?:--set )?models\.ROLE\.[\w=]+", for_each, str(each)),)
+        raise
 
 
 def explain(error: BaseException) -> str:

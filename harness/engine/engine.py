@@ -1,8 +1,7 @@
 """The one door to the back ends: every call is looked up, made, stored and counted here."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from typing import Any, Self, TypeVar
@@ -15,7 +14,7 @@ from harness.engine.backend import Backend
 from harness.engine.cache import Cache, cache_folder
 from harness.engine.requests import EmbedRequest
 from harness.engine.served import Served
-from harness.errors import HarnessError, unknown
+from harness.errors import naming_role, unknown
 from harness.hashing import digest
 from harness.records import Completion, whole_characters
 
@@ -43,7 +42,7 @@ class Engine:
         self.seed = seed
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
         self._backends = backends
-        self._fingerprints = {role: _fingerprint(backend) for role, backend in backends.items()}
+        self._fingerprints = {role: _fingerprint(role, backend) for role, backend in backends.items()}
         self._cache = Cache(cache_folder()) if use_cache else None
         self._served: dict[str, Served] = {}
         self._askers: dict[str, Asker] = {}
@@ -118,16 +117,6 @@ def _readable(answer: Answer) -> Answer:
     return replace(answer, text=whole_characters(answer.text), reasoning=whole_characters(answer.reasoning))
 
 
-@contextmanager
-def naming_role(role: str) -> Iterator[None]:
-    """A back end does not know its role, so its advice says ROLE."""
-    try:
-        yield
-    except HarnessError as error:
-        for each in (error, getattr(error, "otherwise", error)):
-            each.args = (str(each).replace("models.ROLE.", f"models.{role}."),)
-        raise
-
-
-def _fingerprint(backend: Backend) -> str:
-    return digest([backend.describe(), backend._sources.files] if backend._sources else backend.describe())
+def _fingerprint(role: str, backend: Backend) -> str:
+    with naming_role(role):
+        return digest([backend.describe(), backend._sources.files] if backend._sources else backend.describe())

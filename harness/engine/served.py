@@ -21,7 +21,7 @@ from harness.engine.cache import Cache
 from harness.engine.concurrency import gather
 from harness.engine.outcomes import Refused
 from harness.engine.requests import EmbedRequest, GenerateRequest, Sampling
-from harness.errors import CallError, ConfigError, HarnessError
+from harness.errors import CallError, ConfigError, HarnessError, naming_role
 from harness.hashing import digest
 from harness.launch import is_main_process
 from harness.records import Message
@@ -88,7 +88,8 @@ async def same_weights(path: Path, backends: Mapping[str, Backend]) -> AsyncIter
         for role, backend in backends.items():
             if backend.may_change:
                 try:
-                    await Served(role, backend, None).confirm()
+                    with naming_role(role):
+                        await Served(role, backend, None).confirm()
                 finally:
                     await backend.close()
         yield

@@ -187,7 +187,7 @@ class Network:
 
     def require_trainable(self) -> None:
         if self._weights.source.dtype == "float16":
-            raise ConfigError("Gradients underflow in float16. Train with models.ROLE.dtype=bfloat16 or float32.")
+            raise ConfigError("Gradients underflow in float16. Train with --set models.ROLE.dtype=bfloat16.")
 
     def fork(
         self,

@@ -9,8 +9,7 @@ from harness.config.profiles import PROFILES
 from harness.config.request import ROLE_FLAGS, role_flag
 from harness.config.settings import Decoding
 from harness.engine.backend import CAPABILITIES, Backend
-from harness.engine.engine import naming_role
-from harness.errors import ConfigError, unknown
+from harness.errors import ConfigError, naming_role, unknown
 from harness.language import language_name
 from harness.plugins import BACKENDS, Role
 
@@ -95,4 +94,6 @@ def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -
     for key in settings.keys() & Decoding.model_fields.keys():
         if not issubclass(spec.options, OpenOptions) and not declares(spec.options, "", key):
             raise ConfigError(f"Unknown option '{prefix}{key}'. Did you mean 'decoding.{key}'?")
-    return spec.create(name, parse(spec.options, prefix, {prefix + key: value for key, value in settings.items()}))
+    options = parse(spec.options, prefix, {prefix + key: value for key, value in settings.items()})
+    with naming_role(role):
+        return spec.create(name, options)

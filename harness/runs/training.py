@@ -15,7 +15,7 @@ from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.messages import PROMPT_FORMAT
 from harness.engine.requests import Sampling
-from harness.errors import CallError, TrainingError
+from harness.errors import CallError, TrainingError, naming_role
 from harness.hashing import file_digest
 from harness.launch import is_main_process
 from harness.planning.checkpoint import (
@@ -88,15 +88,18 @@ class Training:
     def network(self, role: str) -> "Network":
         """The frozen base model of a role. Fork it to train it."""
         self._networks.add(role)
-        return self._engine.backend(role).network()
+        with naming_role(role):
+            return self._engine.backend(role).network()
 
     def encoder(self, role: str) -> "Encoder":
         """A new trainable copy of a role's text encoder."""
-        return self._engine.backend(role).encoder()
+        with naming_role(role):
+            return self._engine.backend(role).encoder()
 
     def server(self, role: str) -> "RolloutServer":
         """A role's vLLM servers, which sample under whatever adapter they are given."""
-        return self._engine.backend(role).rollouts()
+        with naming_role(role):
+            return self._engine.backend(role).rollouts()
 
     def model(self, role: str, scope: str) -> Model:
         """A frozen model, called through the cache. Its samples are seeded by `scope`, such as a turn's id."""
@@ -141,8 +144,10 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
             training = Training(plan, dataset, engine, folder)
             if any("replay" in backend.capabilities for backend in backends.values()):
                 training.note(REPLAY_NOTE)
+            trained = [role for role, declared in plan.method.roles.items() if "weights" in declared.needs]
             try:
-                await plan.trainer.train(training)
+                with naming_role(*trained):
+                    await plan.trainer.train(training)
             except CallError as error:
                 raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error
             for note in engine.notes():

@@ -11,6 +11,7 @@ from harness.engine.concurrency import run_blocking
 from harness.errors import HarnessError
 from harness.hashing import digest
 from harness.planning.lookup import parse_work
+from harness.planning.models import check_backends
 from harness.runs.conversations import evaluated
 from harness.runs.estimate import declared_demand, estimate_work
 from harness.suites.jobs import Job, located
@@ -78,10 +79,13 @@ def forecast(jobs: Sequence[Job], matches: Sequence[Match], data_dir: Path | Non
     for match in matches:
         pairs = min(sizes[match.a], parse_work(match.values).limit or sizes[match.a])
         found.work.append(Work(match.title, pairs, {match.judge.label: ORDERS * pairs} if match.judge else {}))
-    backends = [backend for job in jobs for backend in job.plan.backends.values()]
-    for label, backend in {each.label: each for each in (*backends, *(m.judge for m in matches if m.judge))}.items():
+    casts = [*(job.plan.backends for job in jobs), *({"judge": match.judge} for match in matches if match.judge)]
+    first_roles: dict[str, dict[str, Backend]] = {}
+    for role, backend in (each for cast in casts for each in cast.items()):
+        first_roles.setdefault(backend.label, {role: backend})
+    for label, played in first_roles.items():
         try:
-            backend.check()
+            check_backends(played)
         except HarnessError as error:
             found.unavailable[label] = str(error)
     return found
