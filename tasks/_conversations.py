@@ -263,7 +263,8 @@ def _with_own_ids(conversations: list[Conversation]) -> list[Conversation]:
         if earlier and texts[each.id].isdisjoint(said):
             raise DataError(
                 f"{each.head.place} repeats the dialogue id '{each.id}' of {earlier[0].head.place}. Give each dialogue "
-                "its own id and keep its rows together, or number the records with --set task.columns.dialogue_id=none."
+                "its own id and keep its rows together. If each record is a whole dialogue, with no history in "
+                "another, number them with --set task.columns.dialogue_id=none."
             )
         earlier.append(each)
         texts.setdefault(each.id, set()).update(said)

@@ -1,5 +1,6 @@
 """Which of a record's fields is the text, the speaker and so on, and a tally of what was not read."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -164,9 +165,8 @@ class Record:
                 taken, best = value, (rank, name)
             elif value != taken:
                 first, second = listed([best[1]]), listed([name])
-                advice = (
-                    "Rename one." if first == second else f"Choose one, as in --set 'task.columns.{column}={first}'."
-                )
+                choice = f"Choose one, as in --set {shlex.quote(f'task.columns.{column}={best[1]}')}."
+                advice = "Rename one." if heading_key(best[1]) == heading_key(name) else choice
                 raise DataError(f"{self.place}: both '{first}' and '{second}' could be the {column}. {advice}")
             self.read.add(name)
         return taken

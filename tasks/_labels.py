@@ -28,7 +28,8 @@ class Labels:
             place, key = used[name].place, label_key(name)
             if not key or len(name) > MAX_LABEL_CHARACTERS:
                 raise DataError(
-                    f"{place}: '{name[:MAX_LABEL_CHARACTERS]}' is not a {column}'s name. Use a short one, or none."
+                    f"{place}: '{name[:MAX_LABEL_CHARACTERS]}' is not a {column}'s name. Use a short one in words, "
+                    f"leave the cell empty, or ignore the column with --set task.columns.{column}=none."
                 )
             if key not in self._by_key and declared:
                 raise DataError(f"{place}: the {column} '{name}' is not in task.strategies, which must list them all.")

@@ -42,7 +42,7 @@ def from_rows(records: Sequence[Record], messages: Messages, has_ids: bool, keep
         if key in apart and any(row.place == apart[key].place for row in said) and not _has_one_order(said):
             raise DataError(
                 f"{apart[key].place} repeats the dialogue id '{id}' of {rows[0].place}. Give each dialogue its own "
-                "id, and keep its rows together or number them in a 'turn' column."
+                "id, and keep its rows together or number them one by one in a 'turn' column."
             )
         conversations.append(Conversation(id, head, messages.alternate(_in_order(said, tally))))
     return conversations

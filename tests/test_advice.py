@@ -1,62 +1,79 @@
-"""An error's advice can be pasted as it stands, and then works."""
+"""Doing what an error says, word for word, gives the right result."""
 
+import json
 import re
-import shutil
+import shlex
 from pathlib import Path
 
 import pytest
-from safetensors.torch import load_file, save_file
 
-from harness.config.options import flatten
-from tests.support.stub_server import failure
-from tests.support.trained import arguments
+from tests.test_corpus_layouts import A1, TEXTS, U1, WHOLE, read
+from tests.test_output_layouts import GOLD, SAID, records, save
 
-DIRECT = "run --method direct --task sample --limit 2 --set decoding.max_tokens=6 --set method.ask_strategy=false"
+OTHERS = ["No.", "Not at all."]
 
 
-def advised(outcome):
-    assert outcome.status and "ROLE" not in outcome.err, outcome.err
-    return [word for setting in re.findall(r"--set (\S*\w)", outcome.err) for word in ("--set", setting)]
+def advised(outcome, flag):
+    """The values of a flag in an error's advice, as a shell would read them."""
+    assert outcome.status == 2
+    return [shlex.split(each)[0] for each in re.findall(rf"""{flag} ((?:'[^']*'|"[^"]*"|[^\s,])+)""", outcome.err)]
 
 
-def training(variant, tiny, settings=None, **flags):
-    """The flags of a small run of a trained method."""
-    given = arguments(variant, tiny, settings, limit=2, **flags)
-    pairs = [("--set", f"{key}={value}") for key, value in flatten(given.pop("set")).items()]
-    return [word for pair in (*pairs, *((f"--{key}", value) for key, value in given.items())) for word in pair]
+def bleu(cli, *arguments):
+    return cli("score --json", *arguments).json["metrics"]["bleu2"]["value"]
 
 
-def with_scaled(tiny, name, factor):
-    folder = Path(shutil.copytree(tiny, "scaled"))
-    tensors = load_file(folder / "model.safetensors")
-    save_file(tensors | {name: tensors[name] * factor}, folder / "model.safetensors", {"format": "pt"})
-    return folder
+@pytest.mark.parametrize("names", [("Mrs. Lee", "Dr. O'Neil"), ("🧑", "🤖"), (">", "<")])
+def test_speakers_are_mapped_as_advised(cli, names):
+    path = save("a.csv", records(dialogue_id=[1] * 4, speaker=names * 2, text=TEXTS))
+    user, agent = advised(cli("data export", path), "--set")
+    found = cli("data export", path, "--set", user.replace("PART", "user"), "--set", agent.replace("PART", "agent"))
+    assert [json.loads(line)["reference"] for line in found.out.splitlines()] == TEXTS[1::2]
 
 
-@pytest.mark.parametrize("role", ["responder", "judge"])
-def test_a_model_that_cannot_be_created_is_advised_on_by_its_role(cli, role):
-    names = {"responder": "scripted:unused", "judge": "none", role: "openai:stub@http://me:secret@127.0.0.1/v1"}
-    assert f"models.{role}.api_key_env" in cli(DIRECT, "--model", names["responder"], "--judge", names["judge"]).err
+def test_the_third_speaker_need_not_be_the_odd_one(cli):
+    speakers = ["Chair", "Ada", "Jun", "Ada", "Jun"]
+    path = save("a.csv", records(dialogue_id=[1] * 5, speaker=speakers, text=["Welcome.", *TEXTS]))
+    assert "among Chair, Ada, Jun, with" in cli("data export --set task.first_speaker=user", path).err
+    assert read(path, first_speaker="user", roles={"Chair": "skip"}) == WHOLE
 
 
-def test_a_suites_forecast_names_the_role(cli, server, tiny):
-    server.listing = failure(401, "No key.")
-    Path("suite.yaml").write_text(f"runs: [{{method: direct, task: sample, model: {tiny}, judge: '{server.model}'}}]")
-    outcome = cli("suite suite.yaml --dry-run")
-    assert "models.judge.api_key_env" in outcome.out + outcome.err
+def test_headings_that_no_option_tells_apart_are_to_be_renamed(cli):
+    path = save("a.csv", records(prompt=[U1], reply=[A1], Reply=["No."]))
+    assert "Rename one." in cli("data export", path).err
 
 
-def test_the_check_of_a_resumed_runs_server_names_the_role(cli, server):
-    flags = "--model", server.model, "--judge", "none"
-    assert cli(DIRECT, *flags).status == 0
-    server.answer_probe = lambda body: failure(401, "No key.")
-    assert "models.responder.api_key_env" in cli(DIRECT, *flags).err
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [[said, other] for said, other in zip(SAID, OTHERS, strict=True)],
+        [{"words": said} for said in SAID],
+        [[{"words": said}] for said in SAID],
+    ],
+)
+def test_the_path_to_a_reply_is_the_advised_one(cli, cells):
+    path = save("a.jsonl", records(**{"model output": cells}, reference=GOLD))
+    column = advised(cli("score", path), "--column")[0].replace("FIELD", "words")
+    assert bleu(cli, path, "--column", column) == bleu(cli, save("b.jsonl", records(response=SAID, reference=GOLD)))
 
 
-@pytest.mark.parametrize(("variant", "factor"), [("sft", 1), ("sft", 1e6), ("tosca", 1)])
-def test_the_precision_that_training_advises_works(cli, tiny, variant, factor):
-    """The larger factor does not fit float16, so that model fails as it loads."""
-    model = with_scaled(tiny, "model.norm.weight", factor)
-    flags = training(variant, model, {"models.responder.dtype": "float16"})
-    followed = cli("train", *flags, *advised(cli("train", *flags)))
-    assert followed.status == 0, followed.err
+def test_no_column_is_advised_for_a_file_without_headings(cli):
+    path = save("a.jsonl", list(zip(SAID, OTHERS, strict=True)))
+    assert "Save one for each turn." in cli("score", path, "--references", save("b.txt", "\n".join(GOLD))).err
+
+
+def test_files_are_paired_by_the_advised_column(cli):
+    path = save("a.jsonl", records(**{"my key": ["b", "a"]}, response=SAID[::-1]))
+    files = path, "--references", save("b.jsonl", records(**{"my key": ["a", "b"]}, reference=GOLD))
+    (column,) = advised(cli("score", *files), "--column")
+    assert bleu(cli, *files, "--column", column) == bleu(cli, save("c.jsonl", records(response=SAID, reference=GOLD)))
+
+
+def test_a_finished_run_that_lost_lines_is_not_said_to_resume(cli):
+    command = "run --method previous --task sample --judge none --limit 4 --out"
+    assert cli(command, "a").status == 0
+    samples = Path("a/samples.jsonl")
+    samples.write_text(samples.read_text().partition("\n")[2])
+    assert "with another --out" in cli("score a").err
+    Path("a/metrics.json").unlink()
+    assert "unfinished: run its command again" in cli("score a").err

@@ -120,7 +120,7 @@ def test_the_reply_is_found_in_a_chat_in_parts_and_beside_a_copy_of_the_referenc
 
 def test_a_nested_reply_is_refused_with_the_way_to_it():
     files = {"a.jsonl": records(response=[{"text": text, "tokens": 5} for text in SAID], reference=GOLD)}
-    with pytest.raises(DataError, match=r"holds: text, tokens\..*response=HEADING\.text"):
+    with pytest.raises(DataError, match=r"holds: text, tokens\..*response=response\.FIELD"):
         outputs.read(files)
     assert pairs(outputs.read(files, response="response.text")) == PAIRS
 

@@ -223,5 +223,5 @@ def test_a_strategy_column_that_gives_a_system_away_is_hidden_unless_asked_for(c
     run("a", "Response: Hello.")
     assert "may give them away" in cli("rate export runs/a reference --strategies --format csv --out shown").out
     assert any(row[4] for row in rows_of(Path("shown/sheets/rater-1.csv"))[1:])
-    assert "--strategies shows it" in cli("rate export runs/a reference --format csv").out
+    assert "export --strategies` shows it" in cli("rate export runs/a reference --format csv").out
     assert {(row[4], row[10]) for row in rows_of(SHEET)[1:]} == {("", "N/A")}

@@ -201,5 +201,7 @@ class Comparing:
         if not judge.can("generate") and (settings.is_simulated or self._options.criterion == "strategy"):
             raise ConfigError(f"{judge.label} only rates single replies. Name a chat model with --judge.")
         if not any(sample.history for sample in self._a[0].samples):
-            raise ConfigError("A judge must see each reply's dialogue. Score the outputs with ids and --task.")
+            raise ConfigError(
+                "A judge must see each reply's dialogue. Score the file again, with ids, --task and another --out."
+            )
         require_language(self._backends, settings.task.get("language"))

@@ -1,9 +1,11 @@
 """Take replies and references out of cells that hold more than a text: lists, words or chat messages."""
 
+import shlex
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from harness.data.output_files import LINE
 from harness.errors import DataError
 from harness.reading.headings import listed
 from harness.reading.packing import unpack_cell
@@ -25,8 +27,8 @@ def nested(value: Any, path: str) -> Any:
     return value
 
 
-def unpack_texts(rows: Sequence[Row], column: str, slots: Sequence[str]) -> None:
-    """Make each row's references a list of texts, and its response one text."""
+def unpack_texts(rows: Sequence[Row], column: str, slots: Sequence[str], heading: str) -> None:
+    """Make each row's references a list of texts, and its response one text. `heading` is the file's own."""
     cells = [[row.cells.pop(slot, None) for slot in slots] for row in rows]
     # A table holds a list as text. Where only some replies look like one, a model wrote them so.
     written = [cell for row in cells for cell in row if isinstance(cell, str) and cell.strip()]
@@ -38,17 +40,23 @@ def unpack_texts(rows: Sequence[Row], column: str, slots: Sequence[str]) -> None
     for row, found in zip(rows, cells, strict=True):
         texts = [text for cell in found for text in _texts_in(cell, are_words) if text is not None]
         if column == "response" and len(texts) > 1:
-            raise DataError(
-                f"{row.place} has {len(texts)} replies, and one is scored at a time. "
-                "Choose one by its place in the list, from 0, as in --column response=HEADING.0"
-            )
+            choice = f"Choose one by its place in the list, from 0, as in {_flag(column, f'{heading}.0')}"
+            advice = "Save one for each turn." if heading == LINE else choice
+            raise DataError(f"{row.place} has {len(texts)} replies, and one is scored at a time. {advice}")
         if fields := next((text for text in texts if isinstance(text, dict)), None):
-            raise DataError(
-                f"{row.place}: the {column} must be text, but holds: {listed(fields)}. Lead to the text with dots, "
-                f"as in --column {column}=HEADING.text or {column}=HEADING.body.choices.0.message.content"
+            start = f"{heading}.0" if isinstance(found[0], list) else heading
+            choice = (
+                f"Lead to the text with dots, as in {_flag(column, f'{start}.FIELD')} "
+                f"or {_flag(column, f'{start}.body.choices.0.message.content')}"
             )
+            advice = "Save only the text." if heading == LINE else choice
+            raise DataError(f"{row.place}: the {column} must be text, but holds: {listed(fields)}. {advice}")
         if texts:
             row.cells[column] = texts[0] if column == "response" else texts
+
+
+def _flag(column: str, path: str) -> str:
+    return f"--column {shlex.quote(f'{column}={path}')}"
 
 
 def _texts_in(cell: Any, are_words: bool) -> list[Any]:

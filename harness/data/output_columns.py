@@ -40,6 +40,7 @@ OF_THE_TURN = ("history", "description", "user_emotion", "goal")
 COLUMNS = ("response", "reference", "id", "dialogue", "strategy", "gold_strategy", *OF_THE_TURN)
 
 MAP_THEM = "Name the model's replies with --column response=HEADING, and the gold ones with --column reference=HEADING."
+_ADVICE = {"response": MAP_THEM, "reference": MAP_THEM, "strategy": "Name it with --column strategy=HEADING."}
 MAX_CLASS_WORDS = 4
 _NUMBER_OR_TRUTH = re.compile("[0-9 ]+|true|false")
 _WANTED = {
@@ -91,7 +92,7 @@ def read_table(
     try:
         records = read_output_file(path, known, wanted, encoding)
     except MissingColumn as error:
-        raise DataError(f"{error} {MAP_THEM}") from error
+        raise DataError(f"{error} {_ADVICE[holds]}") from error
     for _, record in records:
         record.update({name: found for name in chosen.values() if (found := nested(record, name)) is not None})
     headings = _Headings(path, records, chosen, strategies)
@@ -99,7 +100,7 @@ def read_table(
     slots = {heading: f"{column} {at}" if at else column for column in read for at, heading in enumerate(read[column])}
     rows = [_row(place, record, slots) for place, record in records]
     for column in read.keys() & {"response", "reference"}:
-        unpack_texts(rows, column, [slots[heading] for heading in read[column]])
+        unpack_texts(rows, column, [slots[heading] for heading in read[column]], read[column][0])
     filled = [str(record) for _, record in records if len(record) > 1]
     own_rows, unread = [record for _, record in records], headings.unread(slots)
     prompts = [heading for heading in unread if column_of(heading, keyed(dict.fromkeys(PROMPTS, "prompt")))]
@@ -134,8 +135,8 @@ class _Headings:
                 found[column] = []
         self._require_one("strategy", found["strategy"])
         if not found.get(holds) and not (holds == "strategy" and found["gold_strategy"]):
-            advice = "Name it with --column strategy=HEADING." if holds == "strategy" else MAP_THEM
-            raise DataError(f"{MissingColumn(self._path, self._chosen.get(holds, holds), listed(self._all))} {advice}")
+            missing = MissingColumn(self._path, self._chosen.get(holds, holds), listed(self._all))
+            raise DataError(f"{missing} {_ADVICE[holds]}")
         return {column: headings for column, headings in found.items() if headings}
 
     def unread(self, read: Mapping[str, str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Join a file of outputs with its parallel files of references and strategies."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -137,7 +138,7 @@ def _require_one_order(table: Table, other: Table) -> None:
         if sorted(ours) == sorted(theirs):
             raise DataError(
                 f"{table.path} and {other.path} have their '{heading}' in different orders. Sort them alike or, if it "
-                f"names each turn once, pair them by it: --column id={heading}"
+                f"names each turn once, pair them by it: --column {shlex.quote(f'id={heading}')}"
             )
         numbers = [int(found[1]) for found in map(_NUMBERED.fullmatch, ours) if found]
         counted = list(range(min(numbers, default=0), min(numbers, default=0) + len(ours)))

@@ -107,7 +107,10 @@ def _against_own_references(rows: Sequence[Row], strategies: tuple[Label, ...]) 
         if references := [text for each in references_of(row) if (text := _split(each)[0])]:
             items.append(_prediction(row, Example(turn, references[0], gold), references[1:]))
     if not items:
-        raise DataError(f"{rows[0].place} has no reference, nor has any other row. Fill them in, or pass --task.")
+        raise DataError(
+            f"{rows[0].place} has no reference, nor has any other row. "
+            "Fill them in, or give each row its id from `harness data export` and pass --task."
+        )
     return items
 
 

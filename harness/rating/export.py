@@ -24,7 +24,7 @@ CODES = range(16**6)
 TELLING_GAP = 0.1
 STRATEGY_NOTE = (
     "Some systems state a strategy more often than others, so that column would give them away. It is left empty, "
-    "and alignment unrated. --strategies shows it all the same."
+    "and alignment unrated. `harness rate export --strategies` shows it all the same."
 )
 SHOWN_NOTE = "Some systems state a strategy more often than others, so that column may give them away."
 ORDER_NOTE = (
@@ -77,7 +77,9 @@ def _open(names: Sequence[str]) -> dict[str, Replies]:
     runs = [Replies.open(path) for path in {Path(name).resolve(): Path(name) for name in folders}.values()]
     require_same_turns(runs)
     if not all(any(sample.history for sample in run.samples) for run in runs):
-        raise DataError("Raters must see each reply's dialogue. Score the outputs with ids and --task.")
+        raise DataError(
+            "Raters must see each reply's dialogue. Score the file again, with ids, --task and another --out."
+        )
     runs += [runs[0].replaced_by(REFERENCE)] if len(folders) < len(names) else []
     uses = Counter(run.name for run in runs)
     return {run.name if uses[run.name] == 1 or run.stand_in else f"{run.name} ({run.folder.path})": run for run in runs}

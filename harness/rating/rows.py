@@ -63,7 +63,7 @@ def read_sheet(path: Path) -> list[Row] | None:
 
 def _tables(path: Path) -> Mapping[str, Mapping[int, Cells]]:
     if path.suffix.lower() not in SUFFIXES:
-        raise DataError(f"Cannot read {path}. Save it as .xlsx or .csv.")
+        raise DataError(f"Cannot read {path}. Save it as .xlsx or .csv, and move this file out of the sheets' folder.")
     if path.suffix.lower() == ".xlsx":
         return {f"{path}, sheet '{name}'": rows for name, rows in read_sheets(path).items()}
     return {str(path): dict(enumerate(_delimited(path), 1))}

@@ -205,7 +205,8 @@ def _delimited(
         if "field limit" in str(error):
             raise DataError(
                 f"{path}, line {first_line} has a cell of over {csv.field_size_limit():,} characters. "
-                "Close its quotation or, if it is really that long, save the file as JSONL or Parquet."
+                "Close its quotation. If it holds a whole list of messages, save the file as JSONL or Parquet. "
+                f"One message may have at most {MAX_CELL_CHARACTERS:,}."
             ) from error
         raise DataError(f"{path}, line {first_line} is not valid CSV ({error}). Check its quotes.") from error
 

@@ -112,9 +112,11 @@ class RunFolder:
         samples, settings = read_samples(self.samples_file), self.config().settings
         ended = [sample for sample in samples if sample.ending or not settings.is_simulated]
         if len({sample.id for sample in samples}) != len(samples) or len(ended) != settings.turns.count:
+            advice = "The run is unfinished: run its command again."
+            if self.metrics_file.exists():
+                advice = "It is damaged: restore it from a copy, or run its command again with another --out."
             raise DataError(
-                f"{self.samples_file} has {len(samples)} lines for {settings.turns.count} {settings.unit}. "
-                "If the run is unfinished, run its command again."
+                f"{self.samples_file} has {len(samples)} lines for {settings.turns.count} {settings.unit}. {advice}"
             )
         return samples
 
