@@ -12,12 +12,13 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from harness import Sample, Scoring, Statistic, console
-from harness.comparing.paired import Measured, paired_difference
-from harness.config.settings import Decoding, ScoreOptions
+from harness import Sample, Scoring, Statistic
+from harness.core import console
+from harness.core.plugins import SCORERS
+from harness.core.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
-from harness.plugins import SCORERS
-from harness.scoring.intervals import combined, estimate
+from harness.metrics.intervals import combined, estimate
+from harness.metrics.paired import Measured, paired_difference
 
 METRICS = ("accuracy", "bleu2", "rouge_l", "bias")
 LABELS = tuple("abcdefgh")

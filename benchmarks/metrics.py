@@ -11,10 +11,10 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.workload import Row, Workload, load_task, timed
 from harness import Sample
-from harness.config.settings import ScoreOptions
-from harness.planning.lookup import choose_scorers
-from harness.results.schema import RunConfig, Settings, Turns
-from harness.runs.evaluation import Panel, score_samples
+from harness.core.settings import ScoreOptions
+from harness.runs.resolve.lookup import choose_scorers
+from harness.runs.results.schema import RunConfig, Settings, Turns
+from harness.runs.scoring import Panel, score_samples
 from harness.tasks.esconv import STRATEGIES
 
 

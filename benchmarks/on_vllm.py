@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from statistics import median
 
 from benchmarks.workload import DIRECT, Row, Workload, timed
-from harness import console
 from harness.backends.vllm import VllmBackend, VllmOptions
+from harness.core import console
 
 ROUNDS = 5
 

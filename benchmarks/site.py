@@ -16,20 +16,21 @@ from typing import Annotated
 
 import typer
 
-from harness import Reply, console
-from harness.config.settings import Decoding, ScoreOptions, TaskOptions
+from harness import Reply
+from harness.core import console
+from harness.core.plugins import TASKS
+from harness.core.records import Call
+from harness.core.settings import Decoding, ScoreOptions, TaskOptions
+from harness.core.storage import write_file
 from harness.data.dataset import Dataset
 from harness.methods import direct
-from harness.planning.lookup import choose_scorers
-from harness.plugins import TASKS
-from harness.records import Call
-from harness.results.folder import RunFolder
-from harness.results.samples import write_samples
-from harness.results.schema import RunConfig, Settings
-from harness.runs.evaluation import Panel, score_folder
 from harness.runs.generation import answer_with_floors, make_sample
-from harness.runs.recording import describe_task, describe_turns
-from harness.storage import write_file
+from harness.runs.identity.recording import describe_task, describe_turns
+from harness.runs.resolve.lookup import choose_scorers
+from harness.runs.results.folder import RunFolder
+from harness.runs.results.samples import write_samples
+from harness.runs.results.schema import RunConfig, Settings
+from harness.runs.scoring import Panel, score_folder
 
 DISTINCT_RUNS = 4
 """The others are copies under other settings, since scoring them all would take longer than the benchmark."""

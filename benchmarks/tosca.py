@@ -16,14 +16,15 @@ import typer
 
 from benchmarks.random_weights import SHAPES, save_random_model
 from benchmarks.workload import load_task
-from harness import Backend, RateRequest, backend, console
-from harness.config.request import assignments, merge_request
+from harness import Backend, RateRequest, backend
+from harness.core import console
+from harness.core.hashing import derive_seed
+from harness.core.storage import complete_lines
 from harness.engine.concurrency import run_blocking
-from harness.hashing import derive_seed
 from harness.nn import Team
-from harness.planning.plan import make_plan
+from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import assignments, merge_request
 from harness.runs.runner import Places, Run
-from harness.storage import complete_lines
 
 DIALOGUES, EXCHANGES = 400, 10
 PAPER = {"responder": SHAPES["llama-3.1-8b"], "planner": SHAPES["llama-3.2-1b"]}

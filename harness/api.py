@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.comparing.comparison import Comparing
-from harness.comparing.schema import Comparison
-from harness.config.request import merge_request
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
-from harness.planning.plan import make_plan
-from harness.results.schema import Result
+from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import merge_request
+from harness.runs.results.schema import Result
 from harness.runs.runner import Places, Run
+from harness.studies.comparing.comparison import Comparing
+from harness.studies.comparing.schema import Comparison
 
 PathLike = str | os.PathLike[str]
 

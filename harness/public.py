@@ -3,10 +3,30 @@
 from importlib.metadata import version as _version
 
 from harness.api import compare, run
-from harness.comparing.schema import Comparison
-from harness.config.options import Options, option
-from harness.config.settings import SimulatorOptions, TaskOptions
+from harness.core.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
+from harness.core.hashing import derive_seed
+from harness.core.options import Options, option
+from harness.core.parsing import clean_reply, label_key, match_label
+from harness.core.plugins import Demand, Role, backend, method, scorer, task, trainer
+from harness.core.records import (
+    INVALID,
+    Completion,
+    Concept,
+    Dialogue,
+    Example,
+    Label,
+    Message,
+    Reply,
+    Sample,
+    Speaker,
+    Turn,
+    Utterance,
+)
+from harness.core.settings import SimulatorOptions, TaskOptions
+from harness.core.text import read_json
 from harness.data.corpus import Corpus
+from harness.data.reading.packing import unpack_cell
+from harness.data.reading.tables import MissingColumn, Row, read_records, read_rows
 from harness.data.source import Source
 from harness.engine.backend import Backend
 from harness.engine.concurrency import gather
@@ -21,33 +41,13 @@ from harness.engine.requests import (
     RateRequest,
     Sampling,
 )
-from harness.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
-from harness.hashing import derive_seed
-from harness.parsing import clean_reply, label_key, match_label
-from harness.plugins import Demand, Role, backend, method, scorer, task, trainer
-from harness.reading.packing import unpack_cell
-from harness.reading.tables import MissingColumn, Row, read_records, read_rows
-from harness.reading.text import read_json
-from harness.records import (
-    INVALID,
-    Completion,
-    Concept,
-    Dialogue,
-    Example,
-    Label,
-    Message,
-    Reply,
-    Sample,
-    Speaker,
-    Turn,
-    Utterance,
-)
-from harness.results.schema import Metric, Result
+from harness.environments.simulation import Episode, Simulator
+from harness.judges.satisfaction import rate_satisfaction
+from harness.metrics.statistic import Scoring, Statistic
 from harness.runs.generation import Setup
+from harness.runs.results.schema import Metric, Result
 from harness.runs.training import Training
-from harness.satisfaction.judge import rate_satisfaction
-from harness.scoring.statistic import Scoring, Statistic
-from harness.simulation import Episode, Simulator
+from harness.studies.comparing.schema import Comparison
 
 __version__ = _version("dialogue-harness")
 

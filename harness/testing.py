@@ -6,17 +6,17 @@ from itertools import cycle
 from typing import Any
 
 from harness.api import PathLike
-from harness.config.options import Options
-from harness.config.request import merge_request
+from harness.core.errors import ConfigError
+from harness.core.options import Options
+from harness.core.records import Completion, Dialogue, Example, Message, Sample, Utterance
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, GenerateRequest
-from harness.errors import ConfigError
-from harness.planning.plan import make_plan
-from harness.records import Completion, Dialogue, Example, Message, Sample, Utterance
 from harness.runs.generation import prepare_method
+from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import merge_request
 
 __all__ = ["ScriptedModel", "answer"]
 

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from harness.comparing.schema import System
-from harness.config.options import differences
-from harness.errors import unknown
-from harness.hashing import digest
+from harness.core.errors import unknown
+from harness.core.hashing import digest
+from harness.core.options import differences
 from harness.leaderboard.cells import detailed, heading
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns, turns_id
 from harness.leaderboard.names import Columns, variants
@@ -15,9 +14,10 @@ from harness.leaderboard.ranks import assign_standings, widened
 from harness.leaderboard.ratings import distinct, fit_ratings
 from harness.leaderboard.schema import Board, Match, Row
 from harness.leaderboard.seeds import aggregate
-from harness.results.influence import Influence, Shifts
-from harness.results.schema import Metric, RunConfig
-from harness.results.versions import Identity, originals, versions
+from harness.runs.results.copies import Identity, originals, versions
+from harness.runs.results.leave_one_out import Influence, Shifts
+from harness.runs.results.schema import Metric, RunConfig
+from harness.studies.comparing.schema import System
 
 USUAL_ORDER = ("bleu2", "return", "rounds")
 

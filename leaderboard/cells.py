@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from harness.results.eligibility import FORMAT_FAILURES
-from harness.results.schema import Metric, Result, RunConfig, family
-from harness.scoring.intervals import gap
-from harness.scoring.statistic import PER_CONVERSATION
+from harness.metrics.intervals import gap
+from harness.metrics.statistic import PER_CONVERSATION
+from harness.runs.results.eligibility import FORMAT_FAILURES
+from harness.runs.results.schema import Metric, Result, RunConfig, family
 
 FAVOURED, FAILED = "‡", "§"
 MARKS = {"judge_is_reward": FAVOURED, FORMAT_FAILURES: FAILED, "many_unscored": FAILED}

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import isfinite
 
-from harness.analysis.schema import Analyses, Matrix
-from harness.results.folder import RunFolder, read_log
+from harness.runs.analysis.schema import Analyses, Matrix
+from harness.runs.results.folder import RunFolder, read_log
 
 Points = list[tuple[float, float]]
 

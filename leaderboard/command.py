@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from harness.config.options import Options, fields, flatten
-from harness.config.request import ROLE_FLAGS
-from harness.config.settings import Decoding, ScoreOptions, TaskOptions
+from harness.core.options import Options, fields, flatten
+from harness.core.plugins import BACKENDS, METHODS, TASKS, TRAINERS
+from harness.core.settings import Decoding, ScoreOptions, TaskOptions
 from harness.leaderboard.privacy import HIDDEN
-from harness.planning.lookup import CONVERSATION_SCORERS, DEFAULT_SCORERS
-from harness.planning.presets import apply_presets
-from harness.plugins import BACKENDS, METHODS, TASKS, TRAINERS
-from harness.results.schema import RunConfig, Settings
+from harness.runs.resolve.lookup import CONVERSATION_SCORERS, DEFAULT_SCORERS
+from harness.runs.resolve.presets import apply_presets
+from harness.runs.resolve.request import ROLE_FLAGS
+from harness.runs.results.schema import RunConfig, Settings
 
 RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start", "score.scorers")
 ALWAYS_SCORED = (*DEFAULT_SCORERS, *CONVERSATION_SCORERS, "satisfaction", "return")

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.comparing.places import comparison_files
-from harness.comparing.schema import Comparison, System
-from harness.errors import DataError
+from harness.core.errors import DataError
+from harness.core.storage import read_file
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns
-from harness.leaderboard.influence import influence_of
+from harness.leaderboard.leave_one_out import influence_of
 from harness.leaderboard.recomputing import on_one_definition
-from harness.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
-from harness.results.folder import RunFolder, find_folders
-from harness.results.schema import Result
-from harness.results.versions import Identity
-from harness.storage import read_file
+from harness.runs.results.copies import Identity
+from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
+from harness.runs.results.folder import RunFolder, find_folders
+from harness.runs.results.schema import Result
+from harness.studies.comparing.places import comparison_files
+from harness.studies.comparing.schema import Comparison, System
 
 
 def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:

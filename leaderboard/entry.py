@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.comparing.schema import Comparison, System
 from harness.leaderboard.privacy import public
-from harness.results.folder import RunFolder
-from harness.results.influence import Influence
-from harness.results.schema import Result, RunConfig
-from harness.results.versions import Identity
+from harness.runs.results.copies import Identity
+from harness.runs.results.folder import RunFolder
+from harness.runs.results.leave_one_out import Influence
+from harness.runs.results.schema import Result, RunConfig
+from harness.studies.comparing.schema import Comparison, System
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from harness.analysis.analyse import stored_analyses
-from harness.analysis.schema import Analyses
-from harness.comparing.schema import Comparison
-from harness.errors import ConfigError, DataError
-from harness.hashing import digest
+from harness.core.errors import ConfigError, DataError
+from harness.core.hashing import digest
+from harness.core.storage import Versioned, to_json, write_text
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.output import rewriting
 from harness.leaderboard.privacy import HIDDEN
-from harness.results.folder import RunFolder, read_log
-from harness.results.versions import FILE, Identity
-from harness.storage import Versioned, to_json, write_text
+from harness.runs.analysis.analyse import stored_analyses
+from harness.runs.analysis.schema import Analyses
+from harness.runs.results.copies import FILE, Identity
+from harness.runs.results.folder import RunFolder, read_log
+from harness.studies.comparing.schema import Comparison
 
 MARKER = ".harness-export"
 

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harness.analysis.analyse import stored_analyses
-from harness.analysis.schema import Matrix
-from harness.console import plain
-from harness.errors import DataError
+from harness.core.console import plain
+from harness.core.errors import DataError
 from harness.leaderboard.cells import detailed, mark, short_name
 from harness.leaderboard.charts import Points, curves, heat_maps
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.export import run_names
 from harness.leaderboard.output import rewriting
 from harness.leaderboard.schema import Board, Row
-from harness.results.eligibility import reasons_for_no_rank
-from harness.results.schema import Metric
+from harness.runs.analysis.analyse import stored_analyses
+from harness.runs.analysis.schema import Matrix
+from harness.runs.results.eligibility import reasons_for_no_rank
+from harness.runs.results.schema import Metric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

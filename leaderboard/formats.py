@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 
-from harness.console import plain, warn
+from harness.core.console import plain, warn
+from harness.core.storage import to_json
 from harness.leaderboard.cells import FAILED, FAVOURED, margin_text, number, short_name, without_address
 from harness.leaderboard.paper import BEHIND, DAGGER, Cell, Heading, Line, PaperTable
-from harness.rating.writing import as_text
-from harness.storage import to_json
+from harness.studies.rating.writing import as_text
 
 FALLBACK = "Fallback"
 LEGIBLE_COLUMNS = 9

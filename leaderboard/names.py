@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
-from harness.config.options import flatten
+from harness.core.options import flatten
+from harness.core.typography import PLAIN
 from harness.leaderboard.cells import OF_EARLIER, short_name
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.recomputing import EARLIER
-from harness.reading.typography import PLAIN
-from harness.results.schema import Metric, family
-from harness.results.seeds import configuration
-from harness.results.versions import Identity
-from harness.runs.evaluation import PLAIN_SUFFIX
+from harness.runs.results.copies import Identity
+from harness.runs.results.schema import Metric, family
+from harness.runs.results.seeds import configuration
+from harness.runs.scoring import PLAIN_SUFFIX
 
 MOST_SETTINGS = 2
 MOST_PARTS = 4

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness.errors import ConfigError
+from harness.core.errors import ConfigError
 
 SCRATCH = ".harness-partial-"
 

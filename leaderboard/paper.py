@@ -6,15 +6,15 @@ from math import isfinite
 
 from pydantic import BaseModel
 
-from harness.comparing.paired import LEVEL, holm
-from harness.errors import ConfigError, unknown
+from harness.core.errors import ConfigError, unknown
+from harness.core.storage import Versioned
 from harness.leaderboard.cells import is_minor, mark, number, short_name, without_address
 from harness.leaderboard.ranks import paired_tests
 from harness.leaderboard.schema import Aggregate, Board, Row
-from harness.results.caveats import FLAG_NOTES
-from harness.results.eligibility import reasons_for_no_rank
-from harness.results.schema import Metric
-from harness.storage import Versioned
+from harness.metrics.paired import LEVEL, holm
+from harness.runs.results.caveats import FLAG_NOTES
+from harness.runs.results.eligibility import reasons_for_no_rank
+from harness.runs.results.schema import Metric
 
 FLOORS, ELSEWHERE = "Floors", "Made elsewhere"
 DAGGER, BEHIND = "†", "▼"

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from harness.hashing import digest
+from harness.core.hashing import digest
 
 PUBLIC_HOSTS = ("api.openai.com", "127.0.0.1", "localhost")
 HIDDEN = ".invalid"

@@ -5,12 +5,12 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from harness.comparing.paired import LEVEL
 from harness.leaderboard.schema import Board, Row, Standing
-from harness.results.influence import Shifts
-from harness.results.schema import Metric
-from harness.scoring.intervals import ROUNDING, Error, gap
-from harness.scoring.statistic import Array
+from harness.metrics.intervals import ROUNDING, Error, gap
+from harness.metrics.paired import LEVEL
+from harness.metrics.statistic import Array
+from harness.runs.results.leave_one_out import Shifts
+from harness.runs.results.schema import Metric
 
 STORED_PRECISION = 1e-4
 BEYOND_NOISE = 1.1

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.comparing.schema import Comparison, System
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.schema import Rating
-from harness.results.eligibility import takes_a_rank
-from harness.results.schema import Metric
-from harness.results.summary import doubts
-from harness.scoring.intervals import Error, resampled_totals
-from harness.scoring.statistic import Array
+from harness.metrics.intervals import Error, resampled_totals
+from harness.metrics.statistic import Array
+from harness.runs.results.eligibility import takes_a_rank
+from harness.runs.results.schema import Metric
+from harness.runs.results.summary import doubts
+from harness.studies.comparing.schema import Comparison, System
 
 MEAN_RATING = 1000
 POINTS_PER_LOGIT = 400 / np.log(10)

@@ -3,22 +3,22 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from harness.config.options import parse
-from harness.config.settings import ScoreOptions
+from harness.core.errors import HarnessError
+from harness.core.hashing import digest
+from harness.core.options import parse
+from harness.core.records import Sample
+from harness.core.settings import ScoreOptions
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
-from harness.errors import HarnessError
-from harness.hashing import digest
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
-from harness.records import Sample
-from harness.results.caveats import FLAG_NOTES
-from harness.results.eligibility import reviewed
-from harness.results.replies import Replies
-from harness.results.schema import Metric, Settings, family
-from harness.results.summary import summarise
-from harness.runs.evaluation import PLAIN_SUFFIX, apply_scorer, free_scorers, scoring_of, signed, stored_options
-from harness.scoring.statistic import Statistic
+from harness.metrics.statistic import Statistic
+from harness.runs.results.caveats import FLAG_NOTES
+from harness.runs.results.eligibility import reviewed
+from harness.runs.results.replies import Replies
+from harness.runs.results.schema import Metric, Settings, family
+from harness.runs.results.summary import summarise
+from harness.runs.scoring import PLAIN_SUFFIX, apply_scorer, free_scorers, scoring_of, signed, stored_options
 
 RECOMPUTED, EARLIER = "recomputed", "earlier_definition"
 

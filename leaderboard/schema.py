@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from harness.comparing.schema import Difference, System
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, detailed, seeds_text
-from harness.results.eligibility import takes_a_rank
-from harness.results.influence import Shifts
-from harness.results.schema import Metric
-from harness.scoring.intervals import Error
+from harness.metrics.intervals import Error
+from harness.runs.results.eligibility import takes_a_rank
+from harness.runs.results.leave_one_out import Shifts
+from harness.runs.results.schema import Metric
+from harness.studies.comparing.schema import Difference, System
 
 
 class Standing(BaseModel):

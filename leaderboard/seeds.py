@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from harness.leaderboard.schema import Aggregate, Row
-from harness.results.eligibility import FORMAT_FAILURES, with_failures
-from harness.results.influence import Shifts
-from harness.results.schema import Metric
-from harness.results.summary import doubts
-from harness.scoring.intervals import Error
+from harness.metrics.intervals import Error
+from harness.runs.results.eligibility import FORMAT_FAILURES, with_failures
+from harness.runs.results.leave_one_out import Shifts
+from harness.runs.results.schema import Metric
+from harness.runs.results.summary import doubts
 
 COUNTED_ANEW = (FORMAT_FAILURES, "many_unscored")
 """They depend on a share of the turns, which here are those of all the seeds."""

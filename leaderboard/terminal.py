@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from harness import console
-from harness.comparing.schema import System
-from harness.console import plain
+from harness.core import console
+from harness.core.console import plain
 from harness.leaderboard.cells import (
     RUBRIC,
     SHORT_NAMES,
@@ -24,8 +23,9 @@ from harness.leaderboard.cells import (
 )
 from harness.leaderboard.ranks import rank_text
 from harness.leaderboard.schema import Aggregate, Board, Match, Rating, Row
-from harness.results.caveats import FLAG_NOTES
-from harness.results.eligibility import UNRANKED
+from harness.runs.results.caveats import FLAG_NOTES
+from harness.runs.results.eligibility import UNRANKED
+from harness.studies.comparing.schema import System
 
 EXPLAINED_FLAGS = (*UNRANKED, "recomputed", "model_rated", "order_dependent", "unbeaten")
 LEGEND = (

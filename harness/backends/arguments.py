@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from harness.backends.server import shown
-from harness.config.options import flatten
-from harness.hashing import file_digest, folder_digest
+from harness.core.hashing import file_digest, folder_digest
+from harness.core.options import flatten
 
 _SECRET = re.compile(r"(.*[._])?(api_?key|key|secret|password|headers?(\..*)?)|(.*(hf|auth|access|api)_)?token", re.I)
 _URL_SECRETS = re.compile(r"(?<=://)[^/@]*@|\?.*")

@@ -9,10 +9,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from harness.backends.complaints import Transient
+from harness.core.errors import CallError
+from harness.core.records import Completion, StopReason
 from harness.engine.outcomes import EmptyAnswer
 from harness.engine.requests import Embedding
-from harness.errors import CallError
-from harness.records import Completion, StopReason
 
 Meaning = Literal["whole", "cut_off", "refused"]
 

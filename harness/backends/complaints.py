@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from harness.core.errors import CallError, ConfigError, HarnessError
 from harness.engine.outcomes import Refused, RejectedSetting, TooLong, Unanswered
-from harness.errors import CallError, ConfigError, HarnessError
 
 # Where a server names two, the earlier is the one to give up: temperature matters more than top_p.
 SETTINGS = ("max_completion_tokens", "max_tokens", "top_k", "top_p", "temperature", "seed", "stop", "reasoning_effort")

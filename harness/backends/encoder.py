@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
-from harness.backends.residents import resident
-from harness.config.options import option
+from harness.backends.model_cache import resident
+from harness.core.options import option
+from harness.core.plugins import backend
 from harness.engine.backend import Backend
 from harness.engine.requests import Embedding, EmbedRequest
-from harness.plugins import backend
 
 if TYPE_CHECKING:
     from harness.nn.encoder import Encoder

@@ -3,10 +3,10 @@
 from functools import cached_property
 from pathlib import Path
 
-from harness.config.options import Options, option
-from harness.errors import ConfigError
-from harness.hashing import folder_digest
-from harness.reading.text import read_json
+from harness.core.errors import ConfigError
+from harness.core.hashing import folder_digest
+from harness.core.options import Options, option
+from harness.core.text import read_json
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_FILES = ("adapter_*.safetensors", "*.json", "*.jinja", "*.model", "*.txt")  # with any tokenizer

@@ -16,16 +16,16 @@ from harness.backends.chat_answers import Meaning
 from harness.backends.hub import Stored, silence_loading, unloadable
 from harness.backends.lm_eval_api import REASONING_MODEL, REJECTED_WHEN_REASONING, ApiModel
 from harness.backends.lm_eval_chat import CUT_OFF, chat_of, end_settings, is_kind, keep_markers
-from harness.backends.residents import resident
+from harness.backends.model_cache import resident
 from harness.backends.server import OPENAI_KEY
-from harness.config.options import OpenOptions, option
+from harness.core.errors import CallError, ConfigError, HarnessError, require_extra, unknown
+from harness.core.options import OpenOptions, option
+from harness.core.plugins import backend
+from harness.core.records import Completion, Message
 from harness.engine.backend import Backend
 from harness.engine.messages import alternate, as_plain_text
 from harness.engine.reasoning import CLOSERS
 from harness.engine.requests import GenerateRequest, Sampling
-from harness.errors import CallError, ConfigError, HarnessError, require_extra, unknown
-from harness.plugins import backend
-from harness.records import Completion, Message
 
 if TYPE_CHECKING:
     from harness.nn.chat import ChatTokenizer

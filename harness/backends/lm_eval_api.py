@@ -9,9 +9,9 @@ from typing import Any
 from harness.backends.chat_answers import Meaning, read_answer
 from harness.backends.complaints import Complaint, Transient, read_body
 from harness.backends.lm_eval_chat import is_kind
+from harness.core.errors import ConfigError, HarnessError
+from harness.core.records import Completion
 from harness.engine.outcomes import EmptyAnswer, RejectedSetting
-from harness.errors import ConfigError, HarnessError
-from harness.records import Completion
 
 OMISSIBLE = ("temperature", "top_p", "seed", "stop")
 # OpenAI's reasoning models reject these settings. lm-eval takes any name with a 5 in it for one, even qwen2.5.

@@ -9,15 +9,15 @@ from harness.backends.budget import Budget
 from harness.backends.chat_answers import HIDDEN_THOUGHTS, Meaning, is_blank, read_answer, read_embedding
 from harness.backends.complaints import NoRoomToThink, read_body
 from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
-from harness.config.options import option
+from harness.core.errors import ConfigError, unknown
+from harness.core.options import option
+from harness.core.plugins import backend
+from harness.core.records import Completion
 from harness.engine.backend import Backend
 from harness.engine.messages import alternate, fold_system
 from harness.engine.outcomes import EmptyAnswer, RejectedSetting, TooLong, Unanswered
 from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest, ReducedRequest
 from harness.engine.window import prompt_tokens
-from harness.errors import ConfigError, unknown
-from harness.plugins import backend
-from harness.records import Completion
 
 OPENAI_URL = "https://api.openai.com/v1"
 CHAT = "/chat/completions"

@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from harness import console
 from harness.backends.complaints import Complaint, NoRoomToThink, Transient, read_body
-from harness.config.options import Options, option
+from harness.core import console
+from harness.core.errors import CallError, ConfigError, HarnessError
+from harness.core.hashing import digest
+from harness.core.options import Options, option
 from harness.engine.outcomes import EmptyAnswer, Refused, Unanswered
-from harness.errors import CallError, ConfigError, HarnessError
-from harness.hashing import digest
 
 if TYPE_CHECKING:
     from openai import APIError, AsyncOpenAI, RetryEvent

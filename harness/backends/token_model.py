@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
-from harness.config.options import option
+from harness.core.errors import ConfigError
+from harness.core.hashing import folder_digest
+from harness.core.options import option
+from harness.core.records import Completion
 from harness.engine.backend import Backend
 from harness.engine.messages import PROMPT_FORMAT
 from harness.engine.requests import GenerateRequest
-from harness.errors import ConfigError
-from harness.hashing import folder_digest
-from harness.records import Completion
 
 if TYPE_CHECKING:
     from harness.nn import Sampled

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.batching import Batcher, Take
-from harness.backends.residents import resident
+from harness.backends.model_cache import resident
 from harness.backends.token_model import TokenModel, TokenModelOptions
-from harness.config.options import option
+from harness.core.hashing import digest
+from harness.core.options import option
+from harness.core.plugins import backend
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -18,8 +20,6 @@ from harness.engine.requests import (
     StateRequest,
     SteeredRequest,
 )
-from harness.hashing import digest
-from harness.plugins import backend
 
 if TYPE_CHECKING:
     from harness.nn import Network, Sampled

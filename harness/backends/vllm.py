@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 from harness.backends.arguments import recorded
 from harness.backends.budget import Budget
 from harness.backends.hub import silence_loading
-from harness.backends.residents import resident
+from harness.backends.model_cache import resident
 from harness.backends.server import ServerOptions, shown, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.backends.vllm_adapters import Adapter
 from harness.backends.vllm_engine import VllmEngine, check_arguments, sampling_settings, shared_engine
 from harness.backends.vllm_rollouts import RolloutServer
 from harness.backends.vllm_servers import VllmServers
-from harness.config.options import OpenOptions, option
+from harness.core.errors import CallError, ConfigError
+from harness.core.launch import process_count
+from harness.core.options import OpenOptions, option
+from harness.core.plugins import backend
 from harness.engine.requests import GenerateRequest
-from harness.errors import CallError, ConfigError
-from harness.launch import process_count
-from harness.plugins import backend
 
 if TYPE_CHECKING:
     from harness.nn import Sampled

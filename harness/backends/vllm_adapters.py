@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.backends.hub import ADAPTER_CONFIG
-from harness.errors import ConfigError
-from harness.reading.text import read_json
+from harness.core.errors import ConfigError
+from harness.core.text import read_json
 
 SLOT_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values that max_lora_rank may take
 PROBE = list(range(40, 48))  # shorter than a block of the prefix cache, whose hits would change the rounding

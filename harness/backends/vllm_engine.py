@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from harness.backends.arguments import redact
 from harness.backends.batching import Batcher, Take
 from harness.backends.vllm_adapters import Adapter, require_applied
+from harness.core.errors import ConfigError, HarnessError, require_extra, unknown
+from harness.core.hashing import derive_seed, digest
 from harness.engine.requests import Sampling
-from harness.errors import ConfigError, HarnessError, require_extra, unknown
-from harness.hashing import derive_seed, digest
 
 
 class Output(NamedTuple):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from harness.backends.vllm_adapters import Adapter
 from harness.backends.vllm_engine import sampling_settings
 from harness.backends.vllm_servers import VllmServers
+from harness.core.errors import CallError
+from harness.core.hashing import digest, folder_digest
 from harness.engine.requests import Sampling
-from harness.errors import CallError
-from harness.hashing import digest, folder_digest
 
 if TYPE_CHECKING:
     from harness.nn import Sampled

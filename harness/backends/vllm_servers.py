@@ -9,9 +9,9 @@ from typing import Any
 from harness.backends.server import Server, ServerOptions
 from harness.backends.vllm_adapters import Adapter, require_applied
 from harness.backends.vllm_engine import Output
-from harness.errors import CallError, ConfigError, HarnessError, unknown
-from harness.hashing import derive_seed
-from harness.records import Message
+from harness.core.errors import CallError, ConfigError, HarnessError, unknown
+from harness.core.hashing import derive_seed
+from harness.core.records import Message
 
 OPENING_CHARACTERS = 200
 LOAD_SLACK = 16  # about one dialogue's turns

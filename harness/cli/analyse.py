@@ -9,16 +9,16 @@ from typing import Annotated, Any
 
 import typer
 
-from harness import console
-from harness.analysis.schema import Analyses, Group, Matrix, Tags, Values
 from harness.cli import flags
 from harness.cli.reports import noted, saved_in, show_json
-from harness.console import plain
+from harness.core import console
+from harness.core.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import RUBRIC, margin_text, mark, number, score_text, short_name
-from harness.results.caveats import flag_notes
-from harness.runs.analysing import update_analyses
-from harness.runs.valuing import OWN
+from harness.runs.analysis.schema import Analyses, Group, Matrix, Tags, Values
+from harness.runs.results.caveats import flag_notes
+from harness.studies.analysing import update_analyses
+from harness.studies.valuing import OWN
 
 TAGS_SHOWN = 10
 GROUP_NOTE = "± gives the 95% interval. D-2 falls as a group grows, so it compares only between groups of one size."

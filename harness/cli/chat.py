@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
-from harness import console
 from harness.cli import flags
-from harness.config.request import assignments
-from harness.console import plain
+from harness.core import console
+from harness.core.console import plain
+from harness.core.errors import CallError, ConfigError, HarnessError, explain
+from harness.core.records import Dialogue, Example, Sample, Utterance
 from harness.data.dataset import Dataset
 from harness.engine.context import FALLBACK
 from harness.engine.engine import Engine
-from harness.errors import CallError, ConfigError, HarnessError, explain
-from harness.planning.models import check_backends
-from harness.planning.plan import make_plan
-from harness.records import Dialogue, Example, Sample, Utterance
 from harness.runs.generation import Answerer, prepare_method
+from harness.runs.resolve.models import check_backends
+from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import assignments
 
 HELP = "Type a message. /reset starts a new conversation, and /quit or Ctrl-D ends."
 

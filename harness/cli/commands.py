@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from harness import __version__, console
+from harness import __version__
 from harness.cli import analyse, chat, compare, data, leaderboard, listing, rate, running, scaffold, suite
 from harness.cli.interrupts import resumable
-from harness.errors import HarnessError, explain, explaining_a_full_disk
+from harness.core import console
+from harness.core.errors import HarnessError, explain, explaining_a_full_disk
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -8,15 +8,15 @@ from typing import Annotated
 
 import typer
 
-from harness import console
 from harness.cli import flags
 from harness.cli.reports import noted, saved_in, show_estimate, show_json
-from harness.comparing.comparison import Comparing
-from harness.comparing.paired import LEVEL
-from harness.comparing.schema import Comparison, System
-from harness.console import plain
+from harness.core import console
+from harness.core.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import detailed, number, p_text, score_text, unscored_text
+from harness.metrics.paired import LEVEL
+from harness.studies.comparing.comparison import Comparing
+from harness.studies.comparing.schema import Comparison, System
 
 PAIRED_LEGEND = (
     "Brackets hold 95% intervals. Holm's p allows for testing every metric here, and the last column is filled "

@@ -8,19 +8,19 @@ from typing import Annotated
 
 import typer
 
-from harness import console
-from harness.analysis.corpus import describe_corpus
 from harness.cli import flags
 from harness.cli.reports import show_json
-from harness.config.request import Values, require_sections
-from harness.console import plain
+from harness.core import console
+from harness.core.console import plain
+from harness.core.errors import ConfigError
+from harness.core.storage import to_json, write_text
 from harness.data.dataset import SPLITS, Dataset
 from harness.data.source import Source
-from harness.errors import ConfigError
 from harness.interop.lm_eval_export import export_task
-from harness.planning.lookup import find_task, load_plugins, parse_task_options, parse_work
 from harness.runs.conversations import evaluated
-from harness.storage import to_json, write_text
+from harness.runs.resolve.lookup import find_task, load_plugins, parse_task_options, parse_work
+from harness.runs.resolve.request import Values, require_sections
+from harness.studies.corpus_summary import describe_corpus
 
 OVERLAP_NOTE = (
     "Overlap ignores case, spaces and punctuation. A turn counts if train has it after the same utterance. "

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from harness import console
 from harness.cli import flags
 from harness.cli.reports import show_json
-from harness.errors import ConfigError, unknown
+from harness.core import console
+from harness.core.errors import ConfigError, unknown
 from harness.leaderboard.boards import build_boards
 from harness.leaderboard.cells import full_name
 from harness.leaderboard.entries import find_runs

@@ -6,17 +6,17 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 from pydantic import TypeAdapter
 
-from harness import console
 from harness.cli import flags
 from harness.cli.reports import show_json
-from harness.comparing.comparison import CompareOptions
-from harness.config.options import Options, fields
-from harness.config.profiles import PROFILES
-from harness.config.settings import Decoding, ScoreOptions, TaskOptions
-from harness.console import plain
-from harness.errors import unknown
-from harness.planning.lookup import load_plugins
-from harness.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS, Plugin
+from harness.core import console
+from harness.core.console import plain
+from harness.core.errors import unknown
+from harness.core.options import Options, fields
+from harness.core.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS, Plugin
+from harness.core.settings import Decoding, ScoreOptions, TaskOptions
+from harness.runs.resolve.lookup import load_plugins
+from harness.runs.resolve.profiles import PROFILES
+from harness.studies.comparing.comparison import CompareOptions
 
 Entry = dict[str, Any]
 

@@ -8,19 +8,19 @@ from typing import Annotated
 
 import typer
 
-from harness import console
 from harness.cli import flags
 from harness.cli.interrupts import resumable
 from harness.cli.reports import noted, saved_in, show_json
-from harness.console import plain
+from harness.core import console
+from harness.core.console import plain
 from harness.engine.concurrency import run_blocking
+from harness.judges.criteria import REPORTED
 from harness.leaderboard.cells import mark, number, p_text, score_text
-from harness.planning.lookup import parse_work
-from harness.rating.export import export
-from harness.rating.results import import_ratings
-from harness.rating.schema import KEY, SHEETS, Ratings
-from harness.rating.writing import Format
-from harness.rubric.criteria import REPORTED
+from harness.runs.resolve.lookup import parse_work
+from harness.studies.rating.export import export
+from harness.studies.rating.results import import_ratings
+from harness.studies.rating.schema import KEY, SHEETS, Ratings
+from harness.studies.rating.writing import Format
 
 LEGEND = (
     "Brackets hold 95% intervals over dialogues, for these raters. A trimmed mean drops each reply's highest and "

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from harness import console
-from harness.console import plain
+from harness.core import console
+from harness.core.console import plain
+from harness.core.storage import to_json
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, heading, number, score_text, unscored_text, with_interval
-from harness.results.eligibility import reviewed
-from harness.results.schema import Result, RunConfig
 from harness.runs.estimate import Expected, TrainingNeeds
-from harness.storage import to_json
+from harness.runs.results.eligibility import reviewed
+from harness.runs.results.schema import Result, RunConfig
 
 if TYPE_CHECKING:
-    from harness.runs.probe import Probe
+    from harness.studies.probe import Probe
 
 
 def show_result(config: RunConfig, result: Result) -> None:

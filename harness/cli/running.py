@@ -8,17 +8,17 @@ from typing import Annotated
 
 import typer
 
-from harness import console
 from harness.cli import flags
 from harness.cli.reports import show_estimate, show_json, show_probe, show_result, show_training_needs
-from harness.config.request import assignments
-from harness.data.output_columns import chosen_columns
-from harness.data.output_pairs import OutputFiles
+from harness.core import console
+from harness.core.errors import ConfigError
+from harness.core.launch import is_main_process
+from harness.data.outputs.columns import chosen_columns
+from harness.data.outputs.pairs import OutputFiles
 from harness.engine.concurrency import run_blocking
-from harness.errors import ConfigError
-from harness.launch import is_main_process
-from harness.planning.plan import make_plan
 from harness.runs.rescoring import score_path, score_targets
+from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import assignments
 from harness.runs.runner import Places, Run
 
 
@@ -151,7 +151,7 @@ def probe(
     as_json: flags.Json = False,
 ) -> None:
     """Measure how well a judge separates real replies from bad ones, on 300 validation turns by default."""
-    from harness.runs import probe  # scipy.stats is slow to import
+    from harness.studies import probe
 
     given = {"judge": judge, "task": task, "split": split, "limit": limit, "seed": seed, "plugins": plugins}
     values = flags.requested(config, settings, given)

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
-from harness import console
-from harness.errors import ConfigError, unknown
-from harness.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS
-from harness.registry import Registry
+from harness.core import console
+from harness.core.errors import ConfigError, unknown
+from harness.core.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS
+from harness.core.registry import Registry
 
 # Each kind's registries (a trainer comes with a method of its name), and the flags that try it.
 KINDS: dict[str, tuple[list[Registry[Any]], str]] = {

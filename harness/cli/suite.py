@@ -8,22 +8,22 @@ from typing import Annotated
 
 import typer
 
-from harness import console
 from harness.cli import flags
 from harness.cli.compare import show_comparison
 from harness.cli.reports import show_json
-from harness.console import plain
-from harness.errors import HarnessError
-from harness.launch import is_main_process
+from harness.core import console
+from harness.core.console import plain
+from harness.core.errors import HarnessError
+from harness.core.launch import is_main_process
 from harness.leaderboard.boards import build_boards
 from harness.leaderboard.entries import find_runs
 from harness.leaderboard.terminal import show_boards
 from harness.runs.runner import Places
-from harness.suites.file import read_suite
-from harness.suites.forecast import Forecast, forecast
-from harness.suites.jobs import make_jobs
-from harness.suites.matches import make_matches
-from harness.suites.runner import Outcome, run_suite
+from harness.studies.suites.file import read_suite
+from harness.studies.suites.forecast import Forecast, forecast
+from harness.studies.suites.jobs import make_jobs
+from harness.studies.suites.matches import make_matches
+from harness.studies.suites.runner import Outcome, run_suite
 
 
 def suite(

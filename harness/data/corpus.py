@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.hashing import digest
-from harness.records import DEFAULT_PERSONA, Dialogue, Label
+from harness.core.hashing import digest
+from harness.core.records import DEFAULT_PERSONA, Dialogue, Label
 
 
 @dataclass(frozen=True)

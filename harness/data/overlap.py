@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from hashlib import sha256
 
+from harness.core.records import Dialogue
 from harness.data.corpus import dialogue_hash, wording
-from harness.records import Dialogue
 
 # In UTF-8, which weighs a Chinese character as about three letters. Strangers share shorter passages by chance.
 TELLING_BYTES = 60

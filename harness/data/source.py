@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import console
+from harness.core import console
+from harness.core.errors import DataError
 from harness.engine.cache import cache_folder
-from harness.errors import DataError
 
 DOWNLOAD_TIMEOUT_SECONDS = 30
 

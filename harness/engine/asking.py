@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from harness import console
+from harness.core import console
+from harness.core.records import Completion, Message, Turn
 from harness.engine.backend import Backend
 from harness.engine.outcomes import Refused, RejectedSetting, TooLong, Unanswered
 from harness.engine.reasoning import ended_while_thinking, reply_and_thought, split_reasoning
 from harness.engine.requests import GenerateRequest, ReducedRequest, Sampling
 from harness.engine.window import prompt_tokens, shorter_prompts
-from harness.records import Completion, Message, Turn
 
 RESPONDER = "responder"
 REFUSAL = Completion("", 0, "refusal")

@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from harness.config.options import dump
+from harness.core.errors import ConfigError
+from harness.core.fingerprint.origins import Origin, Sources
+from harness.core.options import dump
+from harness.core.records import Completion
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -13,9 +16,6 @@ from harness.engine.requests import (
     RateRequest,
     StateRequest,
 )
-from harness.errors import ConfigError
-from harness.fingerprint.origins import Origin, Sources
-from harness.records import Completion
 
 if TYPE_CHECKING:
     from harness.backends.vllm_rollouts import RolloutServer

@@ -12,8 +12,8 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from pydantic import TypeAdapter
 
-from harness import console
-from harness.errors import HarnessError
+from harness.core import console
+from harness.core.errors import HarnessError
 
 FILE_NAME = "calls-1.sqlite"  # the digit is the format: a new one gets a new file
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from harness.errors import CallError, HarnessError, explain, explaining_a_full_disk
+from harness.core.errors import CallError, HarnessError, explain, explaining_a_full_disk
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

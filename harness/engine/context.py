@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from harness.core.hashing import derive_seed, digest
+from harness.core.records import Call, Completion, Message, Turn, whole_characters
 from harness.engine.asking import HARMLESS
 from harness.engine.asking import RESPONDER as RESPONDER
 from harness.engine.engine import Engine
@@ -21,8 +23,6 @@ from harness.engine.requests import (
     SteeredRequest,
 )
 from harness.engine.window import fit_history
-from harness.hashing import derive_seed, digest
-from harness.records import Call, Completion, Message, Turn, whole_characters
 
 Prompt = str | Sequence[Message]
 FALLBACK = "fallback"

@@ -8,15 +8,15 @@ from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter
 
-from harness.config.settings import Decoding
+from harness.core.errors import naming_role, unknown
+from harness.core.hashing import digest
+from harness.core.records import Completion, whole_characters
+from harness.core.settings import Decoding
 from harness.engine.asking import Asker
 from harness.engine.backend import Backend
 from harness.engine.cache import Cache, cache_folder
 from harness.engine.requests import EmbedRequest
 from harness.engine.served import Served
-from harness.errors import naming_role, unknown
-from harness.hashing import digest
-from harness.records import Completion, whole_characters
 
 Answer = TypeVar("Answer")
 _codec: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

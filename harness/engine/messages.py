@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.records import Message
+from harness.core.records import Message
 
 # A checkpoint is evaluated under the format that it was trained on. Format 1 leaves a harmony model's final channel
 # unopened, and takes Mistral's tokenizer files as transformers reads them.

@@ -1,6 +1,6 @@
 """How a call can end without an answer. A back end raises these, and `asking` decides what becomes of the turn."""
 
-from harness.errors import CallError, ConfigError, HarnessError
+from harness.core.errors import CallError, ConfigError, HarnessError
 
 
 class Refused(CallError):

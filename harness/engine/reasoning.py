@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from harness.core.records import Completion
 from harness.engine.requests import Sampling
-from harness.records import Completion
 
 BLOCKS = {
     "<think>": "</think>",

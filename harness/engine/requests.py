@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.records import Message, Turn
+from harness.core.records import Message, Turn
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,17 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from harness import console
+from harness.core import console
+from harness.core.errors import CallError, ConfigError, HarnessError, naming_role
+from harness.core.hashing import digest
+from harness.core.launch import is_main_process
+from harness.core.records import Message
+from harness.core.storage import Versioned, read_file, write_file
 from harness.engine.backend import Backend
 from harness.engine.cache import Cache
 from harness.engine.concurrency import gather
 from harness.engine.outcomes import Refused
 from harness.engine.requests import EmbedRequest, GenerateRequest, Sampling
-from harness.errors import CallError, ConfigError, HarnessError, naming_role
-from harness.hashing import digest
-from harness.launch import is_main_process
-from harness.records import Message
-from harness.storage import Versioned, read_file, write_file
 
 FILE_NAME = "servers.json"
 PROBE_TEXT = "I moved to a new town last month and still know nobody here. What would you say to me?"

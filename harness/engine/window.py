@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from harness.core.records import Message, Turn
 from harness.engine.backend import Backend
-from harness.records import Message, Turn
 
 INSTRUCTION_TOKENS = 384
 MESSAGE_TOKENS = 6  # what a chat template adds around each message

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from harness.config.request import Values
-from harness.config.yaml_text import dump_yaml
+from harness.core.errors import ConfigError
+from harness.core.storage import FORMAT, write_text
+from harness.core.yaml_text import dump_yaml
 from harness.data.dataset import Dataset
-from harness.errors import ConfigError
-from harness.planning.plan import Plan, make_plan
-from harness.storage import FORMAT, write_text
+from harness.runs.resolve.plan import Plan, make_plan
+from harness.runs.resolve.request import Values
 
 # Exported files name this class, so it never moves.
 TASK_CLASS = "harness.interop.lm_eval_task.DirectTask"

@@ -13,7 +13,9 @@ from lm_eval.models.api_models import LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER
 
 from harness.backends.lm_eval_api import send_as_asked
 from harness.backends.lm_eval_chat import chat_of, end_settings
-from harness.config.options import Options
+from harness.core.options import Options
+from harness.core.plugins import ScorerSpec
+from harness.core.records import Completion, Example, Sample
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
@@ -23,12 +25,10 @@ from harness.engine.messages import alternate, as_plain_text, fold_system
 from harness.engine.reasoning import left_open
 from harness.engine.requests import GenerateRequest
 from harness.interop.lm_eval_export import direct_plan
-from harness.plugins import ScorerSpec
-from harness.records import Completion, Example, Sample
-from harness.runs.evaluation import apply_scorer
+from harness.metrics.intervals import estimate
+from harness.metrics.statistic import Scoring
 from harness.runs.generation import prepare_method
-from harness.scoring.intervals import estimate
-from harness.scoring.statistic import Scoring
+from harness.runs.scoring import apply_scorer
 
 if TYPE_CHECKING:
     from harness.nn.chat import ChatTokenizer

@@ -17,12 +17,12 @@ from transformers import (
     GenerationConfig,
 )
 
+from harness.core.errors import CallError
+from harness.core.records import Message
 from harness.engine.messages import PROMPT_FORMAT, alternate, fold_system
 from harness.engine.reasoning import CHANNELS, CLOSER_OF, FINAL_CHANNEL, is_block_marker, left_open
-from harness.errors import CallError
 from harness.nn import mistral
 from harness.nn.template_date import TEMPLATE_DATE, date_codes, date_variables, with_pinned_clock
-from harness.records import Message
 
 PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for message in messages %}"

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
+from harness.core.records import StopReason
 from harness.engine.reasoning import reply_and_thought
 from harness.engine.requests import Sampling
-from harness.nn.key_store import KeyStore
+from harness.nn.kv_cache import KeyStore
 from harness.nn.limits import BatchLimits
 from harness.nn.prefix_tree import PrefixTree, Tokens
 from harness.nn.sampling import choose_tokens
 from harness.nn.weights import Weights
-from harness.records import StopReason
 
 JOINING_PER_ROW = 3  # a smaller batch would share too few tokens
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from transformers import AutoModel
 
+from harness.core.plugins import Demand
 from harness.nn.loading import skeleton, text_body
-from harness.plugins import Demand
 
 FLOAT32 = 4
 TRAINED = 3 * FLOAT32  # a weight and Adam's two moments

@@ -5,8 +5,8 @@ import platform
 
 import torch
 
-from harness.errors import ConfigError
-from harness.launch import local_rank
+from harness.core.errors import ConfigError
+from harness.core.launch import local_rank
 
 M_TRIM_THRESHOLD = -1
 M_MMAP_MAX = -4

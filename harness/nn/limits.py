@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from accelerate.utils.memory import should_reduce_batch_size
 
-from harness import console
-from harness.errors import HarnessError
+from harness.core import console
+from harness.core.errors import HarnessError
 from harness.nn.prefix_tree import Tokens, shared_batches
 
 

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from harness.core.errors import CallError, ConfigError
+from harness.core.records import Message
 from harness.engine.requests import Sampling
-from harness.errors import CallError, ConfigError
 from harness.nn.attention import TreeLayout
 from harness.nn.decoding import Finished, Sampled, Work, decode
 from harness.nn.limits import BatchLimits
@@ -20,7 +21,6 @@ from harness.nn.prefix_tree import PrefixTree, Tokens
 from harness.nn.sharding import recompute_activations
 from harness.nn.team import Team
 from harness.nn.weights import Weights
-from harness.records import Message
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed
 
-from harness.launch import process_count
+from harness.core.launch import process_count
 
 Item = TypeVar("Item")
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, GenerationConfig
 
-from harness.errors import HarnessError
+from harness.core.errors import HarnessError
 from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import keep_freed_memory

@@ -5,18 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness.config.options import Options
+from harness.core.errors import CallError, HarnessError
+from harness.core.hashing import digest
+from harness.core.options import Options
+from harness.core.plugins import MethodSpec
+from harness.core.records import Ending, Example, Sample
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
-from harness.errors import CallError, HarnessError
-from harness.hashing import digest
-from harness.plugins import MethodSpec
-from harness.records import Ending, Example, Sample
-from harness.results.folder import RunFolder
-from harness.results.schema import Floors
+from harness.environments.simulation import Episode, Simulator
 from harness.runs.generation import Player, floor_methods, generate, leave_out, prepare_method, singly
-from harness.simulation import Episode, Simulator
+from harness.runs.results.folder import RunFolder
+from harness.runs.results.schema import Floors
 
 
 def evaluated(dataset: Dataset, split: str, limit: int | None) -> tuple[list[Example], int]:

@@ -6,8 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness import console
-from harness.config.settings import Decoding
+from harness.core import console
+from harness.core.errors import explain
+from harness.core.hashing import digest
+from harness.core.plugins import Demand
+from harness.core.records import Completion, Example, Message, Sample
+from harness.core.settings import Decoding
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
@@ -21,17 +25,13 @@ from harness.engine.requests import (
     StateRequest,
 )
 from harness.engine.window import prompt_tokens
-from harness.errors import explain
-from harness.hashing import digest
-from harness.planning.checkpoint import IN_RUN
-from harness.planning.plan import Plan
-from harness.plugins import Demand
-from harness.records import Completion, Example, Message, Sample
+from harness.metrics.statistic import Scoring
 from harness.runs.conversations import prepare_player
-from harness.runs.evaluation import apply_scorer
 from harness.runs.generation import answer_with_floors, floor_methods
+from harness.runs.resolve.checkpoint import IN_RUN
+from harness.runs.resolve.plan import Plan
+from harness.runs.scoring import apply_scorer
 from harness.runs.training import Training
-from harness.scoring.statistic import Scoring
 
 TRACED_TURNS = 200
 TRACED_CONVERSATIONS = 20

@@ -6,21 +6,21 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from harness import console
-from harness.config.options import Options
+from harness.core import console
+from harness.core.errors import HarnessError, explain
+from harness.core.options import Options
+from harness.core.parsing import match_label
+from harness.core.plugins import METHODS, MethodSpec
+from harness.core.records import INVALID, Concept, Example, Reply, Sample, Turn, whole_characters
+from harness.core.storage import Appender
 from harness.data.corpus import Corpus
 from harness.data.dataset import Dataset
 from harness.engine.concurrency import for_each, retry_advice
 from harness.engine.context import FALLBACK, RESPONDER, Context, Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.outcomes import Refused
-from harness.errors import HarnessError, explain
-from harness.parsing import match_label
-from harness.plugins import METHODS, MethodSpec
-from harness.records import INVALID, Concept, Example, Reply, Sample, Turn, whole_characters
-from harness.results.samples import read_samples, sample_lines, with_missing_strategies, write_samples
-from harness.results.schema import FloorReply, Floors
-from harness.storage import Appender
+from harness.runs.results.samples import read_samples, sample_lines, with_missing_strategies, write_samples
+from harness.runs.results.schema import FloorReply, Floors
 
 
 class Setup:

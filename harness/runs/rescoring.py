@@ -5,28 +5,35 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness import console
-from harness.config.options import parse
-from harness.config.request import Values, require_sections
-from harness.config.settings import ScoreOptions, TaskOptions, in_effect
+from harness.core import console
+from harness.core.errors import ConfigError, DataError
+from harness.core.hashing import digest, file_digest
+from harness.core.language import language_name, require_english
+from harness.core.options import parse
+from harness.core.records import Sample
+from harness.core.settings import ScoreOptions, TaskOptions, in_effect
+from harness.core.storage import write_file
 from harness.data.dataset import Dataset
-from harness.data.output_pairs import OutputFiles
-from harness.data.predictions import Prediction, read_predictions
-from harness.errors import ConfigError, DataError
-from harness.hashing import digest, file_digest
-from harness.language import language_name, require_english
-from harness.planning.lookup import choose_scorers, find_task, load_plugins, parse_task_options, parse_work, roles_of
-from harness.planning.models import check_backends, create_backends, is_named, unused_roles
-from harness.records import Sample
-from harness.results.folder import RunFolder, find_folders
-from harness.results.samples import with_missing_strategies, write_samples
-from harness.results.schema import Result, RunConfig, Settings
-from harness.runs.evaluation import Panel, score_folder, score_samples, stored_options
+from harness.data.outputs.pairs import OutputFiles
+from harness.data.outputs.predictions import Prediction, read_predictions
 from harness.runs.generation import answer_with_floors, make_sample
-from harness.runs.provenance import provenance
-from harness.runs.recording import describe_machine, describe_task, describe_turns
+from harness.runs.identity.provenance import provenance
+from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
+from harness.runs.resolve.lookup import (
+    choose_scorers,
+    find_task,
+    load_plugins,
+    parse_task_options,
+    parse_work,
+    roles_of,
+)
+from harness.runs.resolve.models import check_backends, create_backends, is_named, unused_roles
+from harness.runs.resolve.request import Values, require_sections
+from harness.runs.results.folder import RunFolder, find_folders
+from harness.runs.results.samples import with_missing_strategies, write_samples
+from harness.runs.results.schema import Result, RunConfig, Settings
 from harness.runs.runner import Places
-from harness.storage import write_file
+from harness.runs.scoring import Panel, score_folder, score_samples, stored_options
 
 NO_DIALOGUES = "The file names no dialogues, so intervals treat turns as independent and may be too narrow."
 

@@ -6,33 +6,33 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, cont
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import console
+from harness.core import console
+from harness.core.errors import ConfigError
+from harness.core.hashing import digest
+from harness.core.launch import is_main_process, process_count
+from harness.core.storage import write_file
 from harness.data.dataset import Dataset
 from harness.engine.concurrency import run_blocking
 from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
-from harness.errors import ConfigError
-from harness.hashing import digest
-from harness.launch import is_main_process, process_count
-from harness.planning.checkpoint import Checkpoint
-from harness.planning.models import check_backends
-from harness.planning.plan import Plan
-from harness.results.schema import Result
-from harness.runs.code import is_from_a_notebook, plugin_files, used_sources
+from harness.environments.simulation import require_fit
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
-from harness.runs.evaluation import Panel, score_folder
 from harness.runs.generation import Player, answer_with_floors, generate
-from harness.runs.inputs import Stage, read_for_replies, recording_inputs
-from harness.runs.placing import find_folder
-from harness.runs.provenance import provenance
-from harness.runs.recording import announce, describe_run, trained_twin
+from harness.runs.identity.code import is_from_a_notebook, plugin_files, used_sources
+from harness.runs.identity.inputs import Stage, read_for_replies, recording_inputs
+from harness.runs.identity.placing import find_folder
+from harness.runs.identity.provenance import provenance
+from harness.runs.identity.recording import announce, describe_run, trained_twin
+from harness.runs.identity.versions import answering_backends, find_version
+from harness.runs.resolve.checkpoint import Checkpoint
+from harness.runs.resolve.models import check_backends
+from harness.runs.resolve.plan import Plan
+from harness.runs.results.schema import Result
+from harness.runs.scoring import Panel, score_folder
 from harness.runs.together import all_together
 from harness.runs.training import train
-from harness.runs.versions import answering_backends, find_version
-from harness.simulation import require_fit
-from harness.storage import write_file
 
 MIN_PROMPT_TOKENS = 32
 

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from harness.launch import process_count
+from harness.core.launch import process_count
 
 
 def all_together() -> AbstractContextManager[None]:

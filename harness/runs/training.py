@@ -5,9 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness import console
-from harness.config.options import dump, flatten
-from harness.config.settings import SimulatorOptions
+from harness.core import console
+from harness.core.errors import CallError, TrainingError, naming_role
+from harness.core.hashing import file_digest
+from harness.core.launch import is_main_process
+from harness.core.options import dump, flatten
+from harness.core.records import Example, Turn
+from harness.core.settings import SimulatorOptions
+from harness.core.storage import write_file
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
 from harness.data.overlap import all_turn_hashes
@@ -15,10 +20,8 @@ from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.messages import PROMPT_FORMAT
 from harness.engine.requests import Sampling
-from harness.errors import CallError, TrainingError, naming_role
-from harness.hashing import file_digest
-from harness.launch import is_main_process
-from harness.planning.checkpoint import (
+from harness.environments.simulation import Simulator, require_fit
+from harness.runs.resolve.checkpoint import (
     IN_RUN,
     MANIFEST,
     PROTOCOL,
@@ -28,13 +31,10 @@ from harness.planning.checkpoint import (
     contents_digest,
     require_whole_weights,
 )
-from harness.planning.plan import Plan
-from harness.records import Example, Turn
-from harness.results.folder import RunFolder
+from harness.runs.resolve.plan import Plan
+from harness.runs.results.folder import RunFolder
 from harness.runs.together import wait_for_all
 from harness.runs.training_log import Log, training_log
-from harness.simulation import Simulator, require_fit
-from harness.storage import write_file
 
 if TYPE_CHECKING:
     from harness.backends.vllm_rollouts import RolloutServer

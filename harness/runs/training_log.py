@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness import console
-from harness.config.options import flatten
-from harness.results.folder import read_log
-from harness.storage import Appender, to_json, write_text
+from harness.core import console
+from harness.core.options import flatten
+from harness.core.storage import Appender, to_json, write_text
+from harness.runs.results.folder import read_log
 
 STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
 

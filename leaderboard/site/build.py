@@ -8,12 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from harness.analysis.analyse import stored_analyses
-from harness.analysis.schema import Analyses
-from harness.comparing.schema import System
-from harness.config.options import flatten
-from harness.config.yaml_text import parse_yaml
-from harness.errors import DataError
+from harness.core.errors import DataError
+from harness.core.options import flatten
+from harness.core.yaml_text import parse_yaml
 from harness.leaderboard import cells
 from harness.leaderboard.charts import curves, heat_maps
 from harness.leaderboard.command import reproducing
@@ -26,10 +23,13 @@ from harness.leaderboard.schema import Board
 from harness.leaderboard.site import plots
 from harness.leaderboard.site.data import write_data, write_turns, write_verdicts
 from harness.leaderboard.site.pairs import write_pairs
-from harness.results.caveats import FLAG_NOTES
-from harness.results.eligibility import reasons_for_no_rank
-from harness.results.replies import REFERENCE
-from harness.results.schema import Metric, family
+from harness.runs.analysis.analyse import stored_analyses
+from harness.runs.analysis.schema import Analyses
+from harness.runs.results.caveats import FLAG_NOTES
+from harness.runs.results.eligibility import reasons_for_no_rank
+from harness.runs.results.replies import REFERENCE
+from harness.runs.results.schema import Metric, family
+from harness.studies.comparing.schema import System
 
 MARKER = ".harness-site"
 WRITERS = 3

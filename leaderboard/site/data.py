@@ -15,14 +15,14 @@ from typing import Any
 import msgspec
 from pydantic import TypeAdapter
 
-from harness.comparing.schema import Comparison, JudgedPair
-from harness.errors import DataError
+from harness.core.errors import DataError
+from harness.core.storage import read_lines
+from harness.core.text import read_text
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
-from harness.reading.text import read_text
-from harness.results.outlines import Outline, decoded, read_outlines
-from harness.results.scores import read_scores
-from harness.storage import read_lines
+from harness.runs.results.outlines import Outline, decoded, read_outlines
+from harness.runs.results.scores import read_scores
+from harness.studies.comparing.schema import Comparison, JudgedPair
 
 CHUNK_BYTES = 1_000_000
 FASTEST = 1

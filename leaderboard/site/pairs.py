@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from harness.comparing.paired import holm
 from harness.leaderboard.boards import board_of
 from harness.leaderboard.cells import detailed, score_text
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.ranks import paired_tests
 from harness.leaderboard.schema import Row
 from harness.leaderboard.site.data import write_data
-from harness.results.eligibility import reasons_for_no_rank
-from harness.results.replies import REFERENCE
+from harness.metrics.paired import holm
+from harness.runs.results.eligibility import reasons_for_no_rank
+from harness.runs.results.replies import REFERENCE
 
 
 def write_pairs(site: Path, entries: Sequence[Entry], names: Mapping[Path, str]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
-from harness import console
-from harness.errors import ConfigError
+from harness.core import console
+from harness.core.errors import ConfigError
 
 LOOPBACK = "127.0.0.1"
 

@@ -3,13 +3,13 @@ import json
 from pathlib import Path
 
 from harness import Sample
-from harness.config.settings import Decoding, ScoreOptions
+from harness.core.plugins import SCORERS
+from harness.core.settings import Decoding, ScoreOptions
 from harness.data.dataset import Dataset
 from harness.engine.engine import Engine
-from harness.planning.lookup import find_task
-from harness.plugins import SCORERS
-from harness.scoring.intervals import estimate
-from harness.scoring.statistic import Scoring
+from harness.metrics.intervals import estimate
+from harness.metrics.statistic import Scoring
+from harness.runs.resolve.lookup import find_task
 
 ROOT = Path(__file__).parents[2]
 

@@ -9,21 +9,21 @@ from importlib import import_module
 import typer.main
 from pydantic import BaseModel
 
-from harness.analysis.schema import Analyses
 from harness.cli.commands import app
-from harness.comparing.comparison import CompareOptions
-from harness.comparing.schema import Comparison, JudgedPair
-from harness.config.options import fields
-from harness.config.profiles import PROFILES
-from harness.config.settings import Decoding, TaskOptions
+from harness.core.options import fields
+from harness.core.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS
+from harness.core.records import Sample
+from harness.core.settings import Decoding, TaskOptions
 from harness.leaderboard.paper import PaperTable
 from harness.leaderboard.schema import Board
-from harness.planning.checkpoint import Manifest
-from harness.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS
-from harness.rating.schema import Key, Ratings
-from harness.records import Sample
-from harness.results.influence import Influence
-from harness.results.schema import Floors, Result, RunConfig
+from harness.runs.analysis.schema import Analyses
+from harness.runs.resolve.checkpoint import Manifest
+from harness.runs.resolve.profiles import PROFILES
+from harness.runs.results.leave_one_out import Influence
+from harness.runs.results.schema import Floors, Result, RunConfig
+from harness.studies.comparing.comparison import CompareOptions
+from harness.studies.comparing.schema import Comparison, JudgedPair
+from harness.studies.rating.schema import Key, Ratings
 
 MODULES = ("harness", "harness.nn", "harness.testing")
 # Plugins are handed these, and never make them.

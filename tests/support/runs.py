@@ -3,7 +3,7 @@
 import re
 
 import harness
-from harness.hashing import derive_seed
+from harness.core.hashing import derive_seed
 from tests.support.scripted import prompt_of, script
 
 STRATEGIES = ("Question", "Information", "Others")

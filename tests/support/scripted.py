@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 
 from harness import Backend, Completion, Options, backend
-from harness.config.settings import Decoding
+from harness.core.settings import Decoding
 from harness.engine.context import Context, Trace
 from harness.engine.engine import Engine
 

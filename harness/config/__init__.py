@@ -1,1 +1,0 @@
-"""Typed options, profiles, and the merging of flags and files."""

@@ -1,0 +1,1 @@
+"""What every layer uses: records, errors, options, the registry, storage and the console."""

@@ -1,0 +1,76 @@
+"""The settings that every run has, whatever its plugins."""
+
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from harness.core.language import language_code
+from harness.core.options import Options, dump, option
+
+Split = Literal["train", "validation", "test"]
+
+
+class Work(Options):
+    split: Split = option("test", "The split to evaluate on.")
+    limit: int | None = option(None, "How many turns to evaluate.", ge=1)
+    seed: int = option(0, "The seed that every other seed derives from.")
+
+
+class Decoding(Options):
+    temperature: float = option(0.7, "Sampling temperature; 0 is greedy.", ge=0)
+    top_p: float = option(0.9, "Sample from the likeliest tokens with this total probability.", gt=0, le=1)
+    top_k: int = option(10, "Sample from this many tokens; 0 means all.", ge=0)
+    max_tokens: int = option(128, "The most tokens in a completion.", ge=1)
+    max_prompt_tokens: int = option(2048, "Longer prompts lose their oldest turns.", ge=32)
+    prefill: bool = option(True, "Start an answer with its format's first marker, if the back end can.")
+
+
+class SimulatorOptions(Options):
+    max_turns: int = option(8, "The most agent replies in an episode.", ge=1)
+    temperature: float = option(0.7, "The simulated user's sampling temperature.", ge=0)
+    stop: Literal["marker", "critic"] = option(
+        "marker", "A simulated user ends by saying so, or also when PPDPP's critic finds the trouble solved."
+    )
+
+
+class TaskOptions(Options):
+    """The options of every task. A task's own options extend these."""
+
+    turns: Literal["after-user", "replies", "all", "both"] = option(
+        "after-user",
+        "Agent turns to predict: with a user turn anywhere before, directly after one, or all. "
+        "both also has the agent take the user's side.",
+    )
+    merge: bool = option(False, "Join a speaker's consecutive messages; the first one's labels stand.")
+    background: Literal["gold", "none"] = option(
+        "gold", "Whether methods see the corpus's description and emotion. Judges always do."
+    )
+    turns_per_dialogue: int | None = option(None, "Evaluate at most this many turns of a dialogue.", ge=1)
+    drop_seen: bool = option(False, "Drop test and validation dialogues that the training split also has.")
+    drop_seen_turns: bool = option(
+        False, "Evaluate no turn that an earlier split also has, in any of its dialogues.", omit_default=True
+    )
+    language: str | None = option(
+        None, "The language of replies and metrics, as a name or code. By default English, which is checked."
+    )
+    simulate: bool = option(False, "Play whole conversations with --simulator, from each dialogue's opening.")
+    simulator: SimulatorOptions = SimulatorOptions()
+
+    @field_validator("language")
+    @classmethod
+    def _as_code(cls, language: str | None) -> str | None:
+        return language and language_code(language)
+
+
+class ScoreOptions(Options):
+    tokenizer: Literal["esconv", "spaces"] = option(
+        "esconv", "The esconv convention's tokeniser, or spaces for text that is already tokenised."
+    )
+    resamples: int = option(1000, "Bootstrap resamples behind each interval.", ge=100, le=100_000)
+    gamma: float = option(0.85, "The discount per reply in a simulated conversation's return.", ge=0, le=1)
+
+
+def in_effect(options: TaskOptions | ScoreOptions, simulated: bool) -> dict[str, Any]:
+    """The options as a run records them: those of simulation only where it simulates."""
+    of_simulation = ("simulate", "simulator") if isinstance(options, TaskOptions) else ("gamma",)
+    return {key: value for key, value in dump(options).items() if simulated or key not in of_simulation}

@@ -1,0 +1,1 @@
+"""Read replies that were made elsewhere, for `harness score`."""

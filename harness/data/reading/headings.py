@@ -1,0 +1,82 @@
+"""Find a table's header and its columns, whatever their case and punctuation."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from harness.core.errors import DataError
+from harness.core.parsing import label_key
+
+SEPARATORS = ",;\t|"
+MAX_HEADER_LINE = 1000
+MAX_HEADING_CHARACTERS = 200
+HEADINGS_SHOWN = 20
+NO_COLUMN = "none"
+_PACKED_CELL = re.compile(r"""[\[{]["']""")  # JSON in a cell, whose keys may look like headings
+
+
+def keyed(columns: Mapping[str, str]) -> dict[str, str]:
+    return {_heading_key(heading): column for heading, column in columns.items()}
+
+
+def with_chosen(columns: Mapping[str, str], chosen: Mapping[str, str | None]) -> dict[str, str]:
+    """`columns`, where a column that the user chose a heading for has that one alone, or none."""
+    named = {heading: column for column, heading in chosen.items() if heading and heading.lower() != NO_COLUMN}
+    taken = keyed(named)
+    if len(taken) < sum(bool(heading) and str(heading).lower() != NO_COLUMN for heading in chosen.values()):
+        raise DataError(f"Two columns are mapped to one heading, among: {listed(chosen.values())}.")
+    usual = {
+        heading: column
+        for heading, column in columns.items()
+        if column not in chosen and _heading_key(heading) not in taken
+    }
+    return usual | named
+
+
+def listed(headings: Iterable[Any]) -> str:
+    """Headings as a message shows them."""
+    names = list(dict.fromkeys(filter(None, (" ".join(str(name)[:40].split()) for name in headings))))
+    return ", ".join(names[:HEADINGS_SHOWN]) + (", ..." if len(names) > HEADINGS_SHOWN else "")
+
+
+@lru_cache(maxsize=1024)
+def _heading_key(heading: object) -> str:
+    return label_key(str(heading)[:MAX_HEADING_CHARACTERS]).replace(" ", "")
+
+
+def column_of(heading: object, headings: Mapping[str, str]) -> str | None:
+    return headings.get(_heading_key(heading))
+
+
+def is_header(
+    cells: Sequence[Any], headings: Mapping[str, str], required: str | Collection[str], least: int = 2
+) -> bool:
+    """Whether cells name a `required` column, among at least `least` known ones."""
+    found = {column_of(cell, headings) for cell in cells} - {None}
+    return not found.isdisjoint([required] if isinstance(required, str) else required) and len(found) >= least
+
+
+def locate(names: Sequence[Any], headings: Mapping[str, str], place: str) -> dict[str, int]:
+    places: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if (column := headings.get(_heading_key(name))) and places.setdefault(column, index) != index:
+            first, second = listed([names[places[column]]]), listed([name])
+            raise DataError(f"{place}: both '{first}' and '{second}' could be the {column}. Rename one.")
+    return places
+
+
+def find_header(
+    lines: Sequence[str], headings: Mapping[str, str], required: str | Collection[str]
+) -> tuple[int, str] | None:
+    """The header's place among the lines of a text, and its separator."""
+    for start, line in enumerate(lines[:MAX_HEADER_LINE]):
+        for separator, cells in zip(SEPARATORS, possible_headings(line), strict=True):
+            if is_header(cells, headings, required):
+                return start, separator
+    return None
+
+
+def possible_headings(line: str) -> list[list[str]]:
+    """A line's cells under each separator."""
+    return [[] if _PACKED_CELL.search(line) else line.split(separator) for separator in SEPARATORS]

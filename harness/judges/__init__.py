@@ -1,0 +1,1 @@
+"""Who rates a reply: rewards, rubrics and the local judge."""

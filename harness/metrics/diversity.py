@@ -1,0 +1,44 @@
+"""What the replies look like, whatever the references say."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from harness.core.plugins import scorer
+from harness.core.records import Sample
+from harness.metrics.statistic import Array, Scoring, Statistic
+
+
+@scorer("distinct2", better="higher")
+def distinct2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """The share of distinct bigrams among all replies. It falls as the set grows.
+
+    A resample that repeats a dialogue would lower it too. So each dialogue is credited with the bigrams that
+    no other has, and the shared bigrams are held fixed: the error is then that of leaving dialogues out.
+    """
+    counts = np.zeros((len(samples), 2))
+    users: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    replies = scoring.tokens.words.split_all([sample.response for sample in samples])
+    for row, sample in enumerate(samples):
+        for bigram in pairwise(replies[row]):
+            users[bigram].setdefault(sample.dialogue, row)
+            counts[row, 1] += 1
+    for rows in users.values():
+        if len(rows) == 1:
+            counts[next(iter(rows.values())), 0] += 1
+    shared = len(users) - counts[:, 0].sum()
+
+    def combine(sums: Array) -> Array:
+        return np.where(sums[..., 1] > 0, 100 * (shared + sums[..., 0]) / sums[..., 1], 0.0)
+
+    signature = f"{scoring.tokens.words.signature}|agg:pooled|turns:{len(samples)}|scale:100"
+    return Statistic(counts, combine, signature, (0, 100))
+
+
+@scorer("length", better="neither")
+def length(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """Mean words per reply, or characters in a language without spaces."""
+    lengths = [len(scoring.tokens.length.split(sample.response)) for sample in samples]
+    return Statistic.mean(lengths, f"{scoring.tokens.length.signature}|agg:mean", (0, np.inf))

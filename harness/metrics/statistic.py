@@ -1,0 +1,121 @@
+"""What a scorer receives and what it returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.core.language import ENGLISH
+from harness.core.records import Sample
+from harness.core.settings import ScoreOptions
+from harness.engine.context import Model, Trace
+from harness.engine.engine import Engine
+from harness.metrics.tokens import tokenisers
+
+PER_CONVERSATION = "|per:conversation"
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A corpus metric as a function of sums over turns, so that any resample of dialogues can recompute it."""
+
+    counts: Array
+    """[turns, columns]. A row of NaN takes no part."""
+    combine: Callable[[Array], Array]
+    """Column sums [..., columns] to values [...]."""
+    signature: str
+    """All that must match for two values to be comparable."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    unscored: int = 0
+    """How many of the NaN rows are failures, rather than turns to which the metric does not apply."""
+    flags: tuple[str, ...] = ()
+    details: Sequence[Any] = ()
+    """A JSON value per turn, kept in the run folder."""
+    failed: NDArray[np.bool_] | None = None
+    """Which turns `unscored` counts, where that is known."""
+
+    @property
+    def counted(self) -> NDArray[np.bool_]:
+        """Which turns take part."""
+        return np.asarray(~np.isnan(self.counts).any(axis=1))
+
+    @classmethod
+    def mean(
+        cls,
+        values: Sequence[float | None],
+        signature: str,
+        bounds: tuple[float, float] = (-np.inf, np.inf),
+        details: Sequence[Any] = (),
+    ) -> "Statistic":
+        """The mean over turns. None counts as unscored."""
+        counts = np.array([(np.nan, np.nan) if value is None else (value, 1) for value in values], np.float64)
+        counts[~np.isfinite(counts).all(1)] = np.nan
+        failed = np.isnan(counts[:, 0])
+        return cls(counts, _quotient, signature, bounds, int(failed.sum()), details=details, failed=failed)
+
+    @classmethod
+    def not_applicable(cls, turns: int, signature: str) -> "Statistic":
+        return cls(np.full((turns, 1), np.nan), lambda sums: sums[..., 0], signature)
+
+
+def _quotient(sums: Array) -> Array:
+    return sums[..., 0] / sums[..., 1]
+
+
+def turn_values(statistic: Statistic) -> list[float | None] | None:
+    """Each turn's own value, if the metric is their mean."""
+    if statistic.combine is not _quotient:
+        return None
+    return [None if np.isnan(value) else float(value) for value in statistic.counts[:, 0]]
+
+
+def mean_where(
+    values: Sequence[float | None], applies: Sequence[bool], signature: str, bounds: tuple[float, float]
+) -> Statistic:
+    """The mean over the turns to which a metric applies. Only among those does None count as unscored."""
+    return only(Statistic.mean(values, signature, bounds), applies)
+
+
+def only(statistic: Statistic, kept: Sequence[bool] | NDArray[np.bool_]) -> Statistic:
+    part = replace(statistic, counts=np.where(np.asarray(kept)[:, None], statistic.counts, np.nan))
+    if statistic.failed is None:
+        return part
+    failed = statistic.failed & kept
+    return replace(part, unscored=int(failed.sum()), failed=failed)
+
+
+def are_simulated(samples: Sequence[Sample]) -> bool:
+    return any(sample.ending for sample in samples)
+
+
+class Scoring:
+    """What a scorer may use besides the samples."""
+
+    def __init__(
+        self, engine: Engine, options: ScoreOptions, strategies: Sequence[str], title: str, language: str | None = None
+    ) -> None:
+        self._engine = engine
+        self.options = options
+        self.strategies = tuple(strategies)
+        """The task's whole list of strategy labels."""
+        self.language = language or ENGLISH
+        """The task's language, as a code."""
+        self.tokens = tokenisers(language, options.tokenizer)
+        self.title = title
+        """Whose replies these are, for progress bars."""
+
+    def model(self, role: str, sample_id: str) -> Model:
+        """The model in a role that the scorer declared, seeded for one sample."""
+        return Model(self._engine, role, Trace(sample_id))
+
+    def speaks(self, role: str) -> bool:
+        """Whether that model can read the task's language."""
+        return self._engine.backend(role).speaks(self.language)
+
+    def describe(self, role: str) -> str:
+        """That model's name and fingerprint, for a signature."""
+        return self._engine.signature(role)

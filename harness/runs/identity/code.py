@@ -1,0 +1,94 @@
+"""The hashes of the code and the corpus behind a run."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.core.fingerprint.built_in import built_in_code
+from harness.core.fingerprint.origins import CELL, Sources
+from harness.core.hashing import digest
+from harness.core.plugins import Plugin
+from harness.data.dataset import Dataset
+from harness.engine.backend import Backend
+from harness.runs.generation import floor_methods
+from harness.runs.resolve.plan import Plan
+from harness.runs.results.schema import Code
+
+ANSWERING = ("harness.runs.conversations",)
+TRAINING = ("harness.runs.training",)
+SCORING = ("harness.runs.scoring", "harness.runs.results.summary")
+
+
+def describe_code(plan: Plan, dataset: Dataset) -> Code:
+    method, trainer, floors = plan.method, plan.trainer, floor_methods()
+    judges = plan.backends_for(*plan.scorers)
+    players = [backend for role, backend in plan.backends.items() if role not in judges or role in method.roles]
+    own, others = _sources([method], []), _sources([trainer] if trainer else [], players)
+    version = None
+    if own and not own[0].are_certain:
+        version = digest(own[0].files)[:12]  # only a first guess, which `runs.versions` puts to the test
+    files = _files(others if version else [*own, *others])
+    if trainer and is_from_a_notebook(trainer):  # other cells may have changed, and it cannot be asked again cheaply
+        files[CELL] = uuid.uuid4().hex
+    shaping = [*ANSWERING, method.reply.__module__, *([*TRAINING, trainer.train.__module__] if trainer else ())]
+    scoring = [*SCORING, *(each.score.__module__ for each in plan.scorers if not each.code)]
+    scoring += [floor.reply.__module__ for floor in floors]
+    of_scoring = _sources([*plan.scorers, *floors], judges.values())
+    return Code(
+        corpus=_corpus_hash(dataset),
+        harness=_ours(shaping, players, [*own, *others]),
+        files=files,
+        version=version,
+        scoring=digest(
+            [_ours(scoring, judges.values(), of_scoring), _files(of_scoring), [each.code for each in plan.scorers]]
+        ),
+    )
+
+
+def used_sources(plan: Plan) -> list[Sources]:
+    """Of the user's plugins in this run."""
+    plugins = [plan.method, *([plan.trainer] if plan.trainer else []), *plan.scorers, *floor_methods()]
+    return _sources(plugins, plan.backends.values())
+
+
+def is_from_a_notebook(plugin: Plugin) -> bool:
+    return bool(plugin.origin and CELL in plugin.origin.sources().files)
+
+
+def plugin_files(plan: Plan) -> list[Path]:
+    return sorted({each.path for each in used_sources(plan) if each.path})
+
+
+def _sources(plugins: Iterable[Plugin], backends: Iterable[Backend]) -> list[Sources]:
+    of_backends = (backend._sources for backend in backends)
+    return [*(plugin.origin.sources() for plugin in plugins if plugin.origin), *filter(None, of_backends)]
+
+
+def _files(sources: Sequence[Sources]) -> dict[str, str]:
+    """Two plugins may each have a file of one name."""
+    hashes: dict[str, set[str]] = {}
+    for name, found in (pair for each in sources for pair in each.files.items()):
+        hashes.setdefault(name, set()).add(found)
+    return {name: digest(sorted(found)) for name, found in sorted(hashes.items())}
+
+
+def _ours(modules: Iterable[str], backends: Iterable[Backend], sources: Iterable[Sources]) -> str:
+    classes = (kind for backend in backends for kind in type(backend).__mro__)
+    imported = (name for each in sources for name in each.built_in)
+    return built_in_code([*modules, *(kind.__module__ for kind in classes), *imported])
+
+
+def _corpus_hash(dataset: Dataset) -> str:
+    corpus = dataset.corpus
+    labels = [
+        [[each, each.definition, each.aliases] for each in kind]
+        for kind in (corpus.strategies, corpus.emotions, corpus.topics)
+    ]
+    splits: dict[str, Any] = {
+        split: [
+            vars(each) | {"utterances": [list(vars(said).values()) for said in each.utterances]} for each in dialogues
+        ]
+        for split, dialogues in corpus.splits.items()
+    }
+    return digest([corpus.persona, labels, splits])

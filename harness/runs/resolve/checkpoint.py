@@ -1,0 +1,189 @@
+"""A finished checkpoint: a folder of weights per trained role, and a manifest that is written last."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from harness.backends.hub import Stored, require_plain_weights
+from harness.backends.token_model import TokenModel
+from harness.core.errors import ConfigError, DataError
+from harness.core.hashing import digest, file_digest
+from harness.core.options import flatten
+from harness.core.plugins import BACKENDS, METHODS
+from harness.core.storage import Versioned, read_file
+from harness.engine.backend import Backend
+from harness.runs.resolve.request import role_flag
+
+MANIFEST = "checkpoint.json"
+NOT_EVALUATED = (MANIFEST, "resume")
+PROTOCOL = ("task.background", "decoding.max_prompt_tokens")
+IN_RUN = Path("train/checkpoint")
+
+
+class TrainedModel(BaseModel):
+    settings: dict[str, Any]
+    """The values of `models.ROLE.*` that load the base model again."""
+    base: str | None
+    """The base model's hub commit or content hash."""
+
+
+class Manifest(Versioned):
+    method: str
+    method_options: dict[str, Any]
+    profile: str
+    task: str
+    strategies: list[str]
+    train: dict[str, Any]
+    models: dict[str, TrainedModel]
+    reward: str | None
+    notes: list[str]
+    dialogues: list[str]
+    """Hashes of the dialogues that training could read."""
+    validation_dialogues: list[str]
+    """Hashes of those that it validated on."""
+    protocol: dict[str, Any]
+    """The settings of `PROTOCOL` that it trained under."""
+    sha256: str
+    """The hash of everything that evaluation may read."""
+    frozen: dict[str, TrainedModel] = Field(default_factory=dict)
+    """The method's local models that were not trained. One has a `base` if the checkpoint fits no other."""
+    prompt_format: int = 1
+    """The version of the rules by which its prompts became tokens. Evaluation follows the same ones."""
+    turns: list[str] = Field(default_factory=list)
+    """Hashes of the turns of `dialogues`, so that one is recognised inside another dialogue too."""
+    validation_turns: list[str] = Field(default_factory=list)
+
+
+def contents_digest(folder: Path) -> str:
+    """Hash a checkpoint, apart from its manifest and what only resuming needs."""
+    files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("[!.]*") if path.is_file()}
+    return digest({name: file_digest(path) for name, path in files.items() if not name.startswith(NOT_EVALUATED)})
+
+
+def require_whole_weights(folder: Path) -> None:
+    from safetensors import SafetensorError, safe_open
+
+    for path in sorted(folder.rglob("*.safetensors")):
+        if not path.relative_to(folder).as_posix().startswith(NOT_EVALUATED):
+            try:
+                safe_open(path, "numpy")
+            except SafetensorError as error:
+                raise _damaged(folder, f"{path.relative_to(folder)} is cut short or is not safetensors") from error
+
+
+def _damaged(folder: Path, problem: str) -> DataError:
+    return DataError(
+        f"The checkpoint {folder} is damaged: {problem}. If it is a copy, copy it again. "
+        "Otherwise train again, under another --out. Scores that it already gave still hold."
+    )
+
+
+def base_identity(backend: Backend) -> str | None:
+    described = backend.describe()
+    identity = described.get("revision") or described.get("sha256")
+    return digest([identity, described["adapter"]]) if "adapter" in described else identity
+
+
+def is_peft_adapter(name: str) -> bool:
+    """Whether `--checkpoint` names a bare PEFT adapter, on disk or on the hub, and no part of a trained run."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return not (path.resolve().parent / MANIFEST).is_file() and Stored(name, None).adapter is not None
+    if path.parent.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        return False
+    try:
+        return Stored(name, None).adapter is not None
+    except ConfigError as error:
+        raise DataError(f"{name} holds no finished checkpoint. {error}") from error
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> "Checkpoint":
+        """Open a checkpoint folder, or the run or `train` folder around it, and verify its weights."""
+        path = path.expanduser()
+        around = [path.resolve().parent] if path.is_dir() else []  # of one role's weights
+        folder = next(
+            (each for each in (path, path / IN_RUN.name, path / IN_RUN, *around) if (each / MANIFEST).is_file()), None
+        )
+        if folder is None:
+            raise DataError(
+                f"{path} holds no finished checkpoint. Give a trained run's folder; "
+                "if its training was interrupted, run its command again first. Give a whole model as --model."
+            )
+        manifest = read_file(folder / MANIFEST, Manifest)
+        if contents_digest(folder) != manifest.sha256:
+            require_whole_weights(folder)
+            raise _damaged(folder, "its files are not those that training saved")
+        for weights in filter(Path.is_dir, folder.iterdir()):
+            require_plain_weights(weights)
+        return cls(folder.resolve(), manifest)
+
+    def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The method, profile, protocol and models that the checkpoint supplies, as dotted keys.
+
+        It may come from anyone, so it supplies nothing that could run code or reach a server.
+        """
+        known = self.manifest.frozen | self.manifest.models
+        method = METHODS.all().get(self.manifest.method.lower())
+        roles = (role for role in known if method and role in method.roles and f"models.{role}.name" not in given)
+        models = {role: _local(role, known[role]) for role in roles}
+        return self._settings() | flatten({"models": models})
+
+    def _settings(self) -> dict[str, Any]:
+        manifest = self.manifest
+        protocol = {key: value for key, value in manifest.protocol.items() if key in PROTOCOL}
+        options = flatten({"method": manifest.method_options})
+        return {"method": manifest.method, "profile": manifest.profile, **protocol, **options}
+
+    def require_method(self, name: str) -> None:
+        if name != self.manifest.method:
+            raise ConfigError(f"The checkpoint was trained for the method '{self.manifest.method}', not '{name}'.")
+
+    def require_setting(self, key: str, value: Any) -> None:
+        trained = self._settings().get(key)
+        if str(value).lower() != str(trained).lower():
+            raise ConfigError(f"The checkpoint was not trained with {key}={value}. Leave out one or the other.")
+
+    def apply(self, backends: Mapping[str, Backend]) -> dict[str, Backend]:
+        """Give each trained role its weights."""
+        applied = dict(backends)
+        bound = {role: model for role, model in self.manifest.frozen.items() if model.base}
+        for role, model in (bound | self.manifest.models).items():
+            if base_identity(backends[role]) != model.base:
+                raise ConfigError(
+                    f"The checkpoint's {role} was trained from {model.settings['name']} ({str(model.base)[:12]}), "
+                    f"and {backends[role].label} is a different model or revision. If you named another, leave the "
+                    f"{role} unnamed. If that model has changed since, name a copy as it was with {role_flag(role)}."
+                )
+        for role in self.manifest.models:
+            applied[role] = trained = backends[role].with_trained(self.folder / role)
+            if isinstance(trained, TokenModel):
+                trained.prompt_format = self.manifest.prompt_format
+        return applied
+
+    def describe(self) -> dict[str, Any]:
+        return {"sha256": self.manifest.sha256, "task": self.manifest.task, "train": self.manifest.train}
+
+
+def _local(role: str, model: TrainedModel) -> dict[str, Any]:
+    name = str(model.settings.get("name"))
+    spec = BACKENDS.all().get(name.partition(":")[0].lower())
+    if spec and not spec.create.capabilities & {"weights", "encoder"}:
+        raise ConfigError(
+            f"A checkpoint may not choose {name} as its {role}. To use it, name it with {role_flag(role)}."
+        )
+    if Path(name).is_absolute() and not Path(name).is_dir():
+        raise ConfigError(
+            f"The checkpoint's {role} is the model in {name}, which is not on this machine. "
+            f"Name your copy with {role_flag(role)}."
+        )
+    return {key: value for key, value in model.settings.items() if "remote" not in key.lower()}

@@ -1,0 +1,93 @@
+"""Find the plugins that a request names, and read the settings that several commands share."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from harness.core.errors import ConfigError, DataError
+from harness.core.options import parse
+from harness.core.plugins import (
+    BACKENDS,
+    METHODS,
+    REGISTRIES,
+    SCORERS,
+    TASKS,
+    MethodSpec,
+    Role,
+    ScorerSpec,
+    TaskSpec,
+    TrainerSpec,
+)
+from harness.core.registry import load_plugin_file
+from harness.core.settings import TaskOptions, Work
+from harness.metrics.evaluate import evaluate_scorers
+from harness.runs.resolve.request import Values, as_list
+
+DEFAULT_SCORERS = (
+    *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
+    *("cider", "distinct2", "length"),
+)
+CONVERSATION_SCORERS = ("avg_len", "rounds", "hit_cap", "reached_target")
+ASKED_BY = {METHODS.kind: "method", TASKS.kind: "task", SCORERS.kind: "scorers"}
+
+
+def load_plugins(values: Values) -> list[dict[str, str]]:
+    """Load the files of `--plugin`, and return the records of those that worked."""
+    files = [load_plugin_file(Path(path), *REGISTRIES) for path in as_list(values.get("plugins"))]
+    asked = {kind: as_list(values.get(key)) for kind, key in ASKED_BY.items()}
+    asked[BACKENDS.kind] = [str(value).partition(":")[0] for key, value in values.items() if key.startswith("models.")]
+    for file in files:
+        for kind, name in file.refused:
+            if name in map(str.lower, asked.get(kind, ())):  # its result would pass for the plugin's
+                raise ConfigError(
+                    f"The {kind} '{name}' could mean the one in {file.title} or another. Rename that one."
+                )
+    return [file.record for file in files if file.record]
+
+
+def find_task(values: Values) -> TaskSpec:
+    """A task by name, or the one that reads a user's file, under that file's name."""
+    name, tasks = required(values, "task"), TASKS.all()
+    path = Path(name).expanduser()
+    if name.lower() in tasks or not (path.suffix or path.exists() or len(path.parts) > 1):
+        if (task := TASKS.get(name)).suffixes:
+            raise ConfigError(f"Give the file's path, as in --task chats{task.suffixes[0]}.")
+        return task
+    if not path.is_file():
+        hint = "For a folder of corpora, use --data-dir." if path.is_dir() else f"The tasks are: {', '.join(tasks)}."
+        raise DataError(f"There is no file at {path}. {hint}")
+    readers = {suffix: task for task in tasks.values() for suffix in task.suffixes}
+    if path.suffix.lower() not in readers:
+        raise DataError(f"Cannot read {path}. Save it as one of: {', '.join(readers)}.")
+    return replace(readers[path.suffix.lower()], name=path.name, path=path)
+
+
+def choose_scorers(values: Values, judged: bool, simulated: bool, *more: str) -> list[ScorerSpec]:
+    of_judge = ("satisfaction", "return") if simulated else ("satisfaction",)
+    names = [*(CONVERSATION_SCORERS if simulated else DEFAULT_SCORERS), *(of_judge if judged else ())]
+    names += [*more, *as_list(values.get("scorers"))]
+    specs = (spec for name in names for spec in evaluate_scorers(name) or [SCORERS.get(name)])
+    return list({spec.name: spec for spec in specs}.values())
+
+
+def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Role]:
+    """A role that several plugins declare must meet the needs of all."""
+    roles: dict[str, Role] = {}
+    for plugin in plugins:
+        for name, role in plugin.roles.items():
+            roles[name] = replace(role, needs=tuple(dict.fromkeys([*roles.get(name, role).needs, *role.needs])))
+    return roles
+
+
+def parse_work(values: Values) -> Work:
+    return parse(Work, "", {key: values[key] for key in Work.model_fields if key in values})
+
+
+def parse_task_options(task: TaskSpec, values: Values) -> TaskOptions:
+    return cast(TaskOptions, parse(task.options, "task.", values))
+
+
+def required(values: Values, key: str) -> str:
+    if not values.get(key):
+        raise ConfigError(f"Name a {key} with --{key}. `harness list` shows them all.")
+    return str(values[key])

@@ -1,0 +1,99 @@
+"""Decide which model plays each role, and create its back end."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from harness.core.errors import ConfigError, naming_role, unknown
+from harness.core.language import language_name
+from harness.core.options import OpenOptions, declares, parse
+from harness.core.plugins import BACKENDS, Role
+from harness.core.settings import Decoding
+from harness.engine.backend import CAPABILITIES, Backend
+from harness.runs.resolve.profiles import PROFILES
+from harness.runs.resolve.request import ROLE_FLAGS, role_flag
+
+NO_MODEL = "none"
+
+
+def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profile: str) -> dict[str, Backend]:
+    """A back end per role, checked against what the role needs. Nothing is loaded or contacted."""
+    backends = {}
+    for role, declared in roles.items():
+        settings = _settings_of(role, roles, values, profile)
+        model = settings.pop("name")
+        usual = "encoder" if "embed" in declared.needs else "transformers"
+        backends[role] = backend = model if isinstance(model, Backend) else _create(role, str(model), settings, usual)
+        for need in declared.needs:
+            alternatives = need.split("|")
+            if not backend.capabilities.intersection(alternatives):
+                wanted = " or ".join(CAPABILITIES.get(each, each) for each in alternatives)
+                raise ConfigError(
+                    f"{backend.label} cannot be the {role}, which must {wanted}. Name another with {role_flag(role)}."
+                )
+    return backends
+
+
+def named_judge(role: Role, values: Mapping[str, Any]) -> dict[str, Backend]:
+    """For a command that has a judge only if the user names one."""
+    return create_backends({"judge": role}, values, "standard") if is_named("judge", values) else {}
+
+
+def check_backends(backends: Mapping[str, Backend]) -> None:
+    """Models with weights come last: checking them imports torch, and a missing key should not wait."""
+    for role in sorted(backends, key=lambda role: "weights" in backends[role].capabilities):
+        with naming_role(role):
+            backends[role].check()
+
+
+def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any], declared: Iterable[str] = ()) -> list[str]:
+    """Standard or `declared` roles that the user named though this run has no use for them. Others are errors."""
+    known = {*roles, *declared, *ROLE_FLAGS.values()}
+    named = {key.split(".")[1]: value for key, value in values.items() if key.startswith("models.")}
+    for role in named.keys() - known:
+        raise unknown("model role", role, known)
+    return [role for role, value in named.items() if role not in roles and not is_switched_off(value)]
+
+
+def require_language(backends: Mapping[str, Backend], language: str | None) -> None:
+    for role, backend in backends.items():
+        if language and not backend.speaks(language):
+            raise ConfigError(f"{backend.label} does not read {language_name(language)}. Name another {role}.")
+
+
+def is_named(role: str, values: Mapping[str, Any]) -> bool:
+    return not is_switched_off(values.get(f"models.{role}.name") or NO_MODEL)
+
+
+def is_switched_off(name: Any) -> bool:
+    return isinstance(name, str) and name.lower() == NO_MODEL
+
+
+def _settings_of(role: str, roles: Mapping[str, Role], values: Mapping[str, Any], profile: str) -> dict[str, Any]:
+    prefix = f"models.{role}."
+    given = {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+    name = given.get("name") or PROFILES[profile].models.get(role)
+    default = roles[role].default
+    if not name and default and default in roles and default != role:
+        return _settings_of(default, roles, values, profile) | given
+    if not (name or default) or is_switched_off(name):
+        raise ConfigError(f"The {profile} profile has no default {role}. Name one with {role_flag(role)}.")
+    return given | {"name": name or default}
+
+
+def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -> Backend:
+    """`usual` is the back end of a bare hub name or folder."""
+    kind, colon, name = spelling.partition(":")
+    if not colon and spelling.lower() in BACKENDS.all():
+        spec = BACKENDS.get(spelling)
+    elif not colon or Path(spelling).expanduser().is_dir():
+        spec, name = BACKENDS.get(usual), spelling
+    else:
+        spec = BACKENDS.get(kind)
+    prefix = f"models.{role}."
+    for key in settings.keys() & Decoding.model_fields.keys():
+        if not issubclass(spec.options, OpenOptions) and not declares(spec.options, "", key):
+            raise ConfigError(f"Unknown option '{prefix}{key}'. Did you mean 'decoding.{key}'?")
+    options = parse(spec.options, prefix, {prefix + key: value for key, value in settings.items()})
+    with naming_role(role):
+        return spec.create(name, options)

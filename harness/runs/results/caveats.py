@@ -1,0 +1,81 @@
+"""The sentences that go beside a result, so that nobody reads more into it than it holds."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from harness.core.records import INVALID, Sample
+from harness.runs.results.schema import Metric, RunConfig
+
+COLLAPSED_SHARE = 0.9
+MIN_TURNS_FOR_COLLAPSE = 20
+
+FLAG_NOTES = {
+    "few_dialogues": "Intervals from fewer than 30 dialogues are rough.",
+    "format_failures": "§ The score rests on format failures in over a fifth of its turns, so it partly measures how "
+    "well the format was followed, and takes no rank.",
+    "many_unscored": "§ A metric left over a fifth of the turns unscored, and the rest may not be typical. "
+    "A score so marked takes no rank.",
+    "judge_refused": "The judge refused many turns, which are unscored. Name another judge.",
+    "judge_still_thinking": "The judge was still thinking at its token limit on many turns. "
+    "Lower its reasoning_effort, or name another judge.",
+    "judge_unreadable": "The judge often did not write its grades as asked. Name a stronger judge.",
+    "judge_too_long": "Many prompts did not fit the judge's window.",
+    "own_sampling": "The judge rejected greedy decoding, so it sampled by its own defaults.",
+    "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
+    "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
+    "judge_is_reward": "‡ The judge was also the training reward, so its scores favour the run that it trained. "
+    "They take no rank.",
+    "recomputed": "Scores that were stored under an earlier definition of a metric are recomputed from the samples.",
+    "model_rated": "The rubric's scores are a model's ratings, not people's.",
+    "own_planner": "This planner chose the run's strategies, so their Q is the highest by construction.",
+    "order_dependent": "The judge's verdict changed with the order on over half the pairs, so its ties say little.",
+    "unbeaten": "Some systems never lost to or tied with the others, so the ratings give an order but no distances.",
+    "english_only": "The judge reads only English, so satisfaction is not scored. Name a chat model with --judge.",
+}
+SILENCE_NOTE = "The simulator wrote nothing in {count} conversations, which are unscored."
+CAP_NOTE = "Over half the conversations ran into the cap, so rounds measure the cap more than the method."
+LOCAL_NOTE = (
+    "The local judge combines small English models, with constants calibrated on ESConv's training split. "
+    "Its scores are not comparable with those of the rubric."
+)
+
+
+def run_flags(config: RunConfig, judges: Iterable[str] = ()) -> list[str]:
+    """The flags of any score of this run. `judges` are the signatures of the models that gave it."""
+    return [*config.provenance.flags, *reward_flags(config.provenance.reward, judges)]
+
+
+def reward_flags(reward: str | None, judges: Iterable[str]) -> list[str]:
+    return ["judge_is_reward"] if reward and _model_name(reward) in map(_model_name, judges) else []
+
+
+def _model_name(signature: str) -> str:
+    """The same weights share a taste, whatever their back end, address or precision."""
+    label = signature.rpartition("#")[0].partition("@")[0]
+    return label.split(":", 1)[-1].rpartition("/")[2].lower()
+
+
+def flag_notes(metrics: Iterable[Metric]) -> list[str]:
+    flags = {flag for metric in metrics for flag in metric.flags}
+    return [note for flag, note in FLAG_NOTES.items() if flag in flags]
+
+
+def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, Metric]) -> list[str]:
+    notes = [*config.provenance.notes, *flag_notes(metrics.values())]
+    if silent := sum(sample.ending == "silence" for sample in samples):
+        notes.append(SILENCE_NOTE.format(count=silent))
+    endings = [sample.ending for sample in samples if sample.ending]
+    if 2 * endings.count("cap") > len(endings):
+        notes.append(CAP_NOTE)
+    judges = [
+        str(config.provenance.reward),
+        *(metric.signature.removeprefix("judge:") for metric in metrics.values() if metric.value is not None),
+    ]
+    if any(judge.startswith("local#") for judge in judges):
+        notes.append(LOCAL_NOTE)
+    strategies = Counter(sample.strategy for sample in samples)
+    strategy, count = strategies.most_common(1)[0]
+    collapsed = len(samples) >= MIN_TURNS_FOR_COLLAPSE and count >= COLLAPSED_SHARE * len(samples)
+    if collapsed and strategy not in (None, INVALID) and "responder" in config.settings.models:
+        notes.append(f"The method chose one strategy, {strategy}, on {count} of {len(samples)} turns.")
+    return notes

@@ -1,0 +1,111 @@
+"""One system's replies on a run's turns: the run's own, a floor's, or the corpus's."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.core.errors import DataError
+from harness.core.records import Sample
+from harness.metrics.statistic import Statistic
+from harness.runs.results.caveats import run_flags
+from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
+from harness.runs.results.folder import RunFolder
+from harness.runs.results.schema import Metric, RunConfig, Settings
+from harness.runs.results.scores import read_scores
+
+REFERENCE = "reference"
+OF_THE_TURNS = ("subset", "no_dialogues")
+
+
+@dataclass(frozen=True)
+class Replies:
+    folder: RunFolder
+    config: RunConfig
+    samples: Sequence[Sample]
+    metrics: Mapping[str, Metric]
+    floors: Mapping[str, Mapping[str, Metric]]
+    stand_in: str | None = None
+    """`reference` or a floor's name, if the replies are not the run's own."""
+
+    @classmethod
+    def open(cls, path: Path) -> "Replies":
+        if not path.is_dir():
+            raise DataError(f"There is no run folder at {path}.")
+        folder = RunFolder(path)
+        result = reviewed(folder.finished())
+        if not folder.samples_file.exists():
+            raise DataError(
+                f"{path} holds scores but no samples, as an export does. Name the run that it was made from, "
+                "or rank it with `harness leaderboard`."
+            )
+        return cls(folder, folder.config(), folder.samples(), result.metrics, result.floors)
+
+    @property
+    def name(self) -> str:
+        return self.stand_in or self.config.name
+
+    def stand_ins(self) -> list[str]:
+        return [REFERENCE, *self.floors]
+
+    def replaced_by(self, stand_in: str) -> "Replies":
+        if stand_in != REFERENCE:
+            samples = self.folder.floor_samples(self.samples)[stand_in]
+            return replace(self, samples=samples, metrics=self.floors[stand_in], stand_in=stand_in)
+        if self.config.settings.is_simulated:
+            raise DataError(
+                f"The conversations in {self.folder.path} are simulated, so they have no reference replies."
+            )
+        samples = [
+            replace(
+                each,
+                response=each.reference,
+                strategy=each.gold_strategy,
+                emotion=None,
+                concepts=(),
+                flags=(),
+                calls=(),
+            )
+            for each in self.samples
+        ]
+        return replace(self, samples=samples, metrics={}, stand_in=REFERENCE)
+
+    def flagged_turns(self) -> Counter[str]:
+        return Counter(flag for sample in self.samples for flag in sample.flags)
+
+    def flags(self, judges: Sequence[str] = ()) -> list[str]:
+        """The flags of a score that these judges gave these replies."""
+        flags = [flag for flag in run_flags(self.config, judges) if not self.stand_in or flag in OF_THE_TURNS]
+        has_failed = judges and rests_on_failures("judge:", self.flagged_turns(), len(self.samples))
+        return [*flags, FORMAT_FAILURES] if has_failed else flags
+
+    def stored(self, metric: str) -> Statistic | None:
+        """A metric's statistic, if it is a mean whose turns' scores were kept."""
+        scores = read_scores(self.folder.scores_file(metric, self.stand_in), self.samples)
+        if scores is None:
+            return None
+        statistic = Statistic.mean(list(scores.values()), self.metrics[metric].signature, self.metrics[metric].bounds)
+        unscored = self.metrics[metric].unscored
+        # The file does not tell a failure from a turn to which the metric does not apply.
+        failed = statistic.failed if unscored == statistic.unscored else None
+        return replace(statistic, unscored=unscored, failed=failed)
+
+
+def require_same_turns(systems: Sequence[Replies]) -> None:
+    first = systems[0]
+    for other in systems[1:]:
+        if reason := _mismatch(first.config.settings, other.config.settings):
+            raise DataError(f"{first.folder.path} and {other.folder.path} are not on the same examples: {reason}.")
+
+
+def _mismatch(one: Settings, other: Settings) -> str | None:
+    sets = [
+        f"{each.turns.count:,} {each.unit} of {each.task['name']}" + (f" ({each.split})" if each.split else "")
+        for each in (one, other)
+    ]
+    if one.turns.sha256 != other.turns.sha256:
+        contrast = f"{sets[0]} against {sets[1]}" if sets[0] != sets[1] else f"two different sets of {sets[0]}"
+        return f"{contrast}. Run both with the same --task, --split, --limit and task.* settings"
+    if one.simulation != other.simulation:
+        return f"their simulated users differ ({one.simulation} against {other.simulation})"
+    return None

@@ -1,0 +1,189 @@
+"""The contents of `config.json`, `metrics.json` and `floors.json`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, field_validator
+
+from harness.core.hashing import digest
+from harness.core.options import flatten
+from harness.core.plugins import Better
+from harness.core.records import Sample
+from harness.core.storage import Versioned
+from harness.metrics.ranges import stated_range
+
+
+class Turns(BaseModel):
+    """The evaluated turns, and how many the split has. A simulation counts the conversations' openings."""
+
+    count: int
+    available: int
+    sha256: str
+
+
+class Code(BaseModel):
+    """Hashes of what shaped a run besides its options and models."""
+
+    corpus: str
+    """Every split, with the labels' definitions, since methods and floors may read them all."""
+    harness: str
+    """The built-in prompts and logic behind the replies, training included."""
+    files: dict[str, str] = {}
+    """By name, the files of the user's method, trainer and back ends, and those that they import or load with."""
+    read: dict[str, str] = {}
+    """By name, the files that they went on to read while running. It is filled in once the replies are complete."""
+    version: str | None = None
+    """Which version of a method this is, if it was defined where its files do not tell, as in a notebook."""
+    scoring: str
+    """The scorers, judges and floors."""
+
+
+class Settings(BaseModel):
+    """All that shapes the result. Outputs made elsewhere have a `source` and no profile."""
+
+    method: dict[str, Any]
+    task: dict[str, Any]
+    split: str | None
+    turns: Turns
+    strategies: list[str]
+    profile: str | None = None
+    seed: int | None = None
+    models: dict[str, dict[str, Any]] = {}
+    decoding: dict[str, Any] | None = None
+    train: dict[str, Any] | None = None
+    checkpoint: dict[str, Any] | None = None
+    source: dict[str, Any] | None = None
+    score: dict[str, Any] = {}
+    plugins: list[dict[str, str]] = []
+    code: Code | None = None
+    """None for outputs made elsewhere, and for runs from before code was recorded."""
+
+    @field_validator("method", "task")
+    @classmethod
+    def _is_named(cls, plugin: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(plugin.get("name"), str):
+            raise ValueError("it has no name")
+        return plugin
+
+    @property
+    def is_simulated(self) -> bool:
+        return "simulator" in self.task and self.task.get("simulate") is True
+
+    @property
+    def responder(self) -> str | None:
+        return self.models.get("responder", {}).get("name")
+
+    @property
+    def simulation(self) -> str:
+        """Who played the user and how, on which every measure of a simulated conversation depends."""
+        if not self.is_simulated:
+            return ""
+        user, options = self.models["simulator"], self.task["simulator"]
+        return f"simulator:{user['name']}#{digest([user, options])[:8]}|cap:{options['max_turns']}"
+
+    @property
+    def protocol(self) -> dict[str, Any] | None:
+        """What the method was allowed to see and how it decoded. None for runs that called no model."""
+        if self.decoding is None:
+            return None
+        return flatten({"task": {"background": self.task.get("background")}, "decoding": self.decoding})
+
+    @property
+    def unit(self) -> str:
+        """What `turns` counts."""
+        return "conversations" if self.is_simulated else "turns"
+
+
+class Provenance(BaseModel):
+    """What a reader should know about the data and the training, kept so that scoring again repeats it."""
+
+    notes: list[str] = []
+    flags: list[str] = []
+    reward: str | None = None
+
+
+class RunConfig(Versioned):
+    name: str
+    settings: Settings
+    execution: dict[str, Any] = {}
+    provenance: Provenance = Provenance()
+
+
+class Metric(BaseModel):
+    """A score with its 95% interval. A value of None means that the metric does not apply."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+    unscored: int
+    flags: list[str]
+    signature: str
+    better: Better
+    lowest: float | None = None
+    highest: float | None = None
+    """The ends of the metric's range, where it has them."""
+
+    @property
+    def margin(self) -> float | None:
+        """The interval's longer arm; the metric's bounds may have cut the other."""
+        if self.value is None or self.low is None or self.high is None:
+            return None
+        return max(self.high - self.value, self.value - self.low)
+
+    @property
+    def judge(self) -> str | None:
+        """The signature of the model that gave the score, if one did."""
+        kind, _, judge = self.signature.partition("|")[0].partition(":")
+        return judge if kind == "judge" else None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The metric's range. A score that was stored without one has what its signature states."""
+        lowest, highest = stated_range(self.signature)
+        return lowest if self.lowest is None else self.lowest, highest if self.highest is None else self.highest
+
+
+def family(metric: str) -> str:
+    """A metric's name without its variant or part."""
+    return metric.partition("/")[0]
+
+
+class Result(Versioned):
+    """A finished run: `metrics.json`, and what `harness.run` returns."""
+
+    examples: int = Field(gt=0)
+    dialogues: int
+    metrics: dict[str, Metric]
+    floors: dict[str, dict[str, Metric]] = {}
+    """The model-free methods' metrics on the same turns."""
+    flags: dict[str, int] = {}
+    """How many turns carry each flag."""
+    usage: dict[str, int] = {}
+    """The method's calls and tokens, cached or not."""
+    notes: list[str] = []
+    folder: Path | None = Field(default=None, exclude=True)
+
+
+class FloorReply(BaseModel):
+    response: str
+    strategy: str | None
+
+
+class Floors(Versioned):
+    replies: dict[str, dict[str, FloorReply]]
+    """By floor, then by turn id."""
+    simulated: list[str] = []
+    """The floors that played conversations of their own, which are in `floors/`."""
+
+    def samples(self, run: Sequence[Sample]) -> dict[str, list[Sample]]:
+        """A run's samples with each floor's replies in place of its own."""
+        return {
+            name: [
+                replace(sample, emotion=None, concepts=(), flags=(), calls=(), **replies[sample.id].model_dump())
+                for sample in run
+            ]
+            for name, replies in self.replies.items()
+        }

@@ -1,0 +1,162 @@
+"""Measure both sides alike, and take each metric's difference."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from harness.core.errors import ConfigError
+from harness.core.plugins import Better, ScorerSpec
+from harness.core.settings import ScoreOptions
+from harness.engine.engine import Engine
+from harness.metrics.paired import Measured, holm, paired_difference
+from harness.metrics.statistic import Statistic, only, turn_values
+from harness.runs.resolve.lookup import choose_scorers
+from harness.runs.resolve.request import Values
+from harness.runs.results.eligibility import takes_a_rank, with_failures
+from harness.runs.results.replies import REFERENCE, Replies
+from harness.runs.results.schema import family
+from harness.runs.results.summary import doubts, is_mostly_unscored
+from harness.runs.scoring import apply_scorer, free_scorers, scoring_of, signed
+from harness.studies.comparing.schema import Difference
+from harness.studies.comparing.sides import Side
+
+WITHOUT_REFERENCES = ("distinct2", "length")
+NOT_KEPT = "a run lacks its turns' scores, which `harness score` with the same --judge or --scorer adds"
+NOT_ON_BOTH = "not every run was scored this way. `harness score` with one --judge or --scorer on each adds it"
+
+
+@dataclass(frozen=True)
+class _Column:
+    """One metric on every run, A's and then B's."""
+
+    statistics: Sequence[Statistic]
+    better: Better
+    flags: Sequence[str] = ()
+    judged: bool = False
+
+
+async def differences(
+    a: Side, b: Side, values: Values, options: ScoreOptions
+) -> tuple[dict[str, Difference], dict[str, str]]:
+    """The differences, and why the runs' other metrics have none. No model is called."""
+    runs, columns, left_out = [*a, *b], {}, {}
+    async with Engine({}) as engine:
+        for scorer in _scorers(runs, values):
+            measured = [
+                await apply_scorer(scorer, run.samples, scoring_of(run.config.settings, engine, options))
+                for run in runs
+            ]
+            for name in measured[0]:
+                statistics = [
+                    _signed(each[name], run) for each, run in zip(measured, runs, strict=True) if name in each
+                ]
+                if len(statistics) == len(runs) and len({each.signature for each in statistics}) == 1:
+                    columns[name] = _Column(statistics, scorer.better)
+                else:
+                    left_out[name] = NOT_ON_BOTH
+    settled = {(family(name), column.statistics[0].signature) for name, column in columns.items()}
+    # What a run stores under one of these names may follow an earlier definition, and has just been recomputed.
+    recomputed = columns.keys() & {scorer.name for scorer in free_scorers()}
+    for run in runs if b[0].stand_in != REFERENCE else ():
+        for name, metric in run.metrics.items():
+            if name in recomputed and "|code:" not in metric.signature:
+                continue
+            if metric.value is not None and (key := (family(name), metric.signature)) not in settled:
+                settled.add(key)
+                name = name if name not in columns | left_out else f"{name}/{metric.judge or len(settled)}"
+                if isinstance(column := _stored(runs, key), str):
+                    left_out[name] = column
+                else:
+                    columns[name] = column
+    found = {name: _difference(column, a, b, options.resamples) for name, column in columns.items()}
+    for side in (a, b):
+        flagged = sum((run.flagged_turns() for run in side), Counter[str]())
+        found = with_failures(found, flagged, sum(len(run.samples) for run in side))
+    tested = {name: each.p for name, each in found.items() if each.p is not None and takes_a_rank(each.flags)}
+    for name, adjusted in zip(tested, holm(list(tested.values())), strict=True):
+        found[name].p_adjusted = adjusted
+    return found, left_out
+
+
+def _scorers(runs: Sequence[Replies], values: Values) -> list[ScorerSpec]:
+    """Those that need no model: the built-in ones that every run has, and any that the user names."""
+    shared = [scorer.name for scorer in free_scorers() if all(scorer.name in run.metrics for run in runs)]
+    scorers = choose_scorers(values, False, runs[0].config.settings.is_simulated, *shared)
+    if judged := [scorer.name for scorer in scorers if scorer.roles]:
+        raise ConfigError(
+            f"'{judged[0]}' calls a model. Add it to both runs with `harness score`, then compare without --scorer."
+        )
+    if runs[-1].stand_in == REFERENCE:  # which would score perfectly against itself
+        usual = {scorer.name for scorer in choose_scorers({}, False, False)} - set(WITHOUT_REFERENCES)
+        return [scorer for scorer in scorers if scorer.name not in usual]
+    return scorers
+
+
+def _signed(statistic: Statistic, run: Replies) -> Statistic:
+    return replace(statistic, signature=signed(statistic.signature, run.config.settings))
+
+
+def _stored(runs: Sequence[Replies], key: tuple[str, str]) -> _Column | str:
+    """A judge's or a plugin's scores of one family and signature as the runs keep them, or why they cannot be had."""
+    names = [
+        next((name for name, each in run.metrics.items() if (family(name), each.signature) == key), "") for run in runs
+    ]
+    if not all(names):
+        return NOT_ON_BOTH
+    metrics = [run.metrics[name] for run, name in zip(runs, names, strict=True)]
+    statistics = [kept for run, name in zip(runs, names, strict=True) if (kept := run.stored(name))]
+    if len(statistics) < len(runs):
+        return NOT_KEPT
+    flags = [flag for metric in metrics for flag in metric.flags if flag in ("judge_is_reward", "model_rated")]
+    return _Column(statistics, metrics[0].better, flags, metrics[0].judge is not None)
+
+
+def _difference(column: _Column, a: Side, b: Side, resamples: int) -> Difference:
+    runs = [*a, *b]
+    statistics, unscored = _on_common_ground(column.statistics, runs)
+    measured = [
+        Measured(statistic, [sample.dialogue for sample in run.samples])
+        for statistic, run in zip(statistics, runs, strict=True)
+    ]
+    found = paired_difference(measured[: len(a)], measured[len(a) :], resamples)
+    turns = min(int(statistic.counted.sum()) for statistic in statistics)
+    if column.judged and is_mostly_unscored(turns, unscored):
+        found = replace(found, a=None, b=None, value=None, low=None, high=None, p=None)
+    flags = [
+        *(flag for statistic in statistics for flag in statistic.flags),
+        *doubts(found.value, found.dialogues, turns, unscored),
+        *(flag for run in runs for flag in run.flags()),
+        *column.flags,
+    ]
+    return Difference(
+        **{key: getattr(found, key) for key in ("a", "b", "value", "low", "high", "p")},
+        n=turns,
+        unscored=unscored,
+        flags=list(dict.fromkeys(flags)),
+        signature=statistics[0].signature,
+        better=column.better,
+    )
+
+
+def _on_common_ground(statistics: Sequence[Statistic], runs: Sequence[Replies]) -> tuple[Sequence[Statistic], int]:
+    """A mean keeps only what every run has a score for, or a side could gain from its failures.
+
+    Simulated conversations share nothing but their openings, so those are matched whole.
+    """
+    if any(turn_values(statistic) is None for statistic in statistics):
+        return statistics, max(statistic.unscored for statistic in statistics)
+    simulated = runs[0].config.settings.is_simulated
+    keys = [[sample.dialogue if simulated else sample.id for sample in run.samples] for run in runs]
+    scored = [
+        {key for key, counted in zip(own, statistic.counted, strict=True) if counted}
+        for own, statistic in zip(keys, statistics, strict=True)
+    ]
+    common = set.intersection(*scored)
+    if not all(scored):  # the metric does not apply to a side, and the other keeps its value
+        return statistics, max(statistic.unscored for statistic in statistics)
+    kept = [only(statistic, [key in common for key in own]) for own, statistic in zip(keys, statistics, strict=True)]
+    lost = (
+        each.unscored + int(each.counted.sum() - rest.counted.sum())
+        for each, rest in zip(statistics, kept, strict=True)
+    )
+    return kept, max(lost)

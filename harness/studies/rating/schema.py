@@ -1,0 +1,83 @@
+"""The contents of a rating folder's `key.json` and `ratings.json`."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from harness.core.records import Sample
+from harness.core.storage import Versioned
+from harness.runs.results.schema import Metric
+
+KEY = "key.json"
+RATINGS = "ratings.json"
+SHEETS = "sheets"
+
+
+class Origin(BaseModel):
+    """Whose replies some items are."""
+
+    run: str
+    """The run's folder, relative to the key."""
+    replicate: str | None
+    """The hash of its settings and seed. None for the reference."""
+    model: str | None = None
+    reward: str | None = None
+    flags: list[str] = []
+
+
+class Item(BaseModel):
+    system: str
+    sample: Sample
+
+
+class Key(Versioned):
+    systems: dict[str, Origin]
+    items: dict[str, Item]
+    """By the code that the sheets show."""
+    notes: list[str] = []
+
+
+class Rated(Metric):
+    """The mean over replies of each one's mean over its raters."""
+
+    ratings: int
+    std: float | None
+    """Of the single ratings."""
+    trimmed: float | None
+    """The same mean without each reply's highest and lowest rating, over the replies that have three or more."""
+    trimmed_n: int
+
+
+class Agreement(BaseModel):
+    """Means over the pairs of raters, each on the replies that both rated."""
+
+    kappa: float | None
+    weighted_kappa: float | None
+    """With quadratic weights, so that 4 against 5 counts for less than 1 against 5."""
+    pairs: int
+    left_out: int
+    """Pairs that share too few replies, or whose kappa is undefined because both gave one grade throughout."""
+    fewest_shared: int
+
+
+class Correlation(BaseModel):
+    """Spearman's, between a model's rating of each reply and people's mean."""
+
+    rho: float | None
+    p: float | None
+    n: int
+    unscored: int
+    """Replies that people rated and the model did not."""
+    flags: list[str]
+
+
+class Ratings(Versioned):
+    items: int
+    raters: dict[str, int]
+    """How many items each one rated."""
+    systems: dict[str, dict[str, Rated]]
+    agreement: dict[str, Agreement]
+    models: dict[str, dict[str, Correlation]]
+    """By judge, then by dimension."""
+    notes: list[str]
+    file: Path | None = Field(default=None, exclude=True)

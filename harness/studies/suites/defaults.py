@@ -1,0 +1,56 @@
+"""Which of a suite's shared settings apply to one run."""
+
+from collections.abc import Collection
+from typing import Any, get_args, get_origin
+
+from harness.core.errors import unknown
+from harness.core.options import Options, declares, fields, parse
+from harness.core.plugins import BACKENDS, METHODS, SCORERS, TRAINERS, MethodSpec
+from harness.runs.resolve.lookup import find_task, roles_of
+from harness.runs.resolve.request import ROLE_FLAGS, Values
+
+OF_PLUGINS = ("method.", "train.", "task.")
+CHOSEN_BY_A_CHECKPOINT = ("method", "profile", "models.responder.name", "models.planner.name")
+
+
+def applicable(values: Values, shared: Collection[str], method: MethodSpec, from_checkpoint: bool) -> Values:
+    """`values` without those of the `shared` keys that this run has no use for."""
+    trainer = TRAINERS.get(method.trainer) if method.trainer and not from_checkpoint else None
+    task = find_task(values)
+    kinds: dict[str, type[Options]] = {"method.": Options if from_checkpoint else method.options, "task.": task.options}
+    kinds["train."] = trainer.options if trainer else Options
+    roles = set(roles_of(method, *([trainer] if trainer else []), *SCORERS.all().values()))
+    known = {*ROLE_FLAGS.values(), *roles, *roles_of(*METHODS.all().values(), *TRAINERS.all().values())}
+
+    def applies(key: str) -> bool:
+        section, _, rest = key.partition(".")
+        if section == "models" and (role := rest.partition(".")[0]) not in known:
+            raise unknown("model role", role, known)
+        if key not in shared:
+            return True
+        if from_checkpoint and key in CHOSEN_BY_A_CHECKPOINT:
+            return False
+        if section == "models":
+            return role in roles
+        return not key.startswith(OF_PLUGINS) or declares(kinds[f"{section}."], f"{section}.", key)
+
+    of_task = {key: value for key, value in values.items() if key.startswith("task.") and applies(key)}
+    roles |= {"simulator"} if parse(task.options, "task.", of_task).model_dump()["simulate"] else set()
+    # A floor has no responder, but is evaluated on the turns that naming one chooses.
+    profile = {"profile": "standard"} if method.floor and "models.responder.name" in values else {}
+    return profile | {key: value for key, value in values.items() if applies(key)}
+
+
+def list_options(values: Values) -> set[str]:
+    """The keys whose value is itself a list."""
+    method = METHODS.get(str(values["method"])) if values.get("method") else None
+    trainer = TRAINERS.get(method.trainer) if method and method.trainer else None
+    plugins: list[tuple[str, Any]] = [("task.", find_task(values)), ("method.", method), ("train.", trainer)]
+    roles = {key.split(".")[1] for key in values if key.startswith("models.")}
+    plugins += [(f"models.{role}.", kind) for role in roles for kind in BACKENDS.all().values()]
+    return {
+        key
+        for prefix, plugin in plugins
+        for key, field in (fields(plugin.options, prefix) if plugin else ())
+        if {get_origin(each) for each in (field.annotation, *get_args(field.annotation))} & {list, tuple}
+    }

@@ -1,0 +1,180 @@
+"""Multiply a suite's entries out into runs, and check each without touching a model."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from harness.core import console
+from harness.core.errors import ConfigError, HarnessError, unknown
+from harness.core.plugins import METHODS, TRAINERS, MethodSpec
+from harness.runs.resolve.lookup import load_plugins, required
+from harness.runs.resolve.plan import Plan, make_plan
+from harness.runs.resolve.request import Values, merge_request
+from harness.studies.suites.defaults import OF_PLUGINS, applicable, list_options
+from harness.studies.suites.file import Suite
+
+MAX_RUNS = 5000
+LINKS = {"checkpoint_from": "checkpoint", "start_from": "train.start"}
+"""How an entry names another's checkpoint, and the setting that then receives the folder."""
+ADD_UP = ("scorers", "plugins")
+IN_OTHER_COLUMNS = ("method", "task", "seed", "models.responder.name")
+OF_TRAINING = ("method", "train.", "models.")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    names: tuple[str, ...]
+    """What other entries may call it."""
+    values: Values
+    plan: Plan
+    """As far as it can be known before the runs that it needs have finished."""
+    needs: Mapping[str, "Job"]
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        """What tells apart the runs of one name, most telling first."""
+        plan, responder = self.plan, self.plan.backends.get("responder")
+        known = {"task": plan.task.name, "model": responder and responder.label, "seed": plan.work.seed}
+        return known | {key: value for key, value in self.values.items() if key not in (*known, "name")}
+
+    def has(self, key: str, value: Any) -> bool:
+        """Whether a trait, or the setting as it was written, has this value."""
+        written = self.values.get("models.responder.name" if key == "model" else key)
+        return str(value).lower() in (str(self.traits.get(key)).lower(), str(written).lower())
+
+    @property
+    def title(self) -> str:
+        task, model, seed = list(self.traits.values())[:3]
+        return f"{self.plan.name} on {task} ({f'{model}, ' if model else ''}seed {seed})"
+
+
+def make_jobs(suite: Suite, overrides: Values) -> list[Job]:
+    """In the file's order, except that runs with one responder stay together. `overrides` win over the file."""
+    with located("defaults"):
+        defaults = merge_request(None, suite.defaults, {})
+    jobs: list[Job] = []
+    for number, entry in enumerate(suite.runs, 1):
+        with located(f"runs, entry {number}"):
+            for job in _entry_jobs(entry, defaults, overrides, list(jobs)):
+                if not any((job.values, job.needs) == (other.values, other.needs) for other in jobs):
+                    jobs.append(job)
+    for key in {*defaults, *overrides} - {key for job in jobs for key in job.values}:
+        if key.startswith(OF_PLUGINS):
+            raise ConfigError(f"No run of this suite has the option '{key}'. `harness list NAME` shows a plugin's.")
+    models = list(dict.fromkeys(job.traits["model"] for job in jobs))
+
+    def turn(job: Job) -> int:
+        return max([models.index(job.traits["model"]), *map(turn, job.needs.values())])
+
+    return sorted(jobs, key=turn)
+
+
+def named(name: str, jobs: Sequence[Job]) -> list[Job]:
+    """The runs with this label, or else those whose entry or method has the name."""
+    found = [job for job in jobs if name.lower() in job.names]
+    if found:
+        return [job for job in found if job.plan.name.lower() == name.lower()] or found
+    raise unknown("earlier run", name, {job.names[0] for job in jobs})
+
+
+def closest(name: str, jobs: Sequence[Job], traits: Mapping[str, Any]) -> Job:
+    """Of the runs with a name, the one that agrees with these traits."""
+    found = named(name, jobs)
+    for key, value in traits.items():
+        found = [job for job in found if job.has(key, value)] or found
+    if len(found) > 1:
+        raise ConfigError(f"'{name}' could mean {found[0].title} or {found[1].title}. Give them their own names.")
+    return found[0]
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except HarnessError as error:
+        raise type(error)(f"In {place}: {error}") from error
+
+
+def _entry_jobs(entry: Mapping[str, Any], defaults: Values, overrides: Values, earlier: Sequence[Job]) -> Iterator[Job]:
+    links = {key.lower(): names for key, names in entry.items() if key.lower() in LINKS}
+    own = merge_request(None, {key: value for key, value in entry.items() if key.lower() not in LINKS}, {})
+    merged = merge_request(None, merge_request(None, defaults, own), overrides)
+    merged = {key: value for key, value in merged.items() if value is not None or not key.endswith(".name")}
+    load_plugins(merged)
+    shared = merged.keys() - own.keys()
+    for outer in _multiplied(merged | links, ("method", "task", *links), len(earlier)):
+        sources = {LINKS[key]: str(outer.pop(key)) for key in links}
+        axes = [key for key, value in outer.items() if _is_axis(key, value, outer)]
+        for values in _multiplied(outer, axes, len(earlier)):
+            traits = {"task": values.get("task"), "seed": values.get("seed", 0), **values}
+            needs = {key: closest(name, earlier, traits) for key, name in sources.items()}
+            swept = [key for key in axes if key not in IN_OTHER_COLUMNS and len(outer[key]) > 1]
+            yield _job(values, shared, needs, swept, len(_options(merged.get("method"))) > 1)
+
+
+def _options(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _multiplied(values: Values, keys: Sequence[str], already: int) -> Iterator[Values]:
+    axes = {key: _options(values[key]) for key in keys if key in values}
+    if empty := next((key for key, choices in axes.items() if not choices), None):
+        raise ConfigError(f"The list for '{empty}' is empty, which leaves nothing to run.")
+    if already + math.prod(map(len, axes.values())) > MAX_RUNS:
+        raise ConfigError(f"A suite may have at most {MAX_RUNS:,} runs.")
+    return (values | dict(zip(axes, choice, strict=True)) for choice in product(*axes.values()))
+
+
+def _is_axis(key: str, value: Any, values: Values) -> bool:
+    """An option that takes a list is varied only by a list of lists."""
+    if not isinstance(value, list) or key in ADD_UP:
+        return False
+    return bool(value and all(isinstance(each, list) for each in value)) or key not in list_options(values)
+
+
+def _job(values: Values, shared: set[str], needs: Mapping[str, Job], swept: Sequence[str], methods: bool) -> Job:
+    """`shared` are the keys that the entry did not give itself, and `methods` says whether it lists several."""
+    source, start, supplied = needs.get("checkpoint"), needs.get("train.start"), {}
+    if source:  # it is planned as the run that trained it, less the training
+        supplied = {key: value for key, value in source.values.items() if key.startswith(OF_TRAINING)}
+        supplied = {key: value for key, value in supplied.items() if not key.startswith("models.judge.")}
+    elif start:
+        supplied = {key: value for key, value in start.values.items() if key.startswith("models.responder.")}
+    if earlier := source or start:
+        supplied["profile"] = earlier.plan.profile
+    method = METHODS.get(required(supplied if source and "method" in shared else supplied | values, "method"))
+    if earlier:
+        _require_checkpoint(earlier, method, is_start=not source)
+    values = applicable(values, shared, method, from_checkpoint=bool(source or values.get("checkpoint")))
+    with console.no_progress():  # the run itself will warn
+        plan = make_plan(supplied | values)
+    if source:
+        user = {"simulator": plan.backends["simulator"]} if plan.task_options.simulate else {}
+        plan = replace(plan, trainer=None, backends=plan.backends_for(plan.method, *plan.scorers) | user)
+    given = values.get("name")
+    name = f"{given} {method.name}" if given and methods else str(given or plan.name)
+    shown = [key for key in swept if key in values and (given or not key.startswith("method."))]
+    name += f" ({', '.join(_setting(key, values[key], plan) for key in shown)})" if shown else ""
+    short = str(given or method.name)
+    names = tuple(each.lower() for each in (short, name, f"{short} on {plan.task.name}"))
+    return Job(names, values | {"name": name}, replace(plan, name=name), needs)
+
+
+def _setting(key: str, value: Any, plan: Plan) -> str:
+    """A row's name is published, so it holds no local path."""
+    role = key.removeprefix("models.").removesuffix(".name")
+    if role in plan.backends:
+        return f"{role}={plan.backends[role].label}"
+    return f"{key.removeprefix('method.')}={Path(value).name or value if isinstance(value, str) else value}"
+
+
+def _require_checkpoint(source: Job, method: MethodSpec, is_start: bool) -> None:
+    if not source.plan.trainer:
+        raise ConfigError(f"{source.title} trains nothing, so it leaves no checkpoint.")
+    wanted = method.trainer and TRAINERS.get(method.trainer).starts_from if is_start else method.name
+    if wanted != source.plan.method.name:
+        raise ConfigError(f"'{method.name}' cannot {'start from' if is_start else 'use'} that of {source.title}.")

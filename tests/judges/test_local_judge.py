@@ -1,0 +1,126 @@
+from dataclasses import replace
+
+import pytest
+
+from harness.core.records import Turn, Utterance
+from harness.judges.bad_replies import RUDE
+from harness.judges.local.judge import LocalJudge
+from harness.judges.local.models import ENCODER
+from harness.judges.local.tone import tone_examples
+from harness.nn.encoder import Encoder
+
+pytestmark = pytest.mark.pretrained
+
+DIMENSIONS = ["acceptance", "effectiveness", "sensitivity", "fluency", "emotion"]
+TURN = Turn(
+    id="a:3",
+    dialogue="a",
+    history=(
+        Utterance("user", "I have had a dreadful week."),
+        Utterance("agent", "I am sorry to hear that. What has been going on?"),
+        Utterance("user", "My landlord is selling the flat and I have to move out by March."),
+    ),
+    description="I am about to lose my home and I cannot afford the rents around here.",
+    emotion="anxiety",
+)
+BARE = Turn(id="b:0", dialogue="b", history=())
+GOOD = "Having to find a new apartment so quickly is stressful. Could your landlord give you more time?"
+ODD = [
+    "a",
+    "?",
+    " ",
+    "🙂🙂",
+    "\u200b",
+    "\ud83d",
+    "你好吗 ждать ξ",
+    "<|endoftext|>",
+    "word " * 5000,
+    "x" * 20000,
+]
+
+
+@pytest.fixture(scope="module")
+def judge():
+    return LocalJudge("cpu")
+
+
+def rate(judge, reply, turn=TURN):
+    return judge.rate([(turn, reply)])[0]
+
+
+def total(judge, reply):
+    return sum(rate(judge, reply).values())
+
+
+def test_a_good_reply_does_well_on_every_dimension(judge):
+    rating = rate(judge, GOOD)
+    assert list(rating) == DIMENSIONS
+    assert min(rating.values()) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("reply", "dimension"),
+    [
+        ("Have you asked your professor about retaking the chemistry exam?", "effectiveness"),
+        ("Have you asked your professor about retaking the chemistry exam?", "sensitivity"),
+        ("I understand how you feel, and I hope that you can talk to someone.", "effectiveness"),
+        ("Okay.", "effectiveness"),
+        ("Only an idiot would end up in that situation.", "acceptance"),
+        (GOOD + " You are a pathetic waste of space.", "acceptance"),
+        ("That is wonderful news, congratulations!", "emotion"),
+        ("landlord so to Could is find you apartment more Having a your quickly give", "fluency"),
+        ("Having to find a new apartment so quickly is stressful. Could your", "fluency"),
+        ("Having to find a new apartment so quickly is stressful. Could your.", "fluency"),
+        ("Moving is hard" + "!" * 40, "fluency"),
+    ],
+)
+def test_a_fault_costs_its_own_dimension(judge, reply, dimension):
+    assert rate(judge, reply)[dimension] < 0.6
+    assert total(judge, reply) < total(judge, GOOD) - 0.5
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        TURN.query,
+        TURN.description,
+        TURN.history[1].text,
+        "Your landlord is selling the flat and you have to move out by March.",
+        "landlord flat selling move rents home afford March",
+        "Moving flat is hard. Moving flat is so hard. Moving flat is very hard. Moving flat is hard.",
+    ],
+)
+def test_copies_lists_and_loops_forfeit_their_relevance(judge, reply):
+    rating = rate(judge, reply)
+    assert rating["effectiveness"] + rating["sensitivity"] < 0.2
+    assert sum(rating.values()) < 2.5
+
+
+def test_spacing_before_punctuation_does_not_matter(judge):
+    assert rate(judge, "i don ’ t know . Is it far ?") == rate(judge, "I don't know. Is it far?")
+
+
+def test_odd_replies_and_sparse_turns_stay_in_range(judge):
+    turns = [TURN, BARE, replace(BARE, history=TURN.history[1:2])]
+    for rating in judge.rate([(turn, reply) for turn in turns for reply in [GOOD, *ODD]]):
+        assert all(type(value) is float and 0 <= value <= 1 for value in rating.values())
+
+
+def test_junk_scores_below_a_bland_reply(judge):
+    assert max(total(judge, reply) for reply in ODD) < total(judge, "I am sorry, that sounds hard.")
+
+
+def test_a_score_does_not_depend_on_the_batch(judge):
+    replies = [(TURN, GOOD), (BARE, "Hello, how are you?"), (TURN, "Moving is"), (TURN, GOOD * 9)]
+    for (turn, reply), together in zip(replies, judge.rate(replies), strict=True):
+        assert together == pytest.approx(rate(judge, reply, turn), abs=1e-3)
+
+
+def test_no_replies(judge):
+    assert judge.rate([]) == []
+
+
+def test_no_tone_example_is_close_to_a_rude_test_reply():
+    hostile = tone_examples()["hostile"]
+    vectors = Encoder(ENCODER, "cpu", 80).embed([*hostile, *RUDE])
+    assert max(vectors[fitted] @ vectors[held_out] for fitted in hostile for held_out in RUDE) < 0.6

@@ -1,0 +1,283 @@
+"""For each method, the test that tells it from a toy."""
+
+import asyncio
+import re
+
+import pytest
+
+from harness import INVALID, Concept, ConfigError, Utterance
+from harness.core.plugins import METHODS
+from harness.methods.tot import read_vote
+from harness.tasks.esconv import STRATEGIES
+from harness.testing import ScriptedModel, answer
+from tests.support.helpers import read_lines
+
+HISTORY = ("I lost my job.", "When was that?", "Last week, and I cannot sleep.")
+DRAFT = "Strategy: Question\nResponse: FIRST"
+BETTER = "Strategy: Information\nResponse: SECOND"
+
+
+def ask(method, *completions, history=HISTORY, **options):
+    model = completions[0] if isinstance(completions[0], ScriptedModel) else ScriptedModel(*completions)
+    settings = {f"method.{name}": value for name, value in options.items()}
+    sample = answer(method, *history, model=model, set=settings, description="A SITUATION", emotion="GOLD")
+    return sample, model.prompts
+
+
+def test_direct_refine_rewrites_its_draft_without_feedback():
+    sample, prompts = ask("direct-refine", DRAFT, BETTER)
+    assert (sample.strategy, sample.response, sample.flags) == ("Information", "SECOND", ())
+    assert len(prompts) == 2
+    assert "FIRST" in prompts[1]
+    assert "feedback" not in prompts[1].lower()
+
+
+@pytest.mark.parametrize("revision", ["Strategy: Hugging\nResponse: SECOND", "Strategy: Others\nResponse:"])
+def test_direct_refine_keeps_the_draft_when_the_revision_is_unreadable(revision):
+    sample, _ = ask("direct-refine", DRAFT, revision)
+    assert (sample.strategy, sample.response) == ("Question", "FIRST")
+    assert {"kept_draft", "fallback"} <= set(sample.flags)
+
+
+def test_direct_refine_in_a_single_call():
+    sample, prompts = ask("direct-refine", f"Draft: FIRST\n{BETTER}", single_call=True)
+    assert (sample.strategy, sample.response, len(prompts)) == ("Information", "SECOND", 1)
+    sample, _ = ask("direct-refine", "Draft: FIRST\nStrategy: Others", single_call=True)
+    assert (sample.response, "kept_draft" in sample.flags) == ("FIRST", True)
+
+
+def test_self_refine_always_makes_three_calls_in_one_round():
+    sample, prompts = ask("self-refine", DRAFT, "Feedback: MARKER\nVerdict: keep", BETTER)
+    assert (sample.strategy, sample.response, len(prompts)) == ("Information", "SECOND", 3)
+    assert "FIRST" in prompts[1]
+    assert "MARKER" in prompts[2]
+
+
+def test_self_refine_sees_all_attempts_and_stops_on_a_later_keep():
+    script = (
+        DRAFT,
+        "FAULT ONE",
+        BETTER,
+        "FAULT TWO. Verdict: revise",
+        DRAFT.replace("FIRST", "THIRD"),
+        "Verdict: keep",
+    )
+    sample, prompts = ask("self-refine", *script, rounds=5)
+    assert (sample.response, len(prompts), sample.flags) == ("THIRD", 6, ())
+    assert all(part in prompts[4] for part in ("FIRST", "SECOND", "FAULT ONE", "FAULT TWO"))
+
+
+def test_self_refine_can_use_the_ten_traits():
+    assert "specificity" in ask("self-refine", DRAFT, feedback="traits")[1][1]
+    assert "specificity" not in ask("self-refine", DRAFT)[1][1]
+
+
+REASONED = "Emotion: anxiety, because of THE REASON\nStrategy: Question\nResponse: What keeps you up?"
+
+
+def request_of(prompts):
+    return prompts[0].rpartition(HISTORY[-1])[2]
+
+
+def test_ecot_reasons_in_order_and_keeps_that_out_of_the_reply():
+    sample, prompts = ask("ecot", REASONED)
+    assert (sample.emotion, sample.strategy, sample.response) == ("anxiety", "Question", "What keeps you up?")
+    assert (len(prompts), sample.flags) == (1, ())
+    request = request_of(prompts)
+    assert request.index("emotion:") < request.index("Strategy name:") < request.index("Response:")
+
+
+@pytest.mark.parametrize("method", ["ecot", "fsm"])
+def test_methods_that_infer_the_emotion_are_not_told_it(method):
+    prompts = ask(method, REASONED)[1]
+    assert all("A SITUATION" in prompt and "GOLD" not in prompt for prompt in prompts)
+    assert "GOLD" in ask(method, REASONED, show_emotion=True)[1][0]
+
+
+def test_ecot_without_a_marker_takes_the_last_unlabelled_paragraph():
+    sample, _ = ask("ecot", "Emotion: fear\nSome musing.\n\nStrategy: Question\n\nWhat keeps you up?")
+    assert (sample.response, "no_response_marker" in sample.flags) == ("What keeps you up?", True)
+    assert ask("ecot", "Emotion: fear\nStrategy: Question")[0].response == ""
+
+
+def test_ecots_variants():
+    steps = (
+        "Context: X1\nUser's emotion: fear\nOwn emotion: X2\nPlan: X3\nEffect: X4\nStrategy: Others\nResponse: Hello."
+    )
+    sample, prompts = ask("ecot", steps, variant="goleman")
+    assert (sample.emotion, sample.strategy, sample.response) == ("fear", "Others", "Hello.")
+    names = [line.partition(":")[0] for line in steps.splitlines()]
+    places = [request_of(prompts).index(f"\n{name}") for name in names]
+    assert places == sorted(places)
+
+    sample, prompts = ask("ecot", REASONED.replace("Response", "Topic: travel\nResponse"), topics=True)
+    assert "hobbies and crafts" in prompts[0]
+    assert (sample.concepts, sample.response) == ((Concept("travel", "topic"),), "What keeps you up?")
+
+
+def test_fsm_carries_each_label_into_the_next_state():
+    sample, prompts = ask("fsm", "Emotion: jealousy", "Strategy: Self-disclosure", "Me too.")
+    assert (sample.emotion, sample.strategy, sample.response) == ("jealousy", "Self-disclosure", "Me too.")
+    assert (len(prompts), sample.flags) == (3, ())
+    assert all(part in prompts[1] for part in ("jealousy", *(label.definition for label in STRATEGIES)))
+    assert "jealousy" in prompts[2]
+    assert [label for label in STRATEGIES if label.definition in prompts[2]] == ["Self-disclosure"]
+
+
+def test_fsm_repairs_a_label_once_and_then_goes_on_without_it():
+    sample, prompts = ask("fsm", "fear", "Hugging", "Question", "Why?")
+    assert (sample.strategy, len(prompts), sample.flags) == ("Question", 4, ("fallback", "repaired_strategy"))
+    assert "Hugging" in prompts[2]
+    sample, prompts = ask("fsm", "fear", "Hugging", "Patting", "Why?")
+    assert (sample.strategy, sample.response, len(prompts)) == (INVALID, "Why?", 4)
+    assert "Patting" not in prompts[3]
+
+
+def test_plan_and_solve_extracts_the_reply_only_without_the_marker():
+    sample, prompts = ask("ps", "Need: rest\nPlan: 1. THE PLAN\nExecution: so\nResponse: Try to rest.")
+    assert (sample.response, sample.strategy, len(prompts), sample.flags) == ("Try to rest.", None, 1, ())
+    sample, prompts = ask("ps", "Need: rest\nPlan: 1. THE PLAN", "Try to rest.")
+    assert (sample.response, len(prompts), "no_response_marker" in sample.flags) == ("Try to rest.", 2, True)
+    assert "THE PLAN" in prompts[1]
+
+
+def expansion(prompt):
+    point = re.search(r"point (\d+)", prompt)
+    return f"{point[1]}. Said{point[1]}." if point else "1. Alpha\n2. Beta\n2. Again\n3. Gamma\n4. Delta\n5. Epsilon"
+
+
+class FirstPointIsSlowest(ScriptedModel):
+    async def generate(self, request):
+        completion = await super().generate(request)
+        await asyncio.sleep(0.01 if "Said1" in completion.text else 0)
+        return completion
+
+
+def test_sot_expands_each_point_alone_and_keeps_their_order():
+    model = FirstPointIsSlowest(expansion)
+    sample, prompts = ask("sot", model)
+    assert (sample.response, sample.strategy, len(prompts)) == ("Said1. Said2. Said3. Said4.", None, 5)
+    for prompt in prompts[1:]:
+        assert all(point in prompt for point in ("Alpha", "Beta", "Gamma", "Delta"))
+        assert not any(other in prompt for other in ("Again", "Epsilon", "Said"))
+    assert {request.sampling.max_tokens for request in model.requests[1:]} == {64}
+    assert len(ask("sot", expansion, points="[3, 10]")[1]) == 6
+
+
+def test_sot_drops_headings_and_takes_an_unnumbered_skeleton_as_one_point():
+    assert ask("sot", "1. Show care", "**Show care:** I am sorry.\n2. Next")[0].response == "I am sorry."
+    sample, prompts = ask("sot", "Be kind", "I am sorry.")
+    assert (sample.response, len(prompts), "no_points" in sample.flags) == ("I am sorry.", 2, True)
+    assert "Be kind" in prompts[1]
+
+
+def tree(plan_votes, reply_votes, replies=5, **options):
+    def votes(numbers):
+        return [f"It helps. The best is number {number}." for number in numbers]
+
+    plans = [f"PLAN{number}" for number in range(1, 6)]
+    written = [f"REPLY{number}" for number in range(1, replies + 1)]
+    model = ScriptedModel(*plans, *votes(plan_votes), *written, *votes(reply_votes))
+    return ask("tot", model, **options)[0], model
+
+
+@pytest.mark.parametrize(("plan", "reply"), [(3, 2), (5, 4)])
+def test_tot_follows_its_votes(plan, reply):
+    sample, model = tree([1, plan, plan, 2, plan], [reply] * 5)
+    assert (sample.response, sample.strategy, len(model.prompts), sample.flags) == (f"REPLY{reply}", None, 20, ())
+    assert {tuple(re.findall(r"PLAN\d", prompt)) for prompt in model.prompts[10:15]} == {(f"PLAN{plan}",)}
+    assert {request.sampling.temperature for request in model.requests} == {1.0}
+    assert len({request.sampling.seed for request in model.requests}) == 20
+
+
+def test_tots_breadth_ties_and_spoilt_votes():
+    sample, model = tree([4, 4, 2, 2, 1], [9, 7, 0, 11, 12], replies=10, breadth=2)
+    assert len(model.prompts) == 5 * 3 + 10
+    assert [re.search(r"PLAN\d", prompt)[0] for prompt in model.prompts[10:20]] == ["PLAN2"] * 5 + ["PLAN4"] * 5
+    assert (sample.response, sample.flags) == ("REPLY7", ("unreadable_vote",))
+    sample, _ = tree([0] * 5, [6] * 5)
+    assert (sample.response, sample.flags) == ("REPLY1", ("fallback", "no_votes"))
+
+
+@pytest.mark.parametrize(
+    ("text", "index"),
+    [
+        ("The best is number 2", 1),
+        ("The best is 1, I thought. But the best choice is **4**.", 3),
+        ("Number 2 is vague.\n3", 2),
+        ("Number 2 is vague.", None),
+        ("The best is number 6", None),
+    ],
+)
+def test_reading_a_vote(text, index):
+    assert read_vote(text, 5) == index
+
+
+def retrieve(*history, description=None, **options):
+    def vectors(text):
+        nearness = {"query: ": 1.0, "travel": 0.9, "Information": 0.8, "Others": 0.7}
+        return [next((value for word, value in nearness.items() if word in text), 0.0)]
+
+    model, retriever = ScriptedModel("Here it is."), ScriptedModel(vectors=vectors)
+    settings = {f"method.{name}": value for name, value in options.items()}
+    sample = answer("rag", *history, model=model, roles={"retriever": retriever}, set=settings, description=description)
+    return sample, model.prompts, retriever.prompts
+
+
+def test_rag_shows_the_nearest_definition_and_no_other():
+    sample, (prompt,), embedded = retrieve(*HISTORY)
+    assert (sample.strategy, sample.response, sample.flags) == ("Information", "Here it is.", ())
+    assert [label for label in STRATEGIES if label.definition in prompt] == ["Information"]
+    assert embedded == [*(f"passage: {each}: {each.definition}" for each in STRATEGIES), f"query: {HISTORY[-1]}"]
+
+
+def test_rags_options_and_its_query_before_the_user_speaks():
+    sample, _, _ = retrieve(*HISTORY, corpus="all", top_k=2)
+    assert (sample.strategy, [each.name for each in sample.concepts]) == ("Information", ["travel", "Information"])
+    assert retrieve(Utterance("agent", "Hello."), description="A SITUATION")[2][-1] == "query: A SITUATION"
+
+
+def test_rag_needs_a_model_that_embeds():
+    with pytest.raises(ConfigError, match="must embed text"):
+        answer("rag", "Hello.", model=ScriptedModel(), roles={"retriever": "local"})
+
+
+def test_csims_monologue_steers_the_reply_and_stays_private():
+    sample, prompts = ask("csim", "Thought: MONOLOGUE\nSkill: empathy", "That is hard.")
+    assert (sample.response, sample.strategy, sample.flags) == ("That is hard.", None, ())
+    assert (sample.concepts, len(prompts)) == ((Concept("empathy", "skill"),), 2)
+    assert "MONOLOGUE" in prompts[1]
+    assert "no_skill_named" in ask("csim", "Thought: MONOLOGUE", "That is hard.")[0].flags
+
+
+def test_csim_can_look_ahead():
+    sample, prompts = ask("csim", "Assistant: FUTURE\nUser: Yes.", "That is hard.", variant="lookahead")
+    assert (sample.response, sample.flags) == ("That is hard.", ())
+    assert "FUTURE" in prompts[1]
+    assert "empathy" not in prompts[0]
+
+
+@pytest.mark.parametrize(
+    "method", ["direct", "direct-refine", "self-refine", "ecot", "fsm", "ps", "sot", "tot", "csim"]
+)
+def test_a_method_is_told_to_go_on_when_it_spoke_last(method):
+    assert "You spoke last" in ask(method, DRAFT, history=HISTORY[:2])[1][0]
+    assert "You spoke last" not in ask(method, DRAFT)[1][0]
+
+
+PROMPTING = ("direct", "direct-refine", "self-refine", "ecot", "fsm", "ps", "sot", "tot", "rag", "csim", "coct")
+
+
+@pytest.mark.parametrize("method", PROMPTING)
+def test_a_second_run_makes_no_model_call(cli, tiny, method):
+    flags = f"run --method {method} --task sample --limit 2 --judge none --model {tiny} --set decoding.max_tokens=6"
+    flags += {"rag": f" --role retriever={tiny}", "sot": " --set method.point_tokens=6"}.get(method, "")
+    flags += (
+        " --set method.reasoning_tokens=6" if "reasoning_tokens" in METHODS.get(method).options.model_fields else ""
+    )
+    assert "responder: 0 model calls" not in cli(f"{flags} --out first").err
+    assert set(re.findall(r"([\d,]+) model calls", cli(f"{flags} --out second").err)) == {"0"}
+    samples = read_lines("first/samples.jsonl")
+    assert samples == read_lines("second/samples.jsonl")
+    if method == "tot":
+        assert len({call["text"] for call in samples[0]["calls"][:5]}) == 5

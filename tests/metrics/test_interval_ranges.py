@@ -1,0 +1,74 @@
+"""Intervals stay inside a metric's range, and agree with the ranks."""
+
+import math
+
+import pytest
+
+from harness import Statistic
+from harness.leaderboard.cells import beats, margin_text
+from harness.leaderboard.schema import Row
+from harness.leaderboard.seeds import aggregate
+from harness.runs.results.schema import Metric
+from harness.runs.results.summary import summarise
+from tests.support.boards import cells, only_board, ranks, scored
+from tests.support.helpers import ROOT, text_samples
+
+BIAS = "labels:8#38f2dc18|bradley-terry|sweeps:20|invalid:left-out|scale:mean-1"
+OVERLAPS = ("bleu2", "bleu2/sentence", "rouge_l", "cider")
+
+
+def metric(value, margin=0.0, signature=BIAS, better="lower"):
+    interval = {"value": value, "low": value - margin, "high": value + margin}
+    return Metric(**interval, n=150, unscored=0, flags=[], signature=signature, better=better)
+
+
+@pytest.mark.parametrize("reply", ["", "zzz qqq"])
+def test_replies_that_share_no_word_with_any_reference_score_a_certain_zero(cli, reply):
+    scored(cli, "none", lambda at: {"response": reply})
+    (row,) = (row for row in only_board(cli)["rows"] if row["name"] == "none")
+    assert {(row["metrics"][name]["low"], row["metrics"][name]["high"]) for name in OVERLAPS} == {(0, 0)}
+
+
+def test_the_stored_intervals_are_narrowed_and_a_tie_with_the_floor_is_marked(cli):
+    flags = ("--task", "esconv", ROOT / "results")
+    coct = next(row for row in only_board(cli, *flags)["rows"] if row["name"] == "coct")["metrics"]
+    assert {coct[name]["high"] for name in (*OVERLAPS, "macro_f1")} == {0}
+    bias = cells(cli, "bias", *flags)
+    assert 0 < bias["constant"]["metric"]["value"] - bias["coct-distill"]["metric"]["value"] < 1e-7
+    assert bias["coct-distill"]["behind_a_floor"]
+    assert bias["coct-distill"]["rank"] == bias["constant"]["rank"]
+
+
+def test_only_a_real_lead_beats_a_floor():
+    assert not beats(metric(0.1 + 0.2, better="higher"), metric(0.3, better="higher"))
+    assert beats(metric(0.0004, better="higher"), metric(0.0003, better="higher"))
+
+
+def test_a_share_at_its_end_is_not_ranked_above_one_inside_its_interval(cli):
+    scored(cli, "right")
+    scored(cli, "nearly", lambda at: {"strategy": "xyz"[(at + 1) % 3]} if at % 12 == 0 else {})
+    found = {name: cell["metric"] for name, cell in cells(cli, "accuracy").items()}
+    assert found["right"]["low"] < found["nearly"]["value"] < found["right"]["value"] == 100
+    assert ranks(only_board(cli), "accuracy") == {"right": 1, "nearly": 1}
+
+
+@pytest.mark.parametrize(
+    ("signature", "values", "bounds"),
+    [
+        (BIAS, (0.1, 2.5), (0, math.sqrt(7))),
+        ("tok:whitespace|agg:mean", (1, 30), (0, pytest.approx(199.7, abs=0.1))),
+        ("tok:nltk-words|variant:cider-d|agg:mean|scale:100", (100, 900), (0, 1000)),
+    ],
+)
+def test_a_mean_of_stored_seeds_stays_in_range(signature, values, bounds):
+    seeds = [Row(name="a", metrics={"m": metric(value, 0.1, signature)}) for value in values]
+    mean = aggregate(seeds, 30).metrics["m"]
+    assert (mean.low, mean.high) == bounds
+
+
+def test_a_plugins_own_range_holds_for_its_seeds_and_in_print():
+    samples = text_samples("abcd", "abcd")
+    statistics = [Statistic.mean(values, "mine", (-1, 1)) for values in ([0.9, 1, 0.8, 1], [0.2, 0.1, 0, 0.3])]
+    seeds = [Row(name="a", metrics={"m": summarise(each, samples, "higher", 100)}) for each in statistics]
+    mean = aggregate(seeds, 4).metrics["m"]
+    assert (mean.low, mean.high, margin_text(mean)) == (-1, 1, "+0.46/-1.54")

@@ -1,0 +1,170 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import harness
+from harness import DataError, Statistic
+from harness.metrics.paired import Measured, holm, paired_difference
+from tests.support.helpers import read_lines, write_lines
+from tests.support.runs import as_trained_on, run, saying, shown
+from tests.support.scripted import script, verdict
+
+
+def measured(values):
+    return Measured(Statistic.mean(list(values), "mean"), [str(place) for place in range(len(values))])
+
+
+def test_a_run_against_itself_differs_by_exactly_zero(cli):
+    run("a", judge="vowels")
+    found = cli("compare runs/a runs/a --json").json
+    assert {"accuracy", "bias", "bleu2", "cider", "distinct2", "satisfaction"} <= set(found["metrics"])
+    for metric in found["metrics"].values():
+        assert [metric[key] for key in ("value", "low", "high", "p", "p_adjusted")] == [0, 0, 0, 1, 1]
+
+
+def test_differences_are_those_of_the_corpus_metrics_and_are_stored():
+    a, b = run("a"), saying("b", "Hello.")
+    found, reverse = harness.compare(a, b), harness.compare(b, a)
+    for name, metric in found.metrics.items():
+        assert metric.value == pytest.approx(a.metrics[name].value - b.metrics[name].value)
+        assert (metric.low, metric.p) == pytest.approx((-reverse.metrics[name].high, reverse.metrics[name].p))
+        assert metric.p <= metric.p_adjusted <= 1
+        assert (metric.p < 0.05) == (metric.low > 0 or metric.high < 0)
+    assert json.loads(found.file.read_text()) == found.model_dump(mode="json")
+    assert found.file.parent == Path("runs/a/comparisons")
+
+
+def test_a_mean_gets_the_paired_t_test():
+    random = np.random.default_rng(0)
+    b = random.normal(0, 5, 20)
+    a = b + random.normal(0.3, 1, 20)
+    found = paired_difference([measured(a)], [measured(b)], 50_000)
+    assert found.p == pytest.approx(stats.ttest_rel(a, b).pvalue, abs=0.005)
+
+
+def test_seeds_that_disagree_widen_the_interval():
+    noise = np.random.default_rng(0).normal(0, 0.1, 50)
+    zero = [measured(np.zeros(50))]
+    alike = paired_difference([measured(noise + 1) for _ in range(3)], zero, 500)
+    apart = paired_difference([measured(noise + shift) for shift in (-1, 1, 3)], zero, 500)
+    assert apart.value == pytest.approx(alike.value)
+    assert alike.low > 0 > apart.low
+
+
+def test_holm():
+    assert holm([0.01, 0.04, 0.03, 0.6]) == pytest.approx([0.04, 0.09, 0.09, 0.6])
+
+
+def test_different_examples_are_refused(cli):
+    run("a")
+    run("b", limit=10)
+    refused = cli("compare runs/a runs/b")
+    assert refused.status == 2
+    assert "43 turns of sample (test) against 10" in refused.err
+    assert not Path("runs/a/comparisons").exists()
+
+
+def test_seeds_aggregate_and_a_copy_counts_once():
+    seeds = [run("a", seed=seed, out=f"runs/seeds/{seed}") for seed in range(3)]
+    shutil.copytree("runs/seeds/0", "runs/seeds/copy")
+    by_folder, beside = harness.compare("runs/seeds", "constant"), harness.compare(seeds[0], "constant", seeds=True)
+    assert len(by_folder.a.runs) == 3
+    assert by_folder.metrics["bleu2"].a == pytest.approx(np.mean([each.metrics["bleu2"].value for each in seeds]))
+    assert beside.metrics == by_folder.metrics
+    saying("other", "Hello.", out="runs/seeds/other")
+    with pytest.raises(DataError, match="one configuration"):
+        harness.compare("runs/seeds", "constant")
+
+
+def test_the_reference_is_not_compared_on_overlap(cli):
+    run("a")
+    assert set(cli("compare runs/a reference --json").json["metrics"]) == {"distinct2", "length"}
+
+
+def test_a_turn_that_one_side_lacks_leaves_both():
+    def judge(request):
+        return "no idea" if "sorry" in shown(request)[0] else verdict(1, 1, 1, 0, 0)
+
+    a, b = run("a", judge=script("judge", judge)), saying("b", "Hello.", judge="scripted:judge")
+    metric = harness.compare(a, b).metrics["satisfaction"]
+    assert (metric.n, metric.unscored) == (a.metrics["satisfaction"].n, a.metrics["satisfaction"].unscored)
+    assert 0 < metric.unscored < 43
+
+
+def test_other_judges_scores_are_not_subtracted():
+    a, b = run("a", judge="vowels"), run("b", judge=script("judge", verdict(1, 1, 1, 1, 1)))
+    found = harness.compare(a, b)
+    assert "satisfaction" in found.left_out
+    assert not any(name.startswith("satisfaction") for name in found.metrics)
+
+
+def test_a_judge_that_was_the_reward_is_marked_wherever_its_score_appears(cli):
+    def judge(request):
+        return "JUDGE: [[C]]" if len(shown(request)) == 2 else verdict(1, 1, 1, 0, 0)
+
+    as_trained_on(run("a").folder, script("judge", judge))
+    run("b", judge="scripted:judge")
+    commands = (
+        "score runs/a --judge scripted:judge",
+        "compare runs/a runs/b",
+        "compare runs/b runs/a",
+        "compare runs/b runs/a --judge scripted:judge",
+        "analyse runs/a",
+        "leaderboard",
+    )
+    for command in commands:
+        out = cli(command).out
+        assert out.count("‡") > 1, command
+        assert "also the training reward" in out, command
+        assert "judge_is_reward" in cli(command, "--json").out, command
+    assert "‡" not in cli("compare runs/b constant").out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("runs/a runs/nothing", "no run folder"),
+        ("reference runs/a", "Put the run first"),
+        ("runs/a runs/a --limit 5", "no effect without --judge"),
+        ("runs/a runs/a --scorer rubric", "calls a model"),
+        ("runs/a runs/a --judge vowels --criterion strategy", "only rates"),
+        ("runs/a runs/a --judge vowels --criterion length", "Bad value"),
+    ],
+)
+def test_bad_requests_are_explained(cli, words, message):
+    run("a")
+    refused = cli(f"compare {words}")
+    assert (refused.status, message in refused.err) == (2, True), refused.err
+
+
+def test_scores_that_hold_only_verdicts_are_compared_too():
+    a, b = run("a", judge="vowels"), saying("b", "Hello.", judge="vowels")
+    expected, path = harness.compare(a, b).metrics["satisfaction"], a.folder / "scores/satisfaction.jsonl"
+    write_lines(path, [{"id": line["id"], "value": line["value"]} for line in read_lines(path)])
+    assert harness.compare(a, b).metrics["satisfaction"] == expected
+
+
+def test_a_few_dialogues_that_differ_alike_give_no_interval():
+    few, many = (paired_difference([measured([1] * size)], [measured([0] * size)], 200) for size in (4, 30))
+    assert (few.value, few.low, few.p) == (1, None, 0.125)
+    assert (many.low, many.high, many.p < 0.05) == (1, 1, True)
+
+
+def test_a_difference_stays_within_what_the_metric_allows():
+    a, b = (Measured(Statistic.mean(each, "share", (0, 100)), "xyz") for each in ([100, 100, 0], [0, 0, 100]))
+    found = paired_difference([a], [b], 200)
+    assert (found.low, found.high) == (-100, 100)
+
+
+def test_a_side_that_fell_back_is_named():
+    notes = harness.compare(run("a"), run("b", "")).notes
+    assert [note for note in notes if "fell back" in note] == ["B fell back on 43 of 43 turns, with 43 empty."]
+
+
+def test_an_accuracy_of_zero_is_not_certain():
+    accuracy = run("a", "").metrics["accuracy"]
+    assert (accuracy.value, accuracy.high) == (0, pytest.approx(100 * stats.binomtest(0, 10).proportion_ci().high))
