@@ -14,11 +14,11 @@ import typer
 
 from harness import Sample, Scoring, Statistic
 from harness.core import console
-from harness.core.plugins import SCORERS
 from harness.core.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
 from harness.metrics.intervals import combined, estimate
 from harness.metrics.paired import Measured, paired_difference
+from harness.metrics.scorer import SCORERS
 
 METRICS = ("accuracy", "bleu2", "rouge_l", "bias")
 LABELS = tuple("abcdefgh")

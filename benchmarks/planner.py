@@ -19,11 +19,10 @@ from harness import Example
 from harness.backends.hub import silence_loading
 from harness.backends.transformers import TransformersBackend, TransformersOptions
 from harness.core import console
-from harness.core.options import parse
+from harness.core.options import assignments, parse
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt
 from harness.nn import Network
 from harness.runs.resolve.profiles import PROFILES
-from harness.runs.resolve.request import assignments
 from harness.trainers._dqn import Planner, epsilon
 from harness.trainers._options import RLOptions
 from harness.trainers._replay import Transition

@@ -18,11 +18,11 @@ import typer
 
 from harness import Reply
 from harness.core import console
-from harness.core.plugins import TASKS
 from harness.core.records import Call
 from harness.core.settings import Decoding, ScoreOptions, TaskOptions
 from harness.core.storage import write_file
 from harness.data.dataset import Dataset
+from harness.data.task import TASKS
 from harness.methods import direct
 from harness.runs.generation import answer_with_floors, make_sample
 from harness.runs.identity.recording import describe_task, describe_turns

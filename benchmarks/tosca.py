@@ -19,11 +19,12 @@ from benchmarks.workload import load_task
 from harness import Backend, RateRequest, backend
 from harness.core import console
 from harness.core.hashing import derive_seed
+from harness.core.options import assignments
 from harness.core.storage import complete_lines
 from harness.engine.concurrency import run_blocking
 from harness.nn import Team
 from harness.runs.resolve.plan import make_plan
-from harness.runs.resolve.request import assignments, merge_request
+from harness.runs.resolve.request import merge_request
 from harness.runs.runner import Places, Run
 
 DIALOGUES, EXCHANGES = 400, 10

@@ -15,14 +15,15 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 
 from harness import Example, Sample
 from harness.backends.transformers import TransformersBackend, TransformersOptions
-from harness.core.plugins import METHODS, TASKS
 from harness.core.settings import Decoding, TaskOptions
 from harness.data.dataset import Dataset
+from harness.data.task import TASKS
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import choose_device, choose_dtype
 from harness.runs.generation import Player, generate, prepare_method, singly
+from harness.runs.method import METHODS
 from harness.runs.results.samples import read_samples
 
 Value = TypeVar("Value")

@@ -7,7 +7,7 @@ from harness.core.errors import CallError, ConfigError, DataError, HarnessError,
 from harness.core.hashing import derive_seed
 from harness.core.options import Options, option
 from harness.core.parsing import clean_reply, label_key, match_label
-from harness.core.plugins import Demand, Role, backend, method, scorer, task, trainer
+from harness.core.plugins import Demand, Role
 from harness.core.records import (
     INVALID,
     Completion,
@@ -28,7 +28,8 @@ from harness.data.corpus import Corpus
 from harness.data.reading.packing import unpack_cell
 from harness.data.reading.tables import MissingColumn, Row, read_records, read_rows
 from harness.data.source import Source
-from harness.engine.backend import Backend
+from harness.data.task import task
+from harness.engine.backend import Backend, backend
 from harness.engine.concurrency import gather
 from harness.engine.context import Context, Model
 from harness.engine.reasoning import reply_and_thought
@@ -43,10 +44,11 @@ from harness.engine.requests import (
 )
 from harness.environments.simulation import Episode, Simulator
 from harness.judges.satisfaction import rate_satisfaction
+from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic
-from harness.runs.generation import Setup
+from harness.runs.method import Setup, method
 from harness.runs.results.schema import Metric, Result
-from harness.runs.training import Training
+from harness.runs.trainer import Training, trainer
 from harness.studies.comparing.schema import Comparison
 
 __version__ = _version("dialogue-harness")

@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.core.options import Options, fields, flatten
-from harness.core.plugins import BACKENDS, METHODS, TASKS, TRAINERS
 from harness.core.settings import Decoding, ScoreOptions, TaskOptions
+from harness.data.task import TASKS
+from harness.engine.backend import BACKENDS
 from harness.leaderboard.privacy import HIDDEN
+from harness.runs.method import METHODS
 from harness.runs.resolve.lookup import CONVERSATION_SCORERS, DEFAULT_SCORERS
 from harness.runs.resolve.presets import apply_presets
 from harness.runs.resolve.request import ROLE_FLAGS
 from harness.runs.results.schema import RunConfig, Settings
+from harness.runs.trainer import TRAINERS
 
 RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start", "score.scorers")
 ALWAYS_SCORED = (*DEFAULT_SCORERS, *CONVERSATION_SCORERS, "satisfaction", "return")

@@ -7,8 +7,7 @@ from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
 from harness.backends.model_cache import resident
 from harness.core.options import option
-from harness.core.plugins import backend
-from harness.engine.backend import Backend
+from harness.engine.backend import Backend, backend
 from harness.engine.requests import Embedding, EmbedRequest
 
 if TYPE_CHECKING:

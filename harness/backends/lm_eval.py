@@ -20,9 +20,8 @@ from harness.backends.model_cache import resident
 from harness.backends.server import OPENAI_KEY
 from harness.core.errors import CallError, ConfigError, HarnessError, require_extra, unknown
 from harness.core.options import OpenOptions, option
-from harness.core.plugins import backend
 from harness.core.records import Completion, Message
-from harness.engine.backend import Backend
+from harness.engine.backend import Backend, backend
 from harness.engine.messages import alternate, as_plain_text
 from harness.engine.reasoning import CLOSERS
 from harness.engine.requests import GenerateRequest, Sampling

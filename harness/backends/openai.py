@@ -11,9 +11,8 @@ from harness.backends.complaints import NoRoomToThink, read_body
 from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
 from harness.core.errors import ConfigError, unknown
 from harness.core.options import option
-from harness.core.plugins import backend
 from harness.core.records import Completion
-from harness.engine.backend import Backend
+from harness.engine.backend import Backend, backend
 from harness.engine.messages import alternate, fold_system
 from harness.engine.outcomes import EmptyAnswer, RejectedSetting, TooLong, Unanswered
 from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest, ReducedRequest

@@ -10,7 +10,7 @@ from harness.backends.model_cache import resident
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.core.hashing import digest
 from harness.core.options import option
-from harness.core.plugins import backend
+from harness.engine.backend import backend
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,

@@ -17,7 +17,7 @@ from harness.backends.vllm_servers import VllmServers
 from harness.core.errors import CallError, ConfigError
 from harness.core.launch import process_count
 from harness.core.options import OpenOptions, option
-from harness.core.plugins import backend
+from harness.engine.backend import backend
 from harness.engine.requests import GenerateRequest
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from harness.cli import flags
 from harness.core import console
 from harness.core.console import plain
 from harness.core.errors import CallError, ConfigError, HarnessError, explain
+from harness.core.options import assignments
 from harness.core.records import Dialogue, Example, Sample, Utterance
 from harness.data.dataset import Dataset
 from harness.engine.context import FALLBACK
@@ -17,7 +18,6 @@ from harness.engine.engine import Engine
 from harness.runs.generation import Answerer, prepare_method
 from harness.runs.resolve.models import check_backends
 from harness.runs.resolve.plan import make_plan
-from harness.runs.resolve.request import assignments
 
 HELP = "Type a message. /reset starts a new conversation, and /quit or Ctrl-D ends."
 

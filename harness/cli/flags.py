@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from harness.runs.resolve.request import Values, assignments, merge_request
+from harness.core.options import assignments
+from harness.runs.resolve.request import Values, merge_request
 
 
 def in_panel(panel: str, help: str, *names: str, metavar: str | None = None, envvar: str | None = None) -> object:

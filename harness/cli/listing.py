@@ -12,10 +12,15 @@ from harness.core import console
 from harness.core.console import plain
 from harness.core.errors import unknown
 from harness.core.options import Options, fields
-from harness.core.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS, Plugin
+from harness.core.plugins import Plugin
 from harness.core.settings import Decoding, ScoreOptions, TaskOptions
+from harness.data.task import TASKS
+from harness.engine.backend import BACKENDS
+from harness.metrics.scorer import SCORERS
+from harness.runs.method import METHODS
 from harness.runs.resolve.lookup import load_plugins
 from harness.runs.resolve.profiles import PROFILES
+from harness.runs.trainer import TRAINERS
 from harness.studies.comparing.comparison import CompareOptions
 
 Entry = dict[str, Any]

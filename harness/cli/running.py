@@ -13,12 +13,12 @@ from harness.cli.reports import show_estimate, show_json, show_probe, show_resul
 from harness.core import console
 from harness.core.errors import ConfigError
 from harness.core.launch import is_main_process
+from harness.core.options import assignments
 from harness.data.outputs.columns import chosen_columns
 from harness.data.outputs.pairs import OutputFiles
 from harness.engine.concurrency import run_blocking
 from harness.runs.rescoring import score_path, score_targets
 from harness.runs.resolve.plan import make_plan
-from harness.runs.resolve.request import assignments
 from harness.runs.runner import Places, Run
 
 

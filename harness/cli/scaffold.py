@@ -13,8 +13,12 @@ import typer
 
 from harness.core import console
 from harness.core.errors import ConfigError, unknown
-from harness.core.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS
 from harness.core.registry import Registry
+from harness.data.task import TASKS
+from harness.engine.backend import BACKENDS
+from harness.metrics.scorer import SCORERS
+from harness.runs.method import METHODS
+from harness.runs.trainer import TRAINERS
 
 # Each kind's registries (a trainer comes with a method of its name), and the flags that try it.
 KINDS: dict[str, tuple[list[Registry[Any]], str]] = {

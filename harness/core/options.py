@@ -1,7 +1,7 @@
 """Define a setting once, with type, default and help. Parsing, listing and saving derive from that."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any, TypeVar, get_args, get_origin
@@ -165,3 +165,11 @@ def _read(key: str, value: Any, field: FieldInfo) -> Any:
         raise ConfigError(
             f"Bad value {value[:200]!r} for {key}: write a list as [a, b], and a mapping as {{a: b}}. {error}"
         ) from error
+
+
+def assignments(pairs: Sequence[str], flag: str) -> dict[str, str]:
+    """Read `key=value` arguments. Values stay text until their declared type is known."""
+    for pair in pairs:
+        if "=" not in pair:
+            raise ConfigError(f"{flag} takes NAME=VALUE, not '{pair}'.")
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}

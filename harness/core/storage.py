@@ -1,12 +1,14 @@
 """Read and write our own files: versioned JSON, and JSON lines that grow."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from harness.core.errors import DataError, HarnessError
@@ -110,3 +112,8 @@ def reason(error: Exception) -> str:
         problem = error.errors()[0]
         return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
     return str(error)
+
+
+def cache_folder() -> Path:
+    """Where calls are cached and corpora are downloaded."""
+    return Path(os.environ.get("HARNESS_CACHE") or user_cache_path("dialogue-harness")).expanduser()

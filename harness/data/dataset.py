@@ -10,13 +10,13 @@ from pathlib import Path
 from harness.core.errors import DataError
 from harness.core.hashing import digest
 from harness.core.language import language_name, require_english
-from harness.core.plugins import TaskSpec
 from harness.core.records import Dialogue, Example, Label, Turn, Utterance
 from harness.core.settings import TaskOptions
 from harness.data.corpus import Corpus, dialogue_hash
 from harness.data.overlap import all_turn_hashes, recover_turn_hashes, seen_positions
 from harness.data.reading.tables import MAX_CELL_CHARACTERS
 from harness.data.source import Source
+from harness.data.task import TaskSpec
 
 SPLITS = ("train", "validation", "test")
 MAX_UTTERANCES = 5000  # each turn holds its history, so that a dialogue costs the square of its length

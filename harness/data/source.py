@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.core import console
 from harness.core.errors import DataError
-from harness.engine.cache import cache_folder
+from harness.core.storage import cache_folder
 
 DOWNLOAD_TIMEOUT_SECONDS = 30
 

@@ -1,12 +1,16 @@
 """What a back end provides."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from harness.core.errors import ConfigError
 from harness.core.fingerprint.origins import Origin, Sources
-from harness.core.options import dump
+from harness.core.options import Options, dump
+from harness.core.plugins import Plugin, require_name, summary
 from harness.core.records import Completion
+from harness.core.registry import Registry, origin_of
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -16,11 +20,6 @@ from harness.engine.requests import (
     RateRequest,
     StateRequest,
 )
-
-if TYPE_CHECKING:
-    from harness.backends.vllm_rollouts import RolloutServer
-    from harness.nn import Encoder, Network
-    from harness.nn.footprint import Shape
 
 CAPABILITIES = {
     "generate": "generate text",
@@ -140,22 +139,23 @@ class Backend:
     async def rate(self, request: RateRequest) -> dict[str, float]:
         raise self._lacks("rate")
 
-    def network(self) -> "Network":
-        """The loaded weights, for a trainer."""
+    def network(self) -> Any:
+        """The loaded weights as a `harness.nn.Network`, for a trainer."""
         raise self._lacks("weights")
 
     async def state(self, request: StateRequest) -> Embedding:
         raise self._lacks("steer")
 
-    def encoder(self) -> "Encoder":
-        """A new copy of the weights, for a trainer."""
+    def encoder(self) -> Any:
+        """A new copy of the weights as a `harness.nn.Encoder`, for a trainer."""
         raise self._lacks("encoder")
 
-    def rollouts(self) -> "RolloutServer":
+    def rollouts(self) -> Any:
+        """The servers that sample for a trainer."""
         raise self._lacks("rollouts")
 
-    def shape(self) -> "Shape | None":
-        """The sizes of weights that this process would hold."""
+    def shape(self) -> Any:
+        """The sizes of weights that this process would hold, as `nn.footprint` takes them, or None."""
         return None
 
     def with_trained(self, folder: Path) -> "Backend":
@@ -171,3 +171,27 @@ class Backend:
 
     def _lacks(self, capability: str) -> Exception:
         return ConfigError(f"The model {self.label} cannot {CAPABILITIES[capability]}.")
+
+
+BackendClass = TypeVar("BackendClass", bound=type[Backend])
+
+
+@dataclass(frozen=True)
+class BackendSpec(Plugin):
+    create: type[Backend]
+
+
+BACKENDS: Registry[BackendSpec] = Registry("back end", "harness.backends", "harness.environments", "harness.judges")
+
+
+def backend(name: str, *, options: type[Options] = Options) -> Callable[[BackendClass], BackendClass]:
+    """Register a `Backend` class under the spelling `name:MODEL`."""
+    require_name(name, "backend")
+
+    def register(create: BackendClass) -> BackendClass:
+        origin = origin_of(create)
+        create.kind, create._sources = name, (origin and origin.loaded) or create._sources
+        BACKENDS.add(BackendSpec(name, summary(create), options, create, origin=origin), create.__module__)
+        return create
+
+    return register

@@ -1,7 +1,6 @@
 """Answers to model calls, stored by content in SQLite. Several processes may share the file."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 from pydantic import TypeAdapter
 
 from harness.core import console
@@ -18,11 +16,6 @@ from harness.core.errors import HarnessError
 FILE_NAME = "calls-1.sqlite"  # the digit is the format: a new one gets a new file
 
 Answer = TypeVar("Answer")
-
-
-def cache_folder() -> Path:
-    """Where calls are cached and corpora are downloaded."""
-    return Path(os.environ.get("HARNESS_CACHE") or user_cache_path("dialogue-harness")).expanduser()
 
 
 class Cache:

@@ -12,9 +12,10 @@ from harness.core.errors import naming_role, unknown
 from harness.core.hashing import digest
 from harness.core.records import Completion, whole_characters
 from harness.core.settings import Decoding
+from harness.core.storage import cache_folder
 from harness.engine.asking import Asker
 from harness.engine.backend import Backend
-from harness.engine.cache import Cache, cache_folder
+from harness.engine.cache import Cache
 from harness.engine.requests import EmbedRequest
 from harness.engine.served import Served
 
@@ -40,6 +41,7 @@ class Engine:
     ) -> None:
         self.decoding = decoding or Decoding()
         self.seed = seed
+        self.roles = frozenset(backends)
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
         self._backends = backends
         self._fingerprints = {role: _fingerprint(role, backend) for role, backend in backends.items()}

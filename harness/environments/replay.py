@@ -1,7 +1,6 @@
 """The simulator that calls no model."""
 
-from harness.core.plugins import backend
-from harness.engine.backend import Backend
+from harness.engine.backend import Backend, backend
 
 
 @backend("replay")

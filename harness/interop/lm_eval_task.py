@@ -14,7 +14,6 @@ from lm_eval.models.api_models import LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER
 from harness.backends.lm_eval_api import send_as_asked
 from harness.backends.lm_eval_chat import chat_of, end_settings
 from harness.core.options import Options
-from harness.core.plugins import ScorerSpec
 from harness.core.records import Completion, Example, Sample
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
@@ -26,6 +25,7 @@ from harness.engine.reasoning import left_open
 from harness.engine.requests import GenerateRequest
 from harness.interop.lm_eval_export import direct_plan
 from harness.metrics.intervals import estimate
+from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Scoring
 from harness.runs.generation import prepare_method
 from harness.runs.scoring import apply_scorer

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.core.plugins import scorer
 from harness.core.records import Sample
+from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic
 
 

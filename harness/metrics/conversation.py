@@ -7,11 +7,11 @@ from itertools import groupby
 
 import numpy as np
 
-from harness.core.plugins import scorer
 from harness.core.records import Sample
 from harness.core.typography import PLAIN, plain_text
 from harness.metrics.diversity import length
 from harness.metrics.satisfaction import JUDGE, satisfaction
+from harness.metrics.scorer import scorer
 from harness.metrics.statistic import PER_CONVERSATION, Scoring, Statistic, are_simulated, mean_where, turn_values
 
 PERCENT = (0, 100)

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from harness.core.plugins import scorer
 from harness.core.records import Sample
+from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Array, Scoring, Statistic
 
 

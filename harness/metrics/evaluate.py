@@ -13,13 +13,13 @@ import numpy as np
 from harness.backends.arguments import recorded, redact
 from harness.core.errors import ConfigError, HarnessError, require_extra, unknown
 from harness.core.hashing import digest, file_digest
-from harness.core.options import Options, read_untyped
-from harness.core.plugins import Better, ScorerSpec
+from harness.core.options import Options, assignments, read_untyped
+from harness.core.plugins import Better
 from harness.core.records import Sample
 from harness.core.typography import PLAIN, plain_text
 from harness.metrics.jackknife import jackknife
+from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Scoring, Statistic, are_simulated
-from harness.runs.resolve.request import assignments
 
 PREFIX = "evaluate:"
 TRIAL = [

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.core.plugins import Role, scorer
+from harness.core.plugins import Role
 from harness.core.records import Sample
 from harness.core.typography import PLAIN
 from harness.judges.criteria import HIGHEST, LOWEST, REPORTED, applies
 from harness.judges.rubric import rate_reply
 from harness.metrics.judging import judge_each, why_unscored
+from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic, mean_where
 
 RATER = Role("Scores the results.", needs=("generate",))

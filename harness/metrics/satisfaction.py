@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.core.plugins import Role, scorer
+from harness.core.plugins import Role
 from harness.core.records import Sample
 from harness.core.typography import PLAIN
 from harness.engine.context import Model
 from harness.judges.satisfaction import rate_satisfaction
 from harness.metrics.judging import Verdict, judge_each, why_unscored
+from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic
 
 JUDGE = Role("Scores the results.", needs=("generate|rate",))

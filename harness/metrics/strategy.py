@@ -7,8 +7,8 @@ import numpy as np
 
 from harness.core.hashing import digest
 from harness.core.parsing import label_key
-from harness.core.plugins import scorer
 from harness.core.records import Sample
+from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Array, Scoring, Statistic
 
 SWEEPS = 20

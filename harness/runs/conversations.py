@@ -8,13 +8,13 @@ from typing import Any
 from harness.core.errors import CallError, HarnessError
 from harness.core.hashing import digest
 from harness.core.options import Options
-from harness.core.plugins import MethodSpec
 from harness.core.records import Ending, Example, Sample
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.environments.simulation import Episode, Simulator
 from harness.runs.generation import Player, floor_methods, generate, leave_out, prepare_method, singly
+from harness.runs.method import MethodSpec
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.schema import Floors
 

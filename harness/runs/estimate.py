@@ -31,7 +31,7 @@ from harness.runs.generation import answer_with_floors, floor_methods
 from harness.runs.resolve.checkpoint import IN_RUN
 from harness.runs.resolve.plan import Plan
 from harness.runs.scoring import apply_scorer
-from harness.runs.training import Training
+from harness.runs.training import training_for
 
 TRACED_TURNS = 200
 TRACED_CONVERSATIONS = 20
@@ -167,7 +167,7 @@ def declared_demand(plan: Plan, dataset: Dataset, folder: Path) -> Demand | None
     if not (plan.trainer and plan.trainer.demand):
         return None
     engine = Engine(plan.backends_for(plan.method, plan.trainer), plan.decoding, plan.work.seed)
-    return plan.trainer.demand(Training(plan, dataset, engine, folder / IN_RUN))
+    return plan.trainer.demand(training_for(plan, dataset, engine, folder / IN_RUN))
 
 
 def estimate_training(plan: Plan, demand: Demand) -> TrainingNeeds:

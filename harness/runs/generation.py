@@ -10,38 +10,16 @@ from harness.core import console
 from harness.core.errors import HarnessError, explain
 from harness.core.options import Options
 from harness.core.parsing import match_label
-from harness.core.plugins import METHODS, MethodSpec
 from harness.core.records import INVALID, Concept, Example, Reply, Sample, Turn, whole_characters
 from harness.core.storage import Appender
-from harness.data.corpus import Corpus
 from harness.data.dataset import Dataset
 from harness.engine.concurrency import for_each, retry_advice
-from harness.engine.context import FALLBACK, RESPONDER, Context, Model, Trace
+from harness.engine.context import FALLBACK, RESPONDER, Context, Trace
 from harness.engine.engine import Engine
 from harness.engine.outcomes import Refused
+from harness.runs.method import METHODS, MethodSpec, Setup
 from harness.runs.results.samples import read_samples, sample_lines, with_missing_strategies, write_samples
 from harness.runs.results.schema import FloorReply, Floors
-
-
-class Setup:
-    """What a method's one-time set-up may use. What it returns becomes `Context.shared`."""
-
-    def __init__(self, engine: Engine, dataset: Dataset | None, options: Any, checkpoint: Path | None) -> None:
-        self._engine = engine
-        self._dataset = dataset
-        self._trace = Trace("setup")
-        self.options = options
-        corpus = dataset.corpus if dataset else Corpus({})
-        self.strategies, self.emotions, self.topics = corpus.strategies, corpus.emotions, corpus.topics
-        self.checkpoint = checkpoint
-        """The folder that the method's trainer wrote, if it has one."""
-
-    def training_examples(self) -> list[Example]:
-        return self._dataset.training_examples() if self._dataset else []
-
-    def model(self, role: str) -> Model:
-        return Model(self._engine, role, self._trace)
-
 
 Answerer = Callable[[Example, dict[str, Any]], Coroutine[Any, Any, Sample]]
 """From an example and the method's `state` to its sample."""

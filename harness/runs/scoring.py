@@ -9,7 +9,6 @@ from math import isclose
 
 from harness.core.errors import HarnessError
 from harness.core.hashing import digest
-from harness.core.plugins import SCORERS, ScorerSpec
 from harness.core.records import Sample
 from harness.core.settings import Decoding, ScoreOptions
 from harness.core.storage import write_file
@@ -17,6 +16,7 @@ from harness.core.typography import PLAIN
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.engine.served import FILE_NAME, same_weights
+from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.metrics.statistic import Scoring, Statistic
 from harness.runs.analysis.analyse import analyse, stored_analyses
 from harness.runs.resolve.request import Values

@@ -9,7 +9,7 @@ from harness.core.errors import ConfigError
 from harness.core.hashing import digest
 from harness.core.language import language_name
 from harness.core.options import parse
-from harness.core.plugins import METHODS, Role
+from harness.core.plugins import Role
 from harness.core.records import Label, Sample, Turn
 from harness.core.settings import Decoding, ScoreOptions
 from harness.core.storage import read_file
@@ -19,7 +19,7 @@ from harness.engine.engine import Engine
 from harness.metrics.satisfaction import JUDGE, satisfaction
 from harness.metrics.statistic import Statistic
 from harness.runs.analysis.schema import Values
-from harness.runs.generation import Setup
+from harness.runs.method import METHODS, Setup
 from harness.runs.resolve import request
 from harness.runs.resolve.checkpoint import IN_RUN, MANIFEST, Checkpoint, Manifest
 from harness.runs.resolve.models import check_backends, create_backends, is_named, require_language, unused_roles

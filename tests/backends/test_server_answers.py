@@ -12,7 +12,8 @@ from harness import CallError, Completion, ConfigError, HarnessError, Turn, Utte
 from harness.backends import openai
 from harness.backends.server import shown
 from harness.core.hashing import digest
-from harness.engine.cache import Cache, cache_folder
+from harness.core.storage import cache_folder
+from harness.engine.cache import Cache
 from harness.engine.requests import GenerateRequest, Sampling
 from tests.support.helpers import load_task, read_lines
 from tests.support.scripted import scripted_backend, verdict, with_context

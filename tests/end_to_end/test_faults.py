@@ -12,8 +12,8 @@ import pytest
 
 import harness
 from harness import DataError, HarnessError
-from harness.core.storage import Appender
-from harness.engine.cache import FILE_NAME, Cache, cache_folder
+from harness.core.storage import Appender, cache_folder
+from harness.engine.cache import FILE_NAME, Cache
 from harness.trainers._snapshots import Snapshots
 from tests.support.helpers import read_lines
 from tests.support.runs import run, varied

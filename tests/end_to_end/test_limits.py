@@ -13,13 +13,13 @@ from openpyxl import Workbook
 
 from harness import ConfigError, Corpus, DataError, Dialogue, TaskOptions, Turn, Utterance, clean_reply, match_label
 from harness.core.options import read_untyped
-from harness.core.plugins import TaskSpec
 from harness.core.text import MAX_FILE_BYTES
 from harness.core.yaml_text import MAX_DEPTH, MAX_YAML_BYTES
 from harness.data.dataset import MAX_UTTERANCES, Dataset
 from harness.data.reading import workbook
 from harness.data.reading.headings import MAX_HEADER_LINE
 from harness.data.reading.tables import MAX_CELL_CHARACTERS
+from harness.data.task import TaskSpec
 from harness.judges.grades import read_grades
 from harness.judges.verdicts import read_verdict
 from harness.methods._fields import field, only_response, read_label

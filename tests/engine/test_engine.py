@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from harness import CallError, HarnessError, gather
-from harness.engine.cache import FILE_NAME, cache_folder
+from harness.core.storage import cache_folder
+from harness.engine.cache import FILE_NAME
 from tests.support.scripted import REQUESTS, scripted_backend, with_context
 
 

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from harness import INVALID, Concept, ConfigError, Utterance
-from harness.core.plugins import METHODS
 from harness.methods.tot import read_vote
+from harness.runs.method import METHODS
 from harness.tasks.esconv import STRATEGIES
 from harness.testing import ScriptedModel, answer
 from tests.support.helpers import read_lines

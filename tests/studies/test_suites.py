@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.core.plugins import METHODS
 from harness.core.yaml_text import dump_yaml
+from harness.runs.method import METHODS
 from harness.studies.suites.file import read_suite
 from harness.studies.suites.jobs import make_jobs
 from harness.studies.suites.matches import make_matches

@@ -3,11 +3,11 @@ import json
 from pathlib import Path
 
 from harness import Sample
-from harness.core.plugins import SCORERS
 from harness.core.settings import Decoding, ScoreOptions
 from harness.data.dataset import Dataset
 from harness.engine.engine import Engine
 from harness.metrics.intervals import estimate
+from harness.metrics.scorer import SCORERS
 from harness.metrics.statistic import Scoring
 from harness.runs.resolve.lookup import find_task
 

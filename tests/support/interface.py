@@ -11,16 +11,20 @@ from pydantic import BaseModel
 
 from harness.cli.commands import app
 from harness.core.options import fields
-from harness.core.plugins import BACKENDS, METHODS, SCORERS, TASKS, TRAINERS
 from harness.core.records import Sample
 from harness.core.settings import Decoding, TaskOptions
+from harness.data.task import TASKS
+from harness.engine.backend import BACKENDS
 from harness.leaderboard.paper import PaperTable
 from harness.leaderboard.schema import Board
+from harness.metrics.scorer import SCORERS
 from harness.runs.analysis.schema import Analyses
+from harness.runs.method import METHODS
 from harness.runs.resolve.checkpoint import Manifest
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.results.leave_one_out import Influence
 from harness.runs.results.schema import Floors, Result, RunConfig
+from harness.runs.trainer import TRAINERS
 from harness.studies.comparing.comparison import CompareOptions
 from harness.studies.comparing.schema import Comparison, JudgedPair
 from harness.studies.rating.schema import Key, Ratings

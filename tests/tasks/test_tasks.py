@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from harness import Corpus, DataError, Dialogue, Source, TaskOptions, Utterance
-from harness.core.plugins import TaskSpec
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset, examples_hash
+from harness.data.task import TaskSpec
 from harness.tasks import esconv
 from tests.support.helpers import load_task
 

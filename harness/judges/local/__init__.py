@@ -9,8 +9,7 @@ from harness.backends.hub import hub_revision, silence_loading
 from harness.backends.model_cache import resident
 from harness.core.language import is_english
 from harness.core.options import Options, option
-from harness.core.plugins import backend
-from harness.engine.backend import Backend
+from harness.engine.backend import Backend, backend
 from harness.engine.requests import RateRequest
 from harness.judges.local.models import MODELS, VERSION
 

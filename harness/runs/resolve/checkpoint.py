@@ -13,9 +13,9 @@ from harness.backends.token_model import TokenModel
 from harness.core.errors import ConfigError, DataError
 from harness.core.hashing import digest, file_digest
 from harness.core.options import flatten
-from harness.core.plugins import BACKENDS, METHODS
 from harness.core.storage import Versioned, read_file
-from harness.engine.backend import Backend
+from harness.engine.backend import BACKENDS, Backend
+from harness.runs.method import METHODS
 from harness.runs.resolve.request import role_flag
 
 MANIFEST = "checkpoint.json"

@@ -2,27 +2,22 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from harness.core.errors import ConfigError, DataError
 from harness.core.options import parse
-from harness.core.plugins import (
-    BACKENDS,
-    METHODS,
-    REGISTRIES,
-    SCORERS,
-    TASKS,
-    MethodSpec,
-    Role,
-    ScorerSpec,
-    TaskSpec,
-    TrainerSpec,
-)
-from harness.core.registry import load_plugin_file
+from harness.core.plugins import Role
+from harness.core.registry import Registry, load_plugin_file
 from harness.core.settings import TaskOptions, Work
+from harness.data.task import TASKS, TaskSpec
+from harness.engine.backend import BACKENDS
 from harness.metrics.evaluate import evaluate_scorers
+from harness.metrics.scorer import SCORERS, ScorerSpec
+from harness.runs.method import METHODS, MethodSpec
 from harness.runs.resolve.request import Values, as_list
+from harness.runs.trainer import TRAINERS, TrainerSpec
 
+REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, TRAINERS, SCORERS, BACKENDS)
 DEFAULT_SCORERS = (
     *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
     *("cider", "distinct2", "length"),

@@ -7,9 +7,9 @@ from typing import Any
 from harness.core.errors import ConfigError, naming_role, unknown
 from harness.core.language import language_name
 from harness.core.options import OpenOptions, declares, parse
-from harness.core.plugins import BACKENDS, Role
+from harness.core.plugins import Role
 from harness.core.settings import Decoding
-from harness.engine.backend import CAPABILITIES, Backend
+from harness.engine.backend import BACKENDS, CAPABILITIES, Backend
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import ROLE_FLAGS, role_flag
 

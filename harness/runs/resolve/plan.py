@@ -12,17 +12,12 @@ from harness.backends.token_model import TokenModel
 from harness.core import console
 from harness.core.errors import ConfigError, unknown
 from harness.core.options import Options, dump, flatten, parse
-from harness.core.plugins import (
-    METHODS,
-    TRAINERS,
-    MethodSpec,
-    Role,
-    ScorerSpec,
-    TaskSpec,
-    TrainerSpec,
-)
+from harness.core.plugins import Role
 from harness.core.settings import Decoding, ScoreOptions, TaskOptions, Work
+from harness.data.task import TaskSpec
 from harness.engine.backend import Backend
+from harness.metrics.scorer import ScorerSpec
+from harness.runs.method import METHODS, MethodSpec
 from harness.runs.resolve.checkpoint import Checkpoint, is_peft_adapter
 from harness.runs.resolve.lookup import (
     choose_scorers,
@@ -37,6 +32,7 @@ from harness.runs.resolve.models import create_backends, is_switched_off, requir
 from harness.runs.resolve.presets import apply_presets, with_roles_in_use
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import Values
+from harness.runs.trainer import TRAINERS, TrainerSpec
 
 SIMULATOR = Role("Plays the user.", needs=("generate|replay",))
 

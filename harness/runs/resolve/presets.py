@@ -3,13 +3,11 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from harness.core.plugins import (
-    MethodSpec,
-    Presets,
-    TrainerSpec,
-)
+from harness.core.plugins import Presets
+from harness.runs.method import MethodSpec
 from harness.runs.resolve.models import is_named
 from harness.runs.resolve.request import Values
+from harness.runs.trainer import TrainerSpec
 
 WithRoles = TypeVar("WithRoles", MethodSpec, TrainerSpec)
 

@@ -1,6 +1,6 @@
 """What the user asked for: flags, `--set` and a configuration file, merged into one set of dotted keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,14 +44,6 @@ def merge_request(config: Path | None, settings: Mapping[str, Any], flags: Mappi
         if key in values:
             values[key] = list(dict.fromkeys(item for layer in layers for item in as_list(layer.get(key))))
     return values
-
-
-def assignments(pairs: Sequence[str], flag: str) -> dict[str, str]:
-    """Read `key=value` arguments. Values stay text until their declared type is known."""
-    for pair in pairs:
-        if "=" not in pair:
-            raise ConfigError(f"{flag} takes NAME=VALUE, not '{pair}'.")
-    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
 def require_sections(values: Values, job: str, *allowed: str) -> None:

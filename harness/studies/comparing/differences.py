@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.core.errors import ConfigError
-from harness.core.plugins import Better, ScorerSpec
+from harness.core.plugins import Better
 from harness.core.settings import ScoreOptions
 from harness.engine.engine import Engine
 from harness.metrics.paired import Measured, holm, paired_difference
+from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Statistic, only, turn_values
 from harness.runs.resolve.lookup import choose_scorers
 from harness.runs.resolve.request import Values

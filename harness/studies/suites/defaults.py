@@ -5,9 +5,12 @@ from typing import Any, get_args, get_origin
 
 from harness.core.errors import unknown
 from harness.core.options import Options, declares, fields, parse
-from harness.core.plugins import BACKENDS, METHODS, SCORERS, TRAINERS, MethodSpec
+from harness.engine.backend import BACKENDS
+from harness.metrics.scorer import SCORERS
+from harness.runs.method import METHODS, MethodSpec
 from harness.runs.resolve.lookup import find_task, roles_of
 from harness.runs.resolve.request import ROLE_FLAGS, Values
+from harness.runs.trainer import TRAINERS
 
 OF_PLUGINS = ("method.", "train.", "task.")
 CHOSEN_BY_A_CHECKPOINT = ("method", "profile", "models.responder.name", "models.planner.name")

@@ -13,6 +13,7 @@ from harness.engine.concurrency import run_blocking
 from harness.runs.conversations import evaluated
 from harness.runs.estimate import declared_demand, estimate_work
 from harness.runs.resolve.lookup import parse_work
+from harness.runs.resolve.models import check_backends
 from harness.studies.suites.jobs import Job, located
 from harness.studies.suites.matches import Match
 

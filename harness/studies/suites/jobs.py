@@ -10,10 +10,11 @@ from typing import Any
 
 from harness.core import console
 from harness.core.errors import ConfigError, HarnessError, unknown
-from harness.core.plugins import METHODS, TRAINERS, MethodSpec
+from harness.runs.method import METHODS, MethodSpec
 from harness.runs.resolve.lookup import load_plugins, required
 from harness.runs.resolve.plan import Plan, make_plan
 from harness.runs.resolve.request import Values, merge_request
+from harness.runs.trainer import TRAINERS
 from harness.studies.suites.defaults import OF_PLUGINS, applicable, list_options
 from harness.studies.suites.file import Suite
 

@@ -1,0 +1,44 @@
+"""The task plugin: a function that loads a corpus."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from harness.core.errors import ConfigError
+from harness.core.plugins import Plugin, Presets, require_name, summary
+from harness.core.registry import Registry, origin_of
+from harness.core.settings import TaskOptions
+from harness.data.corpus import Corpus
+from harness.data.source import Source
+
+TaskFunction = TypeVar("TaskFunction", bound=Callable[[Source], Corpus])
+
+
+@dataclass(frozen=True)
+class TaskSpec(Plugin):
+    load: Callable[[Source], Corpus]
+    suffixes: tuple[str, ...] = ()
+    path: Path | None = None
+    presets: Presets = field(default_factory=dict)
+
+
+TASKS: Registry[TaskSpec] = Registry("task", "harness.tasks")
+
+
+def task(
+    name: str, *, options: type[TaskOptions] = TaskOptions, suffixes: Sequence[str] = (), presets: Presets | None = None
+) -> Callable[[TaskFunction], TaskFunction]:
+    """Register a function that loads a corpus. With `suffixes`, it loads any such file that `--task` names."""
+    require_name(name, "task")
+    if not issubclass(options, TaskOptions):
+        raise ConfigError(f"The options of the task '{name}' must extend TaskOptions.")
+
+    def register(load: TaskFunction) -> TaskFunction:
+        spec = TaskSpec(
+            name, summary(load), options, load, tuple(suffixes), presets=presets or {}, origin=origin_of(load)
+        )
+        TASKS.add(spec, load.__module__)
+        return load
+
+    return register

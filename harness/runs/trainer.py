@@ -1,0 +1,175 @@
+"""The trainer plugin: a coroutine that writes a checkpoint, and what it is handed."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from harness.core import console
+from harness.core.errors import TrainingError, naming_role
+from harness.core.launch import is_main_process
+from harness.core.options import Options
+from harness.core.plugins import Demand, Plugin, Presets, Role, require_coroutine, require_name, summary
+from harness.core.records import Example, Turn
+from harness.core.registry import Registry, origin_of
+from harness.core.settings import SimulatorOptions
+from harness.data.dataset import Dataset
+from harness.engine.context import Model, Trace
+from harness.engine.engine import Engine
+from harness.engine.requests import Sampling
+from harness.environments.simulation import Simulator, require_fit
+from harness.runs.training_log import Log, training_log
+
+if TYPE_CHECKING:
+    from harness.backends.vllm_rollouts import RolloutServer
+    from harness.nn import Encoder, Network
+
+
+VALIDATION_TURNS_PER_DIALOGUE = 4
+
+
+class Training:
+    """What a trainer works with. Weights saved under `checkpoint / ROLE` are loaded for that role."""
+
+    def __init__(
+        self, dataset: Dataset, engine: Engine, checkpoint: Path, options: Any, method_options: Any, start: Path | None
+    ) -> None:
+        self._dataset = dataset
+        self._engine = engine
+        self._warned: set[str] = set()
+        self._notes: list[str] = []
+        self._validated_on: set[str] = set()
+        self._networks: set[str] = set()
+        self.options = options
+        self.method_options = method_options
+        self.seed = engine.seed
+        self.strategies = dataset.corpus.strategies
+        self.checkpoint = checkpoint
+        self.roles = engine.roles
+        """The roles that this run fills."""
+        self.start = start
+        """The folder of the checkpoint that `train.start` names."""
+        decoding = engine.decoding
+        self.sampling = Sampling(decoding.max_tokens, decoding.temperature, decoding.top_p, decoding.top_k or None)
+        """How evaluation will decode."""
+
+    def examples(self, split: str = "train", limit: int | None = None) -> list[Example]:
+        """Turns of the training or validation split. A limit spreads them over many dialogues."""
+        if split not in ("train", "validation"):
+            raise TrainingError(f"A trainer may read the train and validation splits, not '{split}'.")
+        examples = self._dataset.select(split, limit, VALIDATION_TURNS_PER_DIALOGUE if limit else None)
+        if split == "validation":
+            self._validated_on.update(example.turn.dialogue for example in examples)
+        return examples
+
+    def simulator(self, options: SimulatorOptions) -> Simulator:
+        """The user's side of episodes that open as training dialogues do."""
+        require_fit(self._engine.backend("simulator"), self._dataset, options)
+        return Simulator(self._dataset, "train", options)
+
+    def present(self, turn: Turn, role: str) -> Turn:
+        """The turn as the method would get it: its background withheld if the run says so, and fitted."""
+        return self.model(role, turn.id).fit(self._dataset.for_method(turn))
+
+    def network(self, role: str) -> "Network":
+        """The frozen base model of a role. Fork it to train it."""
+        self._networks.add(role)
+        with naming_role(role):
+            return cast("Network", self._engine.backend(role).network())
+
+    def encoder(self, role: str) -> "Encoder":
+        """A new trainable copy of a role's text encoder."""
+        with naming_role(role):
+            return cast("Encoder", self._engine.backend(role).encoder())
+
+    def server(self, role: str) -> "RolloutServer":
+        """A role's vLLM servers, which sample under whatever adapter they are given."""
+        with naming_role(role):
+            return cast("RolloutServer", self._engine.backend(role).rollouts())
+
+    def model(self, role: str, scope: str) -> Model:
+        """A frozen model, called through the cache. Its samples are seeded by `scope`, such as a turn's id."""
+        return Model(self._engine, role, Trace(scope))
+
+    async def release(self, role: str) -> None:
+        """Free a frozen model that has done its work."""
+        await self._engine.backend(role).close()
+
+    def steps(
+        self, total: int, done: int = 0, *, phase: str = "", tensorboard: bool = False
+    ) -> AbstractContextManager[Log]:
+        """Show a progress bar, and give a function that logs each step. Lines past `done` are dropped.
+
+        A `phase` before the main one gets a log of its own.
+        """
+        if not is_main_process():
+            return nullcontext(lambda step, record: None)
+        return training_log(self.checkpoint.parent, total, done, phase, tensorboard)
+
+    def warn(self, message: str) -> None:
+        """Tell the user now, once."""
+        if message not in self._warned:
+            self._warned.add(message)
+            console.warn(message)
+
+    def note(self, message: str) -> None:
+        """Add a sentence that is shown beside every result from this checkpoint."""
+        self._notes.append(message)
+
+
+TrainerFunction = TypeVar("TrainerFunction", bound=Callable[[Training], Awaitable[None]])
+
+
+@dataclass(frozen=True)
+class TrainerSpec(Plugin):
+    train: Callable[[Training], Awaitable[None]]
+    roles: Mapping[str, Role]
+    presets: Presets
+    budget: Callable[[Any], str] | None
+    demand: Callable[[Training], Demand] | None = None
+    distributed: bool = False
+    starts_from: str | None = None
+
+
+TRAINERS: Registry[TrainerSpec] = Registry("trainer", "harness.trainers")
+
+
+def trainer(
+    name: str,
+    *,
+    options: type[Options] = Options,
+    roles: Mapping[str, Role] | None = None,
+    presets: Presets | None = None,
+    budget: Callable[[Any], str] | None = None,
+    demand: Callable[[Training], Demand] | None = None,
+    distributed: bool = False,
+    starts_from: str | None = None,
+) -> Callable[[TrainerFunction], TrainerFunction]:
+    """Register a coroutine that writes a checkpoint.
+
+    `roles` are the models that only training needs. `budget` says, from the options, how much work it is.
+    `demand` gives `--dry-run` its calls and memory. Only a `distributed` trainer may run under a launcher.
+    With `starts_from`, the trainer's option `start` may name a checkpoint of that method.
+    """
+    require_name(name, "trainer")
+
+    def register(train: TrainerFunction) -> TrainerFunction:
+        require_coroutine(train, f"trainer '{name}'")
+        spec = TrainerSpec(
+            name,
+            summary(train),
+            options,
+            train,
+            roles or {},
+            presets or {},
+            budget,
+            demand,
+            distributed,
+            starts_from,
+            origin=origin_of(train),
+        )
+        TRAINERS.add(spec, train.__module__)
+        return train
+
+    return register
