@@ -11,8 +11,8 @@ from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.recomputing import EARLIER
 from harness.runs.results.copies import Identity
+from harness.runs.results.fingerprint import configuration
 from harness.runs.results.schema import Metric, family
-from harness.runs.results.seeds import configuration
 from harness.runs.scoring import PLAIN_SUFFIX
 
 MOST_SETTINGS = 2

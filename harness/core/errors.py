@@ -13,7 +13,7 @@ from importlib.metadata import requires
 from importlib.util import find_spec
 from pathlib import Path
 
-LIBRARY_PATHS = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
+LIBRARY_PATHS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 """How the names of files that are not the user's own begin."""
 # Python, safetensors and SQLite each raise their own class, so a full disk is known by its words.
 _NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full")

@@ -1,10 +1,12 @@
 """Read and write our own files: versioned JSON, and JSON lines that grow."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
@@ -117,3 +119,16 @@ def reason(error: Exception) -> str:
 def cache_folder() -> Path:
     """Where calls are cached and corpora are downloaded."""
     return Path(os.environ.get("HARNESS_CACHE") or user_cache_path("dialogue-harness")).expanduser()
+
+
+def can_write_in(folder: Path) -> bool:
+    """A run may lie in a colleague's folder. This is tried, since permissions say nothing of mounts and drives."""
+    try:
+        with TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())):
+            return True
+    except PermissionError:
+        return False
+    except OSError as error:
+        if error.errno == errno.EROFS:
+            return False
+        raise

@@ -6,13 +6,12 @@ from pathlib import Path
 from harness.core.errors import ConfigError
 from harness.core.options import parse
 from harness.core.settings import ScoreOptions
-from harness.core.storage import write_file
+from harness.core.storage import can_write_in, write_file
 from harness.engine.engine import Engine
 from harness.runs.analysis.analyse import analyse, stored_analyses
 from harness.runs.analysis.schema import Analyses
 from harness.runs.resolve.lookup import choose_scorers, load_plugins
 from harness.runs.resolve.request import Values, require_sections
-from harness.runs.results.access import can_write_in
 from harness.runs.results.replies import Replies
 from harness.runs.scoring import apply_scorer, scoring_of, signed, stored_options
 from harness.studies.valuing import Valuing

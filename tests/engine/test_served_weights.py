@@ -11,8 +11,8 @@ from harness.backends import openai
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
+from harness.runs.results.fingerprint import configuration_id
 from harness.runs.results.folder import RunFolder
-from harness.runs.results.seeds import configuration_id
 from tests.support.helpers import read_lines
 from tests.support.stub_server import completion
 

@@ -36,7 +36,7 @@ def built_in_code(roots: Iterable[str]) -> str:
 def _read(module: str) -> tuple[frozenset[str], frozenset[str]]:
     """The hashes of a module's statements and of the data files that it names, and the modules that it imports."""
     path = _files()[module]
-    tree = parse(path)
+    tree = ast.parse(path.read_bytes())
     imported = (_module_of(name) for name in imports(tree))
     followed = frozenset(name for name in imported if name and not NOT_FOLLOWED.match(name))
     texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
@@ -36,10 +37,16 @@ def source_digest(path: Path) -> str:
 
 
 def parse(path: Path) -> ast.Module:
+    """Callers share the tree, and must not change it."""
     try:
-        return ast.parse(path.read_bytes())
+        return _tree(path.read_bytes())
     except (SyntaxError, ValueError, OSError):  # importing it will say so
         return ast.Module([], [])
+
+
+@lru_cache(64)
+def _tree(source: bytes) -> ast.Module:
+    return ast.parse(source)
 
 
 def imports(node: ast.AST, package: str = "") -> Iterator[str]:

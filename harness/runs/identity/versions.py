@@ -22,10 +22,10 @@ from harness.runs.conversations import prepare_player
 from harness.runs.identity.code import is_from_a_notebook
 from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.resolve.plan import Plan
+from harness.runs.results.fingerprint import NOT_OF_THE_SYSTEM
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.samples import read_samples, sample_lines
 from harness.runs.results.schema import Settings
-from harness.runs.results.seeds import NOT_OF_THE_SYSTEM
 
 VARYING: Any = NOT_OF_THE_SYSTEM | {"code": {"version", "read", "scoring"}}
 

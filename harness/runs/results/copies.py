@@ -13,10 +13,10 @@ from harness.core.hashing import digest
 from harness.core.storage import Versioned, read_file
 from harness.engine.served import FILE_NAME as SERVERS
 from harness.engine.served import ServedFile, Weights
+from harness.runs.results.fingerprint import configuration_id, replicate_id, replies_id
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.outlines import read_outlines
 from harness.runs.results.schema import Result, RunConfig
-from harness.runs.results.seeds import configuration_id, replicate_id, replies_id
 
 FILE = "identity.json"
 

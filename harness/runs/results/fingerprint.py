@@ -1,13 +1,23 @@
 """Which run is which. One record of settings, data and code decides resuming, "already finished", seeds and rows."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from harness.core.hashing import digest
 from harness.core.options import differences
-from harness.runs.results.schema import Settings
+from harness.runs.results.schema import RunConfig, Settings
 
+# Each question leaves out some parts of the one record.
 NOT_KNOWN_BEFOREHAND: Any = {"code": {"read"}}
 NOT_OF_THE_REPLIES: Any = {"code": {"read", "scoring"}, "score": True, "models": {"judge"}, "plugins": True}
+NOT_OF_THE_SYSTEM: Any = {
+    "seed": True,
+    "score": True,
+    "plugins": True,
+    "models": {"judge"},
+    "checkpoint": {"sha256": True, "train": {"seed"}},
+    "code": True,
+}
 CHANGES = {
     "code.corpus": "the corpus has changed",
     "code.harness": "the harness's prompts or logic have changed",
@@ -33,3 +43,40 @@ def changes(stored: Settings, asked: Settings, is_scored: bool = True) -> tuple[
         CHANGES.get(key) or f"{key.removeprefix('code.files.')} has changed" for key in of_code if key != "plugins"
     ]
     return others, named or ["its --plugin files are not these"] * len(of_code)
+
+
+def configuration(config: RunConfig) -> dict[str, Any]:
+    """All that shaped a run's replies, apart from chance.
+
+    Chance may also decide which files a plugin opens, so `copies.py` compares those one by one.
+    """
+    settings = config.settings
+    # A run without `code` kept the hashes of its own method and trainer among its plugins.
+    own = [plugin for plugin in settings.plugins if plugin["name"].startswith(("method ", "trainer "))]
+    code = settings.code.model_dump(exclude={"scoring", "read"}) if settings.code else own
+    return settings.model_dump(mode="json", exclude=NOT_OF_THE_SYSTEM) | {
+        "code": code,
+        "reward": config.provenance.reward,
+    }
+
+
+def configuration_id(config: RunConfig) -> str:
+    return digest(configuration(config))[:12]
+
+
+def replicate_id(config: RunConfig) -> str:
+    """Runs with the same one are copies of each other, and count once."""
+    settings = config.settings
+    return digest([configuration(config), settings.seed, (settings.checkpoint or {}).get("sha256")])[:12]
+
+
+class Answered(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def response(self) -> str: ...
+
+
+def replies_id(samples: Sequence[Answered]) -> str:
+    return digest([[sample.id, sample.response] for sample in samples])[:12]

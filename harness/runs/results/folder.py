@@ -8,9 +8,8 @@ from urllib.parse import quote
 
 from harness.core.errors import ConfigError, DataError
 from harness.core.records import Sample
-from harness.core.storage import complete_lines, locked, read_file, write_file
+from harness.core.storage import can_write_in, complete_lines, locked, read_file, write_file
 from harness.engine.served import FILE_NAME as SERVERS_FILE
-from harness.runs.results.access import can_write_in
 from harness.runs.results.fingerprint import changes
 from harness.runs.results.samples import read_samples
 from harness.runs.results.schema import Floors, Result, RunConfig, Settings

@@ -39,6 +39,4 @@ def read_scores(path: Path, samples: Sequence[Sample] | None = None) -> dict[str
         )
     if lines and "score" in lines[0].model_fields_set:
         return {line.id: line.score for line in lines}
-    if lines and path.name.startswith(("satisfaction.", "satisfaction%2F")):  # may hold the verdicts alone
-        return {line.id: sum(line.value.values()) if line.value else None for line in lines}
     return None

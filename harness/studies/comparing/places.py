@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from harness.core.hashing import digest
-from harness.core.storage import cache_folder
-from harness.runs.results.access import can_write_in
+from harness.core.storage import cache_folder, can_write_in
 from harness.runs.results.folder import RunFolder
 
 

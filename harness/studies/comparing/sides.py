@@ -8,9 +8,9 @@ from harness.core import console
 from harness.core.errors import DataError
 from harness.core.options import differences
 from harness.runs.results.copies import Identity, originals, versions
+from harness.runs.results.fingerprint import configuration, configuration_id, replicate_id, replies_id
 from harness.runs.results.folder import RunFolder, find_folders
 from harness.runs.results.replies import REFERENCE, Replies, require_same_turns
-from harness.runs.results.seeds import configuration, configuration_id, replicate_id, replies_id
 from harness.studies.comparing.schema import System
 
 Side = Sequence[Replies]

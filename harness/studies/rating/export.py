@@ -14,9 +14,9 @@ from harness.core.hashing import derive_seed, digest
 from harness.core.records import Sample
 from harness.core.storage import write_file
 from harness.judges.criteria import stated_strategy
+from harness.runs.results.fingerprint import replicate_id
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.replies import REFERENCE, Replies, require_same_turns
-from harness.runs.results.seeds import replicate_id
 from harness.studies.rating.schema import KEY, SHEETS, Item, Key, Origin
 from harness.studies.rating.writing import Format, write_sheets
 

@@ -12,8 +12,8 @@ from harness.engine.engine import Engine
 from harness.judges.rubric import rate_reply
 from harness.metrics.judging import judge_each
 from harness.metrics.statistic import Scoring, turn_values
+from harness.runs.results.fingerprint import replicate_id
 from harness.runs.results.replies import Replies
-from harness.runs.results.seeds import replicate_id
 from harness.studies.rating.reading import Grades
 from harness.studies.rating.schema import Key
 

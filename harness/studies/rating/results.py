@@ -6,13 +6,12 @@ from pathlib import Path
 from statistics import fmean
 
 from harness.core.errors import ConfigError, DataError
-from harness.core.storage import read_file, write_file
+from harness.core.storage import can_write_in, read_file, write_file
 from harness.judges.criteria import CRITERIA, REPORTED, with_composite
 from harness.metrics.rubric import RATER
 from harness.runs.resolve.lookup import load_plugins
 from harness.runs.resolve.models import check_backends, named_judge, unused_roles
 from harness.runs.resolve.request import Values, require_sections
-from harness.runs.results.access import can_write_in
 from harness.runs.results.caveats import FLAG_NOTES, reward_flags
 from harness.studies.rating.models import new_ratings, stored_ratings
 from harness.studies.rating.reading import Grades, read_ratings
