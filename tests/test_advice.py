@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_corpus_layouts import A1, TEXTS, U1, WHOLE, read
-from tests.test_output_layouts import GOLD, SAID, records, save
+from tests.support.corpora import A1, TEXTS, U1, WHOLE, read
+from tests.support.outputs import GOLD, SAID, records, save
 
 OTHERS = ["No.", "Not at all."]
 

@@ -4,7 +4,7 @@ import pytest
 
 from harness import DataError
 from harness.core.language import require_english
-from tests.tasks.test_own_data import foreign
+from tests.support.corpora import foreign
 
 TICKETS = ["Order 4411 never arrived.", "Refund issued today.", "Parcel damaged.", "Replacement ships Monday."]
 TICKETS += ["Login fails.", "Password reset sent."]

@@ -6,9 +6,8 @@ import json
 import pytest
 
 from harness import DataError
-from tests.data import test_output_layouts as outputs
-from tests.data.test_output_layouts import ALSO, GOLD, PAIRS, POSTS, SAID, pairs, records
-from tests.tasks.test_corpus_layouts import (
+from tests.support import outputs
+from tests.support.corpora import (
     A1,
     A2,
     BAD,
@@ -23,6 +22,7 @@ from tests.tasks.test_corpus_layouts import (
     jsonl,
     read,
 )
+from tests.support.outputs import ALSO, GOLD, PAIRS, POSTS, SAID, pairs, records
 
 REFERENCES = {"ref.txt": "\n".join(GOLD)}
 

@@ -29,9 +29,8 @@ from harness.studies.rating.rows import read_sheet
 from harness.tasks import dailydialog, empatheticdialogues
 from harness.tasks._files import MAX_CORPUS_BYTES
 from harness.tasks.esconv import STRATEGIES
+from tests.support.corpora import EXPECTED, HEADER, ROWS, save, turns, zipped
 from tests.support.helpers import load_task, write_lines
-from tests.tasks.test_corpora import zipped
-from tests.tasks.test_own_data import EXPECTED, HEADER, ROWS, save, turns
 
 RUN = "run --method direct --model no/such-model"
 DEEP = "[" * 100_000 + "]" * 100_000

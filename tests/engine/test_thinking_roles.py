@@ -13,8 +13,8 @@ from harness.judges import verdicts as verdicts
 from harness.judges.criteria import CRITERIA
 from harness.judges.rubric import rate_reply
 from harness.testing import ScriptedModel
-from tests.environments.test_simulation import simulator
 from tests.support.scripted import verdict, with_context
+from tests.support.simulators import simulator
 from tests.support.stub_server import completion, failure
 
 TURN = Turn("0:1", "0", (Utterance("user", "I lost my job."),))

@@ -1,22 +1,7 @@
-from harness import Corpus, Dialogue, Label, Options, Simulator, SimulatorOptions, TaskOptions, Utterance
-from harness.data.dataset import Dataset
+from harness import Options
 from harness.environments.replay import ReplayBackend
 from tests.support.scripted import REQUESTS, prompt_of, scripted_backend, with_context
-
-
-def simulator(emotion=None, **options):
-    said = [
-        Utterance("agent", "welcome", "SecretLabel"),
-        Utterance("user", "opening", emotion=emotion),
-        Utterance("agent", "gold one", "SecretLabel"),
-        Utterance("agent", "gold two", "SecretLabel"),
-        Utterance("user", "replayed"),
-        Utterance("user", "and more"),
-        Utterance("agent", "gold three", "SecretLabel"),
-    ]
-    dialogue = Dialogue("0", tuple(said), "the situation", None if emotion else "fear")
-    corpus = Corpus({"train": [dialogue]}, (Label("SecretLabel"),), (Label("fear"), Label("joy")))
-    return Simulator(Dataset("one", corpus, TaskOptions()), "train", SimulatorOptions(**options))
+from tests.support.simulators import simulator
 
 
 def play(user, simulated):

@@ -1,13 +1,9 @@
 import pytest
 
-from harness.judges.criteria import CRITERIA, GRADES
+from harness.judges.criteria import GRADES
 from harness.judges.grades import read_grades
 from tests.support.runs import run, saying, shown
-from tests.support.scripted import REQUESTS, script
-
-
-def ratings(*grades):
-    return "\n".join(f"{name.capitalize()}: {grade}" for name, grade in zip(CRITERIA, grades, strict=True))
+from tests.support.scripted import REQUESTS, ratings, script
 
 
 def test_a_model_rates_seven_dimensions_in_one_call(cli):

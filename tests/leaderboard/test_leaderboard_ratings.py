@@ -6,17 +6,9 @@ from sklearn.linear_model import LogisticRegression
 
 import harness
 from harness.leaderboard.ratings import POINTS_PER_LOGIT, fit_ratings, strengths
-from harness.studies.comparing.schema import Comparison, Difference, System
+from tests.support.boards import judged
 from tests.support.runs import prefers_longer, run, saying
 from tests.support.scripted import script
-
-
-def judged(a, b, outcomes, judge="judge:x"):
-    sides = {side: System(name=name, configuration=name, runs=[name]) for side, name in (("a", a), ("b", b))}
-    win = Difference(value=50, low=None, high=None, n=1, unscored=0, flags=[], signature=judge, better="higher")
-    counts = {"examples": len(outcomes), "dialogues": len(outcomes)}
-    by_dialogue = {str(place): each for place, each in enumerate(outcomes)}
-    return Comparison(**sides, **counts, turns="t", metrics={"win": win}, judge=judge, outcomes=by_dialogue)
 
 
 def test_strengths_are_those_of_a_logistic_regression():

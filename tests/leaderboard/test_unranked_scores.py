@@ -9,8 +9,7 @@ import harness
 from harness.judges.satisfaction_rubric import REMINDER
 from harness.leaderboard.ratings import fit_ratings
 from harness.runs.results.eligibility import rests_on_failures
-from tests.leaderboard.test_leaderboard_ratings import judged
-from tests.support.boards import cells, editing, only_board, ranks, scored
+from tests.support.boards import cells, editing, judged, only_board, ranks, scored
 from tests.support.helpers import ROOT
 from tests.support.runs import as_trained_on, prefers_longer, run, varied
 from tests.support.scripted import prompt_of, script, verdict

@@ -9,10 +9,9 @@ import harness
 from harness import Dialogue, Utterance
 from harness.data.overlap import all_turn_hashes, seen_positions
 from harness.testing import ScriptedModel
+from tests.support.corpora import SAMPLE, chat, jsonl
 from tests.support.helpers import load_task
 from tests.support.trained import arguments
-from tests.tasks.test_corpus_layouts import chat, jsonl
-from tests.tasks.test_corpus_repeats import SAMPLE
 
 CHATS = [said for said in SAMPLE if [each["role"] for each in said[:8]] == ["user", "assistant"] * 4]
 PLUGIN = """

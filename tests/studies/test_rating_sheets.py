@@ -12,9 +12,8 @@ from sklearn.metrics import cohen_kappa_score
 
 from harness.core.hashing import derive_seed
 from harness.studies.rating.statistics import agreement, correlation
-from tests.judges.test_rubric import ratings
 from tests.support.runs import as_trained_on, run, saying, shown
-from tests.support.scripted import script
+from tests.support.scripted import ratings, script
 
 FIRST_GRADE = 5
 SHEET = Path("ratings/sheets/rater-1.csv")

@@ -7,6 +7,7 @@ import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.studies.comparing.schema import Comparison, Difference, System
 from tests.support.helpers import write_lines
 
 WORDS = ("sorry", "hard", "work", "sleep", "friend", "talk", "feel", "help", "today", "family", "worry")
@@ -58,3 +59,11 @@ def all_text(folder):
     text = "".join(f"{path.relative_to(folder)}\n{data.decode()}" for path, data in files_of(folder).items())
     packed = re.findall(r'Harness\.receive\("[^"]+", "([^"]+)"\)', text)
     return text + "".join(zlib.decompress(base64.b64decode(each)).decode() for each in packed)
+
+
+def judged(a, b, outcomes, judge="judge:x"):
+    sides = {side: System(name=name, configuration=name, runs=[name]) for side, name in (("a", a), ("b", b))}
+    win = Difference(value=50, low=None, high=None, n=1, unscored=0, flags=[], signature=judge, better="higher")
+    counts = {"examples": len(outcomes), "dialogues": len(outcomes)}
+    by_dialogue = {str(place): each for place, each in enumerate(outcomes)}
+    return Comparison(**sides, **counts, turns="t", metrics={"win": win}, judge=judge, outcomes=by_dialogue)

@@ -7,6 +7,7 @@ from harness import Backend, Completion, Options, backend
 from harness.core.settings import Decoding
 from harness.engine.context import Context, Trace
 from harness.engine.engine import Engine
+from harness.judges.criteria import CRITERIA
 
 SCRIPTS = {}
 REQUESTS = defaultdict(list)
@@ -65,3 +66,7 @@ def with_context(responder, work, *, scope="turn", seed=0, cache=False, options=
             return await work(Context(engine, trace, options)), trace
 
     return asyncio.run(go())
+
+
+def ratings(*grades):
+    return "\n".join(f"{name.capitalize()}: {grade}" for name, grade in zip(CRITERIA, grades, strict=True))

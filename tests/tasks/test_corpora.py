@@ -6,7 +6,6 @@ import io
 import json
 import shutil
 import tarfile
-import zipfile
 
 import pytest
 
@@ -15,6 +14,7 @@ from harness import DataError, Reply
 from harness.data.dataset import examples_hash
 from harness.runs.generation import answer_with_floors, make_sample
 from harness.tasks import dailydialog, empatheticdialogues, esconv, multiwoz
+from tests.support.corpora import zipped
 from tests.support.helpers import load_task, measure
 
 SPLITS = ("train", "validation", "test")
@@ -29,14 +29,6 @@ ROWS = (
     "cut short\n"
     'hit:3_conv:6,2,sad,My cat left.,,Did you put up a "lost" sign?,,'
 )
-
-
-def zipped(members):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 def publish(site, name, content):

@@ -3,58 +3,39 @@
 import json
 from pathlib import Path
 
-import pyarrow
 import pytest
-from pyarrow import parquet
 
 from harness import DataError
 from harness.data.reading import parquet as parquet_reader
-from tests.support.helpers import load_task, write_lines
-from tests.tasks.test_own_data import save
-
-U1, A1 = "My bread did not rise and the guests come at six.", "That is a lot of pressure. How much time do you have?"
-U2, A2 = "About two hours, and I have no more yeast.", "You could make a flat loaf with baking soda."
-U3, A3 = "I can't find my keys.", 'Where did you "last" have them?'
-TEXTS = [U1, A1, U2, A2]
-BAD, GOAL = "That is your own fault.", "You help in a bakery."
-WHOLE = [[U1, A1], TEXTS]
-
-
-def chat(*texts, role="role", text="content", names=("user", "assistant")):
-    return [{role: names[at % 2], text: each} for at, each in enumerate(texts)]
+from tests.support.corpora import (
+    A1,
+    A2,
+    A3,
+    BAD,
+    GOAL,
+    TEXTS,
+    U1,
+    U2,
+    U3,
+    WHOLE,
+    as_csv,
+    as_parquet,
+    caveat,
+    chat,
+    jsonl,
+    read,
+    save,
+)
+from tests.support.helpers import load_task
 
 
 def sharegpt(*texts):
     return chat(*texts, role="from", text="value", names=("human", "gpt"))
 
 
-def read(path, **options):
-    """Each turn's history and reference."""
-    examples = load_task(str(path), **options).examples("test")
-    return [[*(said.text for said in each.turn.history), each.reference] for each in examples]
-
-
-def jsonl(*records, name="a.jsonl"):
-    return write_lines(Path(name), records)
-
-
 def as_json(value):
     Path("a.json").write_text(json.dumps(value, indent=1))
     return "a.json"
-
-
-def as_parquet(*records):
-    parquet.write_table(pyarrow.Table.from_pylist(list(records)), "a.parquet")
-    return "a.parquet"
-
-
-def as_csv(*records, spell=json.dumps):
-    cells = ([value if isinstance(value, str) else spell(value) for value in each.values()] for each in records)
-    return save("a.csv", [list(records[0]), *cells])
-
-
-def caveat(path, **options):
-    return load_task(str(path), **options).corpus.caveat
 
 
 HH = f"\n\nHuman: {U1}\n\nAssistant: {A1}\n\nHuman: {U2}\n\nAssistant:"

@@ -1,23 +1,16 @@
 """Files that repeat lines or turns, and what may be on both sides of a split. The dialogues are model-written."""
 
-import json
-from importlib.resources import files
-
 import pytest
 
 import harness
 from harness import DataError
+from tests.support.corpora import A1, A2, SAMPLE, TEXTS, U1, U2, WHOLE, caveat, chat, jsonl, read, save
 from tests.support.helpers import load_task
-from tests.tasks.test_corpus_layouts import A1, A2, TEXTS, U1, U2, WHOLE, caveat, chat, jsonl, read
-from tests.tasks.test_own_data import save
 
 LINES = [("user", U1, ""), ("assistant", A1, "ask"), ("user", U2, ""), ("assistant", A2, "advise")]
 HEADER = ["dialogue_id", "turn", "annotator", "speaker", "text", "strategy"]
 BY_LINE = [[1, at, who, *line] for at, line in enumerate(LINES) for who in "pqr"]
 BY_ANNOTATOR = sorted(BY_LINE, key=lambda row: row[2])
-SAMPLE = [
-    json.loads(line)["messages"] for line in (files("harness.tasks") / "sample.jsonl").read_text("utf-8").splitlines()
-]
 
 
 def table(rows, *without):

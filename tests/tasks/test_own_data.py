@@ -1,55 +1,20 @@
 """`--task FILE`. The dialogues here are model-written."""
 
-import csv
 import datetime
-import io
 import json
 from pathlib import Path
 
 import pytest
-from openpyxl import Workbook
 
 import harness
 from harness import DataError
 from harness.testing import ScriptedModel, answer
+from tests.support.corpora import EXPECTED, HEADER, ROWS, foreign, save, turns
 from tests.support.helpers import load_task, write_lines
-
-HEADER = ["dialogue_id", "speaker", "text", "strategy"]
-ROWS = [
-    [1, "user", 'My bike is "broken"; can you help, please?', ""],
-    [1, "assistant", "What is wrong with it?", "Ask"],
-    [1, "user", "The chain came off at the café.", ""],
-    [1, "assistant", "Put it back on the small ring.", "Give advice"],
-    [2, "user", "I cannot find my keys.", ""],
-    [2, "assistant", "Where did you last have them?", "Ask"],
-]
-EXPECTED = [
-    ("1:1", ROWS[0][2], ROWS[1][2], "Ask"),
-    ("1:3", ROWS[2][2], ROWS[3][2], "Give advice"),
-    ("2:1", ROWS[4][2], ROWS[5][2], "Ask"),
-]
-
-
-def save(name, rows, separator=",", newline="\n", encoding="utf-8"):
-    if name.endswith(".xlsx"):
-        book = Workbook()
-        for row in rows:
-            book.active.append(row)
-        book.save(name)
-    else:
-        text = io.StringIO()
-        csv.writer(text, delimiter=separator, lineterminator=newline).writerows(rows)
-        Path(name).write_bytes(text.getvalue().encode(encoding))
-    return name
 
 
 def chats(make=lambda role, text, strategy: {"role": role, "content": text, "strategy": strategy}, key="messages"):
     return [{"id": id, key: [make(*row[1:]) for row in ROWS if row[0] == id]} for id in (1, 2)]
-
-
-def turns(name, **options):
-    examples = load_task(str(name), **options).examples("test")
-    return [(each.turn.id, each.turn.query, each.reference, each.strategy) for each in examples]
 
 
 def renamed(user, agent):
@@ -211,10 +176,6 @@ def test_a_files_own_splits_are_kept():
 
 CHINESE = ["我今天很难过", "发生了什么事", "我的猫走丢了", "你找过邻居吗"]
 GERMAN = ["Ich fühle mich heute müde", "Schläfst du genügend Stunden", "Leider schlafe ich wenig", "Früh üben hilft"]
-
-
-def foreign(texts):
-    return save("a.csv", [HEADER[:3], *([at // 2, ("user", "bot")[at % 2], text] for at, text in enumerate(texts))])
 
 
 @pytest.mark.parametrize("texts", [CHINESE, GERMAN])
