@@ -12,8 +12,8 @@ from benchmarks.workload import Row, Workload, timed
 from harness import Example
 from harness.methods import sft
 from harness.nn import Network, Span
-from harness.trainers._optimiser import Optimiser
-from harness.trainers._options import SupervisedOptions
+from harness.rl.optimiser import Optimiser
+from harness.rl.options import SupervisedOptions
 from harness.trainers._supervised import cross_entropy
 
 PEER_BATCHES = (1, 8)

@@ -22,10 +22,10 @@ from harness.core import console
 from harness.core.options import assignments, parse
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt
 from harness.nn import Network
+from harness.rl.options import RLOptions
+from harness.rl.replay import Transition
 from harness.runs.resolve.profiles import PROFILES
 from harness.trainers._dqn import Planner, epsilon
-from harness.trainers._options import RLOptions
-from harness.trainers._replay import Transition
 
 LOW_MOOD = ("depression", "sadness")
 RIGHT_STRATEGY = {True: 2, False: 5}

@@ -15,13 +15,13 @@ from harness.methods import direct, sft
 from harness.methods._fields import only_response
 from harness.methods._prompts import recent
 from harness.nn import Span, Team
-from harness.trainers._optimiser import Optimiser
-from harness.trainers._options import SupervisedOptions, WeightOptions
-from harness.trainers._passes import accumulate, fork, token_log_probs
-from harness.trainers._replay import TensorReplay
-from harness.trainers._rollouts import Action, Rollouts, Step
-from harness.trainers._sampler import Sampler, seeded
-from harness.trainers._steps import Steps, phase_folder
+from harness.rl.optimiser import Optimiser
+from harness.rl.options import SupervisedOptions, WeightOptions
+from harness.rl.passes import accumulate, fork, token_log_probs
+from harness.rl.replay import TensorReplay
+from harness.rl.rollouts import Action, Rollouts, Step
+from harness.rl.sampler import Sampler, seeded
+from harness.rl.steps import Steps, phase_folder
 from harness.trainers._supervised import fit, turns_left_out
 from harness.trainers._utterance_critic import Critic, Transition
 from harness.trainers.archer import ArcherOptions

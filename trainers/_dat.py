@@ -16,13 +16,13 @@ from harness import ConfigError, Training, Turn, clean_reply, derive_seed
 from harness.methods._steering import FILE, SLOTS, Steering
 from harness.methods.tosca import responder_prompt
 from harness.nn import Span, Team
+from harness.rl.optimiser import FrozenWeights, Optimiser
+from harness.rl.passes import accumulate, token_log_probs
+from harness.rl.replay import TensorReplay
+from harness.rl.rollouts import Action, Rollouts, Step
+from harness.rl.sampler import seeded
+from harness.rl.steps import Steps
 from harness.trainers._dqn import MAX_SATISFACTION
-from harness.trainers._optimiser import FrozenWeights, Optimiser
-from harness.trainers._passes import accumulate, token_log_probs
-from harness.trainers._replay import TensorReplay
-from harness.trainers._rollouts import Action, Rollouts, Step
-from harness.trainers._sampler import seeded
-from harness.trainers._steps import Steps
 from harness.trainers._td3 import TD3
 from harness.trainers.dat import UPDATES_PER_STEP, DatOptions
 

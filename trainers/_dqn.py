@@ -8,12 +8,12 @@ import torch
 from harness import Training, Turn, derive_seed
 from harness.methods.tosca import planner_prompt
 from harness.nn import Network, Span, Team
-from harness.trainers._losses import td_targets
-from harness.trainers._optimiser import FrozenWeights, Optimiser, copy_weights
-from harness.trainers._options import PlannerOptions
-from harness.trainers._passes import accumulate, fork
-from harness.trainers._replay import Replay, Transition
-from harness.trainers._snapshots import Restorable
+from harness.rl.losses import td_targets
+from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights
+from harness.rl.options import PlannerOptions
+from harness.rl.passes import accumulate, fork
+from harness.rl.replay import Replay, Transition
+from harness.rl.snapshots import Restorable
 
 MAX_SATISFACTION = 5
 

@@ -8,11 +8,11 @@ from statistics import fmean
 
 from harness import DataError, Example, Training, Turn, derive_seed
 from harness.methods.tosca import choices
-from harness.trainers._curriculum import held_out
+from harness.rl.curriculum import held_out
+from harness.rl.options import PlannerOptions
+from harness.rl.replay import Transition
+from harness.rl.steps import Steps
 from harness.trainers._dqn import Planner
-from harness.trainers._options import PlannerOptions
-from harness.trainers._replay import Transition
-from harness.trainers._steps import Steps
 
 REWARD = 1.0
 

@@ -12,11 +12,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from harness import derive_seed
 from harness.nn import Network, Span, Team
-from harness.trainers import _losses as losses
-from harness.trainers._optimiser import Optimiser
-from harness.trainers._options import ResponderOptions
-from harness.trainers._passes import accumulate, continuation_tokens, fork, microbatches
-from harness.trainers._snapshots import Restorable
+from harness.rl import losses
+from harness.rl.optimiser import Optimiser
+from harness.rl.options import ResponderOptions
+from harness.rl.passes import accumulate, continuation_tokens, fork, microbatches
+from harness.rl.snapshots import Restorable
 
 HEAD_SCALE = 0.01
 

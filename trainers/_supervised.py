@@ -8,11 +8,11 @@ from torch import Tensor
 from harness import DataError, Example, Training, derive_seed
 from harness.methods._lessons import Lesson
 from harness.nn import Network, Span
-from harness.trainers._curriculum import batches, held_out, training_turns
-from harness.trainers._optimiser import Optimiser
-from harness.trainers._options import FitOptions, LoopOptions, SupervisedOptions
-from harness.trainers._passes import accumulate, fork, token_log_probs
-from harness.trainers._steps import Steps
+from harness.rl.curriculum import batches, held_out, training_turns
+from harness.rl.optimiser import Optimiser
+from harness.rl.options import FitOptions, LoopOptions, SupervisedOptions
+from harness.rl.passes import accumulate, fork, token_log_probs
+from harness.rl.steps import Steps
 
 Teach = Callable[[Example], Sequence[Lesson]]
 

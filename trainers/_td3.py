@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from harness import derive_seed
 from harness.methods._steering import Steering, perceptron
 from harness.nn import Team
-from harness.trainers._optimiser import FrozenWeights, Optimiser, move_towards
-from harness.trainers._snapshots import Restorable
+from harness.rl.optimiser import FrozenWeights, Optimiser, move_towards
+from harness.rl.snapshots import Restorable
 from harness.trainers.dat import TD3Options
 
 ACTOR_DELAY = 2

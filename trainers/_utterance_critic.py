@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from harness.nn import Encoder, Team
-from harness.trainers._optimiser import FrozenWeights, Optimiser, copy_weights, move_towards
-from harness.trainers._passes import Sequences, accumulate, microbatches
-from harness.trainers._snapshots import Restorable
+from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights, move_towards
+from harness.rl.passes import Sequences, accumulate, microbatches
+from harness.rl.snapshots import Restorable
 from harness.trainers.archer import ArcherOptions
 
 Transition = Mapping[str, Tensor]

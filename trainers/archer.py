@@ -7,7 +7,7 @@ proportions at 64 turns an iteration.
 from pathlib import Path
 
 from harness import ConfigError, Demand, Options, Role, Training, option, trainer
-from harness.trainers._declared import (
+from harness.rl.declared import (
     ENVIRONMENT,
     FULL_WEIGHTS,
     PAPER_WEIGHTS,
@@ -19,7 +19,7 @@ from harness.trainers._declared import (
     rollout_budget,
     rollout_calls,
 )
-from harness.trainers._options import FitOptions, RolloutOptions, WeightOptions
+from harness.rl.options import FitOptions, RolloutOptions, WeightOptions
 
 CRITIC = Role(
     "Embeds states and utterances for Q and V.", needs=("embed", "encoder"), default="FacebookAI/roberta-base"

@@ -4,8 +4,8 @@ import math
 from typing import Literal
 
 from harness import Demand, Options, Training, option, trainer
-from harness.trainers._declared import ENVIRONMENT, QUICK_ROLLOUTS, rollout_budget, rollout_calls
-from harness.trainers._options import RolloutOptions
+from harness.rl.declared import ENVIRONMENT, QUICK_ROLLOUTS, rollout_budget, rollout_calls
+from harness.rl.options import RolloutOptions
 
 UPDATES_PER_STEP = 20
 QUICK = {

@@ -6,9 +6,9 @@ from typing import Any
 from harness import Demand, Example, Role, Training, Turn, trainer
 from harness.methods import coct, ecot_sft, emofsm, sft
 from harness.methods._lessons import Lesson
-from harness.trainers._curriculum import held_out, training_turns
-from harness.trainers._declared import FULL_WEIGHTS, PAPER_WEIGHTS, QUICK_WEIGHTS, demand
-from harness.trainers._options import SupervisedOptions
+from harness.rl.curriculum import held_out, training_turns
+from harness.rl.declared import FULL_WEIGHTS, PAPER_WEIGHTS, QUICK_WEIGHTS, demand
+from harness.rl.options import SupervisedOptions
 
 QUICK = QUICK_WEIGHTS | {
     "train.epochs": 1,

@@ -6,7 +6,7 @@ from typing import Literal
 
 from harness import ConfigError, Demand, Training, option, trainer
 from harness.methods.tosca import choices
-from harness.trainers._declared import (
+from harness.rl.declared import (
     ENVIRONMENT,
     FULL_WEIGHTS,
     PAPER_WEIGHTS,
@@ -18,7 +18,7 @@ from harness.trainers._declared import (
     rollout_budget,
     rollout_calls,
 )
-from harness.trainers._options import PlannerOptions, PPOOptions, ResponderOptions, RLOptions
+from harness.rl.options import PlannerOptions, PPOOptions, ResponderOptions, RLOptions
 
 Presets = Mapping[str, Mapping[str, object]]
 

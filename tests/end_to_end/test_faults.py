@@ -14,7 +14,7 @@ import harness
 from harness import DataError, HarnessError
 from harness.core.storage import Appender, cache_folder
 from harness.engine.cache import FILE_NAME, Cache
-from harness.trainers._snapshots import Snapshots
+from harness.rl.snapshots import Snapshots
 from tests.support.helpers import read_lines
 from tests.support.runs import run, varied
 from tests.support.scripted import REQUESTS, script

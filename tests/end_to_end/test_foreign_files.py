@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 import harness
 import tests.support.scripted  # noqa: F401
 from harness import ConfigError, DataError
+from harness.rl.snapshots import Snapshots, from_tensor, to_tensor
 from harness.runs.resolve.checkpoint import contents_digest
 from harness.runs.resolve.plan import make_plan
-from harness.trainers._snapshots import Snapshots, from_tensor, to_tensor
 from tests.support.trained import COMMON, arguments
 
 TRACE = "from pathlib import Path\nPath('it-ran').touch()\n"

@@ -11,7 +11,7 @@ import harness
 from harness import Sampling
 from harness.nn import Encoder, Span
 from harness.nn.masks import additive
-from harness.trainers._options import ResponderOptions
+from harness.rl.options import ResponderOptions
 from harness.trainers._ppo import Responder
 from tests.support.tiny import make_tokenizer, save_tiny, save_tiny_encoder, tiny_backend
 from tests.support.trained import arguments as trained

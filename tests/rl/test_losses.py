@@ -3,8 +3,8 @@ import math
 import pytest
 import torch
 
-from harness.trainers import _losses as losses
-from harness.trainers._optimiser import rate_share
+from harness.rl import losses
+from harness.rl.optimiser import rate_share
 
 MASK = torch.tensor([[True, True, True], [True, False, False]])
 

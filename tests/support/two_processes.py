@@ -9,9 +9,9 @@ from pathlib import Path
 import harness
 import tests.support.trained  # noqa: F401
 from harness.nn.limits import BatchLimits
-from harness.trainers._optimiser import Optimiser
-from harness.trainers._rollouts import Rollouts
-from harness.trainers._snapshots import Snapshots
+from harness.rl.optimiser import Optimiser
+from harness.rl.rollouts import Rollouts
+from harness.rl.snapshots import Snapshots
 
 step, play, save, batches = Optimiser.step, Rollouts._play, Snapshots.save, BatchLimits.batches
 seen = {}

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from harness.rl.options import RLOptions
+from harness.rl.replay import Replay, Transition
 from harness.trainers._dqn import Planner, epsilon
-from harness.trainers._options import RLOptions
-from harness.trainers._replay import Replay, Transition
 from tests.support.tiny import tiny_backend
 
 START, LATER = [1, 20, 21, 22], [1, 30, 31, 32]

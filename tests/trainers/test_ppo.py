@@ -4,7 +4,7 @@ from peft import PeftModel
 
 from harness import Sampling
 from harness.nn import Span
-from harness.trainers._options import RLOptions
+from harness.rl.options import RLOptions
 from harness.trainers._ppo import Responder
 from tests.support.tiny import plain_model, tiny_backend
 

@@ -12,7 +12,7 @@ from harness.methods import direct, ecot_sft, emofsm, sft
 from harness.methods._prompts import InfersEmotion
 from harness.nn import Network
 from harness.nn.chat import ChatTokenizer
-from harness.trainers._options import SupervisedOptions
+from harness.rl.options import SupervisedOptions
 from harness.trainers._supervised import cross_entropy
 from tests.support.helpers import load_task, read_lines, write_lines
 from tests.support.scripted import REQUESTS, script

@@ -10,7 +10,7 @@ from peft import AutoPeftModelForCausalLM
 import harness
 from harness import ConfigError
 from harness.nn import Span
-from harness.trainers._snapshots import Snapshots
+from harness.rl.snapshots import Snapshots
 from tests.support.helpers import read_lines, write_lines
 from tests.support.scripted import REQUESTS, script
 from tests.support.tiny import plain_model, save_tiny, tiny_backend

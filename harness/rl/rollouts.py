@@ -10,11 +10,17 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from harness import Episode, Training, TrainingError, Turn, derive_seed, gather, rate_satisfaction
+from harness.core.errors import TrainingError
+from harness.core.hashing import derive_seed
+from harness.core.records import Turn
+from harness.engine.concurrency import gather
+from harness.environments.simulation import Episode
+from harness.judges.satisfaction import rate_satisfaction
 from harness.nn import Team
-from harness.trainers._curriculum import held_out
-from harness.trainers._options import RolloutOptions
-from harness.trainers._snapshots import from_tensor, to_tensor
+from harness.rl.curriculum import held_out
+from harness.rl.options import RolloutOptions
+from harness.rl.snapshots import from_tensor, to_tensor
+from harness.runs.trainer import Training
 
 MIN_VERDICTS = 50
 MAX_UNREADABLE_SHARE = 0.2

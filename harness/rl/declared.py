@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from harness import ConfigError, Demand, Role, Training
-from harness.trainers._curriculum import held_out
-from harness.trainers._options import RolloutOptions, WeightOptions
+from harness.core.errors import ConfigError
+from harness.core.plugins import Demand, Role
+from harness.rl.curriculum import held_out
+from harness.rl.options import RolloutOptions, WeightOptions
+from harness.runs.trainer import Training
 
 CRITIC_CALLS = 10  # PPDPP's rule samples this many assessments after each user turn
 

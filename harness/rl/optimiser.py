@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from harness import TrainingError
+from harness.core.errors import TrainingError
 from harness.nn import Team
 
 BETAS = (0.9, 0.95)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any, Self
 
-from harness import Training
-from harness.trainers._options import LoopOptions
-from harness.trainers._snapshots import Restorable, Snapshots, Trained
+from harness.rl.options import LoopOptions
+from harness.rl.snapshots import Restorable, Snapshots, Trained
+from harness.runs.trainer import Training
 
 
 def phase_folder(phase: str) -> str:

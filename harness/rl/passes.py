@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from harness.nn import Encoder, Network, Span, Team
-from harness.trainers._options import LoopOptions, WeightOptions
+from harness.rl.options import LoopOptions, WeightOptions
 
 Sequences = Sequence[Sequence[int]]
 Measure = Callable[[list[int]], Mapping[str, Tensor]]

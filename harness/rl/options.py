@@ -5,7 +5,8 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from harness import Options, SimulatorOptions, option
+from harness.core.options import Options, option
+from harness.core.settings import SimulatorOptions
 
 
 class LoopOptions(Options):

@@ -8,10 +8,15 @@ from typing import Self
 
 import torch
 
-from harness import HarnessError, Sampling, Training, TrainingError, Turn, derive_seed, gather
+from harness.core.errors import HarnessError, TrainingError
+from harness.core.hashing import derive_seed
+from harness.core.records import Turn
+from harness.engine.concurrency import gather
+from harness.engine.requests import Sampling
 from harness.nn import Network, Sampled, Span, Team
-from harness.trainers._passes import token_log_probs
-from harness.trainers._steps import phase_folder
+from harness.rl.passes import token_log_probs
+from harness.rl.steps import phase_folder
+from harness.runs.trainer import Training
 
 CHECKED_REPLIES = 4
 MAX_GAP = 0.25  # rounding to bfloat16 gives a few hundredths

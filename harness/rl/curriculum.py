@@ -4,8 +4,10 @@ import random
 from collections.abc import Sequence
 from itertools import groupby
 
-from harness import Example, Training, derive_seed
-from harness.trainers._options import FitOptions, LoopOptions
+from harness.core.hashing import derive_seed
+from harness.core.records import Example
+from harness.rl.options import FitOptions, LoopOptions
+from harness.runs.trainer import Training
 
 
 def held_out(training: Training, options: LoopOptions) -> list[Example]:

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from harness import ConfigError, DataError
+from harness.core.errors import ConfigError, DataError
 from harness.nn import Team
 
 SNAPSHOT = "resume.safetensors"
