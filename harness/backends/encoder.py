@@ -1,14 +1,16 @@
-"""An embedding model on transformers."""
+"""An embedding model on transformers, which a trainer may fine-tune and give a head."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.batching import Batcher, Take
 from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
 from harness.backends.model_cache import resident
+from harness.core.errors import ConfigError
 from harness.core.options import option
 from harness.engine.backend import Backend, backend
-from harness.engine.requests import Embedding, EmbedRequest
+from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest
 
 if TYPE_CHECKING:
     from harness.nn.encoder import Encoder
@@ -29,15 +31,18 @@ class EncoderBackend(Backend):
     capabilities = frozenset({"embed", "encoder"})
     options: EncoderOptions
 
-    def __init__(self, name: str, options: EncoderOptions) -> None:
+    def __init__(self, name: str, options: EncoderOptions, trained: Path | None = None) -> None:
         super().__init__(name, options)
-        self._stored = Stored(name, options.revision)
+        self._named = Stored(name, options.revision)
+        self._trained = trained
+        self._stored = Stored(str(trained), None) if trained else self._named
         self._encoder: Encoder | None = None
         self._texts: Batcher[str, Embedding] = Batcher(self._embed_all)
+        self._choices: Batcher[ChoiceRequest, ChoiceScores] = Batcher(self._score_all)
 
     @property
     def label(self) -> str:
-        return self._stored.label
+        return self._named.label
 
     def check(self) -> None:
         self.describe()
@@ -60,12 +65,43 @@ class EncoderBackend(Backend):
     async def embed(self, request: EmbedRequest) -> Embedding:
         return await self._texts.submit(request.text)
 
+    async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
+        """The logits of a trained head, whose labels the choices must be."""
+        return await self._choices.submit(request)
+
+    def with_trained(self, folder: Path) -> "EncoderBackend":
+        return EncoderBackend(self.name, self.options, folder)
+
+    def pinned(self) -> dict[str, Any]:
+        return super().pinned() | {"name": f"{self.kind}:{self._named.location}", "revision": self._named.revision}
+
     async def close(self) -> None:
         self._encoder = None
 
+    def _loaded(self) -> "Encoder":
+        settings = self.name, self.options, self._stored.content_hash
+        self._encoder = self._encoder or resident(self.label, settings, self.encoder)
+        return self._encoder
+
+    def _score_all(self, take: Take[ChoiceRequest]) -> Iterator[list[tuple[int, ChoiceScores]]]:
+        import torch
+
+        requests, encoder = take(), self._loaded()
+        if unknown := {choice for request in requests for choice in request.choices} - set(encoder.labels):
+            raise ConfigError(
+                f"The encoder {self.label} has no head that scores '{min(unknown)}'. "
+                "Its trainer must give it one for these choices, with add_head, and save it."
+            )
+        texts = ["\n".join(message["content"] for message in request.messages) for request in requests]
+        rows = list(map(encoder.tokens, texts))
+        with torch.no_grad():
+            logits = encoder.logits(rows).tolist()
+        for row, request in enumerate(requests):
+            scores = tuple(logits[row][encoder.labels.index(choice)] for choice in request.choices)
+            yield [(row, ChoiceScores(scores, len(rows[row]), encoder.count_tokens(texts[row]) > len(rows[row])))]
+
     def _embed_all(self, take: Take[str]) -> Iterator[list[tuple[int, Embedding]]]:
-        texts = take()
-        encoder = self._encoder = self._encoder or resident(self.label, (self.name, self.options), self.encoder)
+        texts, encoder = take(), self._loaded()
         for start in range(0, len(texts), TEXTS_PER_STEP):
             batch = texts[start : start + TEXTS_PER_STEP]
             vectors, limit = encoder.embed(batch), encoder.max_tokens
@@ -93,12 +129,15 @@ class EncoderBackend(Backend):
         silence_loading()
         options, device = self.options, str(choose_device(self.options.device))
         try:
-            return Encoder(
+            encoder = Encoder(
                 self._stored.location,
                 device,
                 options.max_tokens,
                 self._stored.revision,
                 trust_remote_code=options.trust_remote_code,
             )
+            if self._trained:
+                encoder.load_head(self._trained)
         except Exception as error:
             raise unloadable(self.name, error) from error
+        return encoder

@@ -1,10 +1,14 @@
-"""Sentence embeddings. They run in float32 and pad on the right, so a batch does not change a result."""
+"""Text encoders, to embed with or to train. They run in float32 and pad on the right, so a batch does not change a result."""
 
+import json
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import load_file, save_file
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer
 
@@ -12,15 +16,18 @@ from harness.nn.limits import BatchLimits
 from harness.nn.loading import load_whole
 from harness.nn.masks import finite_padding
 from harness.nn.prefix_tree import Tokens
+from harness.nn.team import Team
 
 Floats = NDArray[np.float32]
 
 BATCH_TOKENS = 384
 TRAINING_BATCH_TOKENS = 2048
+HEAD = "head.safetensors"
+LABELS = "labels.json"
 
 
 class Encoder:
-    """Sentence embeddings: the mean of a transformer's last layer, scaled to unit length."""
+    """A text's vector is the mean of a transformer's last layer. With a head, it also scores labels."""
 
     sharded = False
 
@@ -35,6 +42,9 @@ class Encoder:
         self.max_tokens: int = min(max_tokens, self._tokenizer.model_max_length)
         self.device = device
         self.width: int = self._model.config.hidden_size
+        self.labels: list[str] = []
+        """What the head scores, in order."""
+        self._head: torch.nn.Linear | None = None
 
     def count_tokens(self, text: str) -> int:
         return len(self._tokenizer(text, verbose=False)["input_ids"])
@@ -54,12 +64,46 @@ class Encoder:
             means[indices] = self._sums(ids, mask) / mask.sum(1, keepdim=True)
         return means
 
+    def add_head(self, labels: Sequence[str], seed: int) -> None:
+        """Put a new linear layer on top, which is trained and saved with the rest."""
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self._head = torch.nn.Linear(self.width, len(labels)).to(self.device)
+        self.labels = list(map(str, labels))
+
+    def logits(self, rows: Sequence[Tokens]) -> torch.Tensor:
+        """The head's score for each label [rows, labels], with gradients."""
+        if self._head is None:
+            raise ValueError("This encoder has no head. Call add_head first.")
+        return self._head(self.states(rows))  # type: ignore[no-any-return]
+
     def parameters(self) -> dict[str, torch.nn.Parameter]:
-        return dict(self._model.named_parameters())
+        """All the weights, with the head's."""
+        return dict(self._model.named_parameters()) | dict(self._head.named_parameters("head") if self._head else ())
+
+    def gathered(self) -> AbstractContextManager[None]:
+        """As `Network.gathered`. Every process already holds the whole of an encoder."""
+        return nullcontext()
+
+    def save(self, folder: Path) -> None:
+        """Write a folder that plain transformers loads, with any head beside it. The first process writes."""
+        if Team().is_main:
+            self._model.save_pretrained(folder)
+            self._tokenizer.save_pretrained(folder)
+            if self._head:
+                save_file(self._head.state_dict(), folder / HEAD)
+                (folder / LABELS).write_text(json.dumps(self.labels))
+
+    def load_head(self, folder: Path) -> None:
+        """Take the head that `save` wrote, if it wrote one."""
+        if (folder / HEAD).exists():
+            self.add_head(json.loads((folder / LABELS).read_bytes()), seed=0)
+            assert self._head
+            self._head.load_state_dict(load_file(folder / HEAD))
 
     @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> dict[str, Floats]:
-        """The embedding of each distinct text."""
+        """The embedding of each distinct text, scaled to unit length."""
         distinct = list(dict.fromkeys(texts))
         rows = self._tokenizer(distinct, truncation=True, max_length=self.max_tokens)["input_ids"]
         vectors: dict[str, Floats] = {text: np.zeros(self.width, np.float32) for text in distinct}

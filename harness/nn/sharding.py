@@ -28,8 +28,8 @@ def _checkpointed(forward: Callable[..., Any], *arguments: Any, **keywords: Any)
     return checkpoint(run, *arguments, use_reentrant=False) if torch.is_grad_enabled() else run(*arguments)
 
 
-class _Root(nn.Module):
-    """Our passes call the body and the head apart, but FSDP needs one forward call around both."""
+class Pass(nn.Module):
+    """Our passes call the body and the heads apart, but DDP and FSDP need one forward call around them all."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -48,7 +48,7 @@ class Shards:
 
         mesh = init_device_mesh(device.type, (Team().size,))
         precision = MixedPrecisionPolicy(dtype, reduce_dtype=torch.float32, cast_forward_inputs=False)
-        self._root = cast(Any, _Root(model))  # FSDP adds methods to it
+        self._root = cast(Any, Pass(model))  # FSDP adds methods to it
         self._layers: list[Any] = layers_of(model)
         for module in (*self._layers, self._root):
             fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=module is not self._root)

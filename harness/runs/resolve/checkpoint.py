@@ -181,9 +181,10 @@ def _local(role: str, model: TrainedModel) -> dict[str, Any]:
         raise ConfigError(
             f"A checkpoint may not choose {name} as its {role}. To use it, name it with {role_flag(role)}."
         )
-    if Path(name).is_absolute() and not Path(name).is_dir():
+    folder = Path(name.removeprefix("encoder:"))
+    if folder.is_absolute() and not folder.is_dir():
         raise ConfigError(
-            f"The checkpoint's {role} is the model in {name}, which is not on this machine. "
+            f"The checkpoint's {role} is the model in {folder}, which is not on this machine. "
             f"Name your copy with {role_flag(role)}."
         )
     return {key: value for key, value in model.settings.items() if "remote" not in key.lower()}

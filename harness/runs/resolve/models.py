@@ -22,7 +22,7 @@ def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profil
     for role, declared in roles.items():
         settings = _settings_of(role, roles, values, profile)
         model = settings.pop("name")
-        usual = "encoder" if "embed" in declared.needs else "transformers"
+        usual = "encoder" if {"embed", "encoder"} & set(declared.needs) else "transformers"
         backends[role] = backend = model if isinstance(model, Backend) else _create(role, str(model), settings, usual)
         for need in declared.needs:
             alternatives = need.split("|")
