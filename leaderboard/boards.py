@@ -12,10 +12,10 @@ from harness.leaderboard.entry import Entry, entry_of, on_same_turns, turns_id
 from harness.leaderboard.names import Columns, variants
 from harness.leaderboard.ranks import assign_standings, widened
 from harness.leaderboard.ratings import distinct, fit_ratings
-from harness.leaderboard.schema import Board, Match, Row
+from harness.leaderboard.schema import Board, BoardRow, Match
 from harness.leaderboard.seeds import aggregate
 from harness.runs.results.copies import Identity, originals, versions
-from harness.runs.results.leave_one_out import Influence, Shifts
+from harness.runs.results.leave_one_out import LeaveOneOut, Shifts
 from harness.runs.results.schema import Metric, RunConfig
 from harness.studies.comparing.schema import System
 
@@ -97,21 +97,21 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
         return side.model_copy(update={"configuration": version, "name": detailed(side.name, variant_of.get(version))})
 
     # Files scored against their own references may group the same turns differently, and then cannot be paired.
-    groupings = [entry.influence.dialogues for entry in entries]
+    groupings = [entry.leave_one_out.dialogues for entry in entries]
     dialogues = max(filter(None, groupings), key=groupings.count, default=[])
     rows = []
-    floors: dict[str, Row] = {}
-    seeds: defaultdict[str | None, dict[Identity, Row]] = defaultdict(dict)
+    floors: dict[str, BoardRow] = {}
+    seeds: defaultdict[str | None, dict[Identity, BoardRow]] = defaultdict(dict)
     for entry in entries:
         settings, result = entry.config.settings, entry.result
-        influence = entry.influence if entry.influence.dialogues == dialogues else Influence()
+        leave_one_out = entry.leave_one_out if entry.leave_one_out.dialogues == dialogues else LeaveOneOut()
         metrics = by_column(result.metrics, result.metrics)
         for name, scores in result.floors.items():
-            floor = floors.setdefault(name, Row(name=name, metrics={}, is_floor=True))
+            floor = floors.setdefault(name, BoardRow(name=name, metrics={}, is_floor=True))
             floor.metrics.update(by_column(scores, scores))
-            floor.influence.update(by_column(scores, _shifts(scores, influence.floors.get(name, {}))))
+            floor.leave_one_out.update(by_column(scores, _shifts(scores, leave_one_out.floors.get(name, {}))))
         if settings.method["name"] not in result.floors:
-            row = Row(
+            row = BoardRow(
                 name=entry.config.name,
                 metrics=metrics,
                 model=settings.responder,
@@ -123,7 +123,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 variant=variant_of.get(version_of[entry.identity], ""),
                 family=_family(entry.config),
                 usage={} if settings.source else result.usage,
-                influence=by_column(result.metrics, _shifts(result.metrics, influence.metrics)),
+                leave_one_out=by_column(result.metrics, _shifts(result.metrics, leave_one_out.metrics)),
             )
             rows.append(row)
             replicates, replicate = seeds[row.configuration], first_of[entry.identity]

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.core.errors import DataError
 from harness.core.storage import read_file
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns
-from harness.leaderboard.leave_one_out import influence_of
+from harness.leaderboard.leave_one_out import leave_one_out_of
 from harness.leaderboard.recomputing import on_one_definition
 from harness.runs.results.copies import Identity
 from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
@@ -26,8 +26,8 @@ def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
             config, result = folder.config(), folder.result()
             if result is None:
                 raise DataError("It is unfinished. Run its command again to resume it.")
-            influence, identity = influence_of(folder, result), Identity(folder, config, result)
-            entries.append(Entry(config, folder, reviewed(result), influence, identity, _judged(folder, skipped)))
+            leave_one_out, identity = leave_one_out_of(folder, result), Identity(folder, config, result)
+            entries.append(Entry(config, folder, reviewed(result), leave_one_out, identity, _judged(folder, skipped)))
         except DataError as error:
             skipped[str(folder.path)] = str(error)
     if not entries:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from harness.leaderboard.privacy import public
 from harness.runs.results.copies import Identity
 from harness.runs.results.folder import RunFolder
-from harness.runs.results.leave_one_out import Influence
+from harness.runs.results.leave_one_out import LeaveOneOut
 from harness.runs.results.schema import Result, RunConfig
 from harness.studies.comparing.schema import Comparison, System
 
@@ -17,13 +17,13 @@ class Entry:
     config: RunConfig
     folder: RunFolder
     result: Result
-    influence: Influence
+    leave_one_out: LeaveOneOut
     identity: Identity
     comparisons: Sequence[Comparison] = ()
 
     def published(self) -> "Entry":
         """Without private servers and local paths."""
-        parts = {name: public(getattr(self, name)) for name in ("config", "result", "influence")}
+        parts = {name: public(getattr(self, name)) for name in ("config", "result", "leave_one_out")}
         return replace(self, **parts, comparisons=list(map(public, self.comparisons)))
 
 

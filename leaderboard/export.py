@@ -58,7 +58,7 @@ def export(entries: Sequence[Entry], folder: Path) -> dict[str, str]:
             files: dict[Path, Versioned] = {
                 copy.config_file: entry.config,
                 copy.metrics_file: entry.result,
-                copy.influence_file: entry.influence,
+                copy.leave_one_out_file: entry.leave_one_out,
                 copy.path / FILE: entry.identity.record(),
                 **{copy.comparisons / _file_name(each): each for each in entry.comparisons},
             }

@@ -16,7 +16,7 @@ from harness.leaderboard.charts import Points, curves, heat_maps
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.export import run_names
 from harness.leaderboard.output import rewriting
-from harness.leaderboard.schema import Board, Row
+from harness.leaderboard.schema import Board, BoardRow
 from harness.runs.analysis.analyse import stored_analyses
 from harness.runs.analysis.schema import Matrix
 from harness.runs.results.eligibility import reasons_for_no_rank
@@ -105,27 +105,27 @@ def _explained(figure: "Figure", scores: Iterable[Metric]) -> "Figure":
     return figure
 
 
-def _point(board: Board, row: Row) -> dict[str, Any]:
+def _point(board: Board, row: BoardRow) -> dict[str, Any]:
     """A score that takes no rank is hollow."""
     colour = GREY if row.is_floor else BLUE
     inside = colour if row.competes_in(board.sort) else "white"
     return {"fmt": "o", "color": colour, "markerfacecolor": inside, "markersize": 3}
 
 
-def _label(board: Board, row: Row) -> str:
+def _label(board: Board, row: BoardRow) -> str:
     models = {other.model for other in board.rows if not other.is_floor}
     remarks = [row.model if len(models) > 1 else None, "floor" * row.is_floor, "quick" * ("quick" in row.flags)]
     return _text(detailed(row.name + mark(row.metrics[board.sort].flags), row.variant, *remarks))
 
 
-def _arms(board: Board, row: Row) -> list[list[float]] | None:
+def _arms(board: Board, row: BoardRow) -> list[list[float]] | None:
     metric = row.metrics[board.sort]
     if metric.value is None or metric.low is None or metric.high is None:
         return None
     return [[max(metric.value - metric.low, 0)], [max(metric.high - metric.value, 0)]]
 
 
-def _scores(board: Board, rows: Sequence[Row]) -> "Figure":
+def _scores(board: Board, rows: Sequence[BoardRow]) -> "Figure":
     figure, axes = _axes(board.title, 4.5, 0.6 + 0.2 * len(rows))
     for place, row in enumerate(rows):
         value = row.value(board.sort) or 0
@@ -137,7 +137,7 @@ def _scores(board: Board, rows: Sequence[Row]) -> "Figure":
     return figure
 
 
-def _against_tokens(board: Board, rows: Sequence[Row]) -> "Figure":
+def _against_tokens(board: Board, rows: Sequence[BoardRow]) -> "Figure":
     """Points carry numbers, since their names would overlap."""
     from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 

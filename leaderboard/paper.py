@@ -10,7 +10,7 @@ from harness.core.errors import ConfigError, unknown
 from harness.core.storage import Versioned
 from harness.leaderboard.cells import is_minor, mark, number, short_name, without_address
 from harness.leaderboard.ranks import paired_tests
-from harness.leaderboard.schema import Aggregate, Board, Row
+from harness.leaderboard.schema import Aggregate, Board, BoardRow
 from harness.metrics.paired import LEVEL, holm
 from harness.runs.results.caveats import FLAG_NOTES
 from harness.runs.results.eligibility import reasons_for_no_rank
@@ -134,11 +134,11 @@ def _row_called(name: str, names: Collection[str]) -> str:
     raise unknown("baseline", name, with_options or names)
 
 
-def _model(row: Row) -> str:
+def _model(row: BoardRow) -> str:
     return FLOORS if row.is_floor else row.model or ELSEWHERE
 
 
-def _baselines(rows: Sequence[Row], name: str | None) -> dict[str, int]:
+def _baselines(rows: Sequence[BoardRow], name: str | None) -> dict[str, int]:
     """For each model, its own row of that name, or else the board's only one."""
     found = [index for index, row in enumerate(rows) if name and name.lower() in (row.name.lower(), row.label.lower())]
     baselines = {}
@@ -154,7 +154,7 @@ def _baselines(rows: Sequence[Row], name: str | None) -> dict[str, int]:
     return baselines
 
 
-def _column(board: Board, rows: Sequence[Row], column: str, baselines: dict[str, int]) -> dict[int, Cell]:
+def _column(board: Board, rows: Sequence[BoardRow], column: str, baselines: dict[str, int]) -> dict[int, Cell]:
     cells = {
         index: Cell(
             metric=row.metrics[column],
@@ -181,14 +181,14 @@ def _column(board: Board, rows: Sequence[Row], column: str, baselines: dict[str,
     return cells
 
 
-def _scores(row: Row, cells: dict[str, Cell]) -> Scores:
+def _scores(row: BoardRow, cells: dict[str, Cell]) -> Scores:
     seeds = len(row.folders) if isinstance(row, Aggregate) else 1
     return Scores(
         cells=cells, fallback_rate=row.fallback_rate, calls=row.calls, tokens=row.tokens, seeds=seeds, flags=row.flags
     )
 
 
-def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Sequence[Row]) -> list[str]:
+def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Sequence[BoardRow]) -> list[str]:
     notes = [" ".join(filter(None, (board.title.replace(board.task, label, 1) + ".", board.apart)))]
     notes += map(without_address, board.notes)
     judges = {each: judge for each in columns if (judge := board.example(each).judge)}
@@ -204,7 +204,7 @@ def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Seq
         ]
         if failed:
             notes.append(f"Unscored turns of {row.label} on {label}: {', '.join(failed)}.")
-        if any(row.metrics[each].low is not None and not row.influence.get(each) for each in scored):
+        if any(row.metrics[each].low is not None and not row.leave_one_out.get(each) for each in scored):
             notes.append(f"{row.label} on {label} lacks the statistics for some paired tests.")
     return notes
 

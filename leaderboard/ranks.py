@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from harness.leaderboard.schema import Board, Row, Standing
+from harness.leaderboard.schema import Board, BoardRow, Standing
 from harness.metrics.intervals import ROUNDING, Error, gap
 from harness.metrics.paired import LEVEL
 from harness.metrics.statistic import Array
@@ -42,13 +42,13 @@ class Tests:
         return np.where((size == 0) & np.isfinite(self.error), 1.0, p)
 
 
-def paired_tests(rows: Sequence[Row], column: str) -> Tests:
+def paired_tests(rows: Sequence[BoardRow], column: str) -> Tests:
     """The jackknife's error over dialogues, plus each side's spread over seeds with Welch's degrees of freedom."""
     values = np.array([row.value(column) for row in rows], np.float64)
     difference = gap(values[:, None], values)
-    shifts = np.full((len(rows), max(len(row.influence.get(column, ())) for row in rows)), np.nan)
+    shifts = np.full((len(rows), max(len(row.leave_one_out.get(column, ())) for row in rows)), np.nan)
     for place, row in enumerate(rows):
-        if own := row.influence.get(column):
+        if own := row.leave_one_out.get(column):
             shifts[place] = np.array(own, np.float64)
     counted, shifts = np.isfinite(shifts).astype(np.float64), np.nan_to_num(shifts)
     testable = counted.any(axis=1)
@@ -76,9 +76,9 @@ def widened(shifts: Shifts, metric: Metric) -> Shifts:
     return [shift and shift * metric.margin / margin for shift in shifts]
 
 
-def _unseen_variance(row: Row, column: str) -> float:
+def _unseen_variance(row: BoardRow, column: str) -> float:
     """No dialogue moves a share of 0 or 100%, yet it has an interval, and the test must be no surer than that."""
-    shifts = [shift for shift in row.influence.get(column, ()) if shift is not None]
+    shifts = [shift for shift in row.leave_one_out.get(column, ()) if shift is not None]
     if len(shifts) < 2 or any(shifts):
         return 0
     margin = row.metrics[column].margin
@@ -94,7 +94,7 @@ def assign_standings(board: Board) -> None:
     candidates = board.ranked()
     for column in board.scored_columns():
         better = board.example(column).better
-        rows = [row for row in candidates if row.competes_in(column) and row.influence.get(column)]
+        rows = [row for row in candidates if row.competes_in(column) and row.leave_one_out.get(column)]
         if better == "neither" or not rows:
             continue
         rows.sort(key=lambda row: row.value(column) or 0, reverse=better == "higher")
@@ -106,5 +106,5 @@ def assign_standings(board: Board) -> None:
             row.standings[column] = Standing(rank=rank, first=first, last=last)
 
 
-def rank_text(row: Row, column: str) -> str:
+def rank_text(row: BoardRow, column: str) -> str:
     return str(row.standings[column].rank) if column in row.standings else "–"

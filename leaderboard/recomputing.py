@@ -38,7 +38,7 @@ def on_one_definition(entries: Sequence[Entry]) -> list[Entry]:
     untestable = {
         name
         for entry, own in zip(entries, stored, strict=True)
-        for name in own.keys() - entry.influence.metrics.keys()
+        for name in own.keys() - entry.leave_one_out.metrics.keys()
         if entry.folder.samples_file.exists()
     }
     held_twice = {name for name in free for entry in entries if name + PLAIN_SUFFIX in entry.result.metrics}
@@ -100,10 +100,10 @@ def _updated(entry: Entry, names: Collection[str]) -> Entry:
 
 
 def _recomputed(entry: Entry, names: Collection[str]) -> Entry:
-    run, settings, influence = (
+    run, settings, leave_one_out = (
         Replies.open(entry.folder.path),
         entry.config.settings,
-        entry.influence.model_copy(deep=True),
+        entry.leave_one_out.model_copy(deep=True),
     )
 
     def scores(system: Replies) -> dict[str, Metric]:
@@ -114,7 +114,7 @@ def _recomputed(entry: Entry, names: Collection[str]) -> Entry:
             )
             metric.signature = signed(metric.signature, settings)
             metric.flags += [] if system.stand_in else [*run.flags(), RECOMPUTED]
-            influence.add(name, statistic, system.samples, system.stand_in)
+            leave_one_out.add(name, statistic, system.samples, system.stand_in)
         return _replaced(system.metrics, fresh)
 
     floors = run.floors.keys() & run.folder.floor_samples(run.samples).keys()
@@ -123,7 +123,7 @@ def _recomputed(entry: Entry, names: Collection[str]) -> Entry:
         "floors": {name: scores(run.replaced_by(name)) if name in floors else {} for name in run.floors},
         "notes": [*entry.result.notes, FLAG_NOTES[RECOMPUTED]],
     }
-    return replace(entry, result=reviewed(entry.result.model_copy(update=update)), influence=influence)
+    return replace(entry, result=reviewed(entry.result.model_copy(update=update)), leave_one_out=leave_one_out)
 
 
 def _replaced(stored: Mapping[str, Metric], fresh: Mapping[str, Metric]) -> dict[str, Metric]:

@@ -22,7 +22,7 @@ class Standing(BaseModel):
     last: int
 
 
-class Row(BaseModel):
+class BoardRow(BaseModel):
     """`metrics` is keyed by the board's columns, and each column has one signature."""
 
     name: str
@@ -41,7 +41,7 @@ class Row(BaseModel):
     """Calls and tokens over all its turns. Empty where they are unknown."""
     standings: dict[str, Standing] = {}
     """For each column in which it can be ranked."""
-    influence: dict[str, Shifts] = Field(default={}, exclude=True)
+    leave_one_out: dict[str, Shifts] = Field(default={}, exclude=True)
 
     @property
     def flags(self) -> list[str]:
@@ -78,7 +78,7 @@ class Row(BaseModel):
         return Error(0, 1)
 
 
-class Aggregate(Row):
+class Aggregate(BoardRow):
     """The mean of one configuration's seeds. Its counts are totals."""
 
     folders: list[Path]
@@ -119,7 +119,7 @@ class Board(BaseModel):
     columns: list[str]
     namesakes: dict[str, str] = {}
     """For a column that holds another definition of a metric, the column with that metric's plain name."""
-    rows: list[Row]
+    rows: list[BoardRow]
     aggregates: list[Aggregate] = []
     comparisons: list[Match] = []
     ratings: list[list[Rating]] = []
@@ -130,7 +130,7 @@ class Board(BaseModel):
     notes: list[str] = []
     """Why some of its columns or rows stand apart."""
 
-    def ranked(self) -> list[Row]:
+    def ranked(self) -> list[BoardRow]:
         """The rows, with each configuration's seeds as one. Of a run and its copy, the better scored stands."""
         pooled = {row.configuration for row in self.aggregates}
         distinct = {(row.configuration, row.name): row for row in sorted(self.rows, key=lambda row: len(row.metrics))}
@@ -154,11 +154,11 @@ class Board(BaseModel):
         """One of a column's scores, for its signature and direction."""
         return next(row.metrics[column] for row in self.rows if column in row.metrics)
 
-    def is_behind_a_floor(self, row: Row, column: str) -> bool:
+    def is_behind_a_floor(self, row: BoardRow, column: str) -> bool:
         floors = (other.metrics.get(column) for other in self.rows if other.is_floor)
         return not row.is_floor and not all(beats(row.metrics[column], floor) for floor in floors)
 
-    def in_order(self, rows: list[Row]) -> list[Row]:
+    def in_order(self, rows: list[BoardRow]) -> list[BoardRow]:
         """Best first, with the scores that take no rank after those that do."""
         columns = self.definitions_of(self.sort)
         return sorted(rows, key=lambda row: [_order(row.metrics.get(column)) for column in columns])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from harness.leaderboard.schema import Aggregate, Row
+from harness.leaderboard.schema import Aggregate, BoardRow
 from harness.metrics.intervals import Error
 from harness.runs.results.eligibility import FORMAT_FAILURES, with_failures
 from harness.runs.results.leave_one_out import Shifts
@@ -15,7 +15,7 @@ COUNTED_ANEW = (FORMAT_FAILURES, "many_unscored")
 """They depend on a share of the turns, which here are those of all the seeds."""
 
 
-def aggregate(seeds: Sequence[Row], dialogues: int) -> Aggregate:
+def aggregate(seeds: Sequence[BoardRow], dialogues: int) -> Aggregate:
     names = dict.fromkeys(name for row in seeds for name in row.metrics)
     columns = {name: [row.metrics[name] for row in seeds if name in row.metrics] for name in names}
     values = {name: [each.value for each in column if each.value is not None] for name, column in columns.items()}
@@ -30,8 +30,8 @@ def aggregate(seeds: Sequence[Row], dialogues: int) -> Aggregate:
         configuration=seeds[0].configuration,
         family=seeds[0].family,
         usage={count: sum(row.usage.get(count, 0) for row in seeds) for count in seeds[0].usage},
-        influence={
-            name: _mean_influence([row for row in seeds if row.value(name) is not None], name) for name in names
+        leave_one_out={
+            name: _mean_shifts([row for row in seeds if row.value(name) is not None], name) for name in names
         },
         folders=[row.folder for row in seeds if row.folder],
         deviations={name: stdev(each) for name, each in values.items() if len(each) > 1},
@@ -39,8 +39,8 @@ def aggregate(seeds: Sequence[Row], dialogues: int) -> Aggregate:
     )
 
 
-def _mean_influence(seeds: Sequence[Row], column: str) -> Shifts:
-    shifts = [row.influence.get(column, []) for row in seeds]
+def _mean_shifts(seeds: Sequence[BoardRow], column: str) -> Shifts:
+    shifts = [row.leave_one_out.get(column, []) for row in seeds]
     if not all(shifts):
         return []
     return [

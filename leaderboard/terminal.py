@@ -22,7 +22,7 @@ from harness.leaderboard.cells import (
     short_name,
 )
 from harness.leaderboard.ranks import rank_text
-from harness.leaderboard.schema import Aggregate, Board, Match, Rating, Row
+from harness.leaderboard.schema import Aggregate, Board, BoardRow, Match, Rating
 from harness.runs.results.caveats import FLAG_NOTES
 from harness.runs.results.eligibility import UNRANKED
 from harness.studies.comparing.schema import System
@@ -58,7 +58,7 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
     console.show(LEGEND, *_explanations(boards), *(f"Skipped {folder}: {why}" for folder, why in skipped.items()))
 
 
-def _table(board: Board, rows: Sequence[tuple[str, Row]], title: str, columns: Sequence[str]) -> Table:
+def _table(board: Board, rows: Sequence[tuple[str, BoardRow]], title: str, columns: Sequence[str]) -> Table:
     table = console.table(title, *map(short_name, columns))
     for label, row in rows:
         name = plain(label, "dim" if row.is_floor else "bold").append(f"\n   {_kind(row)}", "dim")
@@ -66,12 +66,12 @@ def _table(board: Board, rows: Sequence[tuple[str, Row]], title: str, columns: S
     return table
 
 
-def _kind(row: Row) -> str:
+def _kind(row: BoardRow) -> str:
     seeds = f"{len(row.folders)} seeds" if isinstance(row, Aggregate) else ""
     return "floor" if row.is_floor else ", ".join(filter(None, (seeds, "quick run" if "quick" in row.flags else "")))
 
 
-def _cell(board: Board, row: Row, column: str) -> Text:
+def _cell(board: Board, row: BoardRow, column: str) -> Text:
     metric = row.metrics.get(column)
     if metric is None or metric.value is None:
         return plain("–" if metric is None else "N/A", "dim")
@@ -79,7 +79,7 @@ def _cell(board: Board, row: Row, column: str) -> Text:
     return cell.append(f"\n{margin_text(metric)}".rstrip(), "dim")
 
 
-def _details(row: Row) -> str:
+def _details(row: BoardRow) -> str:
     cost = f"{row.calls:.1f} calls and {row.tokens:,.0f} tokens a turn" if row.usage else ""
     rates = [f"{flag} {count / row.turns:.0%}" for flag, count in row.flagged_turns.items()]
     rates += [f"{name} unscored on {metric.unscored}" for name, metric in row.metrics.items() if metric.unscored]

@@ -23,7 +23,7 @@ from harness.runs.resolve.request import Values
 from harness.runs.results.caveats import caveats, run_flags
 from harness.runs.results.eligibility import reviewed
 from harness.runs.results.folder import RunFolder
-from harness.runs.results.leave_one_out import Influence, stored_influence
+from harness.runs.results.leave_one_out import LeaveOneOut, stored_leave_one_out
 from harness.runs.results.replies import Replies
 from harness.runs.results.schema import Metric, Result, RunConfig, Settings
 from harness.runs.results.scores import write_scores
@@ -67,7 +67,7 @@ async def score_samples(
     metrics = dict(earlier.metrics) if earlier else {}
     floor_metrics = {name: dict(earlier.floors.get(name, {})) if earlier else {} for name in floors}
     stored = {"": metrics, **floor_metrics}
-    influence = stored_influence(folder) if folder and earlier else Influence()
+    leave_one_out = stored_leave_one_out(folder) if folder and earlier else LeaveOneOut()
 
     async with Engine(panel.backends, Decoding(), settings.seed or 0, panel.use_cache) as engine:
         systems = {"": samples, **floors}
@@ -87,7 +87,7 @@ async def score_samples(
                 name = _free_name(plain_name, variant, new, stored)
                 for floor, (statistic, metric) in scored.items():
                     stored[floor][name] = metric
-                    influence.add(name, statistic, systems[floor], floor)
+                    leave_one_out.add(name, statistic, systems[floor], floor)
                     if not floor:
                         own[name] = statistic
                         metric.flags += run_flags(config, map(engine.signature, scorer.roles))
@@ -97,7 +97,7 @@ async def score_samples(
         if folder:
             run = Replies(folder, config, samples, metrics, floor_metrics)
             write_file(folder.analyses_file, analyse(run, own, scorings[""]))
-            influence.write(folder)
+            leave_one_out.write(folder)
 
     calls = [call for sample in samples for call in sample.calls]
     result = Result(

@@ -69,13 +69,13 @@ def write_turns(site: Path, name: str, entry: Entry) -> None:
         size += sum(len(line) for _, line in turns)
         dialogues.append({"id": dialogue, "chunk": len(chunks) - 1, **_summary(turns, folder.samples_file)})
     scores = {public_text(metric): read_scores(folder.scores_file(metric)) for metric in folder.finished().metrics}
-    influence = entry.influence
+    leave_one_out = entry.leave_one_out
     index = {
         "dialogues": dialogues,
         "scores": {metric: each for metric, each in scores.items() if each},
         "influence": {
-            metric: dict(zip(influence.dialogues, each, strict=False))
-            for metric, each in influence.metrics.items()
+            metric: dict(zip(leave_one_out.dialogues, each, strict=False))
+            for metric, each in leave_one_out.metrics.items()
             if each
         },
     }

@@ -11,7 +11,7 @@ from harness.leaderboard.boards import board_of
 from harness.leaderboard.cells import detailed, score_text
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.ranks import paired_tests
-from harness.leaderboard.schema import Row
+from harness.leaderboard.schema import BoardRow
 from harness.leaderboard.site.data import write_data
 from harness.metrics.paired import holm
 from harness.runs.results.eligibility import reasons_for_no_rank
@@ -58,7 +58,7 @@ def _adjusted(metrics: list[list[float]], competing: list[bool]) -> list[list[fl
     ]
 
 
-def _side(id: str, row: Row, columns: Sequence[str]) -> dict[str, Any]:
+def _side(id: str, row: BoardRow, columns: Sequence[str]) -> dict[str, Any]:
     details = (
         ["floor"] if row.is_floor else [row.model, row.seed and f"seed {row.seed}", "quick" in row.flags and "quick"]
     )

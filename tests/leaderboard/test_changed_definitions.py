@@ -69,7 +69,7 @@ def test_a_run_that_was_scored_again_has_one_column(cli):
     assert values(board, "bleu2")["old"] == pytest.approx(true)
 
 
-def test_an_old_run_without_its_influence_or_analyses_is_still_ranked_and_analysed(cli):
+def test_an_old_run_without_its_leave_one_out_file_or_analyses_is_still_ranked_and_analysed(cli):
     folder = as_stored_earlier(run("old")).folder
     for name in ("influence.json", "analyses.json"):
         (folder / name).unlink()

@@ -9,7 +9,7 @@ import harness
 from harness.leaderboard.boards import build_boards
 from harness.leaderboard.entries import find_runs
 from harness.leaderboard.ranks import assign_standings, paired_tests, widened
-from harness.leaderboard.schema import Board, Row
+from harness.leaderboard.schema import Board, BoardRow
 from harness.metrics.intervals import Error
 from harness.runs.results.schema import Metric
 from tests.support.helpers import ROOT, write_lines
@@ -27,7 +27,7 @@ def row(name, values, better="higher"):
     values = np.array(values, float)
     mean = values.mean()
     metric = Metric(value=mean, low=None, high=None, n=len(values), unscored=0, flags=[], signature="", better=better)
-    return Row(name=name, metrics={"m": metric}, influence={"m": list((values - mean) / (len(values) - 1))})
+    return BoardRow(name=name, metrics={"m": metric}, leave_one_out={"m": list((values - mean) / (len(values) - 1))})
 
 
 def standings(*rows):
@@ -68,7 +68,7 @@ def test_a_run_is_never_taken_for_much_surer_than_its_own_interval():
 
     values = np.random.default_rng(0).normal(size=30)
     own, margin = row("a", values), t.ppf(0.975, 29) * sem(values)
-    metric, shifts = own.metrics["m"], own.influence["m"]
+    metric, shifts = own.metrics["m"], own.leave_one_out["m"]
     for stated, factor in ((0.5, 1), (1.05, 1), (2, 2)):
         metric.low, metric.high = metric.value - stated * margin, metric.value + stated * margin
         assert widened(shifts, metric) == pytest.approx(factor * np.array(shifts))
@@ -103,7 +103,7 @@ def test_the_spread_of_seeds_widens_a_test():
     for seed in range(3):
         run(f"s{seed}", model=script("one", varied), seed=seed, name="s")
     pooled, floor = (next(each for each in board().ranked() if each.name == name) for name in ("s", "constant"))
-    alone = paired_tests([Row(**dict(pooled)), floor], "bleu2")
+    alone = paired_tests([BoardRow(**dict(pooled)), floor], "bleu2")
     expected = Error(alone.error[0, 1] ** 2, alone.freedom[0, 1]) + Error(pooled.deviations["bleu2"] ** 2 / 3, 2)
     assert paired_tests([pooled, floor], "bleu2").margin[0, 1] == pytest.approx(expected.margin)
     assert expected.margin > alone.margin[0, 1]
@@ -117,13 +117,13 @@ def test_the_spread_of_seeds_widens_a_test():
         lambda path: path.write_text('{"format": 1, "metrics": {"bleu2": [1]}}'),
     ],
 )
-def test_a_run_without_its_influence_is_ranked_from_its_samples_and_left_as_it_is(harm):
+def test_a_run_without_its_leave_one_out_file_is_ranked_from_its_samples_and_left_as_it_is(harm):
     run("a", judge=script("judge", lambda request: verdict(1, 1, len(str(request)) % 2, 0, 0)))
     (stored,) = find_runs([Path("runs")])[0]
-    harm(stored.folder.influence_file)
+    harm(stored.folder.leave_one_out_file)
     before = {path: path.read_bytes() for path in Path("runs").rglob("*") if path.is_file()}
-    assert find_runs([Path("runs")])[0][0].influence == stored.influence
-    assert stored.influence.metrics["satisfaction"]
+    assert find_runs([Path("runs")])[0][0].leave_one_out == stored.leave_one_out
+    assert stored.leave_one_out.metrics["satisfaction"]
     assert before == {path: path.read_bytes() for path in Path("runs").rglob("*") if path.is_file()}
 
 

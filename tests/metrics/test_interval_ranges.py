@@ -6,7 +6,7 @@ import pytest
 
 from harness import Statistic
 from harness.leaderboard.cells import beats, margin_text
-from harness.leaderboard.schema import Row
+from harness.leaderboard.schema import BoardRow
 from harness.leaderboard.seeds import aggregate
 from harness.runs.results.schema import Metric
 from harness.runs.results.summary import summarise
@@ -61,7 +61,7 @@ def test_a_share_at_its_end_is_not_ranked_above_one_inside_its_interval(cli):
     ],
 )
 def test_a_mean_of_stored_seeds_stays_in_range(signature, values, bounds):
-    seeds = [Row(name="a", metrics={"m": metric(value, 0.1, signature)}) for value in values]
+    seeds = [BoardRow(name="a", metrics={"m": metric(value, 0.1, signature)}) for value in values]
     mean = aggregate(seeds, 30).metrics["m"]
     assert (mean.low, mean.high) == bounds
 
@@ -69,6 +69,6 @@ def test_a_mean_of_stored_seeds_stays_in_range(signature, values, bounds):
 def test_a_plugins_own_range_holds_for_its_seeds_and_in_print():
     samples = text_samples("abcd", "abcd")
     statistics = [Statistic.mean(values, "mine", (-1, 1)) for values in ([0.9, 1, 0.8, 1], [0.2, 0.1, 0, 0.3])]
-    seeds = [Row(name="a", metrics={"m": summarise(each, samples, "higher", 100)}) for each in statistics]
+    seeds = [BoardRow(name="a", metrics={"m": summarise(each, samples, "higher", 100)}) for each in statistics]
     mean = aggregate(seeds, 4).metrics["m"]
     assert (mean.low, mean.high, margin_text(mean)) == (-1, 1, "+0.46/-1.54")

@@ -22,7 +22,7 @@ from harness.runs.analysis.schema import Analyses
 from harness.runs.method import METHODS
 from harness.runs.resolve.checkpoint import Manifest
 from harness.runs.resolve.profiles import PROFILES
-from harness.runs.results.leave_one_out import Influence
+from harness.runs.results.leave_one_out import LeaveOneOut
 from harness.runs.results.schema import Floors, Result, RunConfig
 from harness.runs.trainer import TRAINERS
 from harness.studies.comparing.comparison import CompareOptions
@@ -32,7 +32,7 @@ from harness.studies.rating.schema import Key, Ratings
 MODULES = ("harness", "harness.nn", "harness.testing")
 # Plugins are handed these, and never make them.
 MADE_BY_THE_HARNESS = ("Context", "Model", "Network", "Scoring", "Setup", "Simulator", "Training")
-RECORDS = (RunConfig, Result, Sample, Floors, Influence, Analyses, Manifest, Comparison, JudgedPair, Key, Ratings)
+RECORDS = (RunConfig, Result, Sample, Floors, LeaveOneOut, Analyses, Manifest, Comparison, JudgedPair, Key, Ratings)
 PRINTED = (Board, PaperTable)
 
 

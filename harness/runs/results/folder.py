@@ -26,7 +26,7 @@ class RunFolder:
         self.metrics_file = path / "metrics.json"
         self.floors_file = path / "floors.json"
         self.analyses_file = path / "analyses.json"
-        self.influence_file = path / "influence.json"
+        self.leave_one_out_file = path / "influence.json"
         self.inputs_file = path / "inputs.jsonl"
         self.servers_file = path / SERVERS_FILE
         self.comparisons = path / "comparisons"

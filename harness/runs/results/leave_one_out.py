@@ -20,7 +20,7 @@ Shifts = list[float | None]
 """A number per dialogue, and None where the metric counts none of its turns. Empty if there can be no test."""
 
 
-class Influence(Versioned):
+class LeaveOneOut(Versioned):
     dialogues: list[str] = []
     """The ids, sorted, so that all runs on the same turns have one order."""
     metrics: dict[str, Shifts] = {}
@@ -32,15 +32,15 @@ class Influence(Versioned):
         (self.floors.setdefault(floor, {}) if floor else self.metrics)[name] = _shifts(statistic, dialogues)
 
     def write(self, folder: RunFolder) -> None:
-        write_text(folder.influence_file, to_json(self.model_dump()))
+        write_text(folder.leave_one_out_file, to_json(self.model_dump()))
 
 
-def stored_influence(folder: RunFolder) -> Influence:
+def stored_leave_one_out(folder: RunFolder) -> LeaveOneOut:
     """A missing or damaged file gives an empty one, since the samples can supply it again."""
     try:
-        return read_file(folder.influence_file, Influence)
+        return read_file(folder.leave_one_out_file, LeaveOneOut)
     except DataError:
-        return Influence()
+        return LeaveOneOut()
 
 
 def _shifts(statistic: Statistic, dialogues: Sequence[str]) -> Shifts:
