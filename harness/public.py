@@ -42,7 +42,8 @@ from harness.engine.requests import (
     RateRequest,
     Sampling,
 )
-from harness.environments.simulation import Episode, Simulator
+from harness.environments.environment import Episode, Outcome, Scene, environment
+from harness.environments.simulator import Exchange, Simulator
 from harness.judges.satisfaction import rate_satisfaction
 from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic
@@ -72,6 +73,7 @@ __all__ = [
     "Embedding",
     "Episode",
     "Example",
+    "Exchange",
     "GenerateRequest",
     "HarnessError",
     "Label",
@@ -80,6 +82,7 @@ __all__ = [
     "MissingColumn",
     "Model",
     "Options",
+    "Outcome",
     "RateRequest",
     "Reply",
     "Result",
@@ -87,6 +90,7 @@ __all__ = [
     "Row",
     "Sample",
     "Sampling",
+    "Scene",
     "Scoring",
     "Setup",
     "Simulator",
@@ -103,6 +107,7 @@ __all__ = [
     "clean_reply",
     "compare",
     "derive_seed",
+    "environment",
     "gather",
     "label_key",
     "match_label",

@@ -45,6 +45,8 @@ class Demand:
     pass_tokens: int = 2048
     """Tokens in a pass with gradients."""
     recompute: bool = False
+    turns: int = 0
+    """The most turns that it plays against the environment, whose calls are then added to `calls`."""
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,16 @@
 """The records that pass between tasks, methods and models."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
 
 from typing_extensions import TypedDict  # pydantic validates only this one before Python 3.12
 
 Speaker = Literal["user", "agent"]
 StopReason = Literal["end", "stop", "length", "refusal"]
-Ending = Literal["user", "solved", "cap", "data", "silence"]
-"""Why a simulated conversation ended: the user left, the critic was content, the cap on replies was reached,
-the replayed dialogue ran out, or the simulator wrote nothing."""
 
+CAP, SILENCE = "cap", "silence"
+"""The endings that any conversation may have: the cap on replies was reached, or the other side failed to answer."""
 INVALID = "invalid"
 """The strategy of a reply whose method asked for one and could not read the answer."""
 DEFAULT_PERSONA = "You are a helpful partner in a chat."
@@ -65,6 +64,14 @@ class Dialogue:
     emotion: str | None = None
     goal: str | None = None
     """What the agent alone is told."""
+    private: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """What an environment alone is told, as JSON values."""
+
+    def next_user_turn(self, start: int) -> range:
+        """The positions of the user's next consecutive messages from `start` on. It is empty if there are none."""
+        end = len(self.utterances)
+        first = next((at for at in range(start, end) if self.utterances[at].speaker == "user"), end)
+        return range(first, next((at for at in range(first, end) if self.utterances[at].speaker == "agent"), end))
 
 
 @dataclass(frozen=True)
@@ -204,11 +211,17 @@ class Sample:
     user_strategy: str | None = None
     goal: str | None = None
     simulator_calls: tuple[Call, ...] = ()
-    """How the simulated user answered this reply."""
-    ending: Ending | None = None
+    """The calls with which the environment answered this reply."""
+    ending: str | None = None
     """Set on the last reply of a simulated conversation."""
     other_references: tuple[str, ...] = ()
     """Where a scored file gives several references, those after the first."""
+    answer: str = ""
+    """What the user said to this reply, in a simulated conversation."""
+    reward: float | None = None
+    """What the environment paid for it, if it pays and could tell."""
+    details: dict[str, Any] = field(default_factory=dict, hash=False)
+    """What else the environment recorded of this turn."""
 
     @property
     def turn(self) -> Turn:

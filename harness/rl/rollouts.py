@@ -14,7 +14,7 @@ from harness.core.errors import TrainingError
 from harness.core.hashing import derive_seed
 from harness.core.records import Turn
 from harness.engine.concurrency import gather
-from harness.environments.simulation import Episode
+from harness.environments.environment import Episode
 from harness.judges.satisfaction import rate_satisfaction
 from harness.nn import Team
 from harness.rl.curriculum import held_out

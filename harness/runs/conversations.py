@@ -1,18 +1,20 @@
 """Evaluate by whole conversations between a method and the simulated user."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.core.errors import CallError, HarnessError
-from harness.core.hashing import digest
 from harness.core.options import Options
-from harness.core.records import Ending, Example, Sample
+from harness.core.records import SILENCE, Example, Sample, Turn
+from harness.core.settings import SimulatorOptions
 from harness.data.dataset import Dataset
-from harness.engine.context import Model, Trace
+from harness.engine.backend import Backend
 from harness.engine.engine import Engine
-from harness.environments.simulation import Episode, Simulator
+from harness.environments.environment import standard_environment
+from harness.environments.simulator import EnvironmentFault, Exchange, Simulator
 from harness.runs.generation import Player, floor_methods, generate, leave_out, prepare_method, singly
 from harness.runs.method import MethodSpec
 from harness.runs.results.folder import RunFolder
@@ -23,10 +25,14 @@ def evaluated(dataset: Dataset, split: str, limit: int | None) -> tuple[list[Exa
     """The turns to answer, or the openings of the conversations to play, and how many the split has."""
     if not dataset.options.simulate:
         return dataset.select(split, limit, dataset.options.turns_per_dialogue), len(dataset.examples(split))
-    simulator = Simulator(dataset, split, dataset.options.simulator)
-    taken = set(sorted(simulator.dialogue_ids, key=digest)[:limit])
-    openings = [Example(simulator.turn(simulator.open(id, id)), "") for id in simulator.dialogue_ids if id in taken]
-    return openings, len(simulator.dialogue_ids)
+    environment = standard_environment(replays=False)
+    simulator = Simulator(environment, dataset, split, dataset.options.simulator, Engine({}), limit)
+    return [Example(simulator.turn(simulator.open(id, id)), "") for id in simulator.dialogue_ids], simulator.available
+
+
+def require_fit(user: Backend, dataset: Dataset, options: SimulatorOptions) -> None:
+    split = next(name for name, dialogues in dataset.corpus.splits.items() if dialogues)
+    Simulator(standard_environment(user.can("replay")), dataset, split, options, Engine({}))
 
 
 async def prepare_player(
@@ -35,28 +41,34 @@ async def prepare_player(
     answer = await prepare_method(method, options, engine, dataset, checkpoint)
     if not dataset.options.simulate:
         return singly(answer)
-    simulator = Simulator(dataset, split, dataset.options.simulator)
+    environment = standard_environment(engine.backend("simulator").can("replay"))
+    simulator = Simulator(environment, dataset, split, dataset.options.simulator, engine)
 
     async def converse(opening: Example) -> list[Sample]:
-        samples = []
         state: dict[str, Any] = {}
-        outcome: Episode | Ending = simulator.open(opening.turn.dialogue, opening.turn.dialogue)
-        while isinstance(outcome, Episode):
-            sample = await answer(Example(simulator.turn(outcome), ""), state)
-            user = Trace(sample.id)
-            outcome = await simulator.step(Model(engine, "simulator", user), outcome, sample.response)
-            faults = [f"simulator_{flag}" for flag in user.flags | ({"silence"} if outcome == "silence" else set())]
-            samples.append(
-                replace(
-                    sample,
-                    flags=tuple(sorted([*sample.flags, *faults])),
-                    simulator_calls=tuple(call for call in user.calls if call),
-                    ending=None if isinstance(outcome, Episode) else outcome,
-                )
-            )
-        return samples
+
+        async def act(turns: Sequence[Turn]) -> list[Sample]:
+            return [await answer(Example(turn, ""), state) for turn in turns]
+
+        # Each conversation is played alone, so that a slow call holds no other back.
+        (exchanges,) = await simulator.play([simulator.open(opening.turn.dialogue, opening.turn.dialogue)], act)
+        return list(map(_as_sample, exchanges))
 
     return converse
+
+
+def _as_sample(exchange: Exchange[Sample]) -> Sample:
+    sample = exchange.action
+    faults = exchange.flags | ({SILENCE} if exchange.ending == SILENCE else set())
+    return replace(
+        sample,
+        flags=tuple(sorted([*sample.flags, *(f"simulator_{fault}" for fault in faults)])),
+        simulator_calls=exchange.calls,
+        ending=exchange.ending,
+        answer="\n".join(said.text for said in exchange.episode.history[len(sample.history) + 1 :]),
+        reward=exchange.reward,
+        details=exchange.details,
+    )
 
 
 async def simulate_floors(
@@ -68,6 +80,8 @@ async def simulate_floors(
         prepare = partial(prepare_player, floor, floor.options(), engine, dataset, split)
         try:
             await generate(prepare, openings, folder.floor_file(floor.name), True, f"Simulating {floor.name}")
+        except EnvironmentFault:
+            raise
         except Exception as error:
             cause = error.__cause__ or error
             if isinstance(error, HarnessError) and (isinstance(cause, CallError | OSError) or cause is error):

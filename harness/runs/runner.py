@@ -16,8 +16,7 @@ from harness.engine.concurrency import run_blocking
 from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
-from harness.environments.simulation import require_fit
-from harness.runs.conversations import evaluated, prepare_player, simulate_floors
+from harness.runs.conversations import evaluated, prepare_player, require_fit, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.generation import Player, answer_with_floors, generate
 from harness.runs.identity.code import is_from_a_notebook, plugin_files, used_sources

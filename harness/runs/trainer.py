@@ -18,7 +18,8 @@ from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.requests import Sampling
-from harness.environments.simulation import Simulator, require_fit
+from harness.environments.environment import Environment, standard_environment
+from harness.environments.simulator import Simulator
 from harness.runs.training_log import Log, training_log
 
 if TYPE_CHECKING:
@@ -33,8 +34,16 @@ class Training:
     """What a trainer works with. Weights saved under `checkpoint / ROLE` are loaded for that role."""
 
     def __init__(
-        self, dataset: Dataset, engine: Engine, checkpoint: Path, options: Any, method_options: Any, start: Path | None
+        self,
+        dataset: Dataset,
+        engine: Engine,
+        checkpoint: Path,
+        options: Any,
+        method_options: Any,
+        start: Path | None,
+        environment: Environment | None = None,
     ) -> None:
+        self._environment = environment
         self._dataset = dataset
         self._engine = engine
         self._warned: set[str] = set()
@@ -56,17 +65,25 @@ class Training:
 
     def examples(self, split: str = "train", limit: int | None = None) -> list[Example]:
         """Turns of the training or validation split. A limit spreads them over many dialogues."""
-        if split not in ("train", "validation"):
-            raise TrainingError(f"A trainer may read the train and validation splits, not '{split}'.")
+        _require_readable(split)
         examples = self._dataset.select(split, limit, VALIDATION_TURNS_PER_DIALOGUE if limit else None)
         if split == "validation":
             self._validated_on.update(example.turn.dialogue for example in examples)
         return examples
 
-    def simulator(self, options: SimulatorOptions) -> Simulator:
-        """The user's side of episodes that open as training dialogues do."""
-        require_fit(self._engine.backend("simulator"), self._dataset, options)
-        return Simulator(self._dataset, "train", options)
+    def simulator(self, options: SimulatorOptions, split: str = "train", limit: int | None = None) -> Simulator:
+        """The run's environment, on the cases of the training or validation split."""
+        _require_readable(split)
+        environment = self._environment or standard_environment(self._engine.backend("simulator").can("replay"))
+        simulator = Simulator(environment, self._dataset, split, options, self._engine, limit)
+        if split == "validation":
+            self._validated_on.update(simulator.dialogue_ids)
+        return simulator
+
+    @property
+    def follows_corpus(self) -> bool:
+        """Whether the corpus's turns are like those of episodes. If not, only whole episodes can validate a policy."""
+        return self._dataset.corpus.has_references and (not self._environment or self._environment.is_standard)
 
     def present(self, turn: Turn, role: str) -> Turn:
         """The turn as the method would get it: its background withheld if the run says so, and fitted."""
@@ -116,6 +133,11 @@ class Training:
     def note(self, message: str) -> None:
         """Add a sentence that is shown beside every result from this checkpoint."""
         self._notes.append(message)
+
+
+def _require_readable(split: str) -> None:
+    if split not in ("train", "validation"):
+        raise TrainingError(f"A trainer may read the train and validation splits, not '{split}'.")
 
 
 TrainerFunction = TypeVar("TrainerFunction", bound=Callable[[Training], Awaitable[None]])

@@ -18,7 +18,7 @@ def play(user, simulated):
 
 
 def test_replay_skips_the_corpus_agent_and_ends_with_the_data():
-    turns = play(ReplayBackend("", Options()), simulator())
+    turns = play(ReplayBackend("", Options()), simulator(replays=True))
     assert [[said.text for said in turn.history] for turn in turns] == [
         ["welcome", "opening"],
         ["welcome", "opening", "generated", "replayed", "and more"],

@@ -2,9 +2,11 @@
 
 from harness import Corpus, Dialogue, Label, Simulator, SimulatorOptions, TaskOptions, Utterance
 from harness.data.dataset import Dataset
+from harness.engine.engine import Engine
+from harness.environments.environment import standard_environment
 
 
-def simulator(emotion=None, **options):
+def simulator(emotion=None, replays=False, **options):
     said = [
         Utterance("agent", "welcome", "SecretLabel"),
         Utterance("user", "opening", emotion=emotion),
@@ -16,4 +18,5 @@ def simulator(emotion=None, **options):
     ]
     dialogue = Dialogue("0", tuple(said), "the situation", None if emotion else "fear")
     corpus = Corpus({"train": [dialogue]}, (Label("SecretLabel"),), (Label("fear"), Label("joy")))
-    return Simulator(Dataset("one", corpus, TaskOptions()), "train", SimulatorOptions(**options))
+    dataset = Dataset("one", corpus, TaskOptions())
+    return Simulator(standard_environment(replays), dataset, "train", SimulatorOptions(**options), Engine({}))
