@@ -43,9 +43,8 @@ def fine_tuning(work: Workload) -> Iterator[Row]:
 def _update(network: Network, examples: Sequence[Example], options: sft.SftOptions) -> tuple[list[Span], float]:
     lessons = [lesson for example in examples for lesson in sft.lessons(example, example.turn, options)]
     spans = [network.span(each.prompt, each.answer, OPTIONS.answer_tokens, each.prefill) for each in lessons]
-    loss = cross_entropy(network, spans, OPTIONS)
-    Optimiser([(network.parameters(), OPTIONS.learning_rate)], None).step()
-    return spans, loss
+    optimiser = Optimiser(network.parameters(), OPTIONS.learning_rate)
+    return spans, optimiser.update(network, spans, OPTIONS, cross_entropy(network, spans))["loss"]
 
 
 def _trl(work: Workload, spans: Sequence[Span], rows_per_pass: int) -> tuple[float, float]:

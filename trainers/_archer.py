@@ -17,7 +17,7 @@ from harness.methods._prompts import recent
 from harness.nn import Span, Team
 from harness.rl.optimiser import Optimiser
 from harness.rl.options import SupervisedOptions, WeightOptions
-from harness.rl.passes import accumulate, fork, token_log_probs
+from harness.rl.passes import fork, token_log_probs
 from harness.rl.replay import TensorReplay
 from harness.rl.rollouts import Action, Rollouts, Step
 from harness.rl.sampler import Sampler, seeded
@@ -44,7 +44,7 @@ class Agent:
         self._options: ArcherOptions = training.options
         self._prefill = direct.PREFILL if training.strategies else ""
         self.actor = fork(training.network("responder"), self._options, training.seed, start)
-        self.optimiser = Optimiser([(self.actor.parameters(), self._options.archer.actor_learning_rate)], None)
+        self.optimiser = Optimiser(self.actor.parameters(), self._options.archer.actor_learning_rate)
         self.sampler = Sampler(training, self.actor)
         self.sampling = Sampling(self._options.reply_tokens, self._options.archer.temperature)
         self.critic = Critic(partial(training.encoder, "critic"), self._options, derive_seed(training.seed, "critic"))
@@ -96,8 +96,12 @@ class Agent:
             log_probs = token_log_probs(self.actor, part, self.sampling.temperature)
             return {"loss": -(advantages[rows].repeat_interleave(lengths) * log_probs).sum() / len(spans)}
 
-        loss = accumulate(self.actor, [span.inputs for span in spans], self._options, measure)["loss"]
-        return {"actor_loss": loss, "advantage": float(advantages.mean()), "actor_gradient_norm": self.optimiser.step()}
+        totals = self.optimiser.update(self.actor, spans, self._options, measure)
+        return {
+            "actor_loss": totals["loss"],
+            "advantage": float(advantages.mean()),
+            "actor_gradient_norm": totals["gradient_norm"],
+        }
 
     async def _resample(self, drawn: Sequence[Transition], seed: int) -> tuple[list[Span], list[list[int]]]:
         """A new action in each state: as the actor's tokens, and as the critic's."""

@@ -17,7 +17,7 @@ from harness.methods._steering import FILE, SLOTS, Steering
 from harness.methods.tosca import responder_prompt
 from harness.nn import Span, Team
 from harness.rl.optimiser import FrozenWeights, Optimiser
-from harness.rl.passes import accumulate, token_log_probs
+from harness.rl.passes import token_log_probs
 from harness.rl.replay import TensorReplay
 from harness.rl.rollouts import Action, Rollouts, Step
 from harness.rl.sampler import seeded
@@ -105,7 +105,7 @@ class Agent:
         """Learn a prefix under which the model still writes what it wrote without one."""
         training, cloning, steering, team = self._training, self._options.cloning, self.steering, Team()
         weights = dict(steering.clone.named_parameters("clone")) | dict(steering.up.named_parameters("up"))
-        optimiser = Optimiser([(weights, cloning.learning_rate)], None, WEIGHT_DECAY)
+        optimiser = Optimiser(weights, cloning.learning_rate, weight_decay=WEIGHT_DECAY)
         prompts, batches = self._prompts(turns), math.ceil(len(turns) / cloning.batch_size)
         with Steps(training, self._options, cloning.epochs * batches, {"cloning": optimiser}, {}, "cloning") as steps:
             settings = seeded(self._sampling, training.seed, turns)
@@ -130,8 +130,7 @@ class Agent:
                 )
                 batch = order[place * cloning.batch_size :][: cloning.batch_size]
                 unshared = [[-row, *prompts[row], *replies[row].tokens] for row in batch]  # as the prefixes make them
-                loss = accumulate(self.network, unshared, self._options, partial(measure, batch))["loss"]
-                steps.end(step, {"loss": loss, "gradient_norm": optimiser.step()})
+                steps.end(step, optimiser.update(self.network, unshared, self._options, partial(measure, batch)))
 
     @torch.no_grad()
     def _use_principal_components(self) -> None:

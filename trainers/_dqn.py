@@ -11,7 +11,7 @@ from harness.nn import Network, Span, Team
 from harness.rl.losses import td_targets
 from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights
 from harness.rl.options import PlannerOptions
-from harness.rl.passes import accumulate, fork
+from harness.rl.passes import fork
 from harness.rl.replay import Replay, Transition
 from harness.rl.snapshots import Restorable
 
@@ -33,7 +33,7 @@ class Planner:
         self.choices = [base.tokens(choice) for choice in choices]
         self.replay = Replay(options.dqn.replay_size)
         self.optimiser = Optimiser(
-            [(self.network.parameters(), options.dqn.learning_rate)], options.iterations * options.dqn.updates
+            self.network.parameters(), options.dqn.learning_rate, options.iterations * options.dqn.updates
         )
 
     def state(self, training: Training, turn: Turn | None) -> list[int]:
@@ -91,9 +91,7 @@ class Planner:
             spans = [Span(batch[row].state, self.choices[batch[row].action]) for row in rows]
             return {"loss": ((self.network.mean_logits(spans) - targets[rows]) ** 2).sum() / len(batch)}
 
-        totals = accumulate(self.network, [each.state for each in batch], self._options, measure)
-        self.optimiser.step()
-        return totals["loss"]
+        return self.optimiser.update(self.network, [each.state for each in batch], self._options, measure)["loss"]
 
     @property
     def parts(self) -> dict[str, Restorable]:

@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from harness import derive_seed
-from harness.nn import Network, Span, Team
+from harness.nn import Network, Span
 from harness.rl import losses
 from harness.rl.optimiser import Optimiser
 from harness.rl.options import ResponderOptions
-from harness.rl.passes import accumulate, continuation_tokens, fork, microbatches
+from harness.rl.passes import continuation_tokens, fork, per_row
 from harness.rl.snapshots import Restorable
 
 HEAD_SCALE = 0.01
@@ -47,10 +47,10 @@ class Responder:
         self.head.load_state_dict({"weight": noise * HEAD_SCALE / base.width, "bias": torch.zeros(1)})
         ppo = options.ppo
         updates = options.iterations * ppo.epochs * math.ceil(options.turns_per_iteration / ppo.batch_size)
-        self._actor_optimiser = Optimiser([(self.actor.parameters(), ppo.actor_learning_rate)], updates)
+        self._actor_optimiser = Optimiser(self.actor.parameters(), ppo.actor_learning_rate, updates)
         head = dict(self.head.named_parameters("value_head"))
         self._critic_optimiser = Optimiser(
-            [(self.critic.parameters(), ppo.critic_learning_rate), (head, ppo.head_learning_rate)], updates
+            self.critic.parameters(), ppo.critic_learning_rate, updates, also=[(head, ppo.head_learning_rate)]
         )
 
     @property
@@ -99,13 +99,11 @@ class Responder:
             self.head.bias.fill_(to_come[mask].mean())
 
         def over_all(network: Network, measure: Callable[[Sequence[Span]], Tensor]) -> Tensor:
-            result = torch.zeros_like(paid)
-            with network.gathered():
-                for rows in microbatches(network, [span.inputs for span in spans], self._options):
-                    part = [spans[row] for row in rows]
-                    result[rows] = _padded(measure(part), part, mask)
-            Team().add_up([result])
-            return result
+            def padded(rows: list[int]) -> Tensor:
+                part = [spans[row] for row in rows]
+                return _padded(measure(part), part, mask)
+
+            return per_row(network, spans, self._options, padded)
 
         log_probs = over_all(self.actor, lambda part: self.log_probs(self.actor, part)[0])
         kl = log_probs - over_all(self.reference, lambda part: self.log_probs(self.reference, part)[0])
@@ -136,8 +134,8 @@ class Responder:
             }
             return {name: losses.reply_means(values, mask).sum() / len(batch) for name, values in measures.items()}
 
-        totals = accumulate(self.actor, [old.spans[row].inputs for row in batch], self._options, measure)
-        return {"actor_loss": totals.pop("loss"), **totals, "actor_gradient_norm": self._actor_optimiser.step()}
+        totals = self._actor_optimiser.update(self.actor, [old.spans[row] for row in batch], self._options, measure)
+        return {"actor_loss": totals.pop("loss"), "actor_gradient_norm": totals.pop("gradient_norm"), **totals}
 
     def _update_critic(self, old: Experience, batch: Sequence[int]) -> dict[str, float]:
         def measure(places: list[int]) -> dict[str, Tensor]:
@@ -147,8 +145,7 @@ class Responder:
             loss = losses.value_loss(values, old.values[rows], old.returns[rows], self._options.ppo.value_clip)
             return {"loss": losses.reply_means(loss, old.mask[rows]).sum() / len(batch)}
 
-        totals = accumulate(self.critic, [old.spans[row].inputs for row in batch], self._options, measure)
-        self._critic_optimiser.step()
+        totals = self._critic_optimiser.update(self.critic, [old.spans[row] for row in batch], self._options, measure)
         return {"value_loss": totals["loss"]}
 
 

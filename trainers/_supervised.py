@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor
 
 from harness import DataError, Example, Training, derive_seed
@@ -10,8 +9,8 @@ from harness.methods._lessons import Lesson
 from harness.nn import Network, Span
 from harness.rl.curriculum import batches, held_out, training_turns
 from harness.rl.optimiser import Optimiser
-from harness.rl.options import FitOptions, LoopOptions, SupervisedOptions
-from harness.rl.passes import accumulate, fork, token_log_probs
+from harness.rl.options import FitOptions, SupervisedOptions
+from harness.rl.passes import fork, token_log_probs, totals
 from harness.rl.steps import Steps
 
 Teach = Callable[[Example], Sequence[Lesson]]
@@ -31,7 +30,7 @@ def fit(
     checked = [example for example in held_out(training, options) if teach(example)]
     network = fork(training.network("responder"), options, derive_seed(training.seed, "responder"))
     schedule = batches(examples, options, training.seed)
-    optimiser = Optimiser([(network.parameters(), options.learning_rate)], len(schedule))
+    optimiser = Optimiser(network.parameters(), options.learning_rate, len(schedule))
 
     def spans_of(turns: Sequence[Example]) -> list[Span]:
         lessons = (lesson for example in turns for lesson in teach(example))
@@ -40,12 +39,12 @@ def fit(
     with Steps(training, options, len(schedule), {"responder": optimiser}, {"responder": network}, phase) as steps:
         for step in steps:
             spans = spans_of(schedule[step - 1])
-            record = {"loss": cross_entropy(network, spans, options), "gradient_norm": optimiser.step()}
+            record = optimiser.update(network, spans, options, cross_entropy(network, spans))
             record |= {"examples": len(spans), "cut_off_rate": _cut_off_rate(network, spans)}
             record |= steps.speed(len(schedule[step - 1]))
             if steps.validates(step) and checked:
-                with torch.no_grad(), network.gathered():
-                    record["validation_loss"] = cross_entropy(network, spans_of(checked), options)
+                spans = spans_of(checked)
+                record["validation_loss"] = totals(network, spans, options, cross_entropy(network, spans))["loss"]
             steps.end(step, record)
 
     return [steps.choice("update", len(checked)), *turns_left_out(training, options, teach, label)]
@@ -60,14 +59,10 @@ def turns_left_out(training: Training, options: FitOptions, teach: Teach, label:
     return notes
 
 
-def cross_entropy(network: Network, spans: Sequence[Span], options: LoopOptions) -> float:
-    """The mean over all the continuations' tokens. If gradients are on, it accumulates them."""
+def cross_entropy(network: Network, spans: Sequence[Span]) -> Callable[[list[int]], Tensor]:
+    """Some rows' part of the mean over all the continuations' tokens."""
     tokens = sum(len(span.continuation) for span in spans)
-
-    def measure(rows: list[int]) -> dict[str, Tensor]:
-        return {"loss": -token_log_probs(network, [spans[row] for row in rows]).sum() / tokens}
-
-    return accumulate(network, [span.inputs for span in spans], options, measure)["loss"]
+    return lambda rows: -token_log_probs(network, [spans[row] for row in rows]).sum() / tokens
 
 
 def _cut_off_rate(network: Network, spans: Sequence[Span]) -> float:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from harness import derive_seed
 from harness.methods._steering import Steering, perceptron
-from harness.nn import Team
 from harness.rl.optimiser import FrozenWeights, Optimiser, move_towards
 from harness.rl.snapshots import Restorable
 from harness.trainers.dat import TD3Options
@@ -32,8 +31,8 @@ class TD3:
             dict(online.named_parameters()),
             dict(self._target.named_parameters()),
         )
-        self._actor = Optimiser([(dict(steering.actor.named_parameters()), options.actor_learning_rate)], None)
-        self._critic = Optimiser([(dict(self._critics.named_parameters()), options.critic_learning_rate)], None)
+        self._actor = Optimiser(dict(steering.actor.named_parameters()), options.actor_learning_rate)
+        self._critic = Optimiser(dict(self._critics.named_parameters()), options.critic_learning_rate)
 
     @property
     def parts(self) -> dict[str, Restorable]:
@@ -44,8 +43,7 @@ class TD3:
         return self._critic.updates
 
     def learn(self, batch: Sequence[Transition]) -> dict[str, float]:
-        """The networks are small, so every process takes the whole batch, and a part of its loss."""
-        options, steering, device, processes = self._options, self._steering, self._steering.mean.device, Team().size
+        options, steering, device = self._options, self._steering, self._steering.mean.device
         state, action, reward, next_state, done = (
             torch.stack([each[key] for each in batch]).to(device)
             for key in ("state", "action", "reward", "next_state", "done")
@@ -59,15 +57,13 @@ class TD3:
             goal = reward + options.gamma * (1 - done) * _q(self._target["critics"], next_state, next_action).amin(0)
         values = _q(self._critics, state, action)
         critic_loss = (values - goal).square().mean(1).sum()
-        (critic_loss / processes).backward()
-        self._critic.step()
+        self._critic.minimise(lambda: critic_loss)
         record = {"critic_loss": critic_loss.item(), "mean_q": values.mean().item()}
         if self.updates % ACTOR_DELAY == 0:
             chosen = steering.act(state)
             cloning = (chosen - action).square().mean()
             actor_loss = options.cloning_weight * cloning - _q(self._critics, state, chosen)[0].mean()
-            (actor_loss / processes).backward(inputs=list(steering.actor.parameters()))
-            self._actor.step()
+            self._actor.minimise(lambda: actor_loss)
             move_towards(self._online_weights, self._target_weights, options.tau)
             record["actor_loss"] = actor_loss.item()
         return record

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from harness.nn import Encoder, Team
+from harness.nn import Encoder
 from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights, move_towards
-from harness.rl.passes import Sequences, accumulate, microbatches
+from harness.rl.passes import per_row
 from harness.rl.snapshots import Restorable
 from harness.trainers.archer import ArcherOptions
 
+Sequences = Sequence[Sequence[int]]
 Transition = Mapping[str, Tensor]
 """`state`, `action` and `next_state` as the encoder's ids, and `reward`. `next_state` is empty after the last turn."""
 
@@ -41,7 +42,7 @@ class Critic:
         self.online, self.target = Twins(new_encoder(), seed), Twins(new_encoder(), seed)
         self.encoder = self.online.encoder
         copy_weights(self.online.parameters, self.target.parameters)
-        self.optimiser = Optimiser([(self.online.parameters, options.archer.critic_learning_rate)], None)
+        self.optimiser = Optimiser(self.online.parameters, options.archer.critic_learning_rate)
 
     @property
     def parts(self) -> dict[str, Restorable]:
@@ -74,21 +75,19 @@ class Critic:
                 "mean_q": q.sum() / (2 * len(batch)),
             }
 
-        totals = accumulate(self.encoder, states, self._options, measure)
-        self.optimiser.step()
+        totals = self.optimiser.update(self.encoder, states, self._options, measure)
         move_towards(self.online.parameters, target.parameters, archer.tau)
-        return {name: value for name, value in totals.items() if name != "loss"}
+        return {name: value for name, value in totals.items() if name not in ("loss", "gradient_norm")}
 
-    @torch.no_grad()
     def advantages(self, states: Sequences, actions: Sequences) -> Tensor:
         """min Q(s, a) − min V(s): one number for each whole utterance."""
-        advantages = torch.zeros(len(states), device=self.encoder.device)
-        for rows in microbatches(self.encoder, states, self._options):
+
+        def advantage(rows: list[int]) -> Tensor:
             embedded = self.encoder.states([states[row] for row in rows])
             q, v = self.online.q(embedded, [actions[row] for row in rows]), self.online.v(embedded)
-            advantages[rows] = q.amin(0) - v.amin(0)
-        Team().add_up([advantages])
-        return advantages
+            return q.amin(0) - v.amin(0)
+
+        return per_row(self.encoder, states, self._options, advantage)
 
 
 def _head(inputs: int, width: int) -> nn.Module:

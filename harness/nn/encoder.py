@@ -1,4 +1,4 @@
-"""Text encoders, to embed with or to train. They run in float32 and pad on the right, so a batch does not change a result."""
+"""Text encoders. They run in float32 and pad on the right, so a batch does not change a result."""
 
 import json
 from collections.abc import Iterator, Sequence

@@ -1,13 +1,20 @@
-"""Adam as the ToSCA authors' code configures it, with its state as plain tensors."""
+"""Updates by Adam, as the ToSCA authors' code configures it. torch's DDP and FSDP reduce the gradients."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from harness.core.errors import TrainingError
-from harness.nn import Team
+from harness.nn import Encoder, Network, Team
+from harness.nn.sharding import Pass
+from harness.rl.options import LoopOptions
+from harness.rl.passes import Inputs, Measures, add_over_processes, microbatches, named
 
 BETAS = (0.9, 0.95)
 MAX_GRADIENT_NORM = 1.0
@@ -27,15 +34,25 @@ def rate_share(update: int, total: int) -> float:
 
 
 class Optimiser:
-    """Updates groups of named parameters, each at its own peak rate, which stays constant without `total_updates`.
+    """Trains named weights. With `total_updates` the rate warms up and decays; without, it is constant.
 
-    Gradients are summed over the processes, so each must divide its loss by the size of the whole batch.
+    `also` holds further weights, each with a rate of its own, such as a value head's.
+    Under a launcher, every process starts from the first one's weights and must make the same calls.
     """
 
     def __init__(
-        self, groups: Sequence[tuple[Parameters, float]], total_updates: int | None, weight_decay: float = 0
+        self,
+        weights: Parameters,
+        learning_rate: float,
+        total_updates: int | None = None,
+        *,
+        also: Sequence[tuple[Parameters, float]] = (),
+        weight_decay: float = 0,
     ) -> None:
-        self._weights = {name: weight for parameters, _ in groups for name, weight in parameters.items()}
+        groups = [(weights, learning_rate), *also]
+        self._weights = {name: weight for group, _ in groups for name, weight in group.items()}
+        if len(self._weights) < sum(len(group) for group, _ in groups):
+            raise ValueError("Two weights have one name. Give a head's a prefix, as in named_parameters('head').")
         # Adam works on this process's part of each sharded weight, as on any other tensor.
         self._parameters = {name: _own_part(weight) for name, weight in self._weights.items()}
         self._rates = [rate for _, rate in groups]
@@ -46,40 +63,31 @@ class Optimiser:
             weight_decay=weight_decay,
             decoupled_weight_decay=bool(weight_decay),
         )
+        self._ddp = _data_parallel(weight for weight in self._weights.values() if not _is_sharded(weight))
         self.updates = 0
 
-    def step(self) -> float:
-        """Apply and clear the accumulated gradients, and return their norm before clipping."""
-        norm = self._pool_gradients()
-        if not norm.isfinite():
-            raise TrainingError("Training diverged: a gradient is not finite. Train anew with lower learning rates.")
-        torch.nn.utils.clip_grads_with_norm_(self._parameters.values(), MAX_GRADIENT_NORM, norm)
-        for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
-            group["lr"] = rate if self._total is None else rate * rate_share(self.updates, self._total)
-        self._adam.step()
-        self._adam.zero_grad()
-        self.updates += 1
-        return float(norm)
+    def update(
+        self, network: Network | Encoder, inputs: Inputs, options: LoopOptions, loss: Callable[[list[int]], Measures]
+    ) -> dict[str, float]:
+        """Learn from a batch. Returns its total of each measure, and the gradient's norm before clipping.
 
-    def _pool_gradients(self) -> Tensor:
-        """Sum the gradients over the processes, and return their norm."""
+        `loss(rows)` runs `network` on those rows of `inputs`, and gives their part of the whole batch's loss.
+        So to get a mean, divide by the size of the batch, not by the number of rows. An empty batch changes nothing.
+        """
+        if not inputs:
+            return {}
         team = Team()
-        whole, parts = [], []
-        for name, weight in self._weights.items():
-            if self._parameters[name] is weight:
-                if weight.grad is None and team.size > 1:  # this process had no share of the batch
-                    weight.grad = torch.zeros_like(weight)
-                whole += [] if weight.grad is None else [weight.grad]
-            elif weight.grad is not None:
-                parts.append(_own_part(weight.grad).mul_(team.size))  # FSDP took their mean
-                self._parameters[name].grad, weight.grad = parts[-1], None
-        team.add_up(whole)
-        norm = torch.nn.utils.get_total_norm(whole)
-        if parts:
-            squares = torch.nn.utils.get_total_norm(parts).square()
-            team.add_up([squares])
-            norm = (norm.to(squares).square() + squares).sqrt()
-        return norm
+        passes: list[Callable[[], Measures]] = [partial(loss, rows) for rows in microbatches(network, inputs, options)]
+        # DDP needs one pass of every process, and FSDP as many of each. Those that make up the number add nothing.
+        needed = max(team.gather([len(passes)])) if network.sharded else 1
+        passes += [lambda: 0 * named(loss([0]))["loss"]] * (needed - len(passes))
+        measured = self._backward(passes, scale=team.size)  # both take the processes' mean, and we want their sum
+        return add_over_processes(measured) | {"gradient_norm": self._step()}
+
+    def minimise(self, loss: Callable[[], Measures]) -> dict[str, float]:
+        """`update` for small networks, where every process computes the whole loss in one pass."""
+        (measured,) = self._backward([loss], scale=1)
+        return {name: value.item() for name, value in measured.items()} | {"gradient_norm": self._step()}
 
     def state(self) -> dict[str, Tensor]:
         """The weights and Adam's moments."""
@@ -98,6 +106,44 @@ class Optimiser:
         self._adam.load_state_dict(adam)
         self.updates = int(state["updates"])
 
+    def _backward(self, passes: Sequence[Callable[[], Measures]], scale: int) -> list[dict[str, Tensor]]:
+        """Accumulate the passes' gradients. DDP reduces them during the last one."""
+        measured = []
+
+        def scaled(run: Callable[[], Measures]) -> Tensor:
+            measures = named(run())
+            measured.append({name: value.detach() for name, value in measures.items()})
+            return scale * measures["loss"]
+
+        for weight in self._weights.values():
+            weight.grad = None  # another optimiser's loss may have reached these weights, as an actor's does a critic's
+        for number, run in enumerate(passes, 1):
+            with self._ddp.no_sync() if self._ddp and number < len(passes) else nullcontext():
+                (self._ddp(partial(scaled, run)) if self._ddp else scaled(run)).backward()
+        return measured
+
+    def _step(self) -> float:
+        whole, shards = [], []
+        for name, weight in self._weights.items():
+            if weight.grad is not None and _is_sharded(weight):
+                shards.append(weight.grad)
+                self._parameters[name].grad, weight.grad = _own_part(weight.grad), None
+            elif weight.grad is not None:
+                whole.append(weight.grad)
+        norm = get_total_norm(whole)
+        if shards:
+            of_shards = get_total_norm(shards).full_tensor()  # type: ignore[attr-defined]
+            norm = of_shards.hypot(norm.to(of_shards))
+        if not norm.isfinite():
+            raise TrainingError("Training diverged: a gradient is not finite. Train anew with lower learning rates.")
+        clip_grads_with_norm_(self._parameters.values(), MAX_GRADIENT_NORM, norm)
+        for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
+            group["lr"] = rate if self._total is None else rate * rate_share(self.updates, self._total)
+        self._adam.step()
+        self._adam.zero_grad()
+        self.updates += 1
+        return float(norm)
+
 
 class FrozenWeights:
     """Weights that a snapshot must hold though no optimiser does, such as a target network's."""
@@ -114,6 +160,7 @@ class FrozenWeights:
 
 @torch.no_grad()
 def copy_weights(source: Parameters, target: Parameters) -> None:
+    """A hard update of a target network."""
     for name, weight in target.items():
         _own_part(weight).copy_(_own_part(source[name]))
 
@@ -125,6 +172,20 @@ def move_towards(source: Parameters, target: Parameters, tau: float) -> None:
         weight.lerp_(source[name], tau)
 
 
+def _data_parallel(weights: Iterable[Tensor]) -> DistributedDataParallel | None:
+    """DDP around these weights alone, since a model may carry several optimisers' adapters."""
+    held = nn.ParameterList(weights)
+    if Team().size == 1 or not held:
+        return None
+    held.requires_grad_(True)  # PEFT freezes every adapter but the active one, and DDP would leave those out
+    # A pass may miss some weights: an encoder's pooler, or an expert that no token chose.
+    return DistributedDataParallel(Pass(held), find_unused_parameters=True)
+
+
+def _is_sharded(tensor: Tensor) -> bool:
+    return hasattr(tensor, "to_local")
+
+
 def _own_part(tensor: Tensor) -> Tensor:
     """The tensor or, under FSDP, this process's shard of it, in the same memory."""
-    return tensor.detach().to_local() if hasattr(tensor, "to_local") else tensor  # type: ignore[attr-defined]
+    return tensor.detach().to_local() if _is_sharded(tensor) else tensor  # type: ignore[attr-defined]

@@ -13,7 +13,7 @@ from harness.rl.optimiser import Optimiser
 from harness.rl.rollouts import Rollouts
 from harness.rl.snapshots import Snapshots
 
-step, play, save, batches = Optimiser.step, Rollouts._play, Snapshots.save, BatchLimits.batches
+step, play, save, batches = Optimiser._step, Rollouts._play, Snapshots.save, BatchLimits.batches
 seen = {}
 
 
@@ -43,7 +43,7 @@ def cramped_batches(limits, sequences, max_tokens):
 
 
 BatchLimits.batches = cramped_batches
-Optimiser.step, Rollouts._play, Snapshots.save = watched_step, watched_play, fragile_save
+Optimiser._step, Rollouts._play, Snapshots.save = watched_step, watched_play, fragile_save
 for job in json.loads(Path(sys.argv[1]).read_text()):
     seen = {"weights": [], "turns": [], "sharded": False, "die_at": job.pop("die_at", None)}
     seen["cramped"] = job.pop("cramped_rank", None) == int(os.environ["RANK"])

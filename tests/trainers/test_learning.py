@@ -128,7 +128,7 @@ def test_archers_actor_feels_rewards_only_through_the_critic_and_per_utterance(t
             return 0.0
 
         monkeypatch.setattr(_archer, "token_log_probs", watched)
-        monkeypatch.setattr(agent.optimiser, "step", take_gradient)
+        monkeypatch.setattr(agent.optimiser, "_step", take_gradient)
         await update_actor(agent)
         for transition in agent.replay.transitions:
             transition["reward"] = 5 - transition["reward"]

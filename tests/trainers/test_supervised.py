@@ -12,6 +12,7 @@ from harness.methods import direct, ecot_sft, emofsm, sft
 from harness.methods._prompts import InfersEmotion
 from harness.nn import Network
 from harness.nn.chat import ChatTokenizer
+from harness.rl.optimiser import Optimiser
 from harness.rl.options import SupervisedOptions
 from harness.trainers._supervised import cross_entropy
 from tests.support.helpers import load_task, read_lines, write_lines
@@ -41,7 +42,7 @@ def spans_of(network, examples):
 
 
 @pytest.mark.parametrize("microbatch_tokens", [1, 100_000])
-def test_the_shared_loss_and_gradient_equal_those_of_transformers_on_padded_rows(tiny, examples, microbatch_tokens):
+def test_the_loss_and_gradient_equal_transformers_on_padded_rows(tiny, examples, microbatch_tokens, monkeypatch):
     network, model = tiny_backend(tiny).network().fork(None, 0), plain_model(tiny)
     spans = spans_of(network, examples)
     assert all(span.continuation[-1] == make_tokenizer().pad_token_id == network.end_token for span in spans)
@@ -51,7 +52,9 @@ def test_the_shared_loss_and_gradient_equal_those_of_transformers_on_padded_rows
     expected = model(ids, labels=labels).loss
     expected.backward()
 
-    loss = cross_entropy(network, spans, SupervisedOptions(microbatch_tokens=microbatch_tokens))
+    options = SupervisedOptions(microbatch_tokens=microbatch_tokens)
+    monkeypatch.setattr(Optimiser, "_step", lambda optimiser: 0.0)  # which leaves the gradients
+    loss = Optimiser(network.parameters(), 1).update(network, spans, options, cross_entropy(network, spans))["loss"]
     assert loss == pytest.approx(expected.item(), abs=1e-5)
     for name, weight in model.named_parameters():
         torch.testing.assert_close(network.parameters()[name].grad, weight.grad, atol=1e-5, rtol=1e-3)
@@ -63,7 +66,7 @@ def test_gradient_checkpointing_changes_no_gradient(tiny, examples, rank):
     for recompute in (False, True):
         network, sizes = tiny_backend(tiny).network().fork(rank, 0, recompute=recompute), []
         with torch.autograd.graph.saved_tensors_hooks(lambda x, sizes=sizes: sizes.append(x.numel()) or x, lambda x: x):
-            cross_entropy(network, spans_of(network, examples), SupervisedOptions())
+            cross_entropy(network, spans_of(network, examples))(range(len(examples))).backward()
         gradients.append([weight.grad for weight in network.parameters().values()])
         kept.append(sum(sizes))
     torch.testing.assert_close(*gradients)
