@@ -7,10 +7,10 @@ from itertools import pairwise
 from unicodedata import normalize
 
 from harness import DataError, Row, label_key
-from harness.tasks._content import read_message
-from harness.tasks._conversations import REPEATED_ROWS, Conversation
-from harness.tasks._fields import Record, Tally, heading_key
-from harness.tasks._messages import Messages, wording
+from harness.tasks.file.content import read_message
+from harness.tasks.file.conversations import REPEATED_ROWS, Conversation
+from harness.tasks.file.fields import Record, Tally, heading_key
+from harness.tasks.file.messages import Messages, wording
 
 COLUMNS = ("dialogue_id", "turn", "description", "split", "annotator", "parent_id", "timestamp")
 MAX_BRANCH_GROWTH = 100

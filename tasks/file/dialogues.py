@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from harness import DataError, Dialogue, Row, Utterance
-from harness.tasks._content import CALL, without_thoughts, written_call
-from harness.tasks._conversations import Conversation
-from harness.tasks._fields import Tally, truth
-from harness.tasks._labels import Labels
-from harness.tasks._messages import wording
-from harness.tasks._repeats import Told
-from harness.tasks._speakers import Part, Speakers
+from harness.tasks.file.content import CALL, without_thoughts, written_call
+from harness.tasks.file.conversations import Conversation
+from harness.tasks.file.fields import Tally, truth
+from harness.tasks.file.labels import Labels
+from harness.tasks.file.messages import wording
+from harness.tasks.file.repeats import Told
+from harness.tasks.file.speakers import Part, Speakers
 
 MAX_TOOL_CHARACTERS = 4000
 

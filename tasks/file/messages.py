@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness import DataError, Row, Speaker, label_key, unpack_cell
-from harness.tasks._content import is_action, read_message
-from harness.tasks._fields import Fields, Record, is_blank, listed
-from harness.tasks._speakers import ROLES, SYSTEM, Part, other
-from harness.tasks._transcripts import read_transcript
+from harness.tasks.file.content import is_action, read_message
+from harness.tasks.file.fields import Fields, Record, is_blank, listed
+from harness.tasks.file.speakers import ROLES, SYSTEM, Part, other
+from harness.tasks.file.transcripts import read_transcript
 
 _CUT_LIST = re.compile(r"""\s*\[\s*[\[{('"]""")
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from harness import DataError, Row, Speaker, label_key
-from harness.tasks._fields import listed
+from harness.tasks.file.fields import listed
 
 Part = Literal["user", "agent", "instructions", "tool", "skip"]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from harness import label_key
-from harness.tasks._speakers import ROLES, SYSTEM
+from harness.tasks.file.speakers import ROLES, SYSTEM
 
 Lines = list[tuple[str, str]]
 """Each speaker's name and words."""

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from harness import Row, reply_and_thought, unpack_cell
-from harness.tasks._fields import Fields, Record, Tally, is_blank, truth
+from harness.tasks.file.fields import Fields, Record, Tally, is_blank, truth
 
 THOUGHTS = "Passages of reasoning left out of replies: {}."
 ATTACHMENTS = "Images and other attachments that stand as a word in brackets: {}."

@@ -7,10 +7,10 @@ from itertools import groupby, pairwise
 from typing import Literal
 
 from harness import DataError, Dialogue, Row, label_key
-from harness.tasks._conversations import REPEATED_ROWS, Conversation
-from harness.tasks._fields import Tally
-from harness.tasks._messages import wording
-from harness.tasks._utterance_rows import with_agreed_labels
+from harness.tasks.file.conversations import REPEATED_ROWS, Conversation
+from harness.tasks.file.fields import Tally
+from harness.tasks.file.messages import wording
+from harness.tasks.file.utterance_rows import with_agreed_labels
 
 Repeats = Literal["auto", "keep", "drop"]
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from harness import DataError, MissingColumn, read_records, unpack_cell
-from harness.tasks._conversations import MAPPING_ADVICE, Conversation, from_records
-from harness.tasks._fields import HEADINGS, Record, heading_key, listed
-from harness.tasks._messages import Messages, as_labels
-from harness.tasks._utterance_rows import from_rows
+from harness.tasks.file.conversations import MAPPING_ADVICE, Conversation, from_records
+from harness.tasks.file.fields import HEADINGS, Record, heading_key, listed
+from harness.tasks.file.messages import Messages, as_labels
+from harness.tasks.file.utterance_rows import from_rows
 
 # Where a heading has several meanings, any one will do to find a table's header.
 COLUMNS = {name: column for column, names in reversed(HEADINGS.items()) for name in names.replace("|", " ").split()}

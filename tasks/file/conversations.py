@@ -6,11 +6,11 @@ from itertools import groupby
 from typing import Any
 
 from harness import DataError, Row, label_key, unpack_cell
-from harness.tasks._content import read_message
-from harness.tasks._fields import Record, Tally, heading_key, is_blank, listed, truth
-from harness.tasks._messages import Messages, spoken, wording
-from harness.tasks._speakers import ROLES
-from harness.tasks._transcripts import read_transcript
+from harness.tasks.file.content import read_message
+from harness.tasks.file.fields import Record, Tally, heading_key, is_blank, listed, truth
+from harness.tasks.file.messages import Messages, spoken, wording
+from harness.tasks.file.speakers import ROLES
+from harness.tasks.file.transcripts import read_transcript
 
 MAPPING_ADVICE = (
     "Map its headings with --set task.columns.COLUMN=HEADING: dialogue_id, speaker and text for a row per utterance, "

@@ -7,16 +7,16 @@ from typing import Any
 from pydantic import field_validator
 
 from harness import Corpus, DataError, Source, Speaker, TaskOptions, label_key, option, task
-from harness.tasks._conversations import MAPPING_ADVICE
-from harness.tasks._dialogues import Cast, cast, require_text, tell, without_bad_replies
-from harness.tasks._fields import HEADINGS, Fields, heading_key, listed
-from harness.tasks._labels import Labels
-from harness.tasks._layouts import COLUMNS, read_conversations
-from harness.tasks._messages import Messages
-from harness.tasks._repeats import Repeats, Told, find_families, score_each_turn_once, settle_repeated_lines
-from harness.tasks._speakers import ROLES, Part, Speakers
 from harness.tasks._splits import VALIDATION_SHARE, Splits, hold_out, three_ways
 from harness.tasks._topics import TOPICS
+from harness.tasks.file.conversations import MAPPING_ADVICE
+from harness.tasks.file.dialogues import Cast, cast, require_text, tell, without_bad_replies
+from harness.tasks.file.fields import HEADINGS, Fields, heading_key, listed
+from harness.tasks.file.labels import Labels
+from harness.tasks.file.layouts import COLUMNS, read_conversations
+from harness.tasks.file.messages import Messages
+from harness.tasks.file.repeats import Repeats, Told, find_families, score_each_turn_once, settle_repeated_lines
+from harness.tasks.file.speakers import ROLES, Part, Speakers
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".txt", ".xlsx")
 SPLITS = {
