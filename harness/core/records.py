@@ -1,7 +1,7 @@
 """The records that pass between tasks, methods and models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from typing_extensions import TypedDict  # pydantic validates only this one before Python 3.12
@@ -227,3 +227,30 @@ class Sample:
     def turn(self) -> Turn:
         """The turn as a judge sees it."""
         return Turn(self.id, self.dialogue, self.history, self.description, self.user_emotion)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """A simulated conversation, as a scorer of whole conversations reads it."""
+
+    id: str
+    """The id of its case."""
+    samples: tuple[Sample, ...]
+    """One for each of the agent's replies."""
+
+    @property
+    def ending(self) -> str | None:
+        return self.samples[-1].ending
+
+    @property
+    def reward(self) -> float | None:
+        """The sum of what the environment paid. None if a reply has no reward, since that is not a reward of zero."""
+        rewards = [sample.reward for sample in self.samples if sample.reward is not None]
+        return sum(rewards) if len(rewards) == len(self.samples) else None
+
+    @property
+    def turn(self) -> Turn:
+        """The whole conversation as a judge sees it, with the user's last words."""
+        last = self.samples[-1]
+        answer = [Utterance("user", last.answer)] if last.answer else []
+        return replace(last.turn, history=(*last.history, Utterance("agent", last.response), *answer))

@@ -1,18 +1,17 @@
-"""How simulated conversations went. A conversation's own value stands on its last reply."""
+"""How simulated conversations went."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 
-from harness.core.records import Sample
+from harness.core.records import CAP, Conversation, Sample
 from harness.core.typography import PLAIN, plain_text
 from harness.metrics.diversity import length
 from harness.metrics.satisfaction import JUDGE, satisfaction
 from harness.metrics.scorer import scorer
-from harness.metrics.statistic import PER_CONVERSATION, Scoring, Statistic, are_simulated, mean_where, turn_values
+from harness.metrics.statistic import Scoring, Statistic, turn_values
 
 PERCENT = (0, 100)
 
@@ -23,20 +22,37 @@ def avg_len(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     return length(samples, scoring)
 
 
-@scorer("rounds", better="higher")
-def rounds(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+@scorer("rounds", better="higher", per="conversation")
+def rounds(conversations: Sequence[Conversation], scoring: Scoring) -> Statistic:
     """Agent replies per simulated conversation."""
-    return _per_conversation(samples, len, "agent-replies", (1, np.inf))
+    return Statistic.mean([len(each.samples) for each in conversations], "agent-replies", (1, np.inf))
 
 
-@scorer("hit_cap", better="neither")
-def hit_cap(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+@scorer("hit_cap", better="neither", per="conversation")
+def hit_cap(conversations: Sequence[Conversation], scoring: Scoring) -> Statistic:
     """The share of simulated conversations that the cap on replies ended."""
-    return _per_conversation(samples, lambda replies: 100 * (replies[-1].ending == "cap"), "scale:100", PERCENT)
+    return _share(conversations, CAP)
 
 
-@scorer("reached_target", better="higher")
-def reached_target(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+@scorer("ending", better="neither", per="conversation")
+def ending(conversations: Sequence[Conversation], scoring: Scoring) -> dict[str, Statistic]:
+    """The share of simulated conversations with each of the environment's endings."""
+    return {name: _share(conversations, name) for name in (*scoring.endings, CAP)}
+
+
+def _share(conversations: Sequence[Conversation], ending: str) -> Statistic:
+    return Statistic.mean([100 * (each.ending == ending) for each in conversations], "scale:100", PERCENT)
+
+
+@scorer("reward", better="higher", per="conversation")
+def reward(conversations: Sequence[Conversation], scoring: Scoring) -> Statistic:
+    """What the environment paid in a simulated conversation, summed without a discount."""
+    paid = Statistic.mean([each.reward for each in conversations], "paid:sum")
+    return paid.where([scoring.pays] * len(conversations))
+
+
+@scorer("reached_target", better="higher", per="conversation")
+def reached_target(conversations: Sequence[Conversation], scoring: Scoring) -> Statistic:
     """The share of simulated conversations in which a reply holds the goal as whole words."""
 
     def reached(replies: Sequence[Sample]) -> float:
@@ -44,20 +60,20 @@ def reached_target(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
         goal = re.compile(rf"(?<!\w){words}(?!\w)", re.IGNORECASE)
         return 100 * any(goal.search(plain_text(each.response)) for each in replies)
 
-    with_goals = [sample if sample.goal else replace(sample, ending=None) for sample in samples]
-    return _per_conversation(with_goals, reached, f"match:whole-words|case:ignored|{PLAIN}|scale:100", PERCENT)
+    signature = f"match:whole-words|case:ignored|{PLAIN}|scale:100"
+    share = Statistic.mean([reached(each.samples) for each in conversations], signature, PERCENT)
+    return share.where([bool(each.samples[0].goal) for each in conversations])
 
 
-@scorer("return", better="higher", roles={"judge": JUDGE})
-async def discounted_return(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
-    """A simulated conversation's discounted sum of satisfaction: what the RL methods optimise."""
+@scorer("return", better="higher", roles={"judge": JUDGE}, per="conversation")
+async def discounted_return(conversations: Sequence[Conversation], scoring: Scoring) -> Statistic:
+    """A simulated conversation's discounted sum of the judge's scores."""
     gamma = scoring.options.gamma
     signature = f"judge:{scoring.describe('judge')}|{PLAIN}|gamma:{gamma}"
-    if not are_simulated(samples):
-        return Statistic.not_applicable(len(samples), signature)
+    samples = [sample for each in conversations for sample in each.samples]
     judged = await satisfaction(samples, scoring)
     if (values := turn_values(judged)) is None:
-        return replace(judged, signature=signature)
+        return replace(Statistic.not_applicable(len(conversations), signature), flags=judged.flags)
     scores = dict(zip((sample.id for sample in samples), values, strict=True))
 
     def discounted(replies: Sequence[Sample]) -> float | None:
@@ -65,16 +81,5 @@ async def discounted_return(samples: Sequence[Sample], scoring: Scoring) -> Stat
         # Leaving out an unscored reply would count it as zero.
         return sum(gamma**at * reward for at, reward in enumerate(rewards)) if len(rewards) == len(replies) else None
 
-    return _per_conversation(samples, discounted, signature, (0, np.inf))
-
-
-def _per_conversation(
-    samples: Sequence[Sample],
-    measure: Callable[[Sequence[Sample]], float | None],
-    signature: str,
-    bounds: tuple[float, float],
-) -> Statistic:
-    conversations = {name: list(replies) for name, replies in groupby(samples, lambda sample: sample.dialogue)}
-    # A simulator that wrote nothing failed, and did not choose to leave.
-    values = [None if each.ending in (None, "silence") else measure(conversations[each.dialogue]) for each in samples]
-    return mean_where(values, [bool(sample.ending) for sample in samples], signature + PER_CONVERSATION, bounds)
+    lowest = 0 if judged.bounds[0] >= 0 else -np.inf
+    return Statistic.mean([discounted(each.samples) for each in conversations], signature, (lowest, np.inf))

@@ -1,6 +1,6 @@
 """What a scorer receives and what it returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,6 +53,7 @@ class Statistic:
     ) -> "Statistic":
         """The mean over turns. None counts as unscored."""
         counts = np.array([(np.nan, np.nan) if value is None else (value, 1) for value in values], np.float64)
+        counts = counts.reshape(len(values), 2)  # there may be no values
         counts[~np.isfinite(counts).all(1)] = np.nan
         failed = np.isnan(counts[:, 0])
         return cls(counts, _quotient, signature, bounds, int(failed.sum()), details=details, failed=failed)
@@ -60,6 +61,15 @@ class Statistic:
     @classmethod
     def not_applicable(cls, turns: int, signature: str) -> "Statistic":
         return cls(np.full((turns, 1), np.nan), lambda sums: sums[..., 0], signature)
+
+    def where(self, applies: Sequence[bool] | NDArray[np.bool_]) -> "Statistic":
+        """The metric over only some rows. The others count neither as scored nor as unscored."""
+        kept = np.asarray(applies, bool)
+        part = replace(self, counts=np.where(kept[:, None], self.counts, np.nan))
+        if self.failed is None:
+            return part
+        failed = self.failed & kept
+        return replace(part, unscored=int(failed.sum()), failed=failed)
 
 
 def _quotient(sums: Array) -> Array:
@@ -77,15 +87,12 @@ def mean_where(
     values: Sequence[float | None], applies: Sequence[bool], signature: str, bounds: tuple[float, float]
 ) -> Statistic:
     """The mean over the turns to which a metric applies. Only among those does None count as unscored."""
-    return only(Statistic.mean(values, signature, bounds), applies)
+    return Statistic.mean(values, signature, bounds).where(applies)
 
 
-def only(statistic: Statistic, kept: Sequence[bool] | NDArray[np.bool_]) -> Statistic:
-    part = replace(statistic, counts=np.where(np.asarray(kept)[:, None], statistic.counts, np.nan))
-    if statistic.failed is None:
-        return part
-    failed = statistic.failed & kept
-    return replace(part, unscored=int(failed.sum()), failed=failed)
+def as_statistic(values: Statistic | Iterable[float | None]) -> Statistic:
+    """A scorer may give plain values, whose mean is then its metric."""
+    return values if isinstance(values, Statistic) else Statistic.mean(list(values), "agg:mean")
 
 
 def are_simulated(samples: Sequence[Sample]) -> bool:
@@ -96,7 +103,14 @@ class Scoring:
     """What a scorer may use besides the samples."""
 
     def __init__(
-        self, engine: Engine, options: ScoreOptions, strategies: Sequence[str], title: str, language: str | None = None
+        self,
+        engine: Engine,
+        options: ScoreOptions,
+        strategies: Sequence[str],
+        title: str,
+        language: str | None = None,
+        endings: Sequence[str] = (),
+        pays: bool = False,
     ) -> None:
         self._engine = engine
         self.options = options
@@ -107,6 +121,10 @@ class Scoring:
         self.tokens = tokenisers(language, options.tokenizer)
         self.title = title
         """Whose replies these are, for progress bars."""
+        self.endings = tuple(endings)
+        """The endings that the run's environment declared."""
+        self.pays = pays
+        """Whether that environment pays rewards."""
 
     def model(self, role: str, sample_id: str) -> Model:
         """The model in a role that the scorer declared, seeded for one sample."""

@@ -17,7 +17,7 @@ from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.engine.served import FILE_NAME, same_weights
 from harness.metrics.scorer import SCORERS, ScorerSpec
-from harness.metrics.statistic import Scoring, Statistic
+from harness.metrics.statistic import Scoring, Statistic, as_statistic
 from harness.runs.analysis.analyse import analyse, stored_analyses
 from harness.runs.resolve.request import Values
 from harness.runs.results.caveats import caveats, run_flags
@@ -137,7 +137,7 @@ async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: S
     statistics = {}
     for key, part in outcome.items() if isinstance(outcome, Mapping) else [(None, outcome)]:
         name = scorer.name if key is None else f"{scorer.name}/{key}"
-        statistic = part if isinstance(part, Statistic) else Statistic.mean(list(part), "agg:mean")
+        statistic = as_statistic(part)
         if key is not None:
             statistic = replace(statistic, signature=f"{statistic.signature}|part:{key}")
         if scorer.origin:

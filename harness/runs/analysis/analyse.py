@@ -7,7 +7,7 @@ from harness.core.errors import DataError
 from harness.core.records import INVALID
 from harness.core.storage import read_file
 from harness.metrics.diversity import distinct2
-from harness.metrics.statistic import PER_CONVERSATION, Scoring, Statistic, only, turn_values
+from harness.metrics.statistic import PER_CONVERSATION, Scoring, Statistic, turn_values
 from harness.runs.analysis.schema import Analyses, Group
 from harness.runs.analysis.strategies import confusion, per_strategy
 from harness.runs.analysis.transitions import tag_statistics, transitions
@@ -70,7 +70,7 @@ def _within(run: Replies, name: str, statistic: Statistic, members: Sequence[boo
         samples = [sample for sample, is_member in zip(samples, members, strict=True) if is_member]
         part = distinct2(samples, scoring)
     else:
-        part = only(statistic, members)
+        part = statistic.where(members)
     metric = summarise(part, samples, whole.better, RESAMPLES, whole.judge is not None)
     metric.flags = list(dict.fromkeys([*metric.flags, *(flag for flag in whole.flags if flag not in OF_THE_WHOLE)]))
     return metric

@@ -10,7 +10,7 @@ from harness.core.settings import ScoreOptions
 from harness.engine.engine import Engine
 from harness.metrics.paired import Measured, holm, paired_difference
 from harness.metrics.scorer import ScorerSpec
-from harness.metrics.statistic import Statistic, only, turn_values
+from harness.metrics.statistic import Statistic, turn_values
 from harness.runs.resolve.lookup import choose_scorers
 from harness.runs.resolve.request import Values
 from harness.runs.results.eligibility import takes_a_rank, with_failures
@@ -155,7 +155,7 @@ def _on_common_ground(statistics: Sequence[Statistic], runs: Sequence[Replies]) 
     common = set.intersection(*scored)
     if not all(scored):  # the metric does not apply to a side, and the other keeps its value
         return statistics, max(statistic.unscored for statistic in statistics)
-    kept = [only(statistic, [key in common for key in own]) for own, statistic in zip(keys, statistics, strict=True)]
+    kept = [statistic.where([key in common for key in own]) for own, statistic in zip(keys, statistics, strict=True)]
     lost = (
         each.unscored + int(each.counted.sum() - rest.counted.sum())
         for each, rest in zip(statistics, kept, strict=True)
