@@ -1,5 +1,6 @@
 """The commands that call models: run, train, score and probe."""
 
+import shlex
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -85,7 +86,10 @@ def run_or_train(
     elif result:
         show_result(run.config, result)
     elif trained:
-        evaluate = f"Evaluate it with `harness run` and the same flags, or with --checkpoint {run.folder.path}"
+        evaluate = (
+            "Evaluate it with `harness run` and the same flags. "
+            f"For another task, add --checkpoint {shlex.quote(str(run.folder.path))} and leave out --out."
+        )
         console.show(*trained.manifest.notes, f"The checkpoint is in {trained.folder}", evaluate)
 
 

@@ -63,6 +63,8 @@ async def score_path(files: OutputFiles, values: Values, places: Places) -> tupl
     folder = RunFolder(path)
     config = folder.config()
     panel = _panel(stored_options(config.settings) | values, places, config.settings.is_simulated)
+    if "score.gamma" in values and config.settings.is_simulated and not panel.backends:
+        console.warn("score.gamma changes nothing without --judge, whose scores the returns are made of.")
     check_backends(panel.backends)
     with folder.lock():
         return config, await score_folder(folder, panel)

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.corpora import A1, TEXTS, U1, WHOLE, read
 from tests.support.outputs import GOLD, SAID, records, save
+from tests.support.runs import saying
+from tests.support.scripted import script
 
 OTHERS = ["No.", "Not at all."]
 
@@ -77,3 +79,13 @@ def test_a_finished_run_that_lost_lines_is_not_said_to_resume(cli):
     assert "with another --out" in cli("score a").err
     Path("a/metrics.json").unlink()
     assert "unfinished: run its command again" in cli("score a").err
+
+
+def test_returns_of_another_discount_are_added_as_advised(cli):
+    simulated = {"judge": "vowels:x", "limit": 2, "simulator": script("user", "Tell me more.")}
+    saying("a", "Yes, I see.", set={"task.simulate": True, "score.gamma": 0.9}, **simulated)
+    halved = saying("b", "Yes, I see.", set={"task.simulate": True, "score.gamma": 0.5}, **simulated)
+    assert "and its --judge" in cli("compare runs/a runs/b --set score.gamma=0.5").err
+    assert "nothing without --judge" in cli("score runs/a --set score.gamma=0.5").err
+    found = cli("score runs/a --set score.gamma=0.5 --judge vowels:x --json").json["metrics"]
+    assert found["return/vowels:x"]["value"] == halved.metrics["return"].value != found["return"]["value"]

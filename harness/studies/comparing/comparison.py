@@ -78,7 +78,10 @@ class Comparing:
         if unused := unused_roles({"judge": JUDGE}, values):
             raise ConfigError(f"A comparison has no {unused[0]}.")
         if "score.gamma" in values:
-            raise ConfigError("Returns are compared as stored. Add those of another score.gamma with `harness score`.")
+            raise ConfigError(
+                "Returns are compared as stored. Add those of another score.gamma to each run with `harness score` "
+                "and its --judge, then compare without score.gamma."
+            )
         if self._backends:
             self._require_judge_fits()
             by_strategy = self._options.criterion == "strategy"
