@@ -27,8 +27,8 @@ class Said(Protocol):
 Taken = TypeVar("Taken", bound=Said)
 Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken]]]
 """The agent: from turns to what it does in each."""
-Rate = Callable[[Turn, str], Awaitable[float | None]]
-"""From a turn and its reply to a reward, or to None if that cannot be told."""
+Rate = Callable[[Turn, Taken], Awaitable[float | None]]
+"""From a turn and what the agent did to a reward, or to None if that cannot be told."""
 
 
 class EnvironmentFault(HarnessError):
@@ -95,13 +95,13 @@ class Simulator:
         return turn_of(episode, self._dataset)
 
     async def advance(
-        self, episodes: Sequence[Episode], act: Act[Taken], rate: Rate | None = None
+        self, episodes: Sequence[Episode], act: Act[Taken], rate: Rate[Taken] | None = None
     ) -> list[Exchange[Taken]]:
         """One turn of each episode. `rate` pays in the environment's place. All calls are in flight at once."""
         turns = [self.turn(episode) for episode in episodes]
         actions = await act(turns) if turns else ()
         replies = [action.response for action in actions]
-        ratings = list(map(rate, turns, replies)) if rate else []
+        ratings = list(map(rate, turns, actions)) if rate else []
         traces = [Trace(turn.id) for turn in turns]
         found: list[Any] = await gather([*ratings, *map(self._step, episodes, replies, traces)])
         outcomes: list[Outcome] = found[len(ratings) :]
@@ -120,7 +120,7 @@ class Simulator:
         ]
 
     async def play(
-        self, episodes: Sequence[Episode], act: Act[Taken], rate: Rate | None = None
+        self, episodes: Sequence[Episode], act: Act[Taken], rate: Rate[Taken] | None = None
     ) -> list[list[Exchange[Taken]]]:
         """Each episode's turns to its end."""
         played: list[list[Exchange[Taken]]] = [[] for _ in episodes]

@@ -44,8 +44,8 @@ def _share(conversations: Sequence[Conversation], ending: str) -> Statistic:
     return Statistic.mean([100 * (each.ending == ending) for each in conversations], "scale:100", PERCENT)
 
 
-@scorer("reward", better="higher", per="conversation")
-def reward(conversations: Sequence[Conversation], scoring: Scoring) -> Statistic:
+@scorer("episode_reward", better="higher", per="conversation")
+def episode_reward(conversations: Sequence[Conversation], scoring: Scoring) -> Statistic:
     """What the environment paid in a simulated conversation, summed without a discount."""
     paid = Statistic.mean([each.reward for each in conversations], "paid:sum")
     return paid.where([scoring.pays] * len(conversations))
