@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from harness.backends.complaints import Transient
-from harness.core.errors import CallError
+from harness.core.errors import NEW_RUN, CallError
 from harness.core.records import Completion, StopReason
 from harness.engine.outcomes import EmptyAnswer
 from harness.engine.requests import Embedding
@@ -159,7 +160,7 @@ def _meaning(reason: str | None, label: str, declared: Mapping[str, Meaning]) ->
     failed = f"{label} gave no whole answer (finish_reason: {reason:.80})."
     if name in BROKEN_OFF:
         raise Transient(failed)
+    setting = shlex.quote(f"models.ROLE.finish_reasons.{name:.80}=whole")
     raise CallError(
-        f"{failed} If that is no fault, say what it means: --set models.ROLE.finish_reasons.{name:.80}=whole, "
-        "or cut_off, or refused."
+        f"{failed} If that is no fault, say what it means: --set {setting}, or cut_off, or refused. {NEW_RUN}"
     )

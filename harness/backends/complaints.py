@@ -94,7 +94,10 @@ class Complaint:
         if _TOO_FEW_TOKENS.search(said):
             return NoRoomToThink(failed)
         if status == 413 or (status != 429 and _TOO_LONG.search(said)):
-            advice = "Even a short prompt does not fit. Lower decoding.max_tokens, or serve a longer window."
+            advice = (
+                "Even a short prompt does not fit. Serve a longer window or, for the responder, lower "
+                "decoding.max_tokens."
+            )
             return TooLong(failed, ConfigError(f"{failed}\n{advice}"))
         if status == 429:
             return Transient(f"{failed}\nIf that lasts, lower models.ROLE.concurrency.")
@@ -109,7 +112,7 @@ class Complaint:
         settings = ", ".join(name for name in SETTINGS if name in sent)
         advice = (
             f"It rejects a harmless prompt too, so the cause is the server or a setting. It was sent {settings}. "
-            "An openai: model runs without temperature, top_p, seed or stop if models.ROLE.omit lists them."
+            "An openai: or lm-eval: model runs without temperature, top_p, seed or stop if models.ROLE.omit lists them."
         )
         return Unanswered(failed, HarnessError(f"{failed}\n{advice}"))
 

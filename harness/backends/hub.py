@@ -1,5 +1,6 @@
 """Find models on the Hugging Face Hub or on disk, without loading them."""
 
+import shlex
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +13,8 @@ ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_FILES = ("adapter_*.safetensors", "*.json", "*.jinja", "*.model", "*.txt")  # with any tokenizer
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 RESAVE = "If you trust it, load it yourself and write it again with save_pretrained."
+MERGE = "Merge it with PEFT's merge_and_unload, save the result and its tokenizer in one folder, and name that."
+NAME_A_MODEL = "Name the folder that save_pretrained wrote or, for a trained run, use --checkpoint."
 SAFETENSORS = (".safetensors", ".safetensors.index.json")
 
 
@@ -63,15 +66,9 @@ class Stored:
         if self._folder is None:
             return None
         if self.adapter:
-            raise ConfigError(
-                f"{self._name} is an adapter, which cannot run here. Merge it with PEFT's merge_and_unload, "
-                "and name the result."
-            )
+            raise ConfigError(f"{self._name} is an adapter, which cannot run here. {MERGE}")
         if not (self._folder / "config.json").exists():
-            raise ConfigError(
-                f"The folder {self._name} is not a model: it has no config.json. "
-                "Name the folder that save_pretrained wrote or, for a trained run, use --checkpoint."
-            )
+            raise ConfigError(f"The folder {self._name} is not a model: it has no config.json. {NAME_A_MODEL}")
         if (self._folder / ADAPTER_CONFIG).exists():
             raise ConfigError(
                 f"{self._name} holds both whole weights and an adapter, which may already be merged into them. Move "
@@ -105,7 +102,8 @@ class Stored:
         _, config = next(read_json(self.adapter / ADAPTER_CONFIG), (None, None))
         config = config if isinstance(config, dict) else {}
         name = config.get("base_model_name_or_path")
-        advice = f"Name your copy of its base model: --model BASE --set models.ROLE.adapter={self._name}"
+        setting = shlex.quote(f"models.ROLE.adapter={self._name}")
+        advice = f"Name your copy of its base as the model, for the responder with --model, and add --set {setting}"
         if not name:
             raise ConfigError(f"The adapter '{self._name}' does not say what it was trained on. {advice}")
         base = Stored(str(name), config.get("revision"))
@@ -139,6 +137,10 @@ def unloadable(name: str, error: Exception, trained: Path | None = None) -> Conf
         reason = f"it needs its own Python code. If you trust {whose}, add --set models.ROLE.trust_remote_code=true."
     elif "model.safetensors" in reason and isinstance(error, OSError):
         reason = f"it has no safetensors weights, and other formats can run code. {RESAVE}"
+    elif "`model_type` key" in reason:  # a run folder has a config.json too
+        reason = f"its config.json is not a model's. {NAME_A_MODEL}"
+    elif "instantiate the backend tokenizer" in reason:
+        reason = "it has no tokenizer that can be read. Save its tokenizer in the same folder, with save_pretrained."
     where = f" with the weights in {trained}" if trained else ""
     return ConfigError(f"The model '{name}' cannot be loaded{where}: {reason}")
 

@@ -230,6 +230,8 @@ class LmEvalBackend(Backend):
             if self._is(API):
                 self._give_key(model)
         except Exception as error:
+            if "trust_remote_code" in str(error):
+                raise unloadable(self.label, error) from None
             raise ConfigError(f"{self.label} cannot be loaded: {self._reason(error)}") from None
         if isinstance(getattr(model, "think_end_token", None), str):
             model.think_end_token = None  # lm-eval would discard the thoughts, and take a cut-off one for the reply

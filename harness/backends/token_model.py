@@ -4,7 +4,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
+from harness.backends.hub import MERGE, Stored, StoredOptions, silence_loading, unloadable
 from harness.core.errors import ConfigError
 from harness.core.hashing import folder_digest
 from harness.core.options import option
@@ -88,10 +88,7 @@ class TokenModel(Backend):
         """The whole model: the one that was named, or else the named adapter's base."""
         stored = self._named.base() if self._named.adapter and not self._named_adapter else self._named
         if stored.adapter:
-            raise ConfigError(
-                f"{stored.location} is an adapter, so it cannot be another's base. "
-                "Merge it with PEFT's merge_and_unload, and name the result."
-            )
+            raise ConfigError(f"{stored.location} is an adapter, so it cannot be another's base. {MERGE}")
         return stored
 
     @cached_property

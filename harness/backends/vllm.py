@@ -128,7 +128,7 @@ class VllmBackend(TokenModel):
         if trained and self._own_adapter:
             raise ConfigError(
                 f"vLLM applies one adapter at a time, and this checkpoint was trained on top of {self._own_adapter}. "
-                "Leave out vllm:, to run it on transformers."
+                "To run it on transformers, name the model without vllm: and any @URL."
             )
         if not (folder := trained or self._own_adapter):
             return None

@@ -45,6 +45,7 @@ async def require_applied(adapter: Adapter, where: str, log_probs: LogProbs) -> 
     if base & adapted:
         raise ConfigError(
             f"{where} loaded the adapter in {adapter.folder} but does not apply it: its log-probabilities are the base "
-            "model's. A newer vLLM may know the adapter's layers. Or leave out vllm:, to run it on transformers."
+            "model's. A newer vLLM may know the adapter's layers. Or, to run it on transformers, name the "
+            "model without vllm: and any @URL."
         )
     return True

@@ -15,6 +15,8 @@ from pathlib import Path
 
 LIBRARY_PATHS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 """How the names of files that are not the user's own begin."""
+NEW_RUN = "That starts a new run, so if you gave --out, give another folder."
+"""Follows advice to change a setting that may have shaped saved work."""
 # Python, safetensors and SQLite each raise their own class, so a full disk is known by its words.
 _NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full")
 

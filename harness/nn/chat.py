@@ -141,8 +141,9 @@ class ChatTokenizer:
             if all(message["role"] == "user" for message in kept[oldest:]) or len(kept) == oldest + 1:
                 raise CallError(
                     f"A prompt of {len(ids)} tokens and a reply of {reserve} do not fit the model's window of "
-                    f"{self.window}, even without history. Lower decoding.max_tokens, or use a model with a longer "
-                    "window. On vLLM, max_model_len sets it."
+                    f"{self.window}, even without history. Use a model with a longer window; on vLLM, max_model_len "
+                    "sets it. For the responder, you can also lower decoding.max_tokens or, in training, "
+                    "train.reply_tokens."
                 )
             del kept[oldest]
         return kept, ids

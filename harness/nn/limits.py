@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from accelerate.utils.memory import should_reduce_batch_size
 
 from harness.core import console
-from harness.core.errors import HarnessError
+from harness.core.errors import NEW_RUN, HarnessError
 from harness.nn.prefix_tree import Tokens, shared_batches
 
 
@@ -33,8 +33,8 @@ class BatchLimits:
             raise error
         if rows == 1:
             raise HarnessError(
-                "The model ran out of memory on a single request. Lower decoding.max_prompt_tokens, "
-                "or use a smaller model or a larger device. Finished work is saved."
+                "The model ran out of memory on a single request. Finished work is saved, and can go on with more "
+                f"memory. Otherwise lower decoding.max_prompt_tokens or use a smaller model. {NEW_RUN}"
             ) from error
         self.rows = max(1, min(self.rows, rows) // 2)
         console.warn(f"Out of memory with {rows} requests at once. Going on with at most {self.rows}.")

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, GenerationConfig
 
-from harness.core.errors import HarnessError
+from harness.core.errors import NEW_RUN, HarnessError
 from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import keep_freed_memory
@@ -151,12 +151,14 @@ class Weights:
         """The weights were finite when they were loaded, so either training or the precision is to blame."""
         wider = {"float16": "bfloat16", "bfloat16": "float32"}.get(self.source.dtype)
         if wider == "bfloat16" or (wider and not (self._active or self._is_copy)):
-            advice = f"Start a new run with --set models.ROLE.dtype={wider}."
+            advice = f"Add --set models.ROLE.dtype={wider}."
         elif self._active or self._is_copy:
             advice = "Its training diverged. Train again with lower learning rates."
         else:
             advice = "Its weights overflow at every precision, so use another model."
-        return HarnessError(f"The logits of {self.source.location} are not finite in {self.source.dtype}. {advice}")
+        return HarnessError(
+            f"The logits of {self.source.location} are not finite in {self.source.dtype}. {advice} {NEW_RUN}"
+        )
 
     def drop_adapters(self) -> None:
         """Leave the model as it was loaded, for another run."""

@@ -200,7 +200,7 @@ def test_a_rejected_setting_stops_at_once_with_advice_that_works(server, error, 
     [
         ((400, {}), "gave no reason.\nIt rejects a harmless prompt too.*seed"),
         ((403, {"message": "Not in your region"}), "no access to it: Not in your region"),
-        (failure(400, "max_tokens must be less than 100"), "Lower decoding.max_tokens"),
+        (failure(400, "max_tokens must be less than 100"), "lower decoding.max_tokens"),
         ((429, {"error": {"message": "No credit", "type": "insufficient_quota", "code": "balance"}}), "quota is spent"),
         ((400, {"error": {"message": "No credit", "type": "insufficient_quota", "code": None}}), "spent.*No credit"),
     ],

@@ -67,7 +67,7 @@ def test_a_checkpoint_cannot_add_a_scorer_or_a_plugin(theirs):
 def test_a_checkpoint_cannot_choose_a_server_or_another_library(theirs, server):
     for name in (server.model, f"vllm:m@{server.url}", "lm-eval:hf"):
         edit_manifest(lambda manifest, name=name: manifest["models"]["responder"].update(settings={"name": name}))
-        with pytest.raises(ConfigError, match=r"may not choose .* name it with --model"):
+        with pytest.raises(ConfigError, match=r"may not choose .* name it with --set models.responder.name="):
             evaluate()
     assert not server.keys
 

@@ -16,7 +16,6 @@ from harness.core.options import flatten
 from harness.core.storage import Versioned, read_file
 from harness.engine.backend import BACKENDS, Backend
 from harness.runs.method import METHODS
-from harness.runs.resolve.request import role_flag
 
 MANIFEST = "checkpoint.json"
 NOT_EVALUATED = (MANIFEST, "resume")
@@ -135,7 +134,8 @@ class Checkpoint:
         known = self.manifest.frozen | self.manifest.models
         method = METHODS.all().get(self.manifest.method.lower())
         roles = (role for role in known if method and role in method.roles and f"models.{role}.name" not in given)
-        models = {role: _local(role, known[role]) for role in roles}
+        unnamed = {role: known[role] for role in roles}
+        models = {role: _local(role, unnamed) for role in unnamed}
         return self._settings() | flatten({"models": models})
 
     def _settings(self) -> dict[str, Any]:
@@ -162,7 +162,7 @@ class Checkpoint:
                 raise ConfigError(
                     f"The checkpoint's {role} was trained from {model.settings['name']} ({str(model.base)[:12]}), "
                     f"and {backends[role].label} is a different model or revision. If you named another, leave the "
-                    f"{role} unnamed. If that model has changed since, name a copy as it was with {role_flag(role)}."
+                    f"{role} unnamed. If that model has changed since, name a copy as it was with {_naming(role)}."
                 )
         for role in self.manifest.models:
             applied[role] = trained = backends[role].with_trained(self.folder / role)
@@ -174,17 +174,23 @@ class Checkpoint:
         return {"sha256": self.manifest.sha256, "task": self.manifest.task, "train": self.manifest.train}
 
 
-def _local(role: str, model: TrainedModel) -> dict[str, Any]:
+def _naming(*roles: str, model: str = "FOLDER") -> str:
+    """Not as --model, which `harness analyse` lacks."""
+    return " ".join(f"--set models.{role}.name={model}" for role in roles)
+
+
+def _local(role: str, models: Mapping[str, TrainedModel]) -> dict[str, Any]:
+    model = models[role]
     name = str(model.settings.get("name"))
+    alike = [other for other in models if models[other].settings.get("name") == name]
     spec = BACKENDS.all().get(name.partition(":")[0].lower())
     if spec and not spec.create.capabilities & {"weights", "encoder"}:
-        raise ConfigError(
-            f"A checkpoint may not choose {name} as its {role}. To use it, name it with {role_flag(role)}."
-        )
+        naming = _naming(*alike, model="MODEL")
+        raise ConfigError(f"A checkpoint may not choose {name} as its {role}. To use it, name it with {naming}.")
     folder = Path(name.removeprefix("encoder:"))
     if folder.is_absolute() and not folder.is_dir():
         raise ConfigError(
             f"The checkpoint's {role} is the model in {folder}, which is not on this machine. "
-            f"Name your copy with {role_flag(role)}."
+            f"Name your copy with {_naming(*alike)}."
         )
     return {key: value for key, value in model.settings.items() if "remote" not in key.lower()}

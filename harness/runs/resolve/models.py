@@ -9,6 +9,7 @@ from harness.core.language import language_name
 from harness.core.options import OpenOptions, declares, parse
 from harness.core.plugins import Role
 from harness.core.settings import Decoding
+from harness.engine.asking import RESPONDER
 from harness.engine.backend import BACKENDS, CAPABILITIES, Backend
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import ROLE_FLAGS, role_flag
@@ -93,7 +94,10 @@ def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -
     prefix = f"models.{role}."
     for key in settings.keys() & Decoding.model_fields.keys():
         if not issubclass(spec.options, OpenOptions) and not declares(spec.options, "", key):
-            raise ConfigError(f"Unknown option '{prefix}{key}'. Did you mean 'decoding.{key}'?")
+            hint = f"Did you mean 'decoding.{key}'?"
+            if role != RESPONDER:
+                hint = f"It cannot be set for the {role} alone: decoding.{key} would change the responder's replies."
+            raise ConfigError(f"Unknown option '{prefix}{key}'. {hint}")
     options = parse(spec.options, prefix, {prefix + key: value for key, value in settings.items()})
     with naming_role(role):
         return spec.create(name, options)
