@@ -252,13 +252,14 @@ class LmEvalBackend(Backend):
 
     def _require_whole(self, model: Any) -> None:
         """lm-eval runs on whatever transformers made up for the tensors that the files lack."""
-        from harness.nn.loading import BrokenWeights, check_files, require_finite
+        from harness.nn.loading import BrokenWeights, check_files, require_finite, require_vocabulary
 
         try:
             if self._stored:
                 given = {name: self._arguments[name] for name in FILE_ARGUMENTS if name in self._arguments}
                 check_files(model.AUTO_MODEL_CLASS, self._stored.location, **given)
             require_finite(model.model)
+            require_vocabulary(model.tokenizer)
         except BrokenWeights as error:
             raise unloadable(self.label, error) from error
 

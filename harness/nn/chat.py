@@ -22,6 +22,7 @@ from harness.core.records import Message
 from harness.engine.messages import PROMPT_FORMAT, alternate, fold_system
 from harness.engine.reasoning import CHANNELS, CLOSER_OF, FINAL_CHANNEL, is_block_marker, left_open
 from harness.nn import mistral
+from harness.nn.loading import require_vocabulary
 from harness.nn.template_date import TEMPLATE_DATE, date_codes, date_variables, with_pinned_clock
 
 PLAIN_TEMPLATE = (
@@ -265,6 +266,7 @@ class ChatTokenizer:
 def load_tokenizer(location: str, prompt_format: int = PROMPT_FORMAT, **pinned: Any) -> Any:
     # Given `mistral_common`, transformers would choose a tokenizer that encodes a template's markers as plain text.
     tokenizer = AutoTokenizer.from_pretrained(location, mistral_format=False, **pinned)
+    require_vocabulary(tokenizer)
     if prompt_format < 2:
         return tokenizer
     if mistral.splits_words_wrongly(tokenizer):

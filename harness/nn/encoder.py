@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel, AutoTokenizer
 
 from harness.nn.limits import BatchLimits
-from harness.nn.loading import load_whole
+from harness.nn.loading import load_whole, require_vocabulary
 from harness.nn.masks import finite_padding
 from harness.nn.prefix_tree import Tokens
 from harness.nn.team import Team
@@ -35,6 +35,7 @@ class Encoder:
         self, name: str, device: str, max_tokens: int, revision: str | None = None, *, trust_remote_code: bool = False
     ) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
+        require_vocabulary(self._tokenizer)
         self._model = load_whole(
             AutoModel, name, revision=revision, dtype=torch.float32, trust_remote_code=trust_remote_code
         )

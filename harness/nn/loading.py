@@ -74,6 +74,12 @@ def require_finite(model: nn.Module) -> None:
         )
 
 
+def require_vocabulary(tokenizer: Any) -> None:
+    """Without its files, transformers makes a tokenizer of special tokens alone, which reads all texts alike."""
+    if len(tokenizer) - len(tokenizer.added_tokens_decoder) <= 1:  # some also get a mark for the start of a word
+        raise BrokenWeights("it has no tokenizer. Save its tokenizer in the same folder, with save_pretrained.")
+
+
 def require_match(missing: Collection[str], misshapen: Collection[str], unused: Collection[str], advice: str) -> None:
     found = {"lack {}": missing, "give another shape to {}": misshapen, "hold {}, which nothing uses": unused}
     if problems := [wording.format(some(names)) for wording, names in found.items() if names]:

@@ -1,6 +1,7 @@
 """An error's advice can be pasted as it stands, and then works."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from harness.core.options import flatten
-from tests.support.stub_server import failure
+from tests.support.helpers import read_lines
+from tests.support.stub_server import completion, failure
+from tests.support.tiny import save_tiny
 from tests.support.trained import arguments
 
 DIRECT = "run --method direct --task sample --limit 2 --set decoding.max_tokens=6 --set method.ask_strategy=false"
@@ -16,7 +19,7 @@ DIRECT = "run --method direct --task sample --limit 2 --set decoding.max_tokens=
 
 def advised(outcome):
     assert outcome.status and "ROLE" not in outcome.err, outcome.err
-    return [word for setting in re.findall(r"--set (\S*\w)", outcome.err) for word in ("--set", setting)]
+    return shlex.split(" ".join(re.findall(r"--set (?:'.*?'|\S*\w)", outcome.err)))
 
 
 def training(variant, tiny, settings=None, **flags):
@@ -60,3 +63,38 @@ def test_the_precision_that_training_advises_works(cli, tiny, variant, factor):
     flags = training(variant, model, {"models.responder.dtype": "float16"})
     followed = cli("train", *flags, *advised(cli("train", *flags)))
     assert followed.status == 0, followed.err
+
+
+def test_a_finish_reason_of_several_words_can_be_declared(cli, server):
+    server.answer = lambda body: completion("Hello.", "Turn Over")
+    flags = "--model", server.model, "--judge", "none"
+    assert cli(DIRECT, *flags, *advised(cli(DIRECT, *flags)), "--out", "run").status == 0
+    assert [line["response"] for line in read_lines("run/samples.jsonl")] == ["Hello."] * 2
+
+
+def test_the_responders_sampling_is_not_offered_for_a_judges(cli, server):
+    outcome = cli(DIRECT, "--model", server.model, "--judge", server.model, "--set", "models.judge.temperature=1")
+    assert "decoding.temperature would change the responder's replies" in outcome.err
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "gemma2", "qwen2", "llama", "encoder"])
+def test_a_model_that_was_saved_without_its_tokenizer_is_refused(cli, tiny, kind):
+    """As after merging an adapter. For most families transformers would make up an empty one."""
+    folder = shutil.copytree(tiny.with_name(kind), Path("bare")) if kind == "encoder" else save_tiny(Path("bare"), kind)
+    for file in (*folder.glob("tokenizer*"), *folder.glob("*.jinja")):
+        file.unlink()
+    rag = "run --method rag --task sample --limit 2 --model scripted:unused --role retriever=bare"
+    outcome = cli(rag if kind == "encoder" else f"{DIRECT} --model bare", "--judge", "none")
+    assert (outcome.status, "Save its tokenizer in the same folder" in outcome.err) == (2, True)
+
+
+def test_a_checkpoints_base_that_has_moved_is_named_for_all_its_roles_at_once(cli, tiny):
+    base = shutil.copytree(tiny, Path("base"))
+    assert cli("run", *training("dqn", base, {"train.iterations": 1})).status == 0
+    assert "use --checkpoint" in cli(DIRECT, "--model", "run", "--judge", "none").err
+    command = "analyse run --checkpoint run --json"
+    expected = cli(command).json
+    base.rename("moved")
+    naming = [word.replace("FOLDER", "moved") for word in advised(cli(command))]
+    precision = "--set", "models.responder.dtype=float32", "--set", "models.planner.dtype=float32"
+    assert cli(command, *naming, *precision).json == expected
