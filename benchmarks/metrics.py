@@ -13,7 +13,7 @@ from benchmarks.workload import Row, Workload, load_task, timed
 from harness import Sample
 from harness.core.settings import ScoreOptions
 from harness.runs.resolve.lookup import choose_scorers
-from harness.runs.results.schema import RunConfig, Settings, Turns
+from harness.runs.results.schema import NamedSection, RunConfig, Settings, TaskSection, Turns
 from harness.runs.scoring import Panel, score_samples
 from harness.tasks.esconv import STRATEGIES
 
@@ -37,9 +37,15 @@ def metrics(work: Workload) -> Iterator[Row]:
     turns = Turns(count=len(samples), available=len(samples), sha256="")
     config = RunConfig(
         name="",
-        settings=Settings(method={"name": ""}, task={"name": ""}, split=None, turns=turns, strategies=list(STRATEGIES)),
+        settings=Settings(
+            method=NamedSection(name=""),
+            task=TaskSection(name=""),
+            split=None,
+            turns=turns,
+            strategies=list(STRATEGIES),
+        ),
     )
-    panel = Panel(choose_scorers({}, judged=False, simulated=False), ScoreOptions(), {}, use_cache=False)
+    panel = Panel(choose_scorers(), ScoreOptions(), {}, use_cache=False)
 
     def ours(count: int) -> None:
         asyncio.run(score_samples(config, samples[:count], {}, panel))

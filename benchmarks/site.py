@@ -29,7 +29,7 @@ from harness.runs.identity.recording import describe_task, describe_turns
 from harness.runs.resolve.lookup import choose_scorers
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.samples import write_samples
-from harness.runs.results.schema import RunConfig, Settings
+from harness.runs.results.schema import ModelSection, NamedSection, RunConfig, Section, Settings
 from harness.runs.scoring import Panel, score_folder
 
 DISTINCT_RUNS = 4
@@ -44,19 +44,19 @@ async def write_run(folder: RunFolder, dataset: Dataset, turns: int, seed: int) 
         call = Call("responder", prompt, other.reference, len(str(prompt)) // 4, len(other.reference) // 4)
         samples.append(replace(make_sample(example, Reply(other.reference, other.strategy)), calls=(call,)))
     settings = Settings(
-        method={"name": "direct"},
+        method=NamedSection(name="direct"),
         task=describe_task(dataset),
         split="train",
         turns=describe_turns(examples, len(dataset.examples("train"))),
         strategies=list(dataset.corpus.strategies),
         profile="standard",
         seed=0,
-        decoding=Decoding().model_dump(),
+        decoding=Section(**Decoding().model_dump()),
     )
     with folder.claim(RunConfig(name="direct", settings=settings)):
         write_samples(folder.samples_file, samples)
         write_file(folder.floors_file, await answer_with_floors(examples, dataset))
-        await score_folder(folder, Panel(choose_scorers({}, False, False), ScoreOptions(), {}, use_cache=False))
+        await score_folder(folder, Panel(choose_scorers(), ScoreOptions(), {}, use_cache=False))
 
 
 def size(*paths: Path) -> float:
@@ -82,7 +82,7 @@ def main(
         copy = RunFolder(scratch / "runs" / str(number))
         shutil.copytree(originals[number % len(originals)].path, copy.path, dirs_exist_ok=True)
         config = copy.config()
-        config.name, config.settings.models = f"direct {number}", {"responder": {"name": f"model-{number}"}}
+        config.name, config.settings.models = f"direct {number}", {"responder": ModelSection(name=f"model-{number}")}
         write_file(copy.config_file, config)
     copying, started = time.perf_counter() - started, time.perf_counter()
     site = scratch / "site"

@@ -99,7 +99,7 @@ def answer(
     turn = dataset.turn(f"test:{len(said)}", Dialogue("test", (), description, emotion), said)
 
     async def ask() -> Sample:
-        async with Engine(plan.backends_for(plan.method), plan.decoding, plan.work.seed) as engine:
+        async with Engine(plan.backends_for(plan.method), plan.decoding, plan.selection.seed) as engine:
             reply = await prepare_method(plan.method, plan.method_options, engine, dataset)
             return await reply(Example(turn, ""), {})
 

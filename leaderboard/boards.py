@@ -110,7 +110,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
             floor = floors.setdefault(name, BoardRow(name=name, metrics={}, is_floor=True))
             floor.metrics.update(by_column(scores, scores))
             floor.leave_one_out.update(by_column(scores, _shifts(scores, leave_one_out.floors.get(name, {}))))
-        if settings.method["name"] not in result.floors:
+        if settings.method.name not in result.floors:
             row = BoardRow(
                 name=entry.config.name,
                 metrics=metrics,
@@ -135,7 +135,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
     ]
     return Board(
         title=heading(first.config, first.result),
-        task=first.config.settings.task["name"],
+        task=first.config.settings.task.name,
         turns=turns_id(first.config),
         examples=first.result.examples,
         protocol=protocol,

@@ -113,9 +113,6 @@ def beats(metric: Metric, floor: Metric | None) -> bool:
 
 def heading(config: RunConfig, result: Result) -> str:
     settings = config.settings
-    where = settings.task["name"] + (f", {settings.split} split" if settings.split else "")
-    turns = settings.turns
-    share = f" of {turns.available:,}" if turns.count < turns.available else ""
     if settings.is_simulated:
-        return f"{where}: {turns.count:,}{share} conversations with {settings.models['simulator']['name']}"
-    return f"{where}: {result.examples:,}{share} turns from {result.dialogues:,} dialogues"
+        return f"{settings.subject} with {settings.models['simulator'].name}"
+    return f"{settings.subject} from {result.dialogues:,} dialogues"

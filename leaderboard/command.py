@@ -13,7 +13,7 @@ from harness.leaderboard.privacy import HIDDEN
 from harness.runs.method import METHODS
 from harness.runs.resolve.lookup import CONVERSATION_SCORERS, DEFAULT_SCORERS
 from harness.runs.resolve.presets import apply_presets
-from harness.runs.resolve.request import ROLE_FLAGS
+from harness.runs.resolve.request import ROLE_FLAGS, Request
 from harness.runs.results.schema import RunConfig, Settings
 from harness.runs.trainer import TRAINERS
 
@@ -24,9 +24,9 @@ ALWAYS_SCORED = (*DEFAULT_SCORERS, *CONVERSATION_SCORERS, "satisfaction", "retur
 def reproducing(config: RunConfig) -> tuple[str, list[str]]:
     """The command, and what the reader must supply. No plugin file is loaded and no model is contacted."""
     settings = config.settings
-    task = [["--task", settings.task["name"]], ["--split", str(settings.split)]] if settings.split else []
+    task = [["--task", settings.task.name], ["--split", str(settings.split)]] if settings.split else []
     if settings.source:
-        named = ["harness", "score", settings.source["name"], *settings.source.get("flags", ())]
+        named = ["harness", "score", settings.source.name, *settings.source.flags]
         options = {key: value for key, value in _changed(settings).items() if key.startswith(("task.", "score."))}
         parts = [
             named,
@@ -34,36 +34,35 @@ def reproducing(config: RunConfig) -> tuple[str, list[str]]:
             *(["--set", f"{key}={_text(value)}"] for key, value in options.items()),
             ["--out", "RUN"],
         ]
-        return _joined(parts), [f"The file's SHA-256 is {settings.source['sha256']}."]
-    turns, method = settings.turns, METHODS.all().get(settings.method["name"])
+        return _joined(parts), [f"The file's SHA-256 is {settings.source.sha256}."]
+    turns, method = settings.turns, METHODS.all().get(settings.method.name)
+    start = getattr(settings.train, "start", None)
     scorers = [
-        name
-        for name in settings.score.get("scorers", ())
-        if name not in (*ALWAYS_SCORED, *(method.scorers if method else ()))
+        name for name in settings.score.scorers if name not in (*ALWAYS_SCORED, *(method.scorers if method else ()))
     ]
     parts = [
-        ["harness", "run", "--method", settings.method["name"]],
+        ["harness", "run", "--method", settings.method.name],
         [
             *(word for flag in task for word in flag),
             "--limit",
             str(turns.count) if turns.count < turns.available else "all",
         ],
         ["--profile", str(settings.profile), "--seed", str(settings.seed), "--name", config.name],
-        *(["--plugin", plugin["name"]] for plugin in settings.plugins if plugin["name"].endswith(".py")),
+        *(["--plugin", plugin.name] for plugin in settings.plugins if plugin.name.endswith(".py")),
         *(["--scorer", name] for name in scorers),
         *([["--checkpoint", "CHECKPOINT"]] if settings.checkpoint else []),
-        *([["--set", "train.start=CHECKPOINT"]] if (settings.train or {}).get("start") else []),
+        *([["--set", "train.start=CHECKPOINT"]] if start else []),
         *([] if "judge" in settings.models else [["--judge", "none"]]),
-        *(part for role, model in settings.models.items() for part in _model(role, model)),
+        *(part for role, model in settings.models.items() for part in _model(role, model.model_dump())),
         *(["--set", f"{key}={_text(value)}"] for key, value in _changed(settings).items()),
     ]
     needs = [
         f"CHECKPOINT is the run whose checkpoint has the hash {str(digest)[:12]}."
-        for digest in ((settings.checkpoint or {}).get("sha256"), (settings.train or {}).get("start"))
+        for digest in (settings.checkpoint and settings.checkpoint.sha256, start)
         if digest
     ]
-    is_local = any("sha256" in model for model in settings.models.values())
-    if is_local or settings.plugins or settings.task["name"] not in TASKS.all():
+    is_local = any(hasattr(model, "sha256") for model in settings.models.values())
+    if is_local or settings.plugins or settings.task.name not in TASKS.all():
         needs.append("Local files and folders are recorded by name and hash, so give their paths.")
     if HIDDEN in (command := _joined(parts)):
         needs.append(f"An address that ends in {HIDDEN} stands for a private server, so give your own.")
@@ -100,7 +99,7 @@ def _defaults(kind: type[Options], prefix: str) -> dict[str, Any]:
 
 def _changed(settings: Settings) -> dict[str, Any]:
     """The settings that differ from what the others would give. An unknown plugin's are all stated."""
-    method, task = METHODS.all().get(settings.method["name"]), TASKS.all().get(settings.task["name"])
+    method, task = METHODS.all().get(settings.method.name), TASKS.all().get(settings.task.name)
     trainer = TRAINERS.all().get(str(method.trainer)) if method and settings.train else None
     kinds: dict[str, type[Options]] = {"decoding.": Decoding, "score.": ScoreOptions}
     kinds["task."] = task.options if task else TaskOptions
@@ -111,7 +110,7 @@ def _changed(settings: Settings) -> dict[str, Any]:
     presets = [plugin.presets for plugin in (task, method, trainer) if plugin]
     changed: dict[str, Any] = {}
     while True:  # a changed setting may switch on presets that change the defaults of others
-        usual = declared | flatten(apply_presets({"profile": settings.profile, **changed}, *presets))
+        usual = declared | flatten(apply_presets(Request(profile=settings.profile, options=changed), *presets))
         more = {key: value for key, value in stored.items() if key not in changed and usual.get(key) != value}
         if not more:
             return changed

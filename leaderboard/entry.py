@@ -30,7 +30,7 @@ class Entry:
 def on_same_turns(entries: Sequence[Entry]) -> list[list[Entry]]:
     groups: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
     for entry in entries:
-        groups[entry.config.settings.task["name"], turns_id(entry.config)].append(entry)
+        groups[entry.config.settings.task.name, turns_id(entry.config)].append(entry)
     return [groups[key] for key in sorted(groups)]
 
 

@@ -24,7 +24,7 @@ MARKER = ".harness-export"
 def _run_name(entry: Entry) -> str:
     """The same for a run wherever it lies, and safe in a path or a link."""
     settings = entry.config.settings
-    words = re.sub(r"[^a-z0-9]+", "-", f"{settings.task['name']} {settings.method['name']}".lower()).strip("-")
+    words = re.sub(r"[^a-z0-9]+", "-", f"{settings.task.name} {settings.method.name}".lower()).strip("-")
     return f"{words[:60] or 'run'}-{entry.identity.replicate[:8]}"
 
 

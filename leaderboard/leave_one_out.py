@@ -3,15 +3,13 @@
 from contextlib import suppress
 
 from harness.core.errors import HarnessError
-from harness.core.options import parse
-from harness.core.settings import ScoreOptions
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.leave_one_out import LeaveOneOut, stored_leave_one_out
 from harness.runs.results.replies import Replies
 from harness.runs.results.schema import Result
-from harness.runs.scoring import apply_scorer, free_scorers, scoring_of, signed, stored_options
+from harness.runs.scoring import apply_scorer, free_scorers, scoring_of, signed
 
 
 def leave_one_out_of(folder: RunFolder, result: Result) -> LeaveOneOut:
@@ -31,7 +29,7 @@ def leave_one_out_of(folder: RunFolder, result: Result) -> LeaveOneOut:
 async def _complete(leave_one_out: LeaveOneOut, run: Replies) -> None:
     settings = run.config.settings
     async with Engine({}) as engine:
-        scoring = scoring_of(settings, engine, parse(ScoreOptions, "score.", stored_options(settings)))
+        scoring = scoring_of(settings, engine, settings.score.options())
         floors = run.floors.keys() & run.folder.floor_samples(run.samples).keys()
         for system in (run, *map(run.replaced_by, sorted(floors))):
             known = leave_one_out.floors.get(system.stand_in, {}) if system.stand_in else leave_one_out.metrics

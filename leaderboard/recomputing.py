@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from harness.core.errors import HarnessError
 from harness.core.hashing import digest
-from harness.core.options import parse
 from harness.core.records import Sample
 from harness.core.settings import ScoreOptions
 from harness.engine.concurrency import run_blocking
@@ -18,7 +17,7 @@ from harness.runs.results.eligibility import reviewed
 from harness.runs.results.replies import Replies
 from harness.runs.results.schema import Metric, Settings, family
 from harness.runs.results.summary import summarise
-from harness.runs.scoring import PLAIN_SUFFIX, apply_scorer, free_scorers, scoring_of, signed, stored_options
+from harness.runs.scoring import PLAIN_SUFFIX, apply_scorer, free_scorers, scoring_of, signed
 
 RECOMPUTED, EARLIER = "recomputed", "earlier_definition"
 
@@ -48,7 +47,7 @@ def on_one_definition(entries: Sequence[Entry]) -> list[Entry]:
     outdated = []
     for entry, own in zip(entries, stored, strict=True):
         settings, turns = entry.config.settings, entry.result.examples
-        key = digest([stored_options(settings), settings.task.get("language"), settings.strategies, turns])
+        key = digest([settings.score.options().model_dump(), settings.task.language, settings.strategies, turns])
         known[key] = present = known.get(key) or _present_definitions(settings, turns, doubtful)
         outdated.append(
             {name for name in own.keys() & present.keys() if _definition(own[name].signature) != present[name]}
@@ -85,7 +84,7 @@ async def _measure(settings: Settings, samples: Sequence[Sample], names: Collect
 
 
 def _options(settings: Settings) -> ScoreOptions:
-    return parse(ScoreOptions, "score.", stored_options(settings))
+    return settings.score.options()
 
 
 def _updated(entry: Entry, names: Collection[str]) -> Entry:

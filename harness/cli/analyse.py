@@ -44,9 +44,9 @@ def analyse(
 ) -> None:
     """Show a run's confusions, metrics per strategy, transitions and tags, and its Q values under a planner."""
     given = {"checkpoint": checkpoint, "reward": reward, "plugins": plugins}
-    values = flags.requested(config, settings, given)
+    request = flags.requested(config, settings, given)
     with redirect_stdout(sys.stderr):
-        replies, found, file = run_blocking(update_analyses(run, values, not no_cache))
+        replies, found, file = run_blocking(update_analyses(run, request, not no_cache))
     if as_json:
         show_json(found.model_dump(mode="json"))
         return

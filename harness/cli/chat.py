@@ -39,8 +39,8 @@ def chat(
     """Talk to a method, and see its strategy or tags. --task supplies the labels; by default they are ESConv's."""
     given = {"method": method, "task": task, "profile": profile, "seed": seed, "plugins": plugins}
     models = {"model": model, "planner": planner, "checkpoint": checkpoint, "roles": assignments(roles or [], "--role")}
-    values = flags.requested(config, settings, given | models | {"judge": "none"})
-    plan = make_plan({"task": "sample"} | values)
+    request = flags.requested(config, settings, given | models | {"judge": "none"})
+    plan = make_plan(request.over({"task": "sample"}))
     if plan.trainer:
         raise ConfigError(f"The method '{plan.method.name}' is trained. Give a trained run's folder as --checkpoint.")
     dataset = Dataset.load(plan.task, plan.task_options, data_dir)
@@ -49,7 +49,7 @@ def chat(
     console.say("; ".join([plan.name, *(f"{role}: {backend.label}" for role, backend in backends.items())]))
     # What a person types is private, so it stays out of the cache.
     engine = Engine(
-        plan.checkpoint.apply(backends) if plan.checkpoint else backends, plan.decoding, plan.work.seed, False
+        plan.checkpoint.apply(backends) if plan.checkpoint else backends, plan.decoding, plan.selection.seed, False
     )
     with asyncio.Runner() as runner:
         try:

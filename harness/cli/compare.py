@@ -52,9 +52,9 @@ def compare(
 ) -> None:
     """Give each metric's paired difference A − B or, with --judge, A's wins, ties and losses."""
     given = {"judge": judge, "score.criterion": criterion, "limit": limit, "scorers": scorers, "plugins": plugins}
-    values = flags.requested(config, settings, given)
+    request = flags.requested(config, settings, given)
     with redirect_stdout(sys.stderr):
-        comparing = Comparing(a, b, values, seeds, not no_cache)
+        comparing = Comparing(a, b, request, seeds, not no_cache)
         expected = run_blocking(comparing.estimate()) if dry_run else {}
         found = None if dry_run else run_blocking(comparing.finish())
     if as_json:

@@ -18,8 +18,8 @@ from harness.data.dataset import SPLITS, Dataset
 from harness.data.source import Source
 from harness.interop.lm_eval_export import export_task
 from harness.runs.conversations import evaluated
-from harness.runs.resolve.lookup import find_task, load_plugins, parse_task_options, parse_work
-from harness.runs.resolve.request import Values, require_sections
+from harness.runs.resolve.lookup import find_task, load_plugins
+from harness.runs.resolve.request import Request
 from harness.studies.corpus_summary import describe_corpus
 
 OVERLAP_NOTE = (
@@ -94,9 +94,9 @@ def export(
 ) -> None:
     """Write turns as JSONL, which `harness score` reads once each has a `response`, or write an lm-eval task."""
     if format is Format.LM_EVAL:
-        values = _request(name or task, plugins, settings, "method", "decoding", "score", split=split, limit=limit)
+        request = _request(name or task, plugins, settings, "method", "decoding", "score", split=split, limit=limit)
         folder = out or Path("lm_eval_tasks")
-        exported, path = export_task(values, data_dir, folder)
+        exported, path = export_task(request, data_dir, folder)
         run = f"lm_eval --include_path {shlex.quote(str(folder))} --tasks {exported} --apply_chat_template"
         console.show(
             f"Wrote {path}. Where dialogue-harness is installed, run:",
@@ -105,8 +105,8 @@ def export(
         return
     if out and out.exists():
         raise ConfigError(f"{out} already exists. Choose another --out.")
-    values = _request(name or task, plugins, settings, split=split, limit=limit)
-    dataset, work = _load(values, data_dir), parse_work(values)
+    request = _request(name or task, plugins, settings, split=split, limit=limit)
+    dataset, work = _load(request, data_dir), request.selection()
     lines = []
     for example in evaluated(dataset, work.split, work.limit)[0]:
         turn = dataset.for_method(example.turn)
@@ -131,13 +131,13 @@ def export(
 
 def _request(
     task: str | None, plugins: list[str] | None, settings: list[str] | None = None, *sections: str, **more: str | None
-) -> Values:
-    values = flags.requested(None, settings, {"task": task, "plugins": plugins, **more})
-    require_sections(values, "a corpus", "task", "plugins", *sections, *more)
-    return values
+) -> Request:
+    request = flags.requested(None, settings, {"task": task, "plugins": plugins, **more})
+    request.require_only("a corpus", "task", "plugins", *sections, *more)
+    return request
 
 
-def _load(values: Values, data_dir: Path | None, download: bool = False) -> Dataset:
-    load_plugins(values)
-    task = find_task(values)
-    return Dataset.load(task, parse_task_options(task, values), data_dir, download)
+def _load(request: Request, data_dir: Path | None, download: bool = False) -> Dataset:
+    load_plugins(request)
+    task = find_task(request)
+    return Dataset.load(task, request.read(task.options, "task"), data_dir, download)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from harness.core.options import assignments
-from harness.runs.resolve.request import Values, merge_request
+from harness.runs.resolve.request import Request, merge_request
 
 
 def in_panel(panel: str, help: str, *names: str, metavar: str | None = None, envvar: str | None = None) -> object:
@@ -66,5 +66,5 @@ Out = Annotated[Path | None, in_panel("Places", "The run folder.", metavar="DIR"
 Json = Annotated[bool, switch("--json", "Write only JSON to standard output.", "Output")]
 
 
-def requested(config: Path | None, settings: Many, given: Mapping[str, Any]) -> Values:
+def requested(config: Path | None, settings: Many, given: Mapping[str, Any]) -> Request:
     return merge_request(config, assignments(settings or [], "--set"), given)

@@ -116,7 +116,7 @@ def leaderboard(
 
 
 def _of_tasks(entries: list[Entry], tasks: list[str]) -> list[Entry]:
-    known = [entry.config.settings.task["name"].lower() for entry in entries]
+    known = [entry.config.settings.task.name.lower() for entry in entries]
     for task in tasks:
         if task.lower() not in known:
             raise unknown("task among these runs:", task, set(known))

@@ -20,6 +20,7 @@ from harness.metrics.scorer import SCORERS
 from harness.runs.method import METHODS
 from harness.runs.resolve.lookup import load_plugins
 from harness.runs.resolve.profiles import PROFILES
+from harness.runs.resolve.request import Request
 from harness.runs.trainer import TRAINERS
 from harness.studies.comparing.comparison import CompareOptions
 
@@ -33,7 +34,7 @@ def list_plugins(
     as_json: flags.Json = False,
 ) -> None:
     """Show the methods, tasks, trainers, scorers and back ends, and their options."""
-    load_plugins({"plugins": plugins})
+    load_plugins(Request(plugins=tuple(plugins or ())))
     catalogue = _catalogue()
     if name:
         wanted = name.lower()

@@ -16,7 +16,7 @@ from harness.core.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.judges.criteria import REPORTED
 from harness.leaderboard.cells import mark, number, p_text, score_text
-from harness.runs.resolve.lookup import parse_work
+from harness.runs.resolve.request import Request
 from harness.studies.rating.export import export
 from harness.studies.rating.results import import_ratings
 from harness.studies.rating.schema import KEY, SHEETS, Ratings
@@ -50,7 +50,7 @@ def export_sheets(
     ] = None,
 ) -> None:
     """Write a shuffled sheet for each rater, with the criteria, and a separate key."""
-    key = export(runs, out, format, parse_work({"limit": limit}).limit, raters, seed, strategies)
+    key = export(runs, out, format, Request(options={"limit": limit}).selection().limit, raters, seed, strategies)
     console.show(
         f"Wrote {raters} sheets of {len(key.items):,} replies to {out / SHEETS}. Give each rater one.",
         f"Keep {out / KEY} from them: it says whose each reply is.",
@@ -72,9 +72,9 @@ def import_sheets(
     as_json: flags.Json = False,
 ) -> None:
     """Give the means, the raters' agreement, and their correlation with a model's ratings."""
-    values = flags.requested(config, settings, {"judge": judge, "plugins": plugins})
+    request = flags.requested(config, settings, {"judge": judge, "plugins": plugins})
     with redirect_stdout(sys.stderr):
-        ratings = run_blocking(import_ratings(paths, key, values, not no_cache))
+        ratings = run_blocking(import_ratings(paths, key, request, not no_cache))
     if as_json:
         show_json(ratings.model_dump(mode="json"))
         return

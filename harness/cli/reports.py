@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def show_result(config: RunConfig, result: Result) -> None:
     result = reviewed(result)
-    floors = {name: metrics for name, metrics in result.floors.items() if name != config.settings.method["name"]}
+    floors = {name: metrics for name, metrics in result.floors.items() if name != config.settings.method.name}
     table = console.table("metric", config.name, *(f"{name} (floor)" for name in floors))
     marked = False
     for name, metric in result.metrics.items():

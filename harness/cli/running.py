@@ -127,13 +127,13 @@ def score(
         "name": name,
         "judge": judge,
     }
-    values = flags.requested(config, settings, {**given, "roles": assignments(roles or [], "--role")})
+    request = flags.requested(config, settings, {**given, "roles": assignments(roles or [], "--role")})
     places, results = Places(data_dir, out, not no_cache), {}
     chosen = chosen_columns(assignments(columns or [], "--column"))
     for target in score_targets(path):
         files = OutputFiles(target, references or (), strategies, chosen, encoding)
         with redirect_stdout(sys.stderr):
-            described, result = run_blocking(score_path(files, values, places))
+            described, result = run_blocking(score_path(files, request, places))
         results[str(target)] = result.model_dump(mode="json")
         if not as_json:
             show_result(described, result)
@@ -158,9 +158,9 @@ def probe(
     from harness.studies import probe
 
     given = {"judge": judge, "task": task, "split": split, "limit": limit, "seed": seed, "plugins": plugins}
-    values = flags.requested(config, settings, given)
+    request = flags.requested(config, settings, given)
     with redirect_stdout(sys.stderr):
-        found = run_blocking(probe.probe(values, Places(data_dir, use_cache=not no_cache)))
+        found = run_blocking(probe.probe(request, Places(data_dir, use_cache=not no_cache)))
     if as_json:
         show_json(asdict(found))
     else:

@@ -10,7 +10,9 @@ from harness.core.options import Options, dump, option
 Split = Literal["train", "validation", "test"]
 
 
-class Work(Options):
+class Selection(Options):
+    """Which turns are evaluated, and under which seed."""
+
     split: Split = option("test", "The split to evaluate on.")
     limit: int | None = option(None, "How many turns to evaluate.", ge=1)
     seed: int = option(0, "The seed that every other seed derives from.")

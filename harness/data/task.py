@@ -17,6 +17,7 @@ TaskFunction = TypeVar("TaskFunction", bound=Callable[[Source], Corpus])
 
 @dataclass(frozen=True)
 class TaskSpec(Plugin):
+    options: type[TaskOptions]
     load: Callable[[Source], Corpus]
     suffixes: tuple[str, ...] = ()
     path: Path | None = None

@@ -28,6 +28,7 @@ from harness.metrics.intervals import estimate
 from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Scoring
 from harness.runs.generation import prepare_method
+from harness.runs.resolve.request import Request
 from harness.runs.scoring import apply_scorer
 
 if TYPE_CHECKING:
@@ -57,10 +58,12 @@ class _Relay(Backend):
 class DirectTask(ConfigurableTask):  # type: ignore[misc]
     def __init__(self, config: dict[str, Any]) -> None:
         ours = config["metadata"]["harness"]
-        self._plan = plan = direct_plan(ours["settings"])
+        self._plan = plan = direct_plan(Request.of(ours["settings"]))
         data_dir = os.environ.get("HARNESS_DATA") or ours["data_dir"]
         self._dataset = Dataset.load(plan.task, plan.task_options, Path(data_dir) if data_dir else None)
-        self._examples = self._dataset.select(plan.work.split, plan.work.limit, plan.task_options.turns_per_dialogue)
+        self._examples = self._dataset.select(
+            plan.selection.split, plan.selection.limit, plan.task_options.turns_per_dialogue
+        )
         self._samples: dict[Answer, Sample] = {}
         self._model: Any = None
         self._chat: ChatTokenizer | None = None
@@ -149,7 +152,7 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
         plan, relay = self._plan, _Relay(text)
 
         async def answer() -> Sample:
-            async with Engine({RESPONDER: relay}, plan.decoding, plan.work.seed) as engine:
+            async with Engine({RESPONDER: relay}, plan.decoding, plan.selection.seed) as engine:
                 reply = await prepare_method(plan.method, plan.method_options, engine, self._dataset)
                 return await reply(example, {})
 
@@ -167,7 +170,7 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
 
     def _score(self, scorer: ScorerSpec, answers: Sequence[Answer]) -> float:
         plan, samples = self._plan, self._read(answers)
-        engine = Engine({}, plan.decoding, plan.work.seed)
+        engine = Engine({}, plan.decoding, plan.selection.seed)
         scoring = Scoring(engine, plan.score_options, self._dataset.corpus.strategies, "", plan.task_options.language)
         statistic = run_blocking(apply_scorer(scorer, samples, scoring))[scorer.name]
         value = estimate(statistic, [sample.dialogue for sample in samples], plan.score_options.resamples).value

@@ -139,9 +139,11 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
         systems = 1 + len(
             floor_methods() if dataset.options.simulate else (await answer_with_floors(traced, dataset)).replies
         )
-        async with Engine(meters, plan.decoding, plan.work.seed) as engine:
+        async with Engine(meters, plan.decoding, plan.selection.seed) as engine:
             weights = plan.checkpoint.folder if plan.checkpoint else None
-            play = await prepare_player(plan.method, plan.method_options, engine, dataset, plan.work.split, weights)
+            play = await prepare_player(
+                plan.method, plan.method_options, engine, dataset, plan.selection.split, weights
+            )
             collect(1)
             for example in traced:
                 samples += await play(example)
@@ -150,7 +152,7 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
                 totals["simulator"][unit] += share * systems * user.pop(unit)
             collect(share, plan.method.calls(plan.method_options) if plan.method.calls else None)
         samples = [replace(sample, response=sample.reference or sample.response) for sample in samples]
-        async with Engine(meters, Decoding(), plan.work.seed) as engine:
+        async with Engine(meters, Decoding(), plan.selection.seed) as engine:
             scoring = Scoring(engine, plan.score_options, dataset.corpus.strategies, "", dataset.options.language)
             for scorer in (scorer for scorer in plan.scorers if scorer.roles):
                 with console.no_progress():
@@ -166,7 +168,7 @@ def declared_demand(plan: Plan, dataset: Dataset, folder: Path) -> Demand | None
     """What the trainer says that it needs, if it does. It may refuse its settings here."""
     if not (plan.trainer and plan.trainer.demand):
         return None
-    engine = Engine(plan.backends_for(plan.method, plan.trainer), plan.decoding, plan.work.seed)
+    engine = Engine(plan.backends_for(plan.method, plan.trainer), plan.decoding, plan.selection.seed)
     return plan.trainer.demand(training_for(plan, dataset, engine, folder / IN_RUN))
 
 

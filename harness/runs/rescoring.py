@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from harness.core import console
 from harness.core.errors import ConfigError, DataError
 from harness.core.hashing import digest, file_digest
 from harness.core.language import language_name, require_english
-from harness.core.options import parse
 from harness.core.records import Sample
 from harness.core.settings import ScoreOptions, TaskOptions, in_effect
 from harness.core.storage import write_file
@@ -19,21 +17,22 @@ from harness.data.outputs.predictions import Prediction, read_predictions
 from harness.runs.generation import answer_with_floors, make_sample
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
-from harness.runs.resolve.lookup import (
-    choose_scorers,
-    find_task,
-    load_plugins,
-    parse_task_options,
-    parse_work,
-    roles_of,
-)
-from harness.runs.resolve.models import check_backends, create_backends, is_named, unused_roles
-from harness.runs.resolve.request import Values, require_sections
+from harness.runs.resolve.lookup import choose_scorers, find_task, load_plugins, roles_of
+from harness.runs.resolve.models import check_backends, create_backends, unused_roles
+from harness.runs.resolve.request import Request
 from harness.runs.results.folder import RunFolder, find_folders
 from harness.runs.results.samples import with_missing_strategies, write_samples
-from harness.runs.results.schema import Result, RunConfig, Settings
+from harness.runs.results.schema import (
+    NamedSection,
+    Result,
+    RunConfig,
+    ScoreSection,
+    Settings,
+    SourceSection,
+    TaskSection,
+)
 from harness.runs.runner import Places
-from harness.runs.scoring import Panel, score_folder, score_samples, stored_options
+from harness.runs.scoring import Panel, score_folder, score_samples
 
 NO_DIALOGUES = "The file names no dialogues, so intervals treat turns as independent and may be too narrow."
 
@@ -48,40 +47,40 @@ def score_targets(path: Path) -> list[Path]:
     return [folder.path for folder in folders if folder.metrics_file.exists()] or [path]
 
 
-async def score_path(files: OutputFiles, values: Values, places: Places) -> tuple[RunConfig, Result]:
+async def score_path(files: OutputFiles, request: Request, places: Places) -> tuple[RunConfig, Result]:
     path = files.path
     if not path.exists():
         raise DataError(f"There is no run folder or file at {path}.")
-    load_plugins(values)
+    load_plugins(request)
     if not path.is_dir():
-        return await _score_file(files, values, places)
+        return await _score_file(files, request, places)
     if flags := files.flags():
         raise ConfigError(f"{flags[0]} applies to a file of outputs, but {path} is a folder. Name the file.")
     if places.out:
         raise ConfigError("A run's scores are added to its own folder, so --out does not apply.")
-    require_sections(values, "scoring a run", "score", "scorers", "models", "plugins")
+    request.require_only("scoring a run", "score", "scorers", "models", "plugins")
     folder = RunFolder(path)
     config = folder.config()
-    panel = _panel(stored_options(config.settings) | values, places, config.settings.is_simulated)
-    if "score.gamma" in values and config.settings.is_simulated and not panel.backends:
+    panel = _panel(request.over(config.settings.score.dotted()), places, config.settings.is_simulated)
+    if "score.gamma" in request.options and config.settings.is_simulated and not panel.backends:
         console.warn("score.gamma changes nothing without --judge, whose scores the returns are made of.")
     check_backends(panel.backends)
     with folder.lock():
         return config, await score_folder(folder, panel)
 
 
-async def _score_file(files: OutputFiles, values: Values, places: Places) -> tuple[RunConfig, Result]:
-    require_sections(values, "scoring a file", "score", "scorers", "models", "plugins", "task", "split", "name")
-    panel, split = _panel(values, places, simulated=False), parse_work(values).split
+async def _score_file(files: OutputFiles, request: Request, places: Places) -> tuple[RunConfig, Result]:
+    request.require_only("scoring a file", "score", "scorers", "models", "plugins", "task", "split", "name")
+    panel, split = _panel(request, places, simulated=False), request.selection().split
     dataset = None
-    if values.get("task"):
-        task = find_task(values)
-        dataset = Dataset.load(task, parse_task_options(task, values), places.data_dir)
+    if request.task:
+        task = find_task(request)
+        dataset = Dataset.load(task, request.read(task.options, "task"), places.data_dir)
         if dataset.options.simulate:
             raise ConfigError("A simulated conversation needs its method at hand, so a file of replies cannot be one.")
     read = read_predictions(files, dataset, split, is_tokenised=panel.options.tokenizer == "spaces")
     examples = [each.example for each in read.items]
-    language = (dataset.options if dataset else parse(TaskOptions, "task.", values)).language
+    language = (dataset.options if dataset else request.read(TaskOptions, "task")).language
     if language is None:
         require_english((example.reference for example in examples), str(files.path))
     if not read.from_task:
@@ -98,20 +97,20 @@ async def _score_file(files: OutputFiles, values: Values, places: Places) -> tup
     if any(others := [each.other_references for each in read.items]):
         turns = turns.model_copy(update={"sha256": digest([turns.sha256, others])})
     settings = Settings(
-        method={"name": "external"},
-        task=describe_task(source) if source else {"name": "own references", "language": language},
+        method=NamedSection(name="external"),
+        task=describe_task(source) if source else TaskSection(name="own references", language=language),
         split=split if source else None,
         turns=turns,
         strategies=list(read.strategies),
         source=_describe_source(files),
-        score=in_effect(panel.options, simulated=False),
+        score=ScoreSection(**in_effect(panel.options, simulated=False)),
     )
     known = provenance(settings, source, examples)
     known.notes += read.notes
     if not read.has_dialogues:
         known.flags.append("no_dialogues")
         known.notes.append(NO_DIALOGUES)
-    name = str(values.get("name") or files.path.stem)
+    name = request.name or files.path.stem
     config = RunConfig(name=name, settings=settings, execution=describe_machine(), provenance=known)
     samples = with_missing_strategies(list(map(_sample, read.items)))
     floors = await answer_with_floors(examples, dataset)
@@ -126,9 +125,11 @@ async def _score_file(files: OutputFiles, values: Values, places: Places) -> tup
         return config, await score_folder(folder, panel)
 
 
-def _describe_source(files: OutputFiles) -> dict[str, Any]:
+def _describe_source(files: OutputFiles) -> SourceSection:
     more = {"flags": files.flags(), "parallel_sha256": list(map(file_digest, files.parallel))}
-    return {"name": files.path.name, "sha256": file_digest(files.path)} | {key: more[key] for key in more if more[key]}
+    return SourceSection(
+        name=files.path.name, sha256=file_digest(files.path), **{key: more[key] for key in more if more[key]}
+    )
 
 
 def _sample(prediction: Prediction) -> Sample:
@@ -141,10 +142,10 @@ def _texts(samples: Sequence[Sample]) -> list[tuple[str | None, ...]]:
     return [(sample.dialogue, sample.response, sample.strategy) for sample in samples]
 
 
-def _panel(values: Values, places: Places, simulated: bool) -> Panel:
+def _panel(request: Request, places: Places, simulated: bool) -> Panel:
     """No judge is loaded unless the user names one, or a scorer that needs one."""
-    scorers = choose_scorers(values, is_named("judge", values), simulated)
+    scorers = choose_scorers(*request.scorers, judged=request.names("judge"), simulated=simulated)
     roles = roles_of(*scorers)
-    unused_roles(roles, values)
-    backends = create_backends(roles, values, "standard")
-    return Panel(scorers, parse(ScoreOptions, "score.", values), backends, places.use_cache)
+    unused_roles(roles, request)
+    backends = create_backends(roles, request)
+    return Panel(scorers, request.read(ScoreOptions, "score"), backends, places.use_cache)

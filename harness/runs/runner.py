@@ -59,7 +59,7 @@ class Run:
                 f"This run of '{plan.method.name}' has no training to share. Start it without a launcher."
             )
         self._dataset = Dataset.load(plan.task, plan.task_options, places.data_dir)
-        self._examples, available = evaluated(self._dataset, plan.work.split, plan.work.limit)
+        self._examples, available = evaluated(self._dataset, plan.selection.split, plan.selection.limit)
         if plan.task_options.simulate:
             require_fit(plan.backends["simulator"], self._dataset, plan.task_options.simulator)
         if plan.trainer:
@@ -161,9 +161,9 @@ class Run:
 
     async def _generate(self, checkpoint: Checkpoint | None) -> None:
         plan = self._plan
-        dataset, split, simulated = self._dataset, plan.work.split, plan.task_options.simulate
+        dataset, split, simulated = self._dataset, plan.selection.split, plan.task_options.simulate
         async with Engine(
-            answering_backends(plan, checkpoint), plan.decoding, plan.work.seed, self._use_cache
+            answering_backends(plan, checkpoint), plan.decoding, plan.selection.seed, self._use_cache
         ) as engine:
             weights = checkpoint.folder if checkpoint else None
 

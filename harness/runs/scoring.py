@@ -19,7 +19,6 @@ from harness.engine.served import FILE_NAME, same_weights
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.metrics.statistic import Scoring, Statistic, as_statistic
 from harness.runs.analysis.analyse import analyse, stored_analyses
-from harness.runs.resolve.request import Values
 from harness.runs.results.caveats import caveats, run_flags
 from harness.runs.results.eligibility import reviewed
 from harness.runs.results.folder import RunFolder
@@ -121,12 +120,8 @@ def free_scorers() -> list[ScorerSpec]:
     return [spec for spec in SCORERS.all().values() if not spec.roles and not spec.origin]
 
 
-def stored_options(settings: Settings) -> Values:
-    return {f"score.{key}": value for key, value in settings.score.items() if key in ScoreOptions.model_fields}
-
-
 def scoring_of(settings: Settings, engine: Engine, options: ScoreOptions, title: str = "") -> Scoring:
-    return Scoring(engine, options, settings.strategies, title, settings.task.get("language"))
+    return Scoring(engine, options, settings.strategies, title, settings.task.language)
 
 
 async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> dict[str, Statistic]:

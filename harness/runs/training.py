@@ -46,7 +46,7 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
         if is_main_process():
             _set_replies_aside(RunFolder(run_folder))
         backends = plan.backends_for(plan.method, plan.trainer)
-        async with Engine(backends, plan.decoding, plan.work.seed, use_cache) as engine:
+        async with Engine(backends, plan.decoding, plan.selection.seed, use_cache) as engine:
             training = training_for(plan, dataset, engine, folder)
             if any("replay" in backend.capabilities for backend in backends.values()):
                 training.note(REPLAY_NOTE)
@@ -95,7 +95,7 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         profile=plan.profile,
         task=dataset.name,
         strategies=list(dataset.corpus.strategies),
-        train=plan.describe_training() | {"seed": plan.work.seed, "code": code},
+        train=plan.describe_training() | {"seed": plan.selection.seed, "code": code},
         models=models,
         frozen=frozen,
         prompt_format=PROMPT_FORMAT,

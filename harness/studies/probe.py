@@ -16,9 +16,9 @@ from harness.metrics.intervals import estimate
 from harness.metrics.satisfaction import JUDGE, satisfaction
 from harness.metrics.statistic import Scoring, Statistic
 from harness.runs.generation import make_sample
-from harness.runs.resolve.lookup import find_task, load_plugins, parse_task_options, parse_work
+from harness.runs.resolve.lookup import find_task, load_plugins
 from harness.runs.resolve.models import check_backends, create_backends, require_language
-from harness.runs.resolve.request import Values, require_sections
+from harness.runs.resolve.request import Request
 from harness.runs.runner import Places
 
 DEFAULTS = {"split": "validation", "limit": 300, "task.turns_per_dialogue": 3}
@@ -48,13 +48,13 @@ class Probe:
     kinds: dict[str, Separation]
 
 
-async def probe(given: Values, places: Places) -> Probe:
-    require_sections(given, "probing", "task", "split", "limit", "seed", "models", "plugins")
-    load_plugins(given)
-    values = ({"split": DEFAULTS["split"]} if "limit" in given else DEFAULTS) | given
-    task, work = find_task(values), parse_work(values)
-    backends = create_backends({"judge": JUDGE}, values, "standard")
-    dataset = Dataset.load(task, parse_task_options(task, values), places.data_dir)
+async def probe(request: Request, places: Places) -> Probe:
+    request.require_only("probing", "task", "split", "limit", "seed", "models", "plugins")
+    load_plugins(request)
+    request = request.over({"split": DEFAULTS["split"]} if "limit" in request.options else DEFAULTS)
+    task, work = find_task(request), request.selection()
+    backends = create_backends({"judge": JUDGE}, request)
+    dataset = Dataset.load(task, request.read(task.options, "task"), places.data_dir)
     require_language(backends, dataset.options.language)
     examples = dataset.select(work.split, work.limit, dataset.options.turns_per_dialogue)
     check_backends(backends)

@@ -8,7 +8,6 @@ from harness.core import console
 from harness.core.errors import ConfigError
 from harness.core.hashing import digest
 from harness.core.language import language_name
-from harness.core.options import parse
 from harness.core.plugins import Role
 from harness.core.records import Label, Sample, Turn
 from harness.core.settings import Decoding, ScoreOptions
@@ -20,10 +19,10 @@ from harness.metrics.satisfaction import JUDGE, satisfaction
 from harness.metrics.statistic import Statistic
 from harness.runs.analysis.schema import Values
 from harness.runs.method import METHODS, Setup
-from harness.runs.resolve import request
 from harness.runs.resolve.checkpoint import IN_RUN, MANIFEST, Checkpoint, Manifest
-from harness.runs.resolve.models import check_backends, create_backends, is_named, require_language, unused_roles
+from harness.runs.resolve.models import check_backends, create_backends, require_language, unused_roles
 from harness.runs.resolve.presets import with_roles_in_use
+from harness.runs.resolve.request import Request
 from harness.runs.results.caveats import LOCAL_NOTE, flag_notes
 from harness.runs.results.replies import REFERENCE, Replies
 from harness.runs.results.schema import Metric
@@ -39,9 +38,9 @@ NO_REWARD_NOTE = "No reward is given. The planner was trained with {reward}: nam
 class Valuing:
     """Creating one checks all that is cheap to check. It loads and writes nothing."""
 
-    def __init__(self, run: Replies, given: request.Values, use_cache: bool) -> None:
+    def __init__(self, run: Replies, given: Request, use_cache: bool) -> None:
         self._run, self._use_cache = run, use_cache
-        self._checkpoint = Checkpoint.open(Path(str(given["checkpoint"])))
+        self._checkpoint = Checkpoint.open(Path(str(given.checkpoint)))
         manifest, settings = self._checkpoint.manifest, run.config.settings
         self._method = METHODS.get(manifest.method)
         if self._method.values is None:
@@ -50,22 +49,22 @@ class Valuing:
             raise ConfigError("A planner needs each reply's dialogue and a list of strategies, which this run lacks.")
         # Only the free reward is called without being named.
         free = {"models.reward.name": "local"} if str(manifest.reward).startswith("local#") else {}
-        values = self._checkpoint.defaults(given) | free | given
-        if with_roles_in_use(self._method, values).roles != self._method.roles:
+        request = given.over(self._checkpoint.defaults(given) | free)
+        if with_roles_in_use(self._method, request).roles != self._method.roles:
             raise ConfigError("The checkpoint was trained without the part of its method that learns Q values.")
         roles = {
             name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in self._method.roles.items()
         }
-        roles |= {"reward": REWARD} if is_named("reward", values) else {}
+        roles |= {"reward": REWARD} if request.names("reward") else {}
         if unused := unused_roles(roles, given):
             raise ConfigError(f"No {unused[0]} is called here, so its settings have no effect.")
-        backends = create_backends(roles, values, manifest.profile)
-        require_language(backends, settings.task.get("language"))
+        backends = create_backends(roles, request, manifest.profile)
+        require_language(backends, settings.task.language)
         check_backends(backends)
         self._reward = backends.pop("reward", None)
         self._backends = self._checkpoint.apply(backends)
-        self._options = parse(self._method.options, "method.", values)
-        self._decoding = parse(Decoding, "decoding.", values)
+        self._options = request.read(self._method.options, "method")
+        self._decoding = request.read(Decoding, "decoding")
 
     async def finish(self, options: ScoreOptions) -> tuple[str, Values]:
         """The values, and their key in `analyses.json`."""
@@ -135,7 +134,7 @@ class Valuing:
 
     def _as_in_training(self, sample: Sample) -> Turn:
         settings = self._run.config.settings
-        language = language_name(settings.task.get("language"))
+        language = language_name(settings.task.language)
         turn = replace(
             sample.turn, goal=sample.goal, strategies=tuple(map(Label, settings.strategies)), language=language
         )
@@ -147,4 +146,4 @@ class Valuing:
         if settings.train:
             manifest = self._run.folder.path / IN_RUN / MANIFEST
             return manifest.exists() and read_file(manifest, Manifest).sha256 == sha256
-        return (settings.checkpoint or {}).get("sha256") == sha256
+        return settings.checkpoint is not None and settings.checkpoint.sha256 == sha256

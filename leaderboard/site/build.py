@@ -57,7 +57,7 @@ def build_site(
 
 def is_quoted(entry: Entry, with_samples: bool | None) -> bool:
     """Unless the user chose, only a corpus that ships with the package is quoted: others are licensed or private."""
-    is_bundled = str(entry.config.settings.task.get("release")).startswith("bundled,")
+    is_bundled = str(entry.config.settings.task.release).startswith("bundled,")
     return is_bundled if with_samples is None else with_samples
 
 

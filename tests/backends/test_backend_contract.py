@@ -13,6 +13,7 @@ from harness.core.settings import Decoding
 from harness.engine.context import Trace
 from harness.engine.engine import Engine
 from harness.runs.resolve.models import create_backends
+from harness.runs.resolve.request import Request
 from tests.support.servers import VLLM_ARGUMENTS, VllmStandIn, transformers_serve, vllm_serve
 from tests.support.tiny import make_tokenizer, plain_model
 
@@ -36,7 +37,7 @@ class Subject:
     def __init__(self, kind, settings):
         self.kind = kind
         self.settings = {f"models.responder.{key}": value for key, value in settings.items()}
-        self.backend = create_backends({"responder": Role("")}, self.settings, "standard")["responder"]
+        self.backend = create_backends({"responder": Role("")}, Request.of(self.settings))["responder"]
         self.backend.check()
         self.loop = asyncio.new_event_loop()
 

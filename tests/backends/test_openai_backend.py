@@ -22,9 +22,9 @@ def test_a_server_gets_the_settings_and_its_tokens_are_counted(cli, server):
     assert "top_k" not in body
     assert len({body["seed"] for body in server.bodies}) == 4
     settings = RunFolder(Path("run")).config().settings
-    assert settings.models["responder"]["left_out"] == ["top_k"]
+    assert settings.models["responder"].left_out == ["top_k"]
     assert any("not sent: top_k" in note for note in result["notes"])
-    assert settings.decoding["prefill"] is False
+    assert settings.decoding.prefill is False
 
 
 def test_top_k_and_the_length_parameter_on_request(cli, server):

@@ -86,8 +86,8 @@ def test_light_commands_do_not_import_torch(command):
 
 def test_the_profiles():
     quick, standard = plan(), plan(model="org/big")
-    assert (quick.profile, quick.work.limit, quick.task_options.turns_per_dialogue) == ("quick", 150, 5)
-    assert (standard.profile, standard.work.limit, standard.train_options.weights) == ("standard", None, "lora")
+    assert (quick.profile, quick.selection.limit, quick.task_options.turns_per_dialogue) == ("quick", 150, 5)
+    assert (standard.profile, standard.selection.limit, standard.train_options.weights) == ("standard", None, "lora")
     assert standard.train_options.iterations * standard.train_options.turns_per_iteration == 12_800
     assert {role: backend.label for role, backend in standard.backends.items()} == {
         "responder": "org/big",
@@ -97,7 +97,7 @@ def test_the_profiles():
         "judge": "local",
     }
     everything = plan(limit="all")
-    assert (everything.work.limit, everything.task_options.turns_per_dialogue) == (None, None)
+    assert (everything.selection.limit, everything.task_options.turns_per_dialogue) == (None, None)
 
     paper = plan(profile="tosca-paper", reward="openai:gpt-4o", simulator="openai:gpt-4o")
     dqn, ppo = paper.train_options.dqn, paper.train_options.ppo
@@ -112,13 +112,13 @@ def test_flags_win_over_set_which_wins_over_the_file():
         "\ufeffseed: 1\r\nlimit: 7\r\ntrain:\r\n  iterations: 2\r\n  dqn: {gamma: 0.5, learning_rate: 1e-5}\r\n"
     )
     found = plan({"train.iterations": "3", "seed": "2"}, Path("run.yaml"), seed=3)
-    assert (found.work.seed, found.work.limit, found.train_options.iterations) == (3, 7, 3)
+    assert (found.selection.seed, found.selection.limit, found.train_options.iterations) == (3, 7, 3)
     assert (found.train_options.dqn.gamma, found.train_options.dqn.learning_rate) == (0.5, 1e-5)
 
 
 def test_scorers_add_up_and_a_repeated_key_is_refused():
     Path("run.yaml").write_text("scorers: [bias]\n")
-    assert merge_request(Path("run.yaml"), {}, {"scorers": ["cider"]}) == {"scorers": ["bias", "cider"]}
+    assert merge_request(Path("run.yaml"), {}, {"scorers": ["cider"]}).scorers == ("bias", "cider")
     Path("run.yaml").write_text("decoding: {temperature: 0}\ndecoding: {top_k: 1}\n")
     with pytest.raises(harness.ConfigError, match="line 2 repeats 'decoding'"):
         plan(config=Path("run.yaml"))
@@ -130,7 +130,9 @@ def test_option_names_ignore_case_but_the_keys_of_a_mapping_stay_as_typed():
         top_k: int = option(1, "")
         names: dict[str, str] = option({}, "")
 
-    values = merge_request(None, {"Method": {"k": 2, "Top-K": 3, "names": {"Seeker-A": "user", "Dr. B": "agent"}}}, {})
+    values = merge_request(
+        None, {"Method": {"k": 2, "Top-K": 3, "names": {"Seeker-A": "user", "Dr. B": "agent"}}}, {}
+    ).options
     names = {"Seeker-A": "user", "Dr. B": "agent"}
     assert parse(Mapped, "method.", values).model_dump() == {"K": 2, "top_k": 3, "names": names}
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness.core.options import OpenOptions, Options, option, parse
 from harness.core.yaml_text import dump_yaml, parse_yaml
-from harness.runs.resolve.lookup import find_task, parse_task_options, parse_work
+from harness.runs.resolve.lookup import find_task
 from harness.runs.resolve.request import merge_request
 
 
@@ -16,19 +16,19 @@ def requested(text):
     return merge_request(Path("a.yaml"), {}, {"task": "a.csv"})
 
 
-def task_options(values):
-    return parse_task_options(find_task(values), values)
+def task_options(request):
+    return request.read(find_task(request).options, "task")
 
 
 def test_labels_a_padded_number_and_norwegian():
     values = requested("limit: 010\ntask:\n  strategies: [Probe, Yes, No]\n  language: no\n  merge: yes\n")
     options = task_options(values)
     assert (list(options.strategies), options.language, options.merge) == (["Probe", "Yes", "No"], "no", True)
-    assert parse_work(values).limit == 10
+    assert values.selection().limit == 10
 
 
 def test_a_list_in_a_setting_and_the_keys_of_a_mapping():
-    listed = task_options(requested("") | {"task.strategies": "[On, off, 01, 1.10, 12:30, =]"})
+    listed = task_options(requested("").over({"task.strategies": "[On, off, 01, 1.10, 12:30, =]"}))
     assert list(listed.strategies) == ["On", "off", "01", "1.10", "12:30", "="]
     mapped = task_options(requested("task:\n  roles: {N: user, 007: agent}\n  drop_seen: off\n"))
     assert (mapped.roles, mapped.drop_seen) == ({"N": "user", "007": "agent"}, False)

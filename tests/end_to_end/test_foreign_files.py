@@ -14,6 +14,7 @@ from harness import ConfigError, DataError
 from harness.rl.snapshots import Snapshots, from_tensor, to_tensor
 from harness.runs.resolve.checkpoint import contents_digest
 from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import Request
 from tests.support.trained import COMMON, arguments
 
 TRACE = "from pathlib import Path\nPath('it-ran').touch()\n"
@@ -89,12 +90,12 @@ def test_pickled_weights_are_refused(theirs):
     with pytest.raises(ConfigError, match="needs safetensors weights"):
         evaluate()
     with pytest.raises(ConfigError, match="needs safetensors weights"):
-        make_plan({"method": "archer", "task": "sample", "train.start": "theirs"})
+        make_plan(Request.of({"method": "archer", "task": "sample", "train.start": "theirs"}))
 
 
 def test_a_checkpoint_cannot_choose_its_judge(theirs, tiny):
     edit_manifest(lambda manifest: manifest["frozen"].update(judge={"settings": {"name": str(tiny)}, "base": None}))
-    assert make_plan({"checkpoint": "theirs", "task": "sample"}).backends["judge"].label == "local"
+    assert make_plan(Request.of({"checkpoint": "theirs", "task": "sample"})).backends["judge"].label == "local"
 
 
 def test_a_snapshot_cannot_name_a_folder(theirs, tiny):

@@ -220,7 +220,7 @@ def test_an_errors_advice_can_be_followed_in_the_same_folder():
         run(judge="vowels", cache=False)
     assert "satisfaction" in run(judge="vowels", set={"decoding.temperature": 0.2}, cache=False).metrics
     assert not REQUESTS["m"]
-    assert RunFolder(Path("run")).config().settings.models["judge"]["name"] == "vowels"
+    assert RunFolder(Path("run")).config().settings.models["judge"].name == "vowels"
 
 
 def test_a_finished_run_is_returned_without_writing_to_its_folder():

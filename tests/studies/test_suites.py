@@ -5,6 +5,7 @@ import pytest
 
 from harness.core.yaml_text import dump_yaml
 from harness.runs.method import METHODS
+from harness.runs.resolve.request import Request
 from harness.studies.suites.file import read_suite
 from harness.studies.suites.jobs import make_jobs
 from harness.studies.suites.matches import make_matches
@@ -23,7 +24,7 @@ def write(runs, compare=None, **defaults):
 
 
 def jobs_of(*runs, **defaults):
-    return make_jobs(read_suite(write(list(runs), **defaults)), {})
+    return make_jobs(read_suite(write(list(runs), **defaults)), Request())
 
 
 def test_lists_multiply_and_runs_of_one_model_stay_together():
@@ -201,12 +202,12 @@ def test_training_first_leaves_the_checkpoints_that_the_suite_then_evaluates(cli
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_the_shipped_suites_are_valid_and_say_what_they_need(path):
     suite = read_suite(path)
-    jobs = make_jobs(suite, {})
+    jobs = make_jobs(suite, Request())
     assert suite.about and suite.hardware
     assert len({job.title for job in jobs}) == len(jobs) > 1
-    assert len(make_matches(suite, jobs, {})) >= len(suite.compare)
+    assert len(make_matches(suite, jobs, Request())) >= len(suite.compare)
 
 
 def test_the_laptop_suite_has_every_built_in_method():
     built_in = {name for name, spec in METHODS.all().items() if spec.reply.__module__.startswith("harness.")}
-    assert {job.plan.method.name for job in make_jobs(read_suite(ROOT / "suites/laptop.yaml"), {})} == built_in
+    assert {job.plan.method.name for job in make_jobs(read_suite(ROOT / "suites/laptop.yaml"), Request())} == built_in

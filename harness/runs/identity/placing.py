@@ -20,7 +20,7 @@ def find_folder(settings: Settings, plugins: Sequence[Path], out: Path | None, r
         folder = RunFolder(out)
         folder.require_same(settings, _edited(folder, plugins))
         return folder
-    stem = re.sub(r"[^\w.-]+", "-", f"{settings.task['name']}-{settings.method['name']}")
+    stem = re.sub(r"[^\w.-]+", "-", f"{settings.task.name}-{settings.method.name}")
     name = f"{stem}-{fingerprint(settings)[:8]}"
     for path in sorted(runs.glob(f"{name}*")):
         is_ours = re.fullmatch(rf"{re.escape(name)}(-\d+)?", path.name)

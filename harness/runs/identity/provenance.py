@@ -46,13 +46,13 @@ def provenance(
         )
     if settings.is_simulated:
         user = settings.models["simulator"]
-        found.notes.append(REPLAYED_NOTE if user["backend"] == "replay" else SIMULATED_NOTE.format(user=user["name"]))
+        found.notes.append(REPLAYED_NOTE if user.backend == "replay" else SIMULATED_NOTE.format(user=user.name))
     if dataset and dataset.corpus.caveat:
         found.notes.append(dataset.corpus.caveat)
-    if not is_english(language := settings.task.get("language")):
+    if not is_english(language := settings.task.language):
         found.notes.append(LANGUAGE_NOTE.format(language=language_name(language)))
     for role, model in settings.models.items():
-        if unsent := [name for name in model.get("left_out", ()) if _would_apply(name, role, settings)]:
+        if unsent := [name for name in model.left_out if _would_apply(name, role, settings)]:
             found.notes.append(f"The {role}'s own defaults applied, since it was not sent: {', '.join(unsent)}.")
     if checkpoint and dataset:
         _add_training(found, checkpoint.manifest, settings, dataset, examples)
@@ -65,7 +65,7 @@ def provenance(
 
 def _would_apply(setting: str, role: str, settings: Settings) -> bool:
     """Judges are asked for greedy answers, and the engine applies stop strings itself."""
-    decoding = settings.decoding or {}
+    decoding = settings.decoding.model_dump() if settings.decoding else {}
     samples = role == "responder" and decoding.get("temperature", 0) > 0
     return setting == "temperature" or (samples and setting != "stop" and decoding.get(setting) != 0)
 
@@ -84,7 +84,7 @@ def _add_training(
     if manifest.task != dataset.name:
         other = "" if manifest.strategies == settings.strategies else ", with other strategies"
         found.notes.append(f"The checkpoint was trained on {manifest.task}{other}.")
-    now = flatten({"task": settings.task, "decoding": settings.decoding})
+    now = flatten(settings.model_dump(include={"task", "decoding"}))
     for key, value in manifest.protocol.items():
         if now.get(key) != value:
             found.notes.append(f"The checkpoint was trained with {key}={value}.")

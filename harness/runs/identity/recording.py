@@ -22,20 +22,23 @@ from harness.runs.identity.inputs import changed_inputs
 from harness.runs.identity.provenance import provenance
 from harness.runs.resolve.checkpoint import IN_RUN, MANIFEST
 from harness.runs.resolve.plan import Plan
+from harness.runs.results.fingerprint import NOT_OF_THE_TRAINING
 from harness.runs.results.folder import RunFolder
-from harness.runs.results.schema import RunConfig, Settings, Turns
+from harness.runs.results.schema import (
+    CheckpointSection,
+    ModelSection,
+    NamedSection,
+    RunConfig,
+    ScoreSection,
+    Section,
+    Settings,
+    SourceSection,
+    TaskSection,
+    Turns,
+)
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
 EXTRAS = ("vllm", "lm_eval", "evaluate")
-EVALUATION: Any = {
-    "split": True,
-    "turns": True,
-    "score": True,
-    "plugins": True,
-    "code": {"scoring", "read"},
-    "models": {"judge"},
-    "task": {"turns_per_dialogue", "simulate", "simulator"},
-}
 STRONGER_MODELS = (
     "The local reward and the replayed user are free but weak. For results to publish, name stronger ones, "
     "such as --reward openai:gpt-4o --simulator openai:gpt-4o."
@@ -45,23 +48,23 @@ STRONGER_MODELS = (
 def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], available: int) -> RunConfig:
     backends = plan.backends
     can_prefill = any(backends[role].can("prefill") for role in plan.method.roles)
+    decoding = dump(plan.decoding) | {"prefill": plan.decoding.prefill and can_prefill}
     settings = Settings(
-        method={"name": plan.method.name, **dump(plan.method_options)},
+        method=NamedSection(**{"name": plan.method.name} | dump(plan.method_options)),
         task=describe_task(dataset),
-        split=plan.work.split,
+        split=plan.selection.split,
         turns=describe_turns(examples, available),
         strategies=list(dataset.corpus.strategies),
         profile=plan.profile,
-        seed=plan.work.seed,
-        models={role: backend.describe() for role, backend in backends.items()},
-        decoding=dump(plan.decoding) | {"prefill": plan.decoding.prefill and can_prefill}
-        if plan.method.roles
-        else None,
-        train=plan.describe_training() | {"data": _training_data_hash(dataset)} if plan.trainer else None,
-        checkpoint=plan.checkpoint.describe() if plan.checkpoint else None,
-        score=in_effect(plan.score_options, dataset.options.simulate)
-        | {"scorers": [scorer.name for scorer in plan.scorers]},
-        plugins=list(map(dict, plan.plugins)),
+        seed=plan.selection.seed,
+        models={role: ModelSection(**backend.describe()) for role, backend in backends.items()},
+        decoding=Section(**decoding) if plan.method.roles else None,
+        train=Section(**plan.describe_training() | {"data": _training_data_hash(dataset)}) if plan.trainer else None,
+        checkpoint=CheckpointSection(**plan.checkpoint.describe()) if plan.checkpoint else None,
+        score=ScoreSection(
+            **in_effect(plan.score_options, dataset.options.simulate), scorers=[each.name for each in plan.scorers]
+        ),
+        plugins=[SourceSection.model_validate(each) for each in plan.plugins],
         code=describe_code(plan, dataset),
     )
     execution = describe_machine() | {
@@ -73,12 +76,9 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], avai
     return RunConfig(name=plan.name, settings=settings, execution=execution, provenance=known)
 
 
-def describe_task(dataset: Dataset) -> dict[str, Any]:
-    return {
-        "name": dataset.name,
-        "release": dataset.corpus.release,
-        **in_effect(dataset.options, dataset.options.simulate),
-    }
+def describe_task(dataset: Dataset) -> TaskSection:
+    options = in_effect(dataset.options, dataset.options.simulate)
+    return TaskSection.model_validate({"name": dataset.name, "release": dataset.corpus.release} | options)
 
 
 def describe_turns(examples: Sequence[Example], available: int) -> Turns:
@@ -110,19 +110,19 @@ def trained_twin(settings: Settings, folder: Path, plugins: Sequence[Path]) -> P
     for manifest in sorted(folder.parent.glob(f"*/{IN_RUN.as_posix()}/{MANIFEST}")):
         other = RunFolder(manifest.parents[len(IN_RUN.parts)])
         with suppress(DataError):
-            is_alike = other.config().settings.model_dump(exclude=EVALUATION) == settings.model_dump(exclude=EVALUATION)
+            is_alike = other.config().settings.model_dump(exclude=NOT_OF_THE_TRAINING) == settings.model_dump(
+                exclude=NOT_OF_THE_TRAINING
+            )
             if is_alike and not changed_inputs(other, plugins, is_scored=False):
                 return other.path
     return None
 
 
 def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
-    turns = config.settings.turns
-    lines = {"method": plan.name, "profile": plan.profile}
-    lines["task"] = f"{plan.task.name}, {turns.count:,} of {turns.available:,} {plan.work.split} {config.settings.unit}"
+    lines = {"method": config.name, "profile": plan.profile, "task": config.settings.subject}
     for role, model in config.settings.models.items():
-        details = [str(model[key])[:8] for key in ("revision", "dtype") if key in model]
-        lines[role] = model["name"] + (f" ({', '.join(details)})" if details else "")
+        details = [str(getattr(model, key))[:8] for key in ("revision", "dtype") if hasattr(model, key)]
+        lines[role] = model.name + (f" ({', '.join(details)})" if details else "")
     if plan.checkpoint:
         lines["checkpoint"] = str(plan.checkpoint.folder)
     if plan.trainer and plan.trainer.budget:

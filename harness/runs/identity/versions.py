@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from harness.core.errors import CallError, DataError
 from harness.core.records import Example, Sample
@@ -22,12 +21,10 @@ from harness.runs.conversations import prepare_player
 from harness.runs.identity.code import is_from_a_notebook
 from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.resolve.plan import Plan
-from harness.runs.results.fingerprint import NOT_OF_THE_SYSTEM
+from harness.runs.results.fingerprint import NOT_OF_THE_VERSION
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.samples import read_samples, sample_lines
 from harness.runs.results.schema import Settings
-
-VARYING: Any = NOT_OF_THE_SYSTEM | {"code": {"version", "read", "scoring"}}
 
 
 async def find_version(
@@ -68,7 +65,7 @@ def _written(folder: RunFolder) -> int:
 
 
 def _fixed(settings: Settings) -> dict[str, object]:
-    return settings.model_dump(mode="json", exclude=VARYING)
+    return settings.model_dump(mode="json", exclude=NOT_OF_THE_VERSION)
 
 
 async def _agrees(
@@ -89,7 +86,7 @@ async def _agrees(
     ]
     async with Engine(answering_backends(plan, checkpoint), plan.decoding, stored.seed or 0, use_cache) as engine:
         weights = checkpoint.folder if checkpoint else None
-        play = await prepare_player(plan.method, plan.method_options, engine, dataset, plan.work.split, weights)
+        play = await prepare_player(plan.method, plan.method_options, engine, dataset, plan.selection.split, weights)
 
         async def compare(pair: tuple[Example, list[Sample]]) -> None:
             example, samples = pair

@@ -15,7 +15,8 @@ from harness.core.hashing import digest, file_digest
 from harness.core.options import flatten
 from harness.core.storage import Versioned, read_file
 from harness.engine.backend import BACKENDS, Backend
-from harness.runs.method import METHODS
+from harness.runs.method import METHODS, MethodSpec
+from harness.runs.resolve.request import Request
 
 MANIFEST = "checkpoint.json"
 NOT_EVALUATED = (MANIFEST, "resume")
@@ -126,14 +127,14 @@ class Checkpoint:
             require_plain_weights(weights)
         return cls(folder.resolve(), manifest)
 
-    def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def defaults(self, given: Request) -> dict[str, Any]:
         """The method, profile, protocol and models that the checkpoint supplies, as dotted keys.
 
         It may come from anyone, so it supplies nothing that could run code or reach a server.
         """
         known = self.manifest.frozen | self.manifest.models
         method = METHODS.all().get(self.manifest.method.lower())
-        roles = (role for role in known if method and role in method.roles and f"models.{role}.name" not in given)
+        roles = (role for role in known if method and role in method.roles and role not in given.models)
         unnamed = {role: known[role] for role in roles}
         models = {role: _local(role, unnamed) for role in unnamed}
         return self._settings() | flatten({"models": models})
@@ -148,10 +149,15 @@ class Checkpoint:
         if name != self.manifest.method:
             raise ConfigError(f"The checkpoint was trained for the method '{self.manifest.method}', not '{name}'.")
 
-    def require_setting(self, key: str, value: Any) -> None:
-        trained = self._settings().get(key)
-        if str(value).lower() != str(trained).lower():
-            raise ConfigError(f"The checkpoint was not trained with {key}={value}. Leave out one or the other.")
+    def require_fit(self, method: MethodSpec, given: Request) -> None:
+        """An option that can drop a role decides what was trained, so it cannot change afterwards."""
+        self.require_method(method.name)
+        values, trained = given.dotted(), self._settings()
+        for key in {role.unless.partition("=")[0] for role in method.roles.values() if role.unless} & values.keys():
+            if str(values[key]).lower() != str(trained.get(key)).lower():
+                raise ConfigError(
+                    f"The checkpoint was not trained with {key}={values[key]}. Leave out one or the other."
+                )
 
     def apply(self, backends: Mapping[str, Backend]) -> dict[str, Backend]:
         """Give each trained role its weights."""

@@ -2,19 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from harness.core.errors import ConfigError, DataError
-from harness.core.options import parse
 from harness.core.plugins import Role
 from harness.core.registry import Registry, load_plugin_file
-from harness.core.settings import TaskOptions, Work
 from harness.data.task import TASKS, TaskSpec
 from harness.engine.backend import BACKENDS
 from harness.metrics.evaluate import evaluate_scorers
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.runs.method import METHODS, MethodSpec
-from harness.runs.resolve.request import Values, as_list
+from harness.runs.resolve.request import Request
 from harness.runs.trainer import TRAINERS, TrainerSpec
 
 REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, TRAINERS, SCORERS, BACKENDS)
@@ -23,26 +21,33 @@ DEFAULT_SCORERS = (
     *("cider", "distinct2", "length"),
 )
 CONVERSATION_SCORERS = ("avg_len", "rounds", "hit_cap", "reached_target")
-ASKED_BY = {METHODS.kind: "method", TASKS.kind: "task", SCORERS.kind: "scorers"}
 
 
-def load_plugins(values: Values) -> list[dict[str, str]]:
+def load_plugins(request: Request) -> list[dict[str, str]]:
     """Load the files of `--plugin`, and return the records of those that worked."""
-    files = [load_plugin_file(Path(path), *REGISTRIES) for path in as_list(values.get("plugins"))]
-    asked = {kind: as_list(values.get(key)) for kind, key in ASKED_BY.items()}
-    asked[BACKENDS.kind] = [str(value).partition(":")[0] for key, value in values.items() if key.startswith("models.")]
+    files = [load_plugin_file(Path(path), *REGISTRIES) for path in request.plugins]
+    asked: dict[str, list[str | None]] = {
+        METHODS.kind: [request.method],
+        TASKS.kind: [request.task],
+        SCORERS.kind: list(request.scorers),
+    }
+    asked[BACKENDS.kind] = [str(model).partition(":")[0] for model in request.models.values()]
     for file in files:
         for kind, name in file.refused:
-            if name in map(str.lower, asked.get(kind, ())):  # its result would pass for the plugin's
+            if name in (each.lower() for each in asked.get(kind, ()) if each):  # its result would pass for the plugin's
                 raise ConfigError(
                     f"The {kind} '{name}' could mean the one in {file.title} or another. Rename that one."
                 )
     return [file.record for file in files if file.record]
 
 
-def find_task(values: Values) -> TaskSpec:
+def find_method(request: Request) -> MethodSpec:
+    return METHODS.get(_required(request.method, "method"))
+
+
+def find_task(request: Request) -> TaskSpec:
     """A task by name, or the one that reads a user's file, under that file's name."""
-    name, tasks = required(values, "task"), TASKS.all()
+    name, tasks = _required(request.task, "task"), TASKS.all()
     path = Path(name).expanduser()
     if name.lower() in tasks or not (path.suffix or path.exists() or len(path.parts) > 1):
         if (task := TASKS.get(name)).suffixes:
@@ -57,10 +62,10 @@ def find_task(values: Values) -> TaskSpec:
     return replace(readers[path.suffix.lower()], name=path.name, path=path)
 
 
-def choose_scorers(values: Values, judged: bool, simulated: bool, *more: str) -> list[ScorerSpec]:
+def choose_scorers(*more: str, judged: bool = False, simulated: bool = False) -> list[ScorerSpec]:
+    """The default ones, and then those named."""
     of_judge = ("satisfaction", "return") if simulated else ("satisfaction",)
-    names = [*(CONVERSATION_SCORERS if simulated else DEFAULT_SCORERS), *(of_judge if judged else ())]
-    names += [*more, *as_list(values.get("scorers"))]
+    names = [*(CONVERSATION_SCORERS if simulated else DEFAULT_SCORERS), *(of_judge if judged else ()), *more]
     specs = (spec for name in names for spec in evaluate_scorers(name) or [SCORERS.get(name)])
     return list({spec.name: spec for spec in specs}.values())
 
@@ -74,15 +79,7 @@ def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Role]
     return roles
 
 
-def parse_work(values: Values) -> Work:
-    return parse(Work, "", {key: values[key] for key in Work.model_fields if key in values})
-
-
-def parse_task_options(task: TaskSpec, values: Values) -> TaskOptions:
-    return cast(TaskOptions, parse(task.options, "task.", values))
-
-
-def required(values: Values, key: str) -> str:
-    if not values.get(key):
-        raise ConfigError(f"Name a {key} with --{key}. `harness list` shows them all.")
-    return str(values[key])
+def _required(name: str | None, kind: str) -> str:
+    if not name:
+        raise ConfigError(f"Name a {kind} with --{kind}. `harness list` shows them all.")
+    return name

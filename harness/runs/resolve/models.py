@@ -12,16 +12,14 @@ from harness.core.settings import Decoding
 from harness.engine.asking import RESPONDER
 from harness.engine.backend import BACKENDS, CAPABILITIES, Backend
 from harness.runs.resolve.profiles import PROFILES
-from harness.runs.resolve.request import ROLE_FLAGS, role_flag
-
-NO_MODEL = "none"
+from harness.runs.resolve.request import ROLE_FLAGS, Request, role_flag
 
 
-def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profile: str) -> dict[str, Backend]:
+def create_backends(roles: Mapping[str, Role], request: Request, profile: str = "standard") -> dict[str, Backend]:
     """A back end per role, checked against what the role needs. Nothing is loaded or contacted."""
     backends = {}
     for role, declared in roles.items():
-        settings = _settings_of(role, roles, values, profile)
+        settings = _settings_of(role, roles, request, profile)
         model = settings.pop("name")
         usual = "encoder" if {"embed", "encoder"} & set(declared.needs) else "transformers"
         backends[role] = backend = model if isinstance(model, Backend) else _create(role, str(model), settings, usual)
@@ -35,9 +33,9 @@ def create_backends(roles: Mapping[str, Role], values: Mapping[str, Any], profil
     return backends
 
 
-def named_judge(role: Role, values: Mapping[str, Any]) -> dict[str, Backend]:
+def named_judge(role: Role, request: Request) -> dict[str, Backend]:
     """For a command that has a judge only if the user names one."""
-    return create_backends({"judge": role}, values, "standard") if is_named("judge", values) else {}
+    return create_backends({"judge": role}, request) if request.names("judge") else {}
 
 
 def check_backends(backends: Mapping[str, Backend]) -> None:
@@ -47,13 +45,13 @@ def check_backends(backends: Mapping[str, Backend]) -> None:
             backends[role].check()
 
 
-def unused_roles(roles: Mapping[str, Role], values: Mapping[str, Any], declared: Iterable[str] = ()) -> list[str]:
+def unused_roles(roles: Mapping[str, Role], request: Request, declared: Iterable[str] = ()) -> list[str]:
     """Standard or `declared` roles that the user named though this run has no use for them. Others are errors."""
     known = {*roles, *declared, *ROLE_FLAGS.values()}
-    named = {key.split(".")[1]: value for key, value in values.items() if key.startswith("models.")}
+    named = dict.fromkeys(key.split(".")[1] for key in request.dotted() if key.startswith("models."))
     for role in named.keys() - known:
         raise unknown("model role", role, known)
-    return [role for role, value in named.items() if role not in roles and not is_switched_off(value)]
+    return [role for role in named if role not in roles and not request.switches_off(role)]
 
 
 def require_language(backends: Mapping[str, Backend], language: str | None) -> None:
@@ -62,22 +60,14 @@ def require_language(backends: Mapping[str, Backend], language: str | None) -> N
             raise ConfigError(f"{backend.label} does not read {language_name(language)}. Name another {role}.")
 
 
-def is_named(role: str, values: Mapping[str, Any]) -> bool:
-    return not is_switched_off(values.get(f"models.{role}.name") or NO_MODEL)
-
-
-def is_switched_off(name: Any) -> bool:
-    return isinstance(name, str) and name.lower() == NO_MODEL
-
-
-def _settings_of(role: str, roles: Mapping[str, Role], values: Mapping[str, Any], profile: str) -> dict[str, Any]:
+def _settings_of(role: str, roles: Mapping[str, Role], request: Request, profile: str) -> dict[str, Any]:
     prefix = f"models.{role}."
-    given = {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+    given = {key.removeprefix(prefix): value for key, value in request.dotted().items() if key.startswith(prefix)}
     name = given.get("name") or PROFILES[profile].models.get(role)
     default = roles[role].default
     if not name and default and default in roles and default != role:
-        return _settings_of(default, roles, values, profile) | given
-    if not (name or default) or is_switched_off(name):
+        return _settings_of(default, roles, request, profile) | given
+    if not (name or default) or request.switches_off(role):
         raise ConfigError(f"The {profile} profile has no default {role}. Name one with {role_flag(role)}.")
     return given | {"name": name or default}
 

@@ -5,31 +5,31 @@ from typing import Any, TypeVar
 
 from harness.core.plugins import Presets
 from harness.runs.method import MethodSpec
-from harness.runs.resolve.models import is_named
-from harness.runs.resolve.request import Values
+from harness.runs.resolve.request import Request
 from harness.runs.trainer import TrainerSpec
 
 WithRoles = TypeVar("WithRoles", MethodSpec, TrainerSpec)
 
 
-def apply_presets(values: Values, *sources: Presets) -> dict[str, Any]:
+def apply_presets(request: Request, *sources: Presets) -> dict[str, Any]:
     applied: dict[str, Any] = {}
     for presets in sources:
         for conditions, defaults in presets.items():
-            if _hold(conditions, applied | values):
+            if _hold(conditions, request.over(applied)):
                 applied |= defaults
     return applied
 
 
-def with_roles_in_use(plugin: WithRoles, values: Values) -> WithRoles:
+def with_roles_in_use(plugin: WithRoles, request: Request) -> WithRoles:
     roles = {
         name: role
         for name, role in plugin.roles.items()
-        if (is_named(name, values) or not role.optional) and not (role.unless and _hold(role.unless, values))
+        if (request.names(name) or not role.optional) and not (role.unless and _hold(role.unless, request))
     }
     return replace(plugin, roles=roles)
 
 
-def _hold(conditions: str, values: Values) -> bool:
+def _hold(conditions: str, request: Request) -> bool:
+    values = request.dotted()
     pairs = [condition.split("=") for condition in conditions.split()]
     return all(str(values.get(key)).lower() == expected.lower() for key, expected in pairs)

@@ -1,28 +1,22 @@
-"""What the user asked for: flags, `--set` and a configuration file, merged into one set of dotted keys."""
+"""What the user asked for: flags, `--set` and a configuration file, merged into one typed request."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from harness.core.errors import ConfigError, unknown
-from harness.core.options import flatten
-from harness.core.settings import Decoding
+from harness.core.options import Parsed, flatten, parse
+from harness.core.settings import Decoding, Selection
 from harness.core.text import read_text
 from harness.core.yaml_text import MAX_YAML_BYTES, parse_yaml
+from harness.engine.backend import Backend
 
 ROLE_FLAGS = {"model": "responder", **{role: role for role in ("planner", "reward", "judge", "simulator")}}
-TOP_LEVEL = (
-    "method",
-    "task",
-    "profile",
-    "split",
-    "limit",
-    "seed",
-    "name",
-    "checkpoint",
-    "scorers",
-    "plugins",
-)
+NAMES = ("method", "task", "profile", "name", "checkpoint")
+LISTS = ("scorers", "plugins")
+TOP_LEVEL = (*NAMES, *LISTS, *Selection.model_fields)
+NO_MODEL = "none"
 SECTIONS = ("method", "task", "decoding", "train", "models", "score")
 _SYNONYMS = {
     **{flag: f"models.{role}.name" for flag, role in ROLE_FLAGS.items()},
@@ -32,25 +26,84 @@ _SYNONYMS = {
     "plugin": "plugins",
 }
 
-Values = dict[str, Any]
+Dotted = dict[str, Any]
+"""Settings as users write them, such as `{"train.iterations": 3}`."""
 
 
-def merge_request(config: Path | None, settings: Mapping[str, Any], flags: Mapping[str, Any]) -> Values:
-    """Flags win over `--set`, which wins over the file, but scorers and plugins add up. None is not given."""
+@dataclass(frozen=True)
+class Request:
+    """What a command was asked to do. None means that it was not given."""
+
+    method: str | None = None
+    task: str | None = None
+    profile: str | None = None
+    name: str | None = None
+    checkpoint: str | None = None
+    scorers: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    models: Mapping[str, str | Backend] = field(default_factory=dict)
+    """By role."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The other dotted keys. Their types are known once the plugins are found, and `read` applies them."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Request":
+        options = dict(values)
+        typed: dict[str, Any] = {key: tuple(as_list(options.pop(key, None))) for key in LISTS}
+        typed |= {key: str(value) for key in NAMES if (value := options.pop(key, None)) is not None}
+        models = {}
+        for key in values:
+            match key.split("."):
+                case ["models", role, "name"] if model := options.pop(key):
+                    models[role] = model if isinstance(model, Backend) else str(model)
+        return cls(**typed, models=models, options=options)
+
+    def dotted(self) -> Dotted:
+        named = {key: getattr(self, key) for key in NAMES} | {key: list(getattr(self, key)) for key in LISTS}
+        named |= {f"models.{role}.name": model for role, model in self.models.items()}
+        return {key: value for key, value in named.items() if value} | dict(self.options)
+
+    def over(self, defaults: Mapping[str, Any]) -> "Request":
+        """This request, with defaults for what it leaves open."""
+        return Request.of({**defaults, **self.dotted()})
+
+    def read(self, kind: type[Parsed], section: str) -> Parsed:
+        return parse(kind, f"{section}.", self.options)
+
+    def selection(self) -> Selection:
+        return parse(Selection, "", {key: self.options[key] for key in Selection.model_fields if key in self.options})
+
+    def names(self, role: str) -> bool:
+        """Whether it gives a role a model."""
+        return role in self.models and not self.switches_off(role)
+
+    def switches_off(self, role: str) -> bool:
+        return str(self.models.get(role)).lower() == NO_MODEL and role in self.models
+
+    def first_key(self, *prefixes: str) -> str | None:
+        return next((key for key in self.dotted() if key.startswith(prefixes)), None)
+
+    def require_only(self, job: str, *sections: str) -> None:
+        """Refuse settings that a command would otherwise ignore."""
+        for key in self.dotted():
+            if key.partition(".")[0] not in sections:
+                raise ConfigError(f"The setting '{key}' does not apply to {job}.")
+
+
+def merge_request(config: Path | None, settings: Mapping[str, Any], flags: Mapping[str, Any]) -> Request:
+    """Flags win over `--set`, which wins over the file. A flag of None is not given."""
     given = {key: value for key, value in flags.items() if value is not None}
-    layers = [_canonical(read_config(config) if config else {}), _canonical(settings), _canonical(given)]
-    values = layers[0] | layers[1] | layers[2]
-    for key in ("scorers", "plugins"):
-        if key in values:
-            values[key] = list(dict.fromkeys(item for layer in layers for item in as_list(layer.get(key))))
+    return Request.of(merged(read_config(config) if config else {}, settings, given))
+
+
+def merged(*layers: Mapping[str, Any]) -> Dotted:
+    """Later layers win, but scorers and plugins add up."""
+    values: Dotted = {}
+    for layer in map(_canonical, layers):
+        for key in layer.keys() & LISTS:
+            layer[key] = list(dict.fromkeys([*values.get(key, ()), *as_list(layer[key])]))
+        values |= layer
     return values
-
-
-def require_sections(values: Values, job: str, *allowed: str) -> None:
-    """Refuse settings that a command would otherwise ignore."""
-    for key in values:
-        if key.partition(".")[0] not in allowed:
-            raise ConfigError(f"The setting '{key}' does not apply to {job}.")
 
 
 def role_flag(role: str) -> str:
@@ -61,7 +114,7 @@ def as_list(value: Any) -> list[str]:
     return [] if value is None else list(map(str, value)) if isinstance(value, list | tuple) else [str(value)]
 
 
-def _canonical(values: Mapping[str, Any]) -> Values:
+def _canonical(values: Mapping[str, Any]) -> Dotted:
     canonical = {}
     for given, value in flatten(values).items():
         section, dot, rest = given.removeprefix("set.").strip().partition(".")

@@ -61,7 +61,7 @@ class Identity:
 
         Only a run without `settings.code` lists its method there, with a hash that some edits did not change.
         """
-        plugins = {plugin["name"]: plugin.get("sha256", "") for plugin in self._config.settings.plugins}
+        plugins = {plugin.name: plugin.sha256 for plugin in self._config.settings.plugins}
         is_outside = any(name.startswith(("method ", "trainer ")) for name in plugins)
         return {name: sha256 for name, sha256 in plugins.items() if is_outside and name.endswith(".py")}
 

@@ -18,6 +18,16 @@ NOT_OF_THE_SYSTEM: Any = {
     "checkpoint": {"sha256": True, "train": {"seed"}},
     "code": True,
 }
+NOT_OF_THE_TRAINING: Any = {
+    "split": True,
+    "turns": True,
+    "score": True,
+    "plugins": True,
+    "code": {"scoring", "read"},
+    "models": {"judge"},
+    "task": {"turns_per_dialogue", "simulate", "simulator"},
+}
+NOT_OF_THE_VERSION: Any = NOT_OF_THE_SYSTEM | {"code": {"version", "read", "scoring"}}
 CHANGES = {
     "code.corpus": "the corpus has changed",
     "code.harness": "the harness's prompts or logic have changed",
@@ -52,7 +62,7 @@ def configuration(config: RunConfig) -> dict[str, Any]:
     """
     settings = config.settings
     # A run without `code` kept the hashes of its own method and trainer among its plugins.
-    own = [plugin for plugin in settings.plugins if plugin["name"].startswith(("method ", "trainer "))]
+    own = [plugin.model_dump() for plugin in settings.plugins if plugin.name.startswith(("method ", "trainer "))]
     code = settings.code.model_dump(exclude={"scoring", "read"}) if settings.code else own
     return settings.model_dump(mode="json", exclude=NOT_OF_THE_SYSTEM) | {
         "code": code,
@@ -67,7 +77,7 @@ def configuration_id(config: RunConfig) -> str:
 def replicate_id(config: RunConfig) -> str:
     """Runs with the same one are copies of each other, and count once."""
     settings = config.settings
-    return digest([configuration(config), settings.seed, (settings.checkpoint or {}).get("sha256")])[:12]
+    return digest([configuration(config), settings.seed, settings.checkpoint and settings.checkpoint.sha256])[:12]
 
 
 class Answered(Protocol):

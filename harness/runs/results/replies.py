@@ -99,12 +99,8 @@ def require_same_turns(systems: Sequence[Replies]) -> None:
 
 
 def _mismatch(one: Settings, other: Settings) -> str | None:
-    sets = [
-        f"{each.turns.count:,} {each.unit} of {each.task['name']}" + (f" ({each.split})" if each.split else "")
-        for each in (one, other)
-    ]
     if one.turns.sha256 != other.turns.sha256:
-        contrast = f"{sets[0]} against {sets[1]}" if sets[0] != sets[1] else f"two different sets of {sets[0]}"
+        contrast = f"{one.subject}, against {'as many others' if one.subject == other.subject else other.subject}"
         return f"{contrast}. Run both with the same --task, --split, --limit and task.* settings"
     if one.simulation != other.simulation:
         return f"their simulated users differ ({one.simulation} against {other.simulation})"

@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
 from harness.core.hashing import digest
-from harness.core.options import flatten
+from harness.core.options import flatten, parse
 from harness.core.plugins import Better
 from harness.core.records import Sample
+from harness.core.settings import ScoreOptions
 from harness.core.storage import Versioned
 from harness.metrics.ranges import stated_range
 
@@ -40,60 +41,110 @@ class Code(BaseModel):
     """The scorers, judges and floors."""
 
 
+class Section(BaseModel):
+    """Options as a run recorded them. Those that the harness itself reads are declared, and a plugin's pass through."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_serializer(mode="wrap")
+    def _as_recorded(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A default that was not recorded must not change a stored run's hashes."""
+        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
+
+
+class NamedSection(Section):
+    name: str
+
+
+class TaskSection(NamedSection):
+    release: str | None = None
+    language: str | None = None
+    background: str | None = None
+    simulate: bool = False
+    simulator: dict[str, Any] = {}
+
+
+class ModelSection(NamedSection):
+    backend: str | None = None
+    left_out: list[str] = []
+    """The sampling settings that it was not sent."""
+
+
+class CheckpointSection(Section):
+    sha256: str
+
+
+class SourceSection(NamedSection):
+    """A file of outputs, or of plugins."""
+
+    sha256: str = ""
+    flags: list[str] = []
+
+
+class ScoreSection(Section):
+    scorers: list[str] = []
+
+    def dotted(self) -> dict[str, Any]:
+        return flatten(self.model_dump(include=set(ScoreOptions.model_fields)), "score.")
+
+    def options(self) -> ScoreOptions:
+        return parse(ScoreOptions, "score.", self.dotted())
+
+
 class Settings(BaseModel):
     """All that shapes the result. Outputs made elsewhere have a `source` and no profile."""
 
-    method: dict[str, Any]
-    task: dict[str, Any]
+    method: NamedSection
+    task: TaskSection
     split: str | None
     turns: Turns
     strategies: list[str]
     profile: str | None = None
     seed: int | None = None
-    models: dict[str, dict[str, Any]] = {}
-    decoding: dict[str, Any] | None = None
-    train: dict[str, Any] | None = None
-    checkpoint: dict[str, Any] | None = None
-    source: dict[str, Any] | None = None
-    score: dict[str, Any] = {}
-    plugins: list[dict[str, str]] = []
+    models: dict[str, ModelSection] = {}
+    decoding: Section | None = None
+    train: Section | None = None
+    checkpoint: CheckpointSection | None = None
+    source: SourceSection | None = None
+    score: ScoreSection = ScoreSection()
+    plugins: list[SourceSection] = []
     code: Code | None = None
     """None for outputs made elsewhere, and for runs from before code was recorded."""
 
-    @field_validator("method", "task")
-    @classmethod
-    def _is_named(cls, plugin: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(plugin.get("name"), str):
-            raise ValueError("it has no name")
-        return plugin
-
     @property
     def is_simulated(self) -> bool:
-        return "simulator" in self.task and self.task.get("simulate") is True
+        return self.task.simulate
 
     @property
     def responder(self) -> str | None:
-        return self.models.get("responder", {}).get("name")
+        return self.models["responder"].name if "responder" in self.models else None
 
     @property
     def simulation(self) -> str:
         """Who played the user and how, on which every measure of a simulated conversation depends."""
         if not self.is_simulated:
             return ""
-        user, options = self.models["simulator"], self.task["simulator"]
-        return f"simulator:{user['name']}#{digest([user, options])[:8]}|cap:{options['max_turns']}"
+        user, options = self.models["simulator"], self.task.simulator
+        return f"simulator:{user.name}#{digest([user.model_dump(mode='json'), options])[:8]}|cap:{options['max_turns']}"
 
     @property
     def protocol(self) -> dict[str, Any] | None:
         """What the method was allowed to see and how it decoded. None for runs that called no model."""
         if self.decoding is None:
             return None
-        return flatten({"task": {"background": self.task.get("background")}, "decoding": self.decoding})
+        return flatten({"task": {"background": self.task.background}, "decoding": self.decoding.model_dump()})
 
     @property
     def unit(self) -> str:
         """What `turns` counts."""
         return "conversations" if self.is_simulated else "turns"
+
+    @property
+    def subject(self) -> str:
+        """What was evaluated, in the words that every message and heading uses."""
+        turns = self.turns
+        share = f" of {turns.available:,}" if turns.count < turns.available else ""
+        return f"{self.task.name}{f', {self.split} split' if self.split else ''}: {turns.count:,}{share} {self.unit}"
 
 
 class Provenance(BaseModel):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from harness.core import options
 from harness.core.errors import ConfigError
 from harness.core.hashing import digest
-from harness.core.options import option, parse
+from harness.core.options import option
 from harness.core.settings import ScoreOptions
 from harness.core.storage import write_file
 from harness.engine.context import FALLBACK, Model, Trace
@@ -17,13 +17,13 @@ from harness.engine.served import same_weights
 from harness.metrics.satisfaction import JUDGE
 from harness.metrics.tokens import tokenisers
 from harness.runs.estimate import Expected, Meter, priced
-from harness.runs.resolve.lookup import load_plugins, parse_work
-from harness.runs.resolve.models import check_backends, is_named, named_judge, require_language, unused_roles
-from harness.runs.resolve.request import Values, require_sections
+from harness.runs.resolve.lookup import load_plugins
+from harness.runs.resolve.models import check_backends, named_judge, require_language, unused_roles
+from harness.runs.resolve.request import Request
 from harness.runs.results.caveats import LOCAL_NOTE, flag_notes
 from harness.runs.results.eligibility import takes_a_rank
 from harness.runs.results.replies import REFERENCE
-from harness.runs.scoring import signed, stored_options
+from harness.runs.scoring import signed
 from harness.studies.comparing.differences import differences
 from harness.studies.comparing.outcomes import judged_metrics, outcomes_by_dialogue
 from harness.studies.comparing.pairwise import judge_pair, judge_pairs, make_pairs
@@ -49,8 +49,8 @@ class CompareOptions(ScoreOptions):
     verdict_tokens: int = option(1024, "The most tokens in a judge's answer; at most a quarter of its window.", ge=8)
 
 
-def require_judge_for(values: Values) -> None:
-    for key in () if is_named("judge", values) else values:
+def require_judge_for(request: Request) -> None:
+    for key in () if request.names("judge") else request.dotted():
         if key.startswith(FOR_A_JUDGE) and key != "models.judge.name":
             raise ConfigError(f"{key} has no effect without --judge.")
 
@@ -67,17 +67,17 @@ def _format_failures(letter: str, side: Side) -> list[str]:
 class Comparing:
     """Creating one checks all that is cheap to check. It loads and writes nothing."""
 
-    def __init__(self, a: Path, b: str | Path, values: Values, seeds: bool, use_cache: bool) -> None:
-        require_sections(values, "comparing runs", "score", "scorers", "models", "plugins", "limit")
-        load_plugins(values)
-        self._values, self._use_cache = values, use_cache
+    def __init__(self, a: Path, b: str | Path, request: Request, seeds: bool, use_cache: bool) -> None:
+        request.require_only("comparing runs", "score", "scorers", "models", "plugins", "limit")
+        load_plugins(request)
+        self._scorers, self._use_cache = request.scorers, use_cache
         self._a, self._b = open_sides(a, b, seeds)
         self.config = self._a[0].config
-        self._options = parse(CompareOptions, "score.", stored_options(self.config.settings) | values)
-        self._backends = named_judge(JUDGE, values)
-        if unused := unused_roles({"judge": JUDGE}, values):
+        self._options = request.over(self.config.settings.score.dotted()).read(CompareOptions, "score")
+        self._backends = named_judge(JUDGE, request)
+        if unused := unused_roles({"judge": JUDGE}, request):
             raise ConfigError(f"A comparison has no {unused[0]}.")
-        if "score.gamma" in values:
+        if "score.gamma" in request.options:
             raise ConfigError(
                 "Returns are compared as stored. Add those of another score.gamma to each run with `harness score` "
                 "and its --judge, then compare without score.gamma."
@@ -85,9 +85,9 @@ class Comparing:
         if self._backends:
             self._require_judge_fits()
             by_strategy = self._options.criterion == "strategy"
-            self._pairs = make_pairs(self._a[0], self._b[0], by_strategy, parse_work(values).limit)
+            self._pairs = make_pairs(self._a[0], self._b[0], by_strategy, request.selection().limit)
             check_backends(self._backends)
-        require_judge_for(values)
+        require_judge_for(request)
 
     async def estimate(self) -> dict[str, Expected]:
         """The judge's work, if every first answer can be read."""
@@ -106,7 +106,7 @@ class Comparing:
         return comparison
 
     async def _paired(self) -> Comparison:
-        metrics, left_out = await differences(self._a, self._b, self._values, self._options)
+        metrics, left_out = await differences(self._a, self._b, self._scorers, self._options)
         samples = self._a[0].samples
         notes = [SEEDS_NOTE if len(self._a) + len(self._b) > 2 else ONE_SEED_NOTE]
         notes += [REFERENCE_NOTE] if self._b[0].stand_in == REFERENCE else []
@@ -132,7 +132,7 @@ class Comparing:
             earlier = comparison_files(self._a[0].folder, f"{file.stem}.jsonl")
             async with same_weights(file.with_suffix(".servers"), self._backends):
                 judged = await judge_pairs(engine, pairs, self._verdict_tokens, file.with_suffix(".jsonl"), earlier)
-        words = tokenisers(settings.task.get("language"), options.tokenizer).length
+        words = tokenisers(settings.task.language, options.tokenizer).length
         metrics = judged_metrics(pairs, judged, signature, words, options.resamples)
         if not writes:  # it sees one reply at a time, so there is no order
             del metrics["flip_rate"], metrics["first_chosen"]
@@ -199,7 +199,7 @@ class Comparing:
         settings, judge = self.config.settings, self._backends["judge"]
         if len(self._a) + len(self._b) > 2:
             raise ConfigError("A judge compares one run with one. Judge each seed, and the leaderboard pools them.")
-        if self._values.get("scorers"):
+        if self._scorers:
             raise ConfigError("--scorer adds a paired difference, so it has no effect with --judge.")
         if not judge.can("generate") and (settings.is_simulated or self._options.criterion == "strategy"):
             raise ConfigError(f"{judge.label} only rates single replies. Name a chat model with --judge.")
@@ -207,4 +207,4 @@ class Comparing:
             raise ConfigError(
                 "A judge must see each reply's dialogue. Score the file again, with ids, --task and another --out."
             )
-        require_language(self._backends, settings.task.get("language"))
+        require_language(self._backends, settings.task.language)

@@ -12,7 +12,6 @@ from harness.metrics.paired import Measured, holm, paired_difference
 from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Statistic, turn_values
 from harness.runs.resolve.lookup import choose_scorers
-from harness.runs.resolve.request import Values
 from harness.runs.results.eligibility import takes_a_rank, with_failures
 from harness.runs.results.replies import REFERENCE, Replies
 from harness.runs.results.schema import family
@@ -37,12 +36,12 @@ class _Column:
 
 
 async def differences(
-    a: Side, b: Side, values: Values, options: ScoreOptions
+    a: Side, b: Side, named: Sequence[str], options: ScoreOptions
 ) -> tuple[dict[str, Difference], dict[str, str]]:
     """The differences, and why the runs' other metrics have none. No model is called."""
     runs, columns, left_out = [*a, *b], {}, {}
     async with Engine({}) as engine:
-        for scorer in _scorers(runs, values):
+        for scorer in _scorers(runs, named):
             measured = [
                 await apply_scorer(scorer, run.samples, scoring_of(run.config.settings, engine, options))
                 for run in runs
@@ -79,16 +78,16 @@ async def differences(
     return found, left_out
 
 
-def _scorers(runs: Sequence[Replies], values: Values) -> list[ScorerSpec]:
+def _scorers(runs: Sequence[Replies], named: Sequence[str]) -> list[ScorerSpec]:
     """Those that need no model: the built-in ones that every run has, and any that the user names."""
     shared = [scorer.name for scorer in free_scorers() if all(scorer.name in run.metrics for run in runs)]
-    scorers = choose_scorers(values, False, runs[0].config.settings.is_simulated, *shared)
+    scorers = choose_scorers(*shared, *named, simulated=runs[0].config.settings.is_simulated)
     if judged := [scorer.name for scorer in scorers if scorer.roles]:
         raise ConfigError(
             f"'{judged[0]}' calls a model. Add it to both runs with `harness score`, then compare without --scorer."
         )
     if runs[-1].stand_in == REFERENCE:  # which would score perfectly against itself
-        usual = {scorer.name for scorer in choose_scorers({}, False, False)} - set(WITHOUT_REFERENCES)
+        usual = {scorer.name for scorer in choose_scorers()} - set(WITHOUT_REFERENCES)
         return [scorer for scorer in scorers if scorer.name not in usual]
     return scorers
 

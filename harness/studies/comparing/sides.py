@@ -40,7 +40,7 @@ def open_sides(a: Path, b: str | Path, seeds: bool) -> tuple[Side, Side]:
 def describe(side: Side, judges: Sequence[str] = ()) -> System:
     first = side[0]
     flags = list(dict.fromkeys(flag for run in side for flag in run.flags(judges)))
-    method = first.config.settings.method["name"]
+    method = first.config.settings.method.name
     if name := first.stand_in or (method if method in first.stand_ins() else None):
         return System(name=name, configuration=name, runs=[name] * len(side), flags=flags)
     return System(

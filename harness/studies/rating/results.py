@@ -11,7 +11,7 @@ from harness.judges.criteria import CRITERIA, REPORTED, with_composite
 from harness.metrics.rubric import RATER
 from harness.runs.resolve.lookup import load_plugins
 from harness.runs.resolve.models import check_backends, named_judge, unused_roles
-from harness.runs.resolve.request import Values, require_sections
+from harness.runs.resolve.request import Request
 from harness.runs.results.caveats import FLAG_NOTES, reward_flags
 from harness.studies.rating.models import new_ratings, stored_ratings
 from harness.studies.rating.reading import Grades, read_ratings
@@ -30,11 +30,11 @@ DRAFT_NOTE = "{copy} is a draft or a copy of {original}, with the same rows and 
 NO_MODEL_NOTE = "For Spearman's rho against a model, add --judge, or score the runs with --scorer rubric."
 
 
-async def import_ratings(paths: Sequence[Path], key_file: Path | None, values: Values, use_cache: bool) -> Ratings:
-    require_sections(values, "importing ratings", "models", "plugins")
-    load_plugins(values)
-    backends = named_judge(RATER, values)
-    if unused := unused_roles(dict.fromkeys(backends, RATER), values):
+async def import_ratings(paths: Sequence[Path], key_file: Path | None, request: Request, use_cache: bool) -> Ratings:
+    request.require_only("importing ratings", "models", "plugins")
+    load_plugins(request)
+    backends = named_judge(RATER, request)
+    if unused := unused_roles(dict.fromkeys(backends, RATER), request):
         raise ConfigError(f"No {unused[0]} is called here, so its settings have no effect.")
     files, key_file = _sheet_files(paths), _find_key(paths, key_file)
     key = read_file(key_file, Key)

@@ -9,17 +9,17 @@ from harness.engine.backend import BACKENDS
 from harness.metrics.scorer import SCORERS
 from harness.runs.method import METHODS, MethodSpec
 from harness.runs.resolve.lookup import find_task, roles_of
-from harness.runs.resolve.request import ROLE_FLAGS, Values
+from harness.runs.resolve.request import ROLE_FLAGS, Dotted, Request
 from harness.runs.trainer import TRAINERS
 
 OF_PLUGINS = ("method.", "train.", "task.")
 CHOSEN_BY_A_CHECKPOINT = ("method", "profile", "models.responder.name", "models.planner.name")
 
 
-def applicable(values: Values, shared: Collection[str], method: MethodSpec, from_checkpoint: bool) -> Values:
+def applicable(values: Dotted, shared: Collection[str], method: MethodSpec, from_checkpoint: bool) -> Dotted:
     """`values` without those of the `shared` keys that this run has no use for."""
     trainer = TRAINERS.get(method.trainer) if method.trainer and not from_checkpoint else None
-    task = find_task(values)
+    task = find_task(Request.of(values))
     kinds: dict[str, type[Options]] = {"method.": Options if from_checkpoint else method.options, "task.": task.options}
     kinds["train."] = trainer.options if trainer else Options
     roles = set(roles_of(method, *([trainer] if trainer else []), *SCORERS.all().values()))
@@ -38,17 +38,21 @@ def applicable(values: Values, shared: Collection[str], method: MethodSpec, from
         return not key.startswith(OF_PLUGINS) or declares(kinds[f"{section}."], f"{section}.", key)
 
     of_task = {key: value for key, value in values.items() if key.startswith("task.") and applies(key)}
-    roles |= {"simulator"} if parse(task.options, "task.", of_task).model_dump()["simulate"] else set()
+    roles |= {"simulator"} if parse(task.options, "task.", of_task).simulate else set()
     # A floor has no responder, but is evaluated on the turns that naming one chooses.
     profile = {"profile": "standard"} if method.floor and "models.responder.name" in values else {}
     return profile | {key: value for key, value in values.items() if applies(key)}
 
 
-def list_options(values: Values) -> set[str]:
+def list_options(values: Dotted) -> set[str]:
     """The keys whose value is itself a list."""
     method = METHODS.get(str(values["method"])) if values.get("method") else None
     trainer = TRAINERS.get(method.trainer) if method and method.trainer else None
-    plugins: list[tuple[str, Any]] = [("task.", find_task(values)), ("method.", method), ("train.", trainer)]
+    plugins: list[tuple[str, Any]] = [
+        ("task.", find_task(Request.of(values))),
+        ("method.", method),
+        ("train.", trainer),
+    ]
     roles = {key.split(".")[1] for key in values if key.startswith("models.")}
     plugins += [(f"models.{role}.", kind) for role in roles for kind in BACKENDS.all().values()]
     return {

@@ -12,7 +12,6 @@ from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.runs.conversations import evaluated
 from harness.runs.estimate import declared_demand, estimate_work
-from harness.runs.resolve.lookup import parse_work
 from harness.runs.resolve.models import check_backends
 from harness.studies.suites.jobs import Job, located
 from harness.studies.suites.matches import Match
@@ -21,7 +20,7 @@ ORDERS = 2
 
 
 @dataclass
-class Work:
+class Step:
     title: str
     examples: int
     calls: dict[str, int]
@@ -30,7 +29,7 @@ class Work:
 
 @dataclass
 class Forecast:
-    work: list[Work] = field(default_factory=list)
+    work: list[Step] = field(default_factory=list)
     unavailable: dict[str, str] = field(default_factory=dict)
     """The models that cannot be used from here as things stand, and why."""
 
@@ -65,7 +64,7 @@ def forecast(jobs: Sequence[Job], matches: Sequence[Match], data_dir: Path | Non
         with located(job.title):
             if (key := digest([plan.task.name, plan.task_options.model_dump(mode="json")])) not in datasets:
                 datasets[key] = Dataset.load(plan.task, plan.task_options, data_dir)
-            examples, _ = evaluated(datasets[key], plan.work.split, plan.work.limit)
+            examples, _ = evaluated(datasets[key], plan.selection.split, plan.selection.limit)
             if plan.trainer:
                 datasets[key].require_training_splits()
             demand = declared_demand(plan, datasets[key], Path())
@@ -75,10 +74,10 @@ def forecast(jobs: Sequence[Job], matches: Sequence[Match], data_dir: Path | Non
         for role, count in (*expected.items(), *(demand.calls.items() if demand else ())):
             calls[job.plan.backends[role].label] += count
         sizes[job] = len(examples)
-        found.work.append(Work(job.title, len(examples), dict(calls)))
+        found.work.append(Step(job.title, len(examples), dict(calls)))
     for match in matches:
-        pairs = min(sizes[match.a], parse_work(match.values).limit or sizes[match.a])
-        found.work.append(Work(match.title, pairs, {match.judge.label: ORDERS * pairs} if match.judge else {}))
+        pairs = min(sizes[match.a], match.request.selection().limit or sizes[match.a])
+        found.work.append(Step(match.title, pairs, {match.judge.label: ORDERS * pairs} if match.judge else {}))
     casts = [*(job.plan.backends for job in jobs), *({"judge": match.judge} for match in matches if match.judge)]
     first_roles: dict[str, dict[str, Backend]] = {}
     for role, backend in (each for cast in casts for each in cast.items()):

@@ -10,10 +10,10 @@ from typing import Any
 
 from harness.core import console
 from harness.core.errors import ConfigError, HarnessError, unknown
-from harness.runs.method import METHODS, MethodSpec
-from harness.runs.resolve.lookup import load_plugins, required
+from harness.runs.method import MethodSpec
+from harness.runs.resolve.lookup import find_method, load_plugins
 from harness.runs.resolve.plan import Plan, make_plan
-from harness.runs.resolve.request import Values, merge_request
+from harness.runs.resolve.request import LISTS, Dotted, Request, merged
 from harness.runs.trainer import TRAINERS
 from harness.studies.suites.defaults import OF_PLUGINS, applicable, list_options
 from harness.studies.suites.file import Suite
@@ -21,7 +21,6 @@ from harness.studies.suites.file import Suite
 MAX_RUNS = 5000
 LINKS = {"checkpoint_from": "checkpoint", "start_from": "train.start"}
 """How an entry names another's checkpoint, and the setting that then receives the folder."""
-ADD_UP = ("scorers", "plugins")
 IN_OTHER_COLUMNS = ("method", "task", "seed", "models.responder.name")
 OF_TRAINING = ("method", "train.", "models.")
 
@@ -30,7 +29,7 @@ OF_TRAINING = ("method", "train.", "models.")
 class Job:
     names: tuple[str, ...]
     """What other entries may call it."""
-    values: Values
+    values: Dotted
     plan: Plan
     """As far as it can be known before the runs that it needs have finished."""
     needs: Mapping[str, "Job"]
@@ -39,7 +38,7 @@ class Job:
     def traits(self) -> dict[str, Any]:
         """What tells apart the runs of one name, most telling first."""
         plan, responder = self.plan, self.plan.backends.get("responder")
-        known = {"task": plan.task.name, "model": responder and responder.label, "seed": plan.work.seed}
+        known = {"task": plan.task.name, "model": responder and responder.label, "seed": plan.selection.seed}
         return known | {key: value for key, value in self.values.items() if key not in (*known, "name")}
 
     def has(self, key: str, value: Any) -> bool:
@@ -53,10 +52,10 @@ class Job:
         return f"{self.plan.name} on {task} ({f'{model}, ' if model else ''}seed {seed})"
 
 
-def make_jobs(suite: Suite, overrides: Values) -> list[Job]:
-    """In the file's order, except that runs with one responder stay together. `overrides` win over the file."""
+def make_jobs(suite: Suite, flags: Request) -> list[Job]:
+    """In the file's order, except that runs with one responder stay together. `flags` win over the file."""
     with located("defaults"):
-        defaults = merge_request(None, suite.defaults, {})
+        defaults, overrides = merged(suite.defaults), flags.dotted()
     jobs: list[Job] = []
     for number, entry in enumerate(suite.runs, 1):
         with located(f"runs, entry {number}"):
@@ -100,28 +99,28 @@ def located(place: str) -> Iterator[None]:
         raise type(error)(f"In {place}: {error}") from error
 
 
-def _entry_jobs(entry: Mapping[str, Any], defaults: Values, overrides: Values, earlier: Sequence[Job]) -> Iterator[Job]:
+def _entry_jobs(entry: Mapping[str, Any], defaults: Dotted, overrides: Dotted, earlier: Sequence[Job]) -> Iterator[Job]:
     links = {key.lower(): names for key, names in entry.items() if key.lower() in LINKS}
-    own = merge_request(None, {key: value for key, value in entry.items() if key.lower() not in LINKS}, {})
-    merged = merge_request(None, merge_request(None, defaults, own), overrides)
-    merged = {key: value for key, value in merged.items() if value is not None or not key.endswith(".name")}
-    load_plugins(merged)
-    shared = merged.keys() - own.keys()
-    for outer in _multiplied(merged | links, ("method", "task", *links), len(earlier)):
+    own = merged({key: value for key, value in entry.items() if key.lower() not in LINKS})
+    whole = merged(defaults, {key: value for key, value in own.items() if value is not None}, overrides)
+    whole = {key: value for key, value in whole.items() if value is not None or not key.endswith(".name")}
+    load_plugins(Request.of(whole))
+    shared = whole.keys() - own.keys()
+    for outer in _multiplied(whole | links, ("method", "task", *links), len(earlier)):
         sources = {LINKS[key]: str(outer.pop(key)) for key in links}
         axes = [key for key, value in outer.items() if _is_axis(key, value, outer)]
         for values in _multiplied(outer, axes, len(earlier)):
             traits = {"task": values.get("task"), "seed": values.get("seed", 0), **values}
             needs = {key: closest(name, earlier, traits) for key, name in sources.items()}
             swept = [key for key in axes if key not in IN_OTHER_COLUMNS and len(outer[key]) > 1]
-            yield _job(values, shared, needs, swept, len(_options(merged.get("method"))) > 1)
+            yield _job(values, shared, needs, swept, len(_options(whole.get("method"))) > 1)
 
 
 def _options(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _multiplied(values: Values, keys: Sequence[str], already: int) -> Iterator[Values]:
+def _multiplied(values: Dotted, keys: Sequence[str], already: int) -> Iterator[Dotted]:
     axes = {key: _options(values[key]) for key in keys if key in values}
     if empty := next((key for key, choices in axes.items() if not choices), None):
         raise ConfigError(f"The list for '{empty}' is empty, which leaves nothing to run.")
@@ -130,14 +129,14 @@ def _multiplied(values: Values, keys: Sequence[str], already: int) -> Iterator[V
     return (values | dict(zip(axes, choice, strict=True)) for choice in product(*axes.values()))
 
 
-def _is_axis(key: str, value: Any, values: Values) -> bool:
+def _is_axis(key: str, value: Any, values: Dotted) -> bool:
     """An option that takes a list is varied only by a list of lists."""
-    if not isinstance(value, list) or key in ADD_UP:
+    if not isinstance(value, list) or key in LISTS:
         return False
     return bool(value and all(isinstance(each, list) for each in value)) or key not in list_options(values)
 
 
-def _job(values: Values, shared: set[str], needs: Mapping[str, Job], swept: Sequence[str], methods: bool) -> Job:
+def _job(values: Dotted, shared: set[str], needs: Mapping[str, Job], swept: Sequence[str], methods: bool) -> Job:
     """`shared` are the keys that the entry did not give itself, and `methods` says whether it lists several."""
     source, start, supplied = needs.get("checkpoint"), needs.get("train.start"), {}
     if source:  # it is planned as the run that trained it, less the training
@@ -147,12 +146,12 @@ def _job(values: Values, shared: set[str], needs: Mapping[str, Job], swept: Sequ
         supplied = {key: value for key, value in start.values.items() if key.startswith("models.responder.")}
     if earlier := source or start:
         supplied["profile"] = earlier.plan.profile
-    method = METHODS.get(required(supplied if source and "method" in shared else supplied | values, "method"))
+    method = find_method(Request.of(supplied if source and "method" in shared else supplied | values))
     if earlier:
         _require_checkpoint(earlier, method, is_start=not source)
     values = applicable(values, shared, method, from_checkpoint=bool(source or values.get("checkpoint")))
     with console.no_progress():  # the run itself will warn
-        plan = make_plan(supplied | values)
+        plan = make_plan(Request.of(supplied | values))
     if source:
         user = {"simulator": plan.backends["simulator"]} if plan.task_options.simulate else {}
         plan = replace(plan, trainer=None, backends=plan.backends_for(plan.method, *plan.scorers) | user)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.core.errors import ConfigError
-from harness.core.options import parse
 from harness.engine.backend import Backend
 from harness.metrics.satisfaction import JUDGE
 from harness.runs.generation import floor_methods
-from harness.runs.resolve.models import is_named, named_judge
-from harness.runs.resolve.request import Values, as_list, merge_request, require_sections
+from harness.runs.resolve.models import named_judge
+from harness.runs.resolve.request import Dotted, Request, as_list, merge_request, merged
 from harness.runs.results.replies import REFERENCE
 from harness.studies.comparing.comparison import CompareOptions, require_judge_for
 from harness.studies.suites.file import Suite
@@ -24,7 +23,7 @@ class Match:
     a: Job
     b: Job | str
     """A run, a floor's name or `reference`."""
-    values: Values
+    request: Request
     judge: Backend | None
 
     @property
@@ -33,9 +32,9 @@ class Match:
         return f"{self.a.title} against {self.b if isinstance(self.b, str) else self.b.title}{judged}"
 
 
-def make_matches(suite: Suite, jobs: Sequence[Job], overrides: Values) -> list[Match]:
+def make_matches(suite: Suite, jobs: Sequence[Job], flags: Request) -> list[Match]:
     """An entry names its own judge, if it wants one. That takes the suite's options for judges, such as a budget."""
-    shared = merge_request(None, suite.defaults, overrides)
+    shared = merged(suite.defaults, flags.dotted())
     of_judges = {key: value for key, value in shared.items() if key.startswith("models.judge.")}
     of_judges.pop("models.judge.name", None)
     matches = []
@@ -47,7 +46,7 @@ def make_matches(suite: Suite, jobs: Sequence[Job], overrides: Values) -> list[M
 
 def _turns(job: Job) -> tuple[object, ...]:
     plan = job.plan
-    return plan.task.name, plan.work.split, plan.work.limit, plan.task_options.turns_per_dialogue
+    return plan.task.name, plan.selection.split, plan.selection.limit, plan.task_options.turns_per_dialogue
 
 
 def _narrowed(name: str, jobs: Sequence[Job], entry: Mapping[str, Any]) -> list[Job]:
@@ -59,17 +58,17 @@ def _narrowed(name: str, jobs: Sequence[Job], entry: Mapping[str, Any]) -> list[
     return found
 
 
-def _entry_matches(entry: Mapping[str, Any], jobs: Sequence[Job], of_judges: Values) -> list[Match]:
+def _entry_matches(entry: Mapping[str, Any], jobs: Sequence[Job], of_judges: Dotted) -> list[Match]:
     """Each run called `a` meets the `b` with its task, model and seed."""
     if not (entry.get("a") and entry.get("b")):
         raise ConfigError("Name both sides, as in {a: coct, b: direct}.")
     settings = {key: value for key, value in entry.items() if key not in ("a", "b", "criterion", *NARROWING)}
-    values = merge_request(None, settings, {"score.criterion": entry.get("criterion")})
-    require_sections(values, "comparing runs", "score", "scorers", "models", "limit")
-    parse(CompareOptions, "score.", values)
-    values = of_judges | values if is_named("judge", values) else values
-    judge = named_judge(JUDGE, values).get("judge")
-    require_judge_for(values)
+    request = merge_request(None, settings, {"score.criterion": entry.get("criterion")})
+    request.require_only("comparing runs", "score", "scorers", "models", "limit")
+    request.read(CompareOptions, "score")
+    request = request.over(of_judges) if request.names("judge") else request
+    judge = named_judge(JUDGE, request).get("judge")
+    require_judge_for(request)
     stand_ins = [REFERENCE, *(floor.name for floor in floor_methods())]
     matches = []
     for a in (job for name in as_list(entry["a"]) for job in _narrowed(name, jobs, entry)):
@@ -77,5 +76,5 @@ def _entry_matches(entry: Mapping[str, Any], jobs: Sequence[Job], of_judges: Val
             b = name.lower() if name.lower() in stand_ins else closest(name, jobs, a.traits)
             if isinstance(b, Job) and _turns(b) != _turns(a):
                 raise ConfigError(f"No run of '{name}' has the task, split and limit of {a.title}.")
-            matches += [Match(a, b, values, judge)] if b is not a else []
+            matches += [Match(a, b, request, judge)] if b is not a else []
     return matches

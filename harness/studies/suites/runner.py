@@ -12,6 +12,7 @@ from harness.core.errors import ConfigError, DiskFull, HarnessError, explain
 from harness.core.launch import process_count
 from harness.engine.concurrency import run_blocking
 from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import Request
 from harness.runs.runner import Places, Run
 from harness.runs.together import wait_for_all
 from harness.studies.comparing.comparison import Comparing
@@ -69,7 +70,7 @@ def run_suite(jobs: Sequence[Job], matches: Sequence[Match], places: Places, tra
 
 def _run(job: Job, places: Places, train_only: bool, outcome: Outcome) -> None:
     checkpoints = {key: str(outcome.folder(source)) for key, source in job.needs.items()}
-    run = Run(make_plan(job.values | checkpoints), places)
+    run = Run(make_plan(Request.of(job.values | checkpoints)), places)
     run_blocking(run.train()) if train_only else run_blocking(run.finish())
     wait_for_all()
     outcome.folders[job] = run.folder.path
@@ -77,5 +78,5 @@ def _run(job: Job, places: Places, train_only: bool, outcome: Outcome) -> None:
 
 def _compare(match: Match, places: Places, outcome: Outcome) -> None:
     b = match.b if isinstance(match.b, str) else outcome.folder(match.b)
-    found = run_blocking(Comparing(outcome.folder(match.a), b, match.values, False, places.use_cache).finish())
+    found = run_blocking(Comparing(outcome.folder(match.a), b, match.request, False, places.use_cache).finish())
     outcome.comparisons.append(found)
