@@ -45,6 +45,7 @@ from harness.engine.requests import (
 )
 from harness.environments.environment import Episode, Outcome, Scene, environment
 from harness.environments.simulator import Exchange, Simulator
+from harness.judges.reward import reward
 from harness.judges.satisfaction import rate_satisfaction
 from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic
@@ -120,6 +121,7 @@ __all__ = [
     "read_records",
     "read_rows",
     "reply_and_thought",
+    "reward",
     "run",
     "scorer",
     "task",

@@ -1,5 +1,6 @@
 """What a back end provides."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from harness.engine.requests import (
     EmbedRequest,
     GenerateRequest,
     RateRequest,
+    Rewarded,
+    RewardRequest,
     StateRequest,
 )
 
@@ -30,9 +33,11 @@ CAPABILITIES = {
     "encoder": "be trained as an encoder",
     "steer": "take input embeddings",
     "rollouts": "serve rollouts, as vllm:NAME@URL does",
-    "rate": "measure satisfaction itself",
+    "rate": "score replies itself",
+    "reward": "score replies on a scale of its own",
     "replay": "replay a corpus's user turns",
 }
+UNBOUNDED = (-math.inf, math.inf)
 
 
 class Backend:
@@ -46,7 +51,11 @@ class Backend:
     """The name under which the class is registered."""
     caveat: ClassVar[str] = ""
     """Shown beside every result in which this back end took part."""
-    _sources: ClassVar[Sources | None] = None
+    is_cached: ClassVar[bool] = True
+    """Whether its answers may be stored and used again."""
+    bounds: tuple[float, float] = (0, 5)
+    """The range of its scores as a reward or judge: that of satisfaction, unless it can `reward`."""
+    _sources: Sources | None = None
     """The files, or the notebook's cell, of a user's back end. They key the cache, as `describe` does."""
 
     def __init_subclass__(cls) -> None:
@@ -69,6 +78,10 @@ class Backend:
     def describe(self) -> dict[str, Any]:
         """All that shapes this model's answers. Runs record it, and it keys the cache."""
         return {"name": self.label, "backend": self.kind, **dump(self.options)}
+
+    def files_read(self) -> str:
+        """A digest of the user's files that it has read while answering, if there are any."""
+        return ""
 
     def can(self, capability: str) -> bool:
         """Whether this model has a capability. A model may lack one that its class has."""
@@ -138,6 +151,9 @@ class Backend:
 
     async def rate(self, request: RateRequest) -> dict[str, float]:
         raise self._lacks("rate")
+
+    async def reward(self, request: RewardRequest) -> Rewarded:
+        raise self._lacks("reward")
 
     def network(self) -> Any:
         """The loaded weights as a `harness.nn.Network`, for a trainer."""

@@ -18,6 +18,8 @@ from harness.engine.requests import (
     EmbedRequest,
     GenerateRequest,
     RateRequest,
+    Rewarded,
+    RewardRequest,
     Sampling,
     StateRequest,
     SteeredRequest,
@@ -59,6 +61,11 @@ class Model:
     def flags(self) -> frozenset[str]:
         """What has befallen this turn's calls so far, such as `refusal` or `cut_off`."""
         return frozenset(self._trace.flags)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest score that it gives as a reward or judge. Either may be infinite."""
+        return self._backend.bounds
 
     def can(self, capability: str) -> bool:
         """Whether the back end has a capability, such as `prefill` or `choices`."""
@@ -159,6 +166,15 @@ class Model:
         """The dimensions of satisfaction, from a back end that measures them itself."""
         seen = Turn("", "", turn.history, turn.description, turn.emotion)
         return await self._engine.call(self._role, RateRequest(seen, response), self._backend.rate, dict)
+
+    async def reward(self, turn: Turn, response: str, strategy: str | None = None) -> dict[str, float] | None:
+        """The parts of a reply's score, from a back end with a scale of its own. None leaves it unscored."""
+        # Only what a run folder keeps of a turn, so that a reply earns the same in training and in scoring.
+        seen = Turn(turn.id, turn.dialogue, turn.history, turn.description, turn.emotion, turn.goal)
+        request = RewardRequest(seen, whole_characters(response).strip(), strategy and str(strategy))
+        done = await self._engine.call(self._role, request, self._backend.reward, Rewarded)
+        self._trace.flags.update(done.flags)
+        return done.parts
 
     def fit(self, turn: Turn, reply_tokens: int | None = None) -> Turn:
         """The turn with as many old utterances left out as this model's window requires."""

@@ -67,7 +67,9 @@ class Engine:
         return self._backends[role]
 
     def signature(self, role: str) -> str:
-        return f"{self.backend(role).label}#{self._fingerprints[role][:8]}"
+        backend, fingerprint = self.backend(role), self._fingerprints[role]
+        read = backend.files_read()
+        return f"{backend.label}#{(digest([fingerprint, read]) if read else fingerprint)[:8]}"
 
     def notes(self, *roles: str) -> list[str]:
         """What a reader should know of how these roles, or all, were asked."""
@@ -92,7 +94,7 @@ class Engine:
         if model not in self._served:
             self._served[model] = Served(role, backend, self._cache)
         codec: TypeAdapter[Answer] = _codec(kind)
-        store = None if afresh else self._cache
+        store = self._cache if backend.is_cached and not afresh else None
         served = self._served[model]
 
         def key() -> str:

@@ -91,3 +91,21 @@ class RateRequest:
 
     turn: Turn
     response: str
+
+
+@dataclass(frozen=True)
+class RewardRequest:
+    """Score a reply on the back end's own scale. `strategy` is the one that the method claims."""
+
+    turn: Turn
+    response: str
+    strategy: str | None = None
+
+
+@dataclass(frozen=True)
+class Rewarded:
+    """Named parts that add up to the reward, or None for a reply that could not be scored."""
+
+    parts: dict[str, float] | None
+    prompt_tokens: int = 0
+    flags: tuple[str, ...] = ()

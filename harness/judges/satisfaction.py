@@ -1,4 +1,4 @@
-"""Ask any judge for a reply's satisfaction. Training, scoring and probing all come through here."""
+"""Ask any judge or reward for a reply's score. Training, scoring and probing all come through here."""
 
 from harness.core.records import Turn
 from harness.core.typography import plain_text
@@ -6,8 +6,16 @@ from harness.engine.context import Model
 from harness.judges.satisfaction_rubric import CRITERIA, VERDICT_TOKENS, finished_lines, read_verdict, rubric_prompt
 
 
-async def rate_satisfaction(judge: Model, turn: Turn, response: str) -> dict[str, float] | None:
-    """Five dimensions in [0, 1], whose sum is the score. None means that the verdict was unreadable twice."""
+async def rate_satisfaction(
+    judge: Model, turn: Turn, response: str, strategy: str | None = None
+) -> dict[str, float] | None:
+    """The parts of a reply's score, which is their sum, or None if the reply is unscored.
+
+    They are five dimensions in [0, 1], unless the judge is a reward with a scale of its own: see `judge.bounds`.
+    Only a reward that asks for it is told the `strategy` that the method claims.
+    """
+    if judge.can("reward"):
+        return await judge.reward(turn, response, strategy)
     response = plain_text(response)
     if not response.strip():
         return dict.fromkeys(CRITERIA, 0.0)

@@ -21,11 +21,12 @@ CAUSES = {
         "judge_still_thinking",
         "was still thinking at its token limit. Lower its reasoning_effort, or name another judge",
     ),
-    "": ("judge_unreadable", "did not write its grades as asked, twice. Name a stronger judge"),
+    "no_value": ("judge_no_value", "gave None, NaN or an infinity"),
 }
+UNREADABLE = ("judge_unreadable", "did not write its grades as asked, twice. Name a stronger judge")
 NOTABLE_SHARE = 0.2
 
-_known: WeakKeyDictionary[Scoring, dict[tuple[Ask, str, str], tuple[Verdict, str]]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Scoring, dict[tuple[Ask, str, str], tuple[Verdict, frozenset[str]]]] = WeakKeyDictionary()
 
 
 async def judge_each(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> list[Verdict]:
@@ -35,23 +36,28 @@ async def judge_each(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> l
 
             async def judge(sample: Sample) -> None:
                 model = scoring.model("judge", sample.id)
-                verdict = await ask(model, sample)
-                known[ask, sample.id, sample.response] = verdict, next(filter(model.flags.__contains__, CAUSES), "")
+                known[ask, sample.id, sample.response] = await ask(model, sample), model.flags
                 advance()
 
             failures = await for_each(missing, judge)
         raise_failures(failures, "judge", f"{len(samples)} replies")
-        for (_, reason), count in _causes(samples, scoring, ask).most_common():
+        for (_, reason), count in _causes(_answers(samples, scoring, ask)).most_common():
             console.warn(f"{count:,} of {len(samples):,} replies ({scoring.title}) are unscored: the judge {reason}.")
-    return [known[ask, sample.id, sample.response][0] for sample in samples]
+    return [verdict for verdict, _ in _answers(samples, scoring, ask)]
 
 
-def why_unscored(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> tuple[str, ...]:
-    """Flags for a metric, if `judge_each` left many of these samples without a verdict."""
-    causes = _causes(samples, scoring, ask)
-    return tuple(flag for (flag, _), _ in causes.most_common() if causes.total() > NOTABLE_SHARE * len(samples))
+def judge_flags(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> tuple[str, ...]:
+    """Flags for a metric: why `judge_each` left many of these samples without a verdict, and whether it cut any."""
+    answers = _answers(samples, scoring, ask)
+    causes = _causes(answers)
+    notable = [flag for (flag, _), _ in causes.most_common() if causes.total() > NOTABLE_SHARE * len(samples)]
+    return (*notable, *(["judge_cut_history"] if any("cut_history" in flags for _, flags in answers) else []))
 
 
-def _causes(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> Counter[tuple[str, str]]:
-    found = (_known[scoring][ask, sample.id, sample.response] for sample in samples)
-    return Counter(CAUSES[cause] for verdict, cause in found if verdict is None)
+def _answers(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> list[tuple[Verdict, frozenset[str]]]:
+    return [_known[scoring][ask, sample.id, sample.response] for sample in samples]
+
+
+def _causes(answers: Sequence[tuple[Verdict, frozenset[str]]]) -> Counter[tuple[str, str]]:
+    failures = (flags for verdict, flags in answers if verdict is None)
+    return Counter(next((CAUSES[flag] for flag in CAUSES if flag in flags), UNREADABLE) for flags in failures)

@@ -8,7 +8,7 @@ from harness.core.records import Sample
 from harness.core.typography import PLAIN
 from harness.judges.criteria import HIGHEST, LOWEST, REPORTED, applies
 from harness.judges.rubric import rate_reply
-from harness.metrics.judging import judge_each, why_unscored
+from harness.metrics.judging import judge_each, judge_flags
 from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic, mean_where
 
@@ -24,6 +24,6 @@ async def rubric(samples: Sequence[Sample], scoring: Scoring) -> dict[str, Stati
     def mean(dimension: str) -> Statistic:
         grades = [each.get(dimension) if each else None for each in verdicts]
         statistic = mean_where(grades, [applies(dimension, each) for each in samples], signature, (LOWEST, HIGHEST))
-        return replace(statistic, flags=("model_rated", *why_unscored(samples, scoring, rate_reply)))
+        return replace(statistic, flags=("model_rated", *judge_flags(samples, scoring, rate_reply)))
 
     return {dimension: mean(dimension) for dimension in REPORTED}

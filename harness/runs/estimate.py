@@ -22,6 +22,8 @@ from harness.engine.requests import (
     EmbedRequest,
     GenerateRequest,
     RateRequest,
+    Rewarded,
+    RewardRequest,
     StateRequest,
 )
 from harness.engine.window import prompt_tokens
@@ -110,6 +112,10 @@ class Meter(Backend):
     async def rate(self, request: RateRequest) -> dict[str, float]:
         self._count([])
         return {"unrated": 0.0}
+
+    async def reward(self, request: RewardRequest) -> Rewarded:
+        self._count([])
+        return Rewarded({"unrated": 0.0})
 
     def _count(self, messages: Sequence[Message], completion_tokens: int = 0) -> None:
         self.tally.update(calls=1, prompt_tokens=prompt_tokens(messages, self), max_completion_tokens=completion_tokens)

@@ -62,7 +62,11 @@ async def probe(request: Request, places: Places) -> Probe:
     async with Engine(backends, Decoding(), work.seed, places.use_cache) as engine:
 
         async def rate(kind: str, replies: Sequence[str | None]) -> dict[str, float | None]:
-            samples = [make_sample(each, Reply(text)) for each, text in zip(examples, replies, strict=True) if text]
+            samples = [
+                make_sample(each, Reply(text, each.strategy))
+                for each, text in zip(examples, replies, strict=True)
+                if text
+            ]
             if not samples:
                 return {}
             verdicts = (await satisfaction(samples, Scoring(engine, ScoreOptions(), (), kind))).details

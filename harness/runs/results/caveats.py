@@ -20,6 +20,8 @@ FLAG_NOTES = {
     "Lower its reasoning_effort, or name another judge.",
     "judge_unreadable": "The judge often did not write its grades as asked. Name a stronger judge.",
     "judge_too_long": "Many prompts did not fit the judge's window.",
+    "judge_no_value": "The judge gave None, NaN or an infinity for many replies, which are unscored.",
+    "judge_cut_history": "Some histories did not fit the judge's window, so it read only their end, and the reply.",
     "own_sampling": "The judge rejected greedy decoding, so it sampled by its own defaults.",
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
     "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
