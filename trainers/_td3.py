@@ -57,13 +57,13 @@ class TD3:
             goal = reward + options.gamma * (1 - done) * _q(self._target["critics"], next_state, next_action).amin(0)
         values = _q(self._critics, state, action)
         critic_loss = (values - goal).square().mean(1).sum()
-        self._critic.minimise(lambda: critic_loss)
+        self._critic.minimise(critic_loss)
         record = {"critic_loss": critic_loss.item(), "mean_q": values.mean().item()}
         if self.updates % ACTOR_DELAY == 0:
             chosen = steering.act(state)
             cloning = (chosen - action).square().mean()
             actor_loss = options.cloning_weight * cloning - _q(self._critics, state, chosen)[0].mean()
-            self._actor.minimise(lambda: actor_loss)
+            self._actor.minimise(actor_loss)
             move_towards(self._online_weights, self._target_weights, options.tau)
             record["actor_loss"] = actor_loss.item()
         return record

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from harness.core.errors import TrainingError
+from harness.core.errors import NEW_RUN, TrainingError
 from harness.nn import Encoder, Network, Team
 from harness.nn.sharding import Pass
 from harness.rl.options import LoopOptions
@@ -84,10 +84,10 @@ class Optimiser:
         measured = self._backward(passes, scale=team.size)  # both take the processes' mean, and we want their sum
         return add_over_processes(measured) | {"gradient_norm": self._step()}
 
-    def minimise(self, loss: Callable[[], Measures]) -> dict[str, float]:
-        """`update` for small networks, where every process computes the whole loss in one pass."""
-        (measured,) = self._backward([loss], scale=1)
-        return {name: value.item() for name, value in measured.items()} | {"gradient_norm": self._step()}
+    def minimise(self, loss: Tensor) -> float:
+        """`update` for small networks, where every process computes the whole loss. Returns the gradient's norm."""
+        self._backward([lambda: loss], scale=1)
+        return self._step()
 
     def state(self) -> dict[str, Tensor]:
         """The weights and Adam's moments."""
@@ -135,7 +135,9 @@ class Optimiser:
             of_shards = get_total_norm(shards).full_tensor()  # type: ignore[attr-defined]
             norm = of_shards.hypot(norm.to(of_shards))
         if not norm.isfinite():
-            raise TrainingError("Training diverged: a gradient is not finite. Train anew with lower learning rates.")
+            raise TrainingError(
+                f"Training diverged: a gradient is not finite. Train anew with lower learning rates. {NEW_RUN}"
+            )
         clip_grads_with_norm_(self._parameters.values(), MAX_GRADIENT_NORM, norm)
         for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
             group["lr"] = rate if self._total is None else rate * rate_share(self.updates, self._total)
