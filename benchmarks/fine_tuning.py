@@ -14,7 +14,7 @@ from harness.methods import sft
 from harness.nn import Network, Span
 from harness.rl.optimiser import Optimiser
 from harness.rl.options import SupervisedOptions
-from harness.trainers._supervised import cross_entropy
+from harness.rl.supervised import cross_entropy
 
 PEER_BATCHES = (1, 8)
 OPTIONS = SupervisedOptions()

@@ -1,20 +1,8 @@
 """What a supervised method is taught. Each builds its lessons with the prompts that it answers by."""
 
-from dataclasses import dataclass
-
-from harness import Example, Message, match_label
+from harness import Example, match_label
 
 UNSTATED = "unstated"
-
-
-@dataclass(frozen=True)
-class Lesson:
-    prompt: list[Message]
-    answer: str
-    prefill: str = ""
-    """The start of the answer, which evaluation may supply."""
-    ends: bool = True
-    """False for an answer that was cut off, after which the model should not learn to stop."""
 
 
 def lacks_strategy(example: Example) -> bool:

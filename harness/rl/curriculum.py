@@ -2,12 +2,25 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 from harness.core.hashing import derive_seed
-from harness.core.records import Example
+from harness.core.records import Example, Message
 from harness.rl.options import FitOptions, LoopOptions
 from harness.runs.trainer import Training
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A prompt, and the answer to teach for it."""
+
+    prompt: list[Message]
+    answer: str
+    prefill: str = ""
+    """The start of the answer, which evaluation may supply."""
+    ends: bool = True
+    """False for an answer that was cut off, after which the model should not learn to stop."""
 
 
 def held_out(training: Training, options: LoopOptions) -> list[Example]:

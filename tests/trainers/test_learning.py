@@ -10,7 +10,7 @@ import torch
 import harness
 from harness import Backend, backend
 from harness.methods.tosca import ToscaOptions, responder_prompt
-from harness.trainers import _archer
+from harness.trainers.archer import loop as _archer
 from tests.support.helpers import load_task, write_lines
 from tests.support.scripted import DIMENSIONS, prompt_of, script
 from tests.support.tiny import make_tokenizer, plain_model, save_tiny, tiny_backend

@@ -14,7 +14,7 @@ from harness.nn import Network
 from harness.nn.chat import ChatTokenizer
 from harness.rl.optimiser import Optimiser
 from harness.rl.options import SupervisedOptions
-from harness.trainers._supervised import cross_entropy
+from harness.rl.supervised import cross_entropy
 from tests.support.helpers import load_task, read_lines, write_lines
 from tests.support.scripted import REQUESTS, script
 from tests.support.tiny import make_tokenizer, plain_model, tiny_backend

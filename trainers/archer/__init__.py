@@ -83,6 +83,6 @@ def _demand(training: Training) -> Demand:
 )
 async def archer(training: Training) -> None:
     """Twin utterance-level Q and V from replay, and a REINFORCE actor that starts from SFT."""
-    from harness.trainers._archer import train  # imports torch, which listing plugins must not
+    from harness.trainers.archer.loop import train  # imports torch, which listing plugins must not
 
     await train(training)

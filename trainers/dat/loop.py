@@ -23,8 +23,8 @@ from harness.rl.rollouts import Action, Rollouts, Step
 from harness.rl.sampler import seeded
 from harness.rl.steps import Steps
 from harness.trainers._dqn import MAX_SATISFACTION
-from harness.trainers._td3 import TD3
 from harness.trainers.dat import UPDATES_PER_STEP, DatOptions
+from harness.trainers.dat.td3 import TD3
 
 WEIGHT_DECAY = 0.01
 MIN_DEVIATION = 1e-3

@@ -5,8 +5,7 @@ from typing import Any
 
 from harness import Demand, Example, Role, Training, Turn, trainer
 from harness.methods import coct, ecot_sft, emofsm, sft
-from harness.methods._lessons import Lesson
-from harness.rl.curriculum import held_out, training_turns
+from harness.rl.curriculum import Lesson, held_out, training_turns
 from harness.rl.declared import FULL_WEIGHTS, PAPER_WEIGHTS, QUICK_WEIGHTS, demand
 from harness.rl.options import SupervisedOptions
 
@@ -51,7 +50,7 @@ def _declared(quick_turns: int, quick: Mapping[str, object] | None = None) -> di
 
 
 def _fit(training: Training, lessons: Lessons, label: str = "strategy") -> None:
-    from harness.trainers._supervised import fit  # imports torch, which listing plugins must not
+    from harness.rl.supervised import fit  # imports torch, which listing plugins must not
 
     for note in fit(training, training.options, taught(training, lessons), label):
         training.note(note)
@@ -90,7 +89,7 @@ async def train_emofsm(training: Training) -> None:
 @trainer("coct-distill", roles={"teacher": Role("Writes the tagged replies.")}, **_declared(96, QUICK_TEACHER))
 async def train_coct_distill(training: Training) -> None:
     """Cross-entropy on a teacher's CoCT replies, tags included. Replies without a tag are left out."""
-    from harness.trainers._teacher import ask_teacher
+    from harness.trainers.supervised.teacher import ask_teacher
 
     answers = await ask_teacher(training, _teachers_turns(training))
 

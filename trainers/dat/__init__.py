@@ -69,6 +69,6 @@ def _demand(training: Training) -> Demand:
 )
 async def dat(training: Training) -> None:
     """Self-cloning, rollouts under random prefixes, then offline TD3. The language model stays frozen."""
-    from harness.trainers._dat import train  # imports torch, which listing plugins must not
+    from harness.trainers.dat.loop import train  # imports torch, which listing plugins must not
 
     await train(training)

@@ -22,9 +22,9 @@ from harness.rl.replay import TensorReplay
 from harness.rl.rollouts import Action, Rollouts, Step
 from harness.rl.sampler import Sampler, seeded
 from harness.rl.steps import Steps, phase_folder
-from harness.trainers._supervised import fit, turns_left_out
-from harness.trainers._utterance_critic import Critic, Transition
+from harness.rl.supervised import fit, turns_left_out
 from harness.trainers.archer import ArcherOptions
+from harness.trainers.archer.critic import Critic, Transition
 from harness.trainers.supervised import taught
 
 SFT_PHASE = "sft"

@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
-from harness import DataError, Example, Training, derive_seed
-from harness.methods._lessons import Lesson
+from harness.core.errors import DataError
+from harness.core.hashing import derive_seed
+from harness.core.records import Example
 from harness.nn import Network, Span
-from harness.rl.curriculum import batches, held_out, training_turns
+from harness.rl.curriculum import Lesson, batches, held_out, training_turns
 from harness.rl.optimiser import Optimiser
 from harness.rl.options import FitOptions, SupervisedOptions
 from harness.rl.passes import fork, token_log_probs, totals
 from harness.rl.steps import Steps
+from harness.runs.trainer import Training
 
 Teach = Callable[[Example], Sequence[Lesson]]
 
