@@ -16,9 +16,12 @@ from harness import Sample, Scoring, Statistic
 from harness.core import console
 from harness.core.settings import Decoding, ScoreOptions
 from harness.engine.engine import Engine
-from harness.metrics.intervals import combined, estimate
-from harness.metrics.paired import Measured, paired_difference
+from harness.metrics.intervals import combined
+from harness.metrics.paired import Measured, leave_one_out, paired_test
 from harness.metrics.scorer import SCORERS
+from harness.runs.results.leave_one_out import measured
+from harness.runs.results.schema import Metric
+from harness.runs.results.summary import summarise
 
 METRICS = ("accuracy", "bleu2", "rouge_l", "bias")
 LABELS = tuple("abcdefgh")
@@ -71,16 +74,19 @@ def calibrate(samples: Sequence[Sample], sizes: Sequence[int], trials: int, resa
             for _ in range(trials):
                 # Either answer to a dialogue is as likely to be A's, so the true difference is exactly zero.
                 drawn = random.integers(len(rows), size=size)
-                a, b = (_measured(whole, [rows[place] for place in places]) for places in (drawn, drawn ^ 1))
-                found = estimate(a.statistic, a.dialogues, resamples)
+                (found, a), (_, b) = (
+                    _scored(whole, [rows[place] for place in places], resamples) for places in (drawn, drawn ^ 1)
+                )
                 covered += found.low is not None and found.high is not None and found.low <= truth <= found.high
-                rejected += (p := paired_difference([a], [b], resamples).p) is not None and p < 0.05
+                rejected += (p := paired_test([a], [b])["p"]) is not None and p < 0.05
             yield Calibration(metric, truth, size, covered / trials, rejected / trials)
 
 
-def _measured(whole: Statistic, dialogues: Sequence[np.ndarray]) -> Measured:
-    names = [str(place) for place, rows in enumerate(dialogues) for _ in rows]
-    return Measured(replace(whole, counts=whole.counts[np.concatenate(dialogues)]), names)
+def _scored(whole: Statistic, dialogues: Sequence[np.ndarray], resamples: int) -> tuple[Metric, Measured]:
+    turns = [Sample("", str(place), "", "") for place, rows in enumerate(dialogues) for _ in rows]
+    statistic = replace(whole, counts=whole.counts[np.concatenate(dialogues)])
+    metric = summarise(statistic, turns, "neither", resamples)
+    return metric, measured(metric, leave_one_out(statistic, [turn.dialogue for turn in turns]))
 
 
 def main(trials: Annotated[int, typer.Option(min=1)] = 2000) -> None:

@@ -4,18 +4,20 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from harness.core.errors import unknown
 from harness.core.hashing import digest
 from harness.core.options import differences
 from harness.leaderboard.cells import detailed, heading
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns, turns_id
 from harness.leaderboard.names import Columns, variants
-from harness.leaderboard.ranks import assign_standings, widened
 from harness.leaderboard.ratings import distinct, fit_ratings
-from harness.leaderboard.schema import Board, BoardRow, Match
+from harness.leaderboard.schema import Board, BoardRow, Match, Standing, compare_rows
 from harness.leaderboard.seeds import aggregate
+from harness.metrics.paired import LEVEL, Measured, Shifts
 from harness.runs.results.copies import Identity, originals, versions
-from harness.runs.results.leave_one_out import LeaveOneOut, Shifts
+from harness.runs.results.leave_one_out import LeaveOneOut, measured
 from harness.runs.results.schema import Metric, RunConfig
 from harness.studies.comparing.schema import System
 
@@ -77,8 +79,8 @@ def _boards_on_same_turns(entries: Sequence[Entry]) -> list[Board]:
     ]
 
 
-def _shifts(metrics: Mapping[str, Metric], stored: Mapping[str, Shifts]) -> dict[str, Shifts]:
-    return {name: widened(stored[name], metric) for name, metric in metrics.items() if name in stored}
+def _measured(metrics: Mapping[str, Metric], shifts: Mapping[str, Shifts]) -> dict[str, list[Measured]]:
+    return {name: [measured(metric, shifts.get(name, []))] for name, metric in metrics.items()}
 
 
 def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
@@ -109,7 +111,9 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
         for name, scores in result.floors.items():
             floor = floors.setdefault(name, BoardRow(name=name, metrics={}, is_floor=True))
             floor.metrics.update(by_column(scores, scores))
-            floor.leave_one_out.update(by_column(scores, _shifts(scores, leave_one_out.floors.get(name, {}))))
+            for column, each in by_column(scores, _measured(scores, leave_one_out.floors.get(name, {}))).items():
+                if each[0].shifts or column not in floor.measured:  # any run may supply a floor's shifts
+                    floor.measured[column] = each
         if settings.method.name not in result.floors:
             row = BoardRow(
                 name=entry.config.name,
@@ -123,7 +127,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 variant=variant_of.get(version_of[entry.identity], ""),
                 family=_family(entry.config),
                 usage={} if settings.source else result.usage,
-                leave_one_out=by_column(result.metrics, _shifts(result.metrics, leave_one_out.metrics)),
+                measured=by_column(result.metrics, _measured(result.metrics, leave_one_out.metrics)),
             )
             rows.append(row)
             replicates, replicate = seeds[row.configuration], first_of[entry.identity]
@@ -150,3 +154,20 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
         ],
         ratings=fit_ratings(judged),
     )
+
+
+def assign_standings(board: Board) -> None:
+    """Going down, rows share a rank until one comes that any of them beats significantly."""
+    candidates = board.ranked()
+    for column in board.scored_columns():
+        better = board.example(column).better
+        rows = [row for row in candidates if row.competes_in(column) and row.is_testable(column)]
+        if better == "neither" or not rows:
+            continue
+        rows.sort(key=lambda row: row.value(column) or 0, reverse=better == "higher")
+        ahead = np.triu(compare_rows(rows, column).p < LEVEL, 1)
+        rank = 1
+        for place, row in enumerate(rows):
+            rank = place + 1 if ahead[rank - 1 : place, place].any() else rank
+            first, last = 1 + int(ahead[:, place].sum()), len(rows) - int(ahead[place].sum())
+            row.standings[column] = Standing(rank=rank, first=first, last=last)

@@ -2,15 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from math import isfinite
 
 from pydantic import BaseModel
 
 from harness.core.errors import ConfigError, unknown
 from harness.core.storage import Versioned
 from harness.leaderboard.cells import is_minor, mark, number, short_name, without_address
-from harness.leaderboard.ranks import paired_tests
-from harness.leaderboard.schema import Aggregate, Board, BoardRow
+from harness.leaderboard.schema import Aggregate, Board, BoardRow, compare_rows
 from harness.metrics.paired import LEVEL, holm
 from harness.runs.results.caveats import FLAG_NOTES
 from harness.runs.results.eligibility import reasons_for_no_rank
@@ -172,12 +170,11 @@ def _column(board: Board, rows: Sequence[BoardRow], column: str, baselines: dict
         shown = sum(_model(row) == model and row.value(column) is not None for row in rows)
         for index, value in own.items():
             cells[index].place = best.index(value) + 1 if value in best and shown > 1 else None
-    p = paired_tests(rows, column).p
+    p = compare_rows(rows, column).p
     pairs = {index: baselines.get(_model(rows[index]), index) for index in printed}
     tested = {index: float(p[index, other]) for index, other in pairs.items() if other != index and other in printed}
-    tested = {index: value for index, value in tested.items() if isfinite(value)}
-    for (index, value), adjusted in zip(tested.items(), holm(list(tested.values())), strict=True):
-        cells[index].p, cells[index].p_adjusted = value, adjusted
+    for index, adjusted in holm(tested).items():
+        cells[index].p, cells[index].p_adjusted = tested[index], adjusted
     return cells
 
 
@@ -204,7 +201,7 @@ def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Seq
         ]
         if failed:
             notes.append(f"Unscored turns of {row.label} on {label}: {', '.join(failed)}.")
-        if any(row.metrics[each].low is not None and not row.leave_one_out.get(each) for each in scored):
+        if any(row.metrics[each].low is not None and not row.is_testable(each) for each in scored):
             notes.append(f"{row.label} on {label} lacks the statistics for some paired tests.")
     return notes
 

@@ -1,5 +1,6 @@
 """What `harness leaderboard --json` writes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,8 @@ from pydantic import BaseModel, Field
 
 from harness.engine.context import FALLBACK
 from harness.leaderboard.cells import beats, detailed, seeds_text
-from harness.metrics.intervals import Error
+from harness.metrics.paired import Measured, Tests, paired_tests
 from harness.runs.results.eligibility import takes_a_rank
-from harness.runs.results.leave_one_out import Shifts
 from harness.runs.results.schema import Metric
 from harness.studies.comparing.schema import Difference, System
 
@@ -41,7 +41,8 @@ class BoardRow(BaseModel):
     """Calls and tokens over all its turns. Empty where they are unknown."""
     standings: dict[str, Standing] = {}
     """For each column in which it can be ranked."""
-    leave_one_out: dict[str, Shifts] = Field(default={}, exclude=True)
+    measured: dict[str, list[Measured]] = Field(default={}, exclude=True)
+    """For paired tests, each seed's score in each column."""
 
     @property
     def flags(self) -> list[str]:
@@ -54,6 +55,13 @@ class BoardRow(BaseModel):
     def competes_in(self, column: str) -> bool:
         """Whether it has a score there that may take a rank."""
         return self.value(column) is not None and takes_a_rank(self.metrics[column].flags)
+
+    def is_testable(self, column: str) -> bool:
+        seeds = self.measured.get(column, [])
+        return bool(seeds) and all(seed.shifts for seed in seeds)
+
+    def rank_text(self, column: str) -> str:
+        return str(self.standings[column].rank) if column in self.standings else "–"
 
     def value(self, column: str) -> float | None:
         return self.metrics[column].value if column in self.metrics else None
@@ -74,9 +82,6 @@ class BoardRow(BaseModel):
         """In percent. Outputs made elsewhere do not say how they were made."""
         return 100 * self.flagged_turns.get(FALLBACK, 0) / self.turns if self.usage else None
 
-    def seed_error(self, column: str) -> Error:
-        return Error(0, 1)
-
 
 class Aggregate(BoardRow):
     """The mean of one configuration's seeds. Its counts are totals."""
@@ -86,10 +91,6 @@ class Aggregate(BoardRow):
     """Each column's standard deviation over the seeds."""
     partial: dict[str, int] = {}
     """For a column that only some of the seeds have a value in, how many."""
-
-    def seed_error(self, column: str) -> Error:
-        seeds = self.partial.get(column, len(self.folders))
-        return Error(self.deviations[column] ** 2 / seeds, seeds - 1) if column in self.deviations else Error(0, 1)
 
 
 class Match(BaseModel):
@@ -166,6 +167,10 @@ class Board(BaseModel):
     def definitions_of(self, metric: str) -> list[str]:
         """Its own column, and those of its other definitions."""
         return [metric, *(column for column, plain in self.namesakes.items() if plain == metric)]
+
+
+def compare_rows(rows: Sequence[BoardRow], column: str) -> Tests:
+    return paired_tests([row.measured.get(column, []) for row in rows])
 
 
 def _order(metric: Metric | None) -> tuple[bool, float]:

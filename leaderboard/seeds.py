@@ -7,7 +7,6 @@ from statistics import fmean, stdev
 from harness.leaderboard.schema import Aggregate, BoardRow
 from harness.metrics.intervals import Error
 from harness.runs.results.eligibility import FORMAT_FAILURES, with_failures
-from harness.runs.results.leave_one_out import Shifts
 from harness.runs.results.schema import Metric
 from harness.runs.results.summary import doubts
 
@@ -30,23 +29,14 @@ def aggregate(seeds: Sequence[BoardRow], dialogues: int) -> Aggregate:
         configuration=seeds[0].configuration,
         family=seeds[0].family,
         usage={count: sum(row.usage.get(count, 0) for row in seeds) for count in seeds[0].usage},
-        leave_one_out={
-            name: _mean_shifts([row for row in seeds if row.value(name) is not None], name) for name in names
+        measured={
+            name: [each for row in seeds for each in row.measured.get(name, []) if each.value is not None]
+            for name in names
         },
         folders=[row.folder for row in seeds if row.folder],
         deviations={name: stdev(each) for name, each in values.items() if len(each) > 1},
         partial={name: len(each) for name, each in values.items() if 0 < len(each) < len(seeds)},
     )
-
-
-def _mean_shifts(seeds: Sequence[BoardRow], column: str) -> Shifts:
-    shifts = [row.leave_one_out.get(column, []) for row in seeds]
-    if not all(shifts):
-        return []
-    return [
-        None if all(each is None for each in dialogue) else fmean(each or 0 for each in dialogue)
-        for dialogue in zip(*shifts, strict=True)
-    ]
 
 
 def _mean(metrics: Sequence[Metric], values: Sequence[float], dialogues: int) -> Metric:

@@ -21,7 +21,6 @@ from harness.leaderboard.cells import (
     seeds_text,
     short_name,
 )
-from harness.leaderboard.ranks import rank_text
 from harness.leaderboard.schema import Aggregate, Board, BoardRow, Match, Rating
 from harness.runs.results.caveats import FLAG_NOTES
 from harness.runs.results.eligibility import UNRANKED
@@ -39,7 +38,7 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
         apart = ", ".join(f"{key}={value}" for key, value in board.protocol.items())
         rubric = [column for column in board.columns if column.startswith(RUBRIC)]
         others = [column for column in board.columns if column not in rubric]
-        rows = [(f"{rank_text(row, board.sort)}. {row.label}", row) for row in board.ranked()]
+        rows = [(f"{row.rank_text(board.sort)}. {row.label}", row) for row in board.ranked()]
         details = [f"{label}: {_details(row)}" for label, row in rows if not row.is_floor]
         console.show(
             plain(detailed(board.title, apart), "bold"),

@@ -10,8 +10,7 @@ import numpy as np
 from harness.leaderboard.boards import board_of
 from harness.leaderboard.cells import detailed, score_text
 from harness.leaderboard.entry import Entry
-from harness.leaderboard.ranks import paired_tests
-from harness.leaderboard.schema import BoardRow
+from harness.leaderboard.schema import BoardRow, compare_rows
 from harness.leaderboard.site.data import write_data
 from harness.metrics.paired import holm
 from harness.runs.results.eligibility import reasons_for_no_rank
@@ -23,10 +22,10 @@ def write_pairs(site: Path, entries: Sequence[Entry], names: Mapping[Path, str])
     board = board_of(entries, {})
     rows, columns = board.rows, board.scored_columns()
     ids = [names[row.folder] if row.folder else f"floor:{row.name}" for row in rows]
-    tests = [paired_tests(rows, column) for column in columns]
+    tests = [compare_rows(rows, column) for column in columns]
     # [A, B, metric, statistic]
-    table = np.array([[each.difference, each.margin, each.p] for each in tests]).reshape(
-        len(tests), 3, len(rows), len(rows)
+    table = np.array([[each.difference, each.low, each.high, each.p] for each in tests]).reshape(
+        len(tests), 4, len(rows), len(rows)
     )
     competes = np.array([[row.competes_in(column) for column in columns] for row in rows], bool)
     for row, id, against, own in zip(rows, ids, table.transpose(2, 3, 0, 1), competes, strict=True):
@@ -49,9 +48,8 @@ def write_pairs(site: Path, entries: Sequence[Entry], names: Mapping[Path, str])
 
 
 def _adjusted(metrics: list[list[float]], competing: list[bool]) -> list[list[float | None]]:
-    """Each metric's difference, margin and p. Holm's p, which names the better side, is added where both compete."""
-    tested = {place: p for place, (_, _, p) in enumerate(metrics) if competing[place] and isfinite(p)}
-    adjusted = dict(zip(tested, holm(list(tested.values())), strict=True))
+    """Each metric's difference, interval and p. Holm's p, which names the better side, is added where both compete."""
+    adjusted = holm({place: found[-1] for place, found in enumerate(metrics) if competing[place]})
     return [
         [round(each, 5) if isfinite(each) else None for each in (*found, adjusted.get(place, np.nan))]
         for place, found in enumerate(metrics)

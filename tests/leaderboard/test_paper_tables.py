@@ -71,7 +71,7 @@ def test_daggers_are_against_each_models_baseline_and_corrected_within_a_column(
     column = cells(table(cli, "--task", "sample", "--baseline", "Direct"), "rouge_l")
     tested = {key: cell for key, cell in column.items() if cell["p"] is not None}
     assert sorted(name for _, name in tested) == ["coct", "coct", "csim", "csim"]
-    assert [cell["p_adjusted"] for cell in tested.values()] == holm([cell["p"] for cell in tested.values()])
+    assert {key: cell["p_adjusted"] for key, cell in tested.items()} == holm({key: tested[key]["p"] for key in tested})
     lines = cli("leaderboard --format md --task sample --metric rouge_l --baseline direct").out.splitlines()
     assert [line.split()[1] for line in lines if line.startswith("|") and "†" in line] == ["coct", "csim"] * 2
     against_floor = cells(table(cli, "--task", "sample", "--baseline", "constant"), "rouge_l")

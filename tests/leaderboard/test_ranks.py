@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import harness
-from harness.leaderboard.boards import build_boards
+from harness.leaderboard.boards import assign_standings, build_boards
 from harness.leaderboard.entries import find_runs
-from harness.leaderboard.ranks import assign_standings, paired_tests, widened
-from harness.leaderboard.schema import Board, BoardRow
-from harness.metrics.intervals import Error
+from harness.leaderboard.schema import Board, BoardRow, compare_rows
+from harness.metrics.paired import Measured
 from harness.runs.results.schema import Metric
+from tests.support.boards import cells
 from tests.support.helpers import ROOT, write_lines
 from tests.support.runs import run, saying, varied
 from tests.support.scripted import script, verdict
@@ -27,23 +27,14 @@ def row(name, values, better="higher"):
     values = np.array(values, float)
     mean = values.mean()
     metric = Metric(value=mean, low=None, high=None, n=len(values), unscored=0, flags=[], signature="", better=better)
-    return BoardRow(name=name, metrics={"m": metric}, leave_one_out={"m": list((values - mean) / (len(values) - 1))})
+    shifts = list((values - mean) / (len(values) - 1))
+    return BoardRow(name=name, metrics={"m": metric}, measured={"m": [Measured(mean, shifts)]})
 
 
 def standings(*rows):
     made = Board(title="", task="", turns="", examples=1, protocol={}, columns=["m"], rows=list(rows), sort="m")
     assign_standings(made)
     return {each.name: tuple(each.standings["m"].model_dump().values()) for each in made.rows}
-
-
-def test_on_a_mean_the_test_is_students_paired_t():
-    from scipy.stats import ttest_rel
-
-    a, b = np.random.default_rng(0).normal(size=(2, 25))
-    tests, expected = paired_tests([row("a", a), row("b", b + 0.4)], "m"), ttest_rel(a, b + 0.4)
-    assert tests.p[0, 1] == pytest.approx(expected.pvalue)
-    assert tests.difference[0, 1] + tests.margin[0, 1] == pytest.approx(expected.confidence_interval().high)
-    assert tests.p[0, 0] == 1
 
 
 def test_pairing_tells_apart_rows_whose_intervals_overlap():
@@ -63,22 +54,20 @@ def test_a_row_between_two_that_differ_does_not_join_them():
     assert found == {"top": (1, 1, 2), "noisy": (1, 1, 3), "bottom": (3, 2, 3)}
 
 
-def test_a_run_is_never_taken_for_much_surer_than_its_own_interval():
-    from scipy.stats import sem, t
-
-    values = np.random.default_rng(0).normal(size=30)
-    own, margin = row("a", values), t.ppf(0.975, 29) * sem(values)
-    metric, shifts = own.metrics["m"], own.leave_one_out["m"]
-    for stated, factor in ((0.5, 1), (1.05, 1), (2, 2)):
-        metric.low, metric.high = metric.value - stated * margin, metric.value + stated * margin
-        assert widened(shifts, metric) == pytest.approx(factor * np.array(shifts))
-
-
 def test_where_lower_is_better_the_lowest_is_first():
     assert standings(row("high", [2] * 9, "lower"), row("low", [1] * 9, "lower"))["low"][0] == 1
 
 
-def test_the_errors_agree_with_those_of_compare(cli):
+def assert_agree(compared, *names):
+    rows = [next(each for each in board().ranked() if each.name == name) for name in names]
+    for name, metric in compared.metrics.items():
+        tests = compare_rows(rows, name)
+        found = [each[0, 1] for each in (tests.difference, tests.low, tests.high, tests.p)]
+        expected = np.array([metric.value, metric.low, metric.high, metric.p], float)
+        assert found == pytest.approx(expected, nan_ok=True), name
+
+
+def test_the_board_and_compare_give_a_pair_the_same_test(cli):
     words = ["I", "you", "feel", "that", "hard", "is", "so", "how", "what", "sorry", "to", "hear", "talk", "friend"]
     random = np.random.default_rng(0)
 
@@ -91,22 +80,20 @@ def test_the_errors_agree_with_those_of_compare(cli):
     for name in "ab":
         lines = [each | {"response": sentence(), "strategy": random.choice(list("xyz"))} for each in references]
         assert cli("score", write_lines(Path(f"{name}.jsonl"), lines), "--out", f"runs/{name}").status == 0
-    compared = harness.compare("runs/a", "runs/b").metrics
-    rows = sorted((each for each in board().rows if not each.is_floor), key=lambda each: each.name)
-    for name in ("accuracy", "macro_f1", "bleu2", "rouge_l", "cider", "distinct2"):
-        tests = paired_tests(rows, name)
-        assert tests.difference[0, 1] == pytest.approx(compared[name].value, abs=1e-8)
-        assert tests.margin[0, 1] == pytest.approx(compared[name].margin, rel=0.1), name
+    compared = harness.compare("runs/a", "runs/b")
+    assert {"accuracy", "bias", "bleu2", "cider", "distinct2"} <= {
+        name for name, each in compared.metrics.items() if each.p
+    }
+    assert_agree(compared, "a", "b")
+    assert cells(cli, "bias", "--baseline", "b")["a"]["p"] == pytest.approx(compared.metrics["bias"].p)
 
 
-def test_the_spread_of_seeds_widens_a_test():
+def test_so_they_do_for_seeds_against_a_floor():
     for seed in range(3):
         run(f"s{seed}", model=script("one", varied), seed=seed, name="s")
-    pooled, floor = (next(each for each in board().ranked() if each.name == name) for name in ("s", "constant"))
-    alone = paired_tests([BoardRow(**dict(pooled)), floor], "bleu2")
-    expected = Error(alone.error[0, 1] ** 2, alone.freedom[0, 1]) + Error(pooled.deviations["bleu2"] ** 2 / 3, 2)
-    assert paired_tests([pooled, floor], "bleu2").margin[0, 1] == pytest.approx(expected.margin)
-    assert expected.margin > alone.margin[0, 1]
+    compared = harness.compare("runs", "constant")
+    assert len(compared.a.runs) == 3
+    assert_agree(compared, "s", "constant")
 
 
 @pytest.mark.parametrize(
@@ -150,6 +137,9 @@ def test_runs_that_group_the_same_turns_differently_are_not_paired(cli):
         path = write_lines(Path(f"{name}.jsonl"), [each | {extra: str(at // 2)} for at, each in enumerate(lines)])
         assert (outcome := cli("score", path, "--out", f"runs/{name}")).status == 0, outcome.err
     assert {each.name for each in board().rows if not each.standings} == {"loose"}
+    compared = harness.compare("runs/a", "runs/loose")
+    assert (compared.metrics["bleu2"].value, compared.metrics["bleu2"].p) == (0, None)
+    assert "no paired test" in compared.notes[0]
 
 
 def test_each_further_board_says_why_it_stands_apart(cli):

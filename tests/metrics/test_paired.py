@@ -8,14 +8,15 @@ from scipy import stats
 
 import harness
 from harness import DataError, Statistic
-from harness.metrics.paired import Measured, holm, paired_difference
-from tests.support.helpers import read_lines, write_lines
+from harness.metrics.paired import Measured, holm, leave_one_out, paired_test
 from tests.support.runs import as_trained_on, run, saying, shown
 from tests.support.scripted import script, verdict
 
 
-def measured(values):
-    return Measured(Statistic.mean(list(values), "mean"), [str(place) for place in range(len(values))])
+def measured(values, margin=None, bounds=(-np.inf, np.inf)):
+    """A mean of one value per dialogue."""
+    shifts = leave_one_out(Statistic.mean(list(values), "mean"), [f"{place:03}" for place in range(len(values))])
+    return Measured(float(np.mean(values)), shifts, margin, bounds)
 
 
 def test_a_run_against_itself_differs_by_exactly_zero(cli):
@@ -42,21 +43,40 @@ def test_a_mean_gets_the_paired_t_test():
     random = np.random.default_rng(0)
     b = random.normal(0, 5, 20)
     a = b + random.normal(0.3, 1, 20)
-    found = paired_difference([measured(a)], [measured(b)], 50_000)
-    assert found.p == pytest.approx(stats.ttest_rel(a, b).pvalue, abs=0.005)
+    found, expected = paired_test([measured(a)], [measured(b)]), stats.ttest_rel(a, b)
+    assert [found["low"], found["high"], found["p"]] == pytest.approx(
+        [*expected.confidence_interval(), expected.pvalue], rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(("stated", "factor"), [(0.5, 1), (1.05, 1), (2, 2)])
+def test_a_run_is_never_taken_for_much_surer_than_its_own_interval(stated, factor):
+    values = np.random.default_rng(0).normal(size=30)
+    margin = stats.t.ppf(0.975, 29) * stats.sem(values)
+    found = paired_test([measured(values, stated * margin)], [measured(np.zeros(30))])
+    assert found["high"] - found["value"] == pytest.approx(factor * margin, rel=1e-4)
+
+
+def test_seeds_and_dialogues_add_up_as_in_welchs_test():
+    """Beside a side that only its dialogues move, one that only its seeds move is an independent sample."""
+    seeds, dialogues = [1.0, 1.5, 3.0], np.random.default_rng(0).normal(size=20)
+    found = paired_test([measured([each] * 20) for each in seeds], [measured(dialogues)])
+    assert found["p"] == pytest.approx(stats.ttest_ind(seeds, dialogues, equal_var=False).pvalue, rel=1e-4)
 
 
 def test_seeds_that_disagree_widen_the_interval():
     noise = np.random.default_rng(0).normal(0, 0.1, 50)
     zero = [measured(np.zeros(50))]
-    alike = paired_difference([measured(noise + 1) for _ in range(3)], zero, 500)
-    apart = paired_difference([measured(noise + shift) for shift in (-1, 1, 3)], zero, 500)
-    assert apart.value == pytest.approx(alike.value)
-    assert alike.low > 0 > apart.low
+    alike = paired_test([measured(noise + 1) for _ in range(3)], zero)
+    apart = paired_test([measured(noise + shift) for shift in (-1, 1, 3)], zero)
+    assert apart["value"] == pytest.approx(alike["value"])
+    assert alike["low"] > 0 > apart["low"]
 
 
 def test_holm():
-    assert holm([0.01, 0.04, 0.03, 0.6]) == pytest.approx([0.04, 0.09, 0.09, 0.6])
+    assert holm({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.6, "untested": None}) == pytest.approx(
+        {"a": 0.04, "b": 0.09, "c": 0.09, "d": 0.6}
+    )
 
 
 def test_different_examples_are_refused(cli):
@@ -141,23 +161,16 @@ def test_bad_requests_are_explained(cli, words, message):
     assert (refused.status, message in refused.err) == (2, True), refused.err
 
 
-def test_scores_that_hold_only_verdicts_are_compared_too():
-    a, b = run("a", judge="vowels"), saying("b", "Hello.", judge="vowels")
-    expected, path = harness.compare(a, b).metrics["satisfaction"], a.folder / "scores/satisfaction.jsonl"
-    write_lines(path, [{"id": line["id"], "value": line["value"]} for line in read_lines(path)])
-    assert harness.compare(a, b).metrics["satisfaction"] == expected
-
-
 def test_a_few_dialogues_that_differ_alike_give_no_interval():
-    few, many = (paired_difference([measured([1] * size)], [measured([0] * size)], 200) for size in (4, 30))
-    assert (few.value, few.low, few.p) == (1, None, 0.125)
-    assert (many.low, many.high, many.p < 0.05) == (1, 1, True)
+    few, many = (paired_test([measured([1] * size)], [measured([0] * size)]) for size in (4, 30))
+    assert (few["value"], few["low"], few["p"]) == (1, None, 0.125)
+    assert (many["low"], many["high"], many["p"] < 0.05) == (1, 1, True)
 
 
 def test_a_difference_stays_within_what_the_metric_allows():
-    a, b = (Measured(Statistic.mean(each, "share", (0, 100)), "xyz") for each in ([100, 100, 0], [0, 0, 100]))
-    found = paired_difference([a], [b], 200)
-    assert (found.low, found.high) == (-100, 100)
+    a, b = (measured(each, bounds=(0, 100)) for each in ([100, 100, 0], [0, 0, 100]))
+    found = paired_test([a], [b])
+    assert (found["low"], found["high"]) == (-100, 100)
 
 
 def test_a_side_that_fell_back_is_named():

@@ -5,19 +5,13 @@ These few numbers hold no text, and are all that a paired test between two runs 
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from harness.core.errors import DataError
 from harness.core.records import Sample
 from harness.core.storage import Versioned, read_file, to_json, write_text
-from harness.metrics.intervals import combined, counted_dialogues, dialogue_sums
+from harness.metrics.paired import Measured, Shifts, leave_one_out
 from harness.metrics.statistic import Statistic
 from harness.runs.results.folder import RunFolder
-
-DIGITS = 6
-
-Shifts = list[float | None]
-"""A number per dialogue, and None where the metric counts none of its turns. Empty if there can be no test."""
+from harness.runs.results.schema import Metric
 
 
 class LeaveOneOut(Versioned):
@@ -29,7 +23,7 @@ class LeaveOneOut(Versioned):
     def add(self, name: str, statistic: Statistic, samples: Sequence[Sample], floor: str | None = None) -> None:
         dialogues = [sample.dialogue for sample in samples]
         self.dialogues = sorted(set(dialogues))
-        (self.floors.setdefault(floor, {}) if floor else self.metrics)[name] = _shifts(statistic, dialogues)
+        (self.floors.setdefault(floor, {}) if floor else self.metrics)[name] = leave_one_out(statistic, dialogues)
 
     def write(self, folder: RunFolder) -> None:
         write_text(folder.leave_one_out_file, to_json(self.model_dump()))
@@ -43,14 +37,6 @@ def stored_leave_one_out(folder: RunFolder) -> LeaveOneOut:
         return LeaveOneOut()
 
 
-def _shifts(statistic: Statistic, dialogues: Sequence[str]) -> Shifts:
-    counted = counted_dialogues(statistic, dialogues)
-    if len(counted) < 2:
-        return []
-    sums = dialogue_sums(statistic, dialogues, counted)
-    total = sums.sum(axis=0)
-    shifts = combined(statistic, total) - combined(statistic, total - sums)
-    if not np.isfinite(shifts).all():
-        return []
-    rounded = {name: float(f"{shift:.{DIGITS}g}") for name, shift in zip(counted, shifts, strict=True)}
-    return [rounded.get(name) for name in sorted(set(dialogues))]
+def measured(metric: Metric, shifts: Shifts) -> Measured:
+    """A reported score, ready for a paired test."""
+    return Measured(metric.value, shifts, metric.margin, metric.bounds)

@@ -24,7 +24,7 @@ from harness.runs.results.caveats import LOCAL_NOTE, flag_notes
 from harness.runs.results.eligibility import takes_a_rank
 from harness.runs.results.replies import REFERENCE
 from harness.runs.scoring import signed
-from harness.studies.comparing.differences import differences
+from harness.studies.comparing.differences import differences, share_dialogues
 from harness.studies.comparing.outcomes import judged_metrics, outcomes_by_dialogue
 from harness.studies.comparing.pairwise import judge_pair, judge_pairs, make_pairs
 from harness.studies.comparing.places import comparison_files, keeps_comparisons, place_for_verdicts
@@ -39,6 +39,7 @@ REFERENCE_NOTE = (
     "For a judge's view of it, add --judge."
 )
 SEEDS_NOTE = "The intervals cover the choice of dialogues and, on a side with several seeds, the choice of seeds."
+UNPAIRED_NOTE = "The runs group their turns into different dialogues, so there is no paired test."
 ONE_SEED_NOTE = "Each side is one run, so the intervals cover the choice of dialogues and not of seeds."
 
 
@@ -109,6 +110,7 @@ class Comparing:
         metrics, left_out = await differences(self._a, self._b, self._scorers, self._options)
         samples = self._a[0].samples
         notes = [SEEDS_NOTE if len(self._a) + len(self._b) > 2 else ONE_SEED_NOTE]
+        notes = notes if share_dialogues([*self._a, *self._b]) else [UNPAIRED_NOTE]
         notes += [REFERENCE_NOTE] if self._b[0].stand_in == REFERENCE else []
         dialogues = len({sample.dialogue for sample in samples})
         examples = dialogues if self.config.settings.is_simulated else len(samples)

@@ -8,14 +8,16 @@ from harness.core.errors import ConfigError
 from harness.core.plugins import Better
 from harness.core.settings import ScoreOptions
 from harness.engine.engine import Engine
-from harness.metrics.paired import Measured, holm, paired_difference
+from harness.metrics.intervals import counted_dialogues
+from harness.metrics.paired import holm, leave_one_out, paired_test
 from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Statistic, turn_values
 from harness.runs.resolve.lookup import choose_scorers
 from harness.runs.results.eligibility import takes_a_rank, with_failures
+from harness.runs.results.leave_one_out import measured
 from harness.runs.results.replies import REFERENCE, Replies
 from harness.runs.results.schema import family
-from harness.runs.results.summary import doubts, is_mostly_unscored
+from harness.runs.results.summary import doubts, is_mostly_unscored, summarise
 from harness.runs.scoring import apply_scorer, free_scorers, scoring_of, signed
 from harness.studies.comparing.schema import Difference
 from harness.studies.comparing.sides import Side
@@ -42,14 +44,12 @@ async def differences(
     runs, columns, left_out = [*a, *b], {}, {}
     async with Engine({}) as engine:
         for scorer in _scorers(runs, named):
-            measured = [
+            scored = [
                 await apply_scorer(scorer, run.samples, scoring_of(run.config.settings, engine, options))
                 for run in runs
             ]
-            for name in measured[0]:
-                statistics = [
-                    _signed(each[name], run) for each, run in zip(measured, runs, strict=True) if name in each
-                ]
+            for name in scored[0]:
+                statistics = [_signed(each[name], run) for each, run in zip(scored, runs, strict=True) if name in each]
                 if len(statistics) == len(runs) and len({each.signature for each in statistics}) == 1:
                     columns[name] = _Column(statistics, scorer.better)
                 else:
@@ -72,10 +72,14 @@ async def differences(
     for side in (a, b):
         flagged = sum((run.flagged_turns() for run in side), Counter[str]())
         found = with_failures(found, flagged, sum(len(run.samples) for run in side))
-    tested = {name: each.p for name, each in found.items() if each.p is not None and takes_a_rank(each.flags)}
-    for name, adjusted in zip(tested, holm(list(tested.values())), strict=True):
+    for name, adjusted in holm({name: each.p for name, each in found.items() if takes_a_rank(each.flags)}).items():
         found[name].p_adjusted = adjusted
     return found, left_out
+
+
+def share_dialogues(runs: Sequence[Replies]) -> bool:
+    """Files that were scored against their own references may group the same turns differently."""
+    return len({frozenset(sample.dialogue for sample in run.samples) for run in runs}) == 1
 
 
 def _scorers(runs: Sequence[Replies], named: Sequence[str]) -> list[ScorerSpec]:
@@ -114,22 +118,24 @@ def _stored(runs: Sequence[Replies], key: tuple[str, str]) -> _Column | str:
 def _difference(column: _Column, a: Side, b: Side, resamples: int) -> Difference:
     runs = [*a, *b]
     statistics, unscored = _on_common_ground(column.statistics, runs)
-    measured = [
-        Measured(statistic, [sample.dialogue for sample in run.samples])
-        for statistic, run in zip(statistics, runs, strict=True)
-    ]
-    found = paired_difference(measured[: len(a)], measured[len(a) :], resamples)
+    can_pair, scores, counted = share_dialogues(runs), [], set[str]()
+    for statistic, run in zip(statistics, runs, strict=True):
+        dialogues = [sample.dialogue for sample in run.samples]
+        shifts = leave_one_out(statistic, dialogues) if can_pair else []
+        scores.append(measured(summarise(statistic, run.samples, column.better, resamples), shifts))
+        counted.update(counted_dialogues(statistic, dialogues))
+    found = paired_test(scores[: len(a)], scores[len(a) :])
     turns = min(int(statistic.counted.sum()) for statistic in statistics)
     if column.judged and is_mostly_unscored(turns, unscored):
-        found = replace(found, a=None, b=None, value=None, low=None, high=None, p=None)
+        found = dict.fromkeys(found)
     flags = [
         *(flag for statistic in statistics for flag in statistic.flags),
-        *doubts(found.value, found.dialogues, turns, unscored),
+        *doubts(found["value"], len(counted), turns, unscored),
         *(flag for run in runs for flag in run.flags()),
         *column.flags,
     ]
     return Difference(
-        **{key: getattr(found, key) for key in ("a", "b", "value", "low", "high", "p")},
+        **found,
         n=turns,
         unscored=unscored,
         flags=list(dict.fromkeys(flags)),

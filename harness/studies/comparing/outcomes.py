@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import get_args
 
 from harness.core.plugins import Better
-from harness.metrics.paired import Measured, paired_difference
+from harness.metrics.paired import Measured, leave_one_out, paired_test
 from harness.metrics.statistic import Statistic, mean_where
 from harness.metrics.tokens import Tokeniser
 from harness.runs.results.summary import is_mostly_unscored, summarise
@@ -46,9 +46,9 @@ def judged_metrics(
 
     def contrast(a: Statistic, b: Statistic, better: Better) -> Difference:
         dialogues = [pair.dialogue for pair in judged]
-        found = paired_difference([Measured(a, dialogues)], [Measured(b, dialogues)], resamples)
-        update = {key: getattr(found, key) for key in ("a", "b", "value", "low", "high", "p")}
-        return reported(a, better).model_copy(update=update)
+        # Both come from the same pairs, so neither one's own interval is a limit to the test.
+        sides = ([Measured(reported(each).value, leave_one_out(each, dialogues), None, each.bounds)] for each in (a, b))
+        return reported(a, better).model_copy(update=paired_test(*sides))
 
     win, tie, lose = (share(lambda pair, wanted=wanted: pair.outcome == wanted) for wanted in OUTCOMES)  # type: ignore[misc]
     length_a, length_b = (

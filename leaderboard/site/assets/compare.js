@@ -13,8 +13,8 @@
 
   function differencesTable(group, a, b, found) {
     const rows = group.columns.map(({ name, better }, at) => {
-      const [value, margin, p, adjusted] = found[at];
-      const interval = margin === null ? "" : ` [${signed(value - margin)}, ${signed(value + margin)}]`;
+      const [value, low, high, p, adjusted] = found[at];
+      const interval = low === null ? "" : ` [${signed(low)}, ${signed(high)}]`;
       const winner = better === "neither" ? "differ" : value > 0 === (better === "higher") ? "A" : "B";
       const cells = [signed(value) + interval, adjusted !== null && adjusted < LEVEL ? winner : "", pText(p), pText(adjusted), a.scores[at], b.scores[at]];
       return (a.scores[at] !== "N/A" || b.scores[at] !== "N/A") && element("tr", {}, element("th", { scope: "row" }, name), cells.map((text) => element("td", {}, text)));
