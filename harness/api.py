@@ -1,7 +1,7 @@
 """What the commands do, from Python."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,8 @@ def run(
     task: PathLike | None = None,
     model: PathLike | Backend | None = None,
     planner: PathLike | Backend | None = None,
-    reward: str | Backend | None = None,
-    judge: str | Backend | None = None,
+    reward: str | Backend | Callable[..., Any] | None = None,
+    judge: str | Backend | Callable[..., Any] | None = None,
     simulator: str | Backend | None = None,
     roles: Mapping[str, PathLike | Backend] | None = None,
     checkpoint: PathLike | None = None,
@@ -64,7 +64,7 @@ def compare(
     a: PathLike | Result,
     b: PathLike | Result,
     *,
-    judge: str | Backend | None = None,
+    judge: str | Backend | Callable[..., Any] | None = None,
     criterion: str | None = None,
     seeds: bool = False,
     limit: int | str | None = None,

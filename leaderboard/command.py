@@ -18,7 +18,7 @@ from harness.runs.results.schema import RunConfig, Settings
 from harness.runs.trainer import TRAINERS
 
 RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start", "score.scorers")
-ALWAYS_SCORED = (*DEFAULT_SCORERS, *CONVERSATION_SCORERS, "satisfaction", "return")
+ALWAYS_SCORED = (*DEFAULT_SCORERS, *CONVERSATION_SCORERS, "satisfaction", "reward", "return")
 
 
 def reproducing(config: RunConfig) -> tuple[str, list[str]]:

@@ -10,6 +10,7 @@ from harness.leaderboard.cells import OF_EARLIER, short_name
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.recomputing import EARLIER
+from harness.metrics.ranges import OWN_SCALE
 from harness.runs.results.copies import Identity
 from harness.runs.results.fingerprint import configuration
 from harness.runs.results.schema import Metric, family
@@ -49,7 +50,8 @@ class Columns:
         earlier = {
             _key(name, metric)
             for name, metric in scores
-            if EARLIER in metric.flags or (family(name) in renewed and PLAIN not in metric.signature)
+            if EARLIER in metric.flags
+            or (family(name) in renewed and {PLAIN, OWN_SCALE}.isdisjoint(metric.signature.split("|")))
         }
         for name, metric in sorted(scores, key=lambda pair: _key(*pair) in earlier):
             if _key(name, metric) not in self._names:

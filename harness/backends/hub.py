@@ -18,6 +18,10 @@ NAME_A_MODEL = "Name the folder that save_pretrained wrote or, for a trained run
 SAFETENSORS = (".safetensors", ".safetensors.index.json")
 
 
+class UnknownModel(ConfigError):
+    """Neither a folder nor the hub has a model of this name."""
+
+
 class StoredOptions(Options):
     revision: str | None = option(None, "A branch, tag or commit on the hub. The commit is recorded.")
     trust_remote_code: bool = option(False, "Run the Python code that the model ships with.", omit_default=True)
@@ -39,7 +43,7 @@ def hub_revision(name: str, revision: str | None = None) -> str:
         ) from error
     except Exception as error:
         # The hub reports a wrong name, a private model and a dead connection through unrelated classes.
-        raise ConfigError(
+        raise UnknownModel(
             f"Unknown model '{name}': it is not a folder, and the Hugging Face Hub did not supply it "
             f"({type(error).__name__}). Check the name, your access and the connection. "
             "For a hosted model, write openai:NAME."

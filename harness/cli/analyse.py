@@ -35,7 +35,7 @@ def analyse(
     checkpoint: Annotated[
         str | None, typer.Option(metavar="DIR", help="Add mean Q and reward under this trained run's planner.")
     ] = None,
-    reward: Annotated[str | None, typer.Option(metavar="MODEL", help="The reward: local or a chat model.")] = None,
+    reward: Annotated[str | None, typer.Option(metavar="MODEL", help="The reward, as in `harness run`.")] = None,
     plugins: flags.Plugins = None,
     config: flags.Config = None,
     settings: flags.Set = None,

@@ -39,8 +39,15 @@ Model = Annotated[
     ),
 ]
 Planner = Annotated[Text, in_panel("Models", "The planner; by default the responder's base.", metavar="MODEL")]
-Reward = Annotated[Text, in_panel("Models", "Scores rollouts in training: local or a chat model.", metavar="MODEL")]
-Judge = Annotated[Text, in_panel("Models", "Scores results: local, a chat model, or none.", metavar="MODEL")]
+Reward = Annotated[
+    Text,
+    in_panel(
+        "Models",
+        "Scores rollouts in training: local, a chat model, classifier:NAME or a reward plugin.",
+        metavar="MODEL",
+    ),
+]
+Judge = Annotated[Text, in_panel("Models", "Scores results: any that --reward takes, or none.", metavar="MODEL")]
 Simulator = Annotated[Text, in_panel("Models", "Plays the user: replay or a chat model.", metavar="MODEL")]
 Roles = Annotated[Many, in_panel("Models", "The model in any other role.", "--role", metavar="NAME=MODEL")]
 Checkpoint = Annotated[Text, in_panel("Models", "Evaluate a trained run's weights without training.", metavar="DIR")]

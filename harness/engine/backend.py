@@ -49,7 +49,7 @@ class Backend:
     capabilities: ClassVar[frozenset[str]] = frozenset({"generate"})
     kind: ClassVar[str]
     """The name under which the class is registered."""
-    caveat: ClassVar[str] = ""
+    caveat: str = ""
     """Shown beside every result in which this back end took part."""
     is_cached: ClassVar[bool] = True
     """Whether its answers may be stored and used again."""

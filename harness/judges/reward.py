@@ -67,6 +67,16 @@ def reward(
     return register
 
 
+def spelling_of(model: object) -> str:
+    """From Python, a registered reward may be given as the function itself."""
+    if not callable(model):
+        return str(model)
+    for spec in REWARDS.all().values():
+        if spec.function is model:
+            return spec.name
+    raise ConfigError('A function needs a name to be a reward or a judge. Put @harness.reward("NAME") above it.')
+
+
 class RewardBackend(Backend):
     """Calls a reward function afresh each time, since no key could cover all that a function may depend on."""
 

@@ -39,10 +39,11 @@ def prefix_of(part: nn.Module, model: nn.Module) -> str:
 
 
 def unread_prefixes(model: Any) -> tuple[str, ...]:
-    """The parts that we never read: towers for images or sound, and an encoder's pooler."""
+    """The parts that we never read: towers for images or sound, and the pooler of an encoder without a head."""
     body, parts = text_body(model), dict(model.base_model.named_children())
     towers = [part for part in parts.values() if part is not body] if body is not model.base_model else []
-    return tuple(prefix_of(part, model) for part in [*towers, parts.get("pooler")] if part is not None)
+    pooler = parts.get("pooler") if model.base_model is model else None
+    return tuple(prefix_of(part, model) for part in [*towers, pooler] if part is not None)
 
 
 def load_whole(kind: Any, location: str, **arguments: Any) -> Any:
@@ -100,6 +101,9 @@ def _load(kind: Any, location: str, **arguments: Any) -> Any:
     misshapen = [name for name, *_ in report["mismatched_keys"] if not name.startswith(unread)]
     # Where tensors are missing, the unused names show what went wrong.
     unused = report["unexpected_keys"] if missing else _within_layers(report["unexpected_keys"], model)
+    if type(model).__name__.endswith("ForSequenceClassification"):  # a head without its bias would shift every value
+        heads = tuple(f"{name}." for name, part in model.named_children() if part is not model.base_model)
+        unused = {*unused, *(name for name in report["unexpected_keys"] if name.startswith(heads))}
     advice = "Download it again, or save it with save_pretrained from the model itself, not from a wrapper around it."
     require_match(missing, misshapen, unused, advice)
     return model

@@ -17,7 +17,7 @@ from harness.data.outputs.predictions import Prediction, read_predictions
 from harness.runs.generation import answer_with_floors, make_sample
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
-from harness.runs.resolve.lookup import choose_scorers, find_task, load_plugins, roles_of
+from harness.runs.resolve.lookup import choose_scorers, find_task, load_plugins, named_for_judge, roles_of
 from harness.runs.resolve.models import check_backends, create_backends, unused_roles
 from harness.runs.resolve.request import Request
 from harness.runs.results.folder import RunFolder, find_folders
@@ -148,4 +148,4 @@ def _panel(request: Request, places: Places, simulated: bool) -> Panel:
     roles = roles_of(*scorers)
     unused_roles(roles, request)
     backends = create_backends(roles, request)
-    return Panel(scorers, request.read(ScoreOptions, "score"), backends, places.use_cache)
+    return Panel(named_for_judge(scorers, backends), request.read(ScoreOptions, "score"), backends, places.use_cache)

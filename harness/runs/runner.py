@@ -19,7 +19,7 @@ from harness.engine.served import same_weights
 from harness.runs.conversations import evaluated, prepare_player, require_fit, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.generation import Player, answer_with_floors, generate
-from harness.runs.identity.code import is_from_a_notebook, plugin_files, used_sources
+from harness.runs.identity.code import has_reward_from_a_notebook, is_from_a_notebook, plugin_files, used_sources
 from harness.runs.identity.inputs import Stage, read_for_replies, recording_inputs
 from harness.runs.identity.placing import find_folder
 from harness.runs.identity.provenance import provenance
@@ -134,11 +134,12 @@ class Run:
         return digest([code and code.model_dump(exclude={"scoring", "read"}), read_for_replies(self.folder)])
 
     def _finished_result(self) -> Result | None:
-        if any(map(is_from_a_notebook, self._plan.scorers)):
-            return None  # a notebook's scorer may rest on another cell, so it is asked again
+        scorers, judges = self._plan.scorers, self._plan.backends_for(*self._plan.scorers)
+        if any(map(is_from_a_notebook, scorers)) or has_reward_from_a_notebook(judges.values()):
+            return None  # a notebook's scorer or judge may rest on another cell, so it is asked again
         result = self.folder.result()
         scored = {part for name in result.metrics for part in (name, name.rpartition("/")[0])} if result else ()
-        return result if all(scorer.name in scored for scorer in self._plan.scorers) else None
+        return result if all(scorer.name in scored for scorer in scorers) else None
 
     async def _evaluate(self) -> Result:
         plan, checkpoint = self._plan, self._plan.checkpoint

@@ -29,7 +29,8 @@ def describe_code(plan: Plan, dataset: Dataset) -> Code:
     if own and not own[0].are_certain:
         version = digest(own[0].files)[:12]  # only a first guess, which `runs.versions` puts to the test
     files = _files(others if version else [*own, *others])
-    if trainer and is_from_a_notebook(trainer):  # other cells may have changed, and it cannot be asked again cheaply
+    # Other cells may have changed, and training cannot be repeated cheaply to find out.
+    if trainer and (is_from_a_notebook(trainer) or has_reward_from_a_notebook(players)):
         files[CELL] = uuid.uuid4().hex
     shaping = [*ANSWERING, method.reply.__module__, *([*TRAINING, trainer.train.__module__] if trainer else ())]
     scoring = [*SCORING, *(each.score.__module__ for each in plan.scorers if not each.code)]
@@ -54,6 +55,10 @@ def used_sources(plan: Plan) -> list[Sources]:
 
 def is_from_a_notebook(plugin: Plugin) -> bool:
     return bool(plugin.origin and CELL in plugin.origin.sources().files)
+
+
+def has_reward_from_a_notebook(backends: Iterable[Backend]) -> bool:
+    return any(CELL in each.files for each in _sources([], (each for each in backends if not each.is_cached)))
 
 
 def plugin_files(plan: Plan) -> list[Path]:

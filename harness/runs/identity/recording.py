@@ -135,7 +135,7 @@ def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
     for name, value in lines.items():
         console.say(f"{name:>10}  {value}")
     is_free = any(
-        plan.backends[role].capabilities & {"rate", "replay"} for role in (plan.trainer.roles if plan.trainer else ())
+        plan.backends[role].kind in ("local", "replay") for role in (plan.trainer.roles if plan.trainer else ())
     )
     if is_free and plan.profile != "quick":
         console.say(STRONGER_MODELS)

@@ -1,5 +1,6 @@
 """Find the plugins that a request names, and read the settings that several commands share."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,15 @@ from harness.core.errors import ConfigError, DataError
 from harness.core.plugins import Role
 from harness.core.registry import Registry, load_plugin_file
 from harness.data.task import TASKS, TaskSpec
-from harness.engine.backend import BACKENDS
+from harness.engine.backend import BACKENDS, Backend
+from harness.judges.reward import REWARDS
 from harness.metrics.evaluate import evaluate_scorers
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.runs.method import METHODS, MethodSpec
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TRAINERS, TrainerSpec
 
-REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, TRAINERS, SCORERS, BACKENDS)
+REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, TRAINERS, SCORERS, REWARDS, BACKENDS)
 DEFAULT_SCORERS = (
     *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
     *("cider", "distinct2", "length"),
@@ -31,7 +33,7 @@ def load_plugins(request: Request) -> list[dict[str, str]]:
         TASKS.kind: [request.task],
         SCORERS.kind: list(request.scorers),
     }
-    asked[BACKENDS.kind] = [str(model).partition(":")[0] for model in request.models.values()]
+    asked[BACKENDS.kind] = asked[REWARDS.kind] = [str(model).partition(":")[0] for model in request.models.values()]
     for file in files:
         for kind, name in file.refused:
             if name in (each.lower() for each in asked.get(kind, ()) if each):  # its result would pass for the plugin's
@@ -68,6 +70,12 @@ def choose_scorers(*more: str, judged: bool = False, simulated: bool = False) ->
     names = [*(CONVERSATION_SCORERS if simulated else DEFAULT_SCORERS), *(of_judge if judged else ()), *more]
     specs = (spec for name in names for spec in evaluate_scorers(name) or [SCORERS.get(name)])
     return list({spec.name: spec for spec in specs}.values())
+
+
+def named_for_judge(scorers: Sequence[ScorerSpec], backends: Mapping[str, Backend]) -> list[ScorerSpec]:
+    """The score of a judge with a scale of its own is not satisfaction, so it is reported as `reward`."""
+    has_own_scale = "judge" in backends and "reward" in backends["judge"].capabilities
+    return [replace(each, name="reward") if has_own_scale and each.name == "satisfaction" else each for each in scorers]
 
 
 def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Role]:

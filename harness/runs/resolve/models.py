@@ -4,13 +4,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from harness.backends.hub import UnknownModel
 from harness.core.errors import ConfigError, naming_role, unknown
 from harness.core.language import language_name
 from harness.core.options import OpenOptions, declares, parse
 from harness.core.plugins import Role
 from harness.core.settings import Decoding
 from harness.engine.asking import RESPONDER
-from harness.engine.backend import BACKENDS, CAPABILITIES, Backend
+from harness.engine.backend import BACKENDS, CAPABILITIES, Backend, BackendSpec
+from harness.judges.reward import REWARDS, RewardSpec
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import ROLE_FLAGS, Request, role_flag
 
@@ -42,7 +44,13 @@ def check_backends(backends: Mapping[str, Backend]) -> None:
     """Models with weights come last: checking them imports torch, and a missing key should not wait."""
     for role in sorted(backends, key=lambda role: "weights" in backends[role].capabilities):
         with naming_role(role):
-            backends[role].check()
+            try:
+                backends[role].check()
+            except UnknownModel as error:
+                if role not in ("reward", "judge") or "/" in backends[role].name:
+                    raise
+                as_reward = unknown("reward", backends[role].name, REWARDS.all(), "For your own, add --plugin FILE.py.")
+                raise ConfigError(f"{as_reward}\n{error}") from error
 
 
 def unused_roles(roles: Mapping[str, Role], request: Request, declared: Iterable[str] = ()) -> list[str]:
@@ -73,14 +81,7 @@ def _settings_of(role: str, roles: Mapping[str, Role], request: Request, profile
 
 
 def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -> Backend:
-    """`usual` is the back end of a bare hub name or folder."""
-    kind, colon, name = spelling.partition(":")
-    if not colon and spelling.lower() in BACKENDS.all():
-        spec = BACKENDS.get(spelling)
-    elif not colon or Path(spelling).expanduser().is_dir():
-        spec, name = BACKENDS.get(usual), spelling
-    else:
-        spec = BACKENDS.get(kind)
+    spec, name = _find(spelling, usual)
     prefix = f"models.{role}."
     for key in settings.keys() & Decoding.model_fields.keys():
         if not issubclass(spec.options, OpenOptions) and not declares(spec.options, "", key):
@@ -91,3 +92,14 @@ def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -
     options = parse(spec.options, prefix, {prefix + key: value for key, value in settings.items()})
     with naming_role(role):
         return spec.create(name, options)
+
+
+def _find(spelling: str, usual: str) -> tuple[BackendSpec | RewardSpec, str]:
+    """The plugin behind a spelling, and the model's name. `usual` is the back end of a bare hub name or folder."""
+    kind, colon, name = spelling.partition(":")
+    if colon and not Path(spelling).expanduser().is_dir():
+        return BACKENDS.get(kind), name
+    backend, reward = BACKENDS.all().get(spelling.lower()), REWARDS.all().get(spelling.lower())
+    if backend and reward:
+        raise ConfigError(f"'{spelling}' is the name of both a back end and a reward. Rename the reward.")
+    return (named, "") if (named := backend or reward) else (BACKENDS.get(usual), spelling)

@@ -19,7 +19,7 @@ from harness.engine.backend import Backend
 from harness.metrics.scorer import ScorerSpec
 from harness.runs.method import MethodSpec
 from harness.runs.resolve.checkpoint import Checkpoint, is_peft_adapter
-from harness.runs.resolve.lookup import choose_scorers, find_method, find_task, load_plugins, roles_of
+from harness.runs.resolve.lookup import choose_scorers, find_method, find_task, load_plugins, named_for_judge, roles_of
 from harness.runs.resolve.models import create_backends, require_language, unused_roles
 from harness.runs.resolve.presets import apply_presets, with_roles_in_use
 from harness.runs.resolve.profiles import PROFILES
@@ -96,6 +96,7 @@ def make_plan(given: Request) -> Plan:
     if checkpoint:  # nothing is trained, so a back end need only load the weights
         roles = {name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in roles.items()}
     method_options = request.read(method.options, "method")
+    backends = create_backends(roles, request, profile)
     plan = Plan(
         name=request.name or _default_name(method, method_options, presets),
         profile=profile,
@@ -107,9 +108,9 @@ def make_plan(given: Request) -> Plan:
         task_options=request.read(task.options, "task"),
         trainer=trainer,
         train_options=request.read(trainer.options if trainer else Options, "train"),
-        scorers=scorers,
+        scorers=named_for_judge(scorers, backends),
         score_options=request.read(ScoreOptions, "score"),
-        backends=create_backends(roles, request, profile),
+        backends=backends,
         checkpoint=checkpoint,
         plugins=plugins,
         start=start,

@@ -11,6 +11,7 @@ from harness.core.settings import Decoding, Selection
 from harness.core.text import read_text
 from harness.core.yaml_text import MAX_YAML_BYTES, parse_yaml
 from harness.engine.backend import Backend
+from harness.judges.reward import spelling_of
 
 ROLE_FLAGS = {"model": "responder", **{role: role for role in ("planner", "reward", "judge", "simulator")}}
 NAMES = ("method", "task", "profile", "name", "checkpoint")
@@ -55,7 +56,7 @@ class Request:
         for key in values:
             match key.split("."):
                 case ["models", role, "name"] if model := options.pop(key):
-                    models[role] = model if isinstance(model, Backend) else str(model)
+                    models[role] = model if isinstance(model, Backend) else spelling_of(model)
         return cls(**typed, models=models, options=options)
 
     def dotted(self) -> Dotted:

@@ -127,6 +127,8 @@ class Comparing:
             recipe = (
                 f"criterion:{options.criterion}|orders:both|tokens:{self._verdict_tokens}"
                 if writes
+                else "by:reward"
+                if self._backends["judge"].can("reward")
                 else "by:satisfaction"
             )
             signature = signed(f"judge:{judge}|{recipe}", settings)

@@ -30,6 +30,8 @@ class Pair:
     question: Question
     replies: tuple[Sequence[str], Sequence[str]]
     """Each system's own replies, without a simulated user's words."""
+    strategies: tuple[str | None, str | None]
+    """What each system claims for its first reply. Only a reward that asks for it is told."""
 
     @property
     def sha256(self) -> str:
@@ -45,7 +47,8 @@ def make_pairs(a: Replies, b: Replies, by_strategy: bool, limit: int | None) -> 
         if opening.gold_strategy or not by_strategy:
             strategy = opening.gold_strategy if by_strategy else None
             question = Question(opening.turn, _continuation(own), _continuation(other), strategy, opening.goal)
-            pairs.append(Pair(id, opening.dialogue, question, (_responses(own), _responses(other))))
+            replies, claimed = (_responses(own), _responses(other)), (opening.strategy, other[0].strategy)
+            pairs.append(Pair(id, opening.dialogue, question, replies, claimed))
     if not pairs:
         raise ConfigError("These turns have no gold strategies to judge by. Use --criterion quality.")
     taken = {pair.id for pair in sorted(pairs, key=lambda pair: digest(pair.dialogue))[:limit]}
@@ -59,6 +62,7 @@ async def judge_pairs(
     path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.with_name(f".{path.stem}.lock"), path):
         done = {line.id: line for file in (*earlier, path) for line in read_lines(file, TypeAdapter(JudgedPair))}
+        done = done if engine.backend("judge").is_cached else {}
         write_text(path, "".join(to_json(line.model_dump()) for line in done.values()))
         missing = [pair for pair in pairs if pair.id not in done or done[pair.id].sha256 != pair.sha256]
         file = Appender(path)
@@ -77,9 +81,10 @@ async def judge_pairs(
 async def judge_pair(judge: Model, pair: Pair, max_tokens: int) -> JudgedPair:
     question = pair.question
     orders = (question, replace(question, first=question.second, second=question.first))
-    answers = await gather(
-        ask(judge, each, max_tokens) if judge.can("generate") else _rate(judge, each) for each in orders
-    )
+    if judge.can("generate"):
+        answers = await gather(ask(judge, each, max_tokens) for each in orders)
+    else:
+        answers = await _rate(judge, pair)
     a_first, b_first = _verdict(answers[0], "A"), _verdict(answers[1], "B")
     outcome: Outcome | None = None
     if a_first.outcome and b_first.outcome:
@@ -94,11 +99,21 @@ def _verdict(answer: Answer, letter_of_a: str) -> Verdict:
     return Verdict(outcome=outcomes.get(answer.letter, "lose"), reason=answer.reason, flags=list(answer.flags))
 
 
-async def _rate(judge: Model, question: Question) -> Answer:
-    """A judge that only rates prefers the reply that it rates higher."""
-    rated = await gather(rate_satisfaction(judge, question.turn, text) for text in (question.first, question.second))
-    first, second = (round(sum((grades or {}).values()), 3) for grades in rated)
-    return Answer("A" if first > second else "B" if second > first else "C", f"Satisfaction {first} against {second}.")
+async def _rate(judge: Model, pair: Pair) -> list[Answer]:
+    """A judge that only rates prefers the reply that it rates higher, in either order."""
+    question, has_own_scale = pair.question, judge.can("reward")
+    turn, replies = replace(question.turn, goal=question.goal), (question.first, question.second)
+    rated = await gather(rate_satisfaction(judge, turn, *each) for each in zip(replies, pair.strategies, strict=True))
+    if not all(rated):
+        return [Answer(None, "A reply was left unscored.", tuple(sorted(judge.flags)))] * 2
+    scores = [sum(parts.values()) for parts in rated if parts]
+    # A reward's values may be of any size, so its ties go by significant digits and not by decimals.
+    a, b = (float(f"{score:.6g}") if has_own_scale else round(score, 3) for score in scores)
+    name, flags = "Reward" if has_own_scale else "Satisfaction", tuple(sorted(judge.flags))
+    return [
+        Answer("A" if first > second else "B" if second > first else "C", f"{name} {first} against {second}.", flags)
+        for first, second in ((a, b), (b, a))
+    ]
 
 
 def _units(system: Replies) -> dict[str, list[Sample]]:
