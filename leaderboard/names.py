@@ -51,7 +51,7 @@ class Columns:
             _key(name, metric)
             for name, metric in scores
             if EARLIER in metric.flags
-            or (family(name) in renewed and {PLAIN, OWN_SCALE}.isdisjoint(metric.signature.split("|")))
+            or (family(name) in renewed and PLAIN not in metric.signature and OWN_SCALE not in metric.signature)
         }
         for name, metric in sorted(scores, key=lambda pair: _key(*pair) in earlier):
             if _key(name, metric) not in self._names:

@@ -16,6 +16,7 @@ from harness.core.plugins import Plugin
 from harness.core.settings import Decoding, ScoreOptions, TaskOptions
 from harness.data.task import TASKS
 from harness.engine.backend import BACKENDS
+from harness.judges.reward import REWARDS
 from harness.metrics.scorer import SCORERS
 from harness.runs.method import METHODS
 from harness.runs.resolve.lookup import load_plugins
@@ -25,6 +26,11 @@ from harness.runs.trainer import TRAINERS
 from harness.studies.comparing.comparison import CompareOptions
 
 Entry = dict[str, Any]
+
+NO_REWARDS = (
+    "No reward plugin is loaded; `harness new reward NAME` writes one. "
+    "The back ends local and classifier, and any chat model, also serve as --reward or --judge."
+)
 
 
 def list_plugins(
@@ -43,6 +49,7 @@ def list_plugins(
             kind: matching
             for kind, entries in catalogue.items()
             if (matching := [entry for entry in entries if wanted in (kind, kind[:-1], entry["name"].lower())])
+            or wanted in (kind, kind[:-1])
         }
         if not catalogue:
             raise unknown("plugin or kind", name, known)
@@ -50,7 +57,9 @@ def list_plugins(
         show_json(catalogue)
         return
     for kind, entries in catalogue.items():
-        if not brief:
+        if not entries:  # every other kind has built-in plugins
+            console.show(NO_REWARDS, "")
+        elif not brief:
             for entry in entries:
                 _show_entry(kind, entry, own_only=kind == "tasks" and len(entries) > 1)
         else:
@@ -68,6 +77,7 @@ def _catalogue() -> dict[str, list[Entry]]:
         "tasks": (TASKS.all(), "task."),
         "trainers": (TRAINERS.all(), "train."),
         "scorers": (SCORERS.all(), "score."),
+        "rewards": (REWARDS.all(), "models.ROLE."),
         "backends": (BACKENDS.all(), "models.ROLE."),
     }
     common = [

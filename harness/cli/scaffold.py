@@ -16,16 +16,18 @@ from harness.core.errors import ConfigError, unknown
 from harness.core.registry import Registry
 from harness.data.task import TASKS
 from harness.engine.backend import BACKENDS
+from harness.judges.reward import REWARDS
 from harness.metrics.scorer import SCORERS
 from harness.runs.method import METHODS
 from harness.runs.trainer import TRAINERS
 
-# Each kind's registries (a trainer comes with a method of its name), and the flags that try it.
+# The registries in which each kind's name must be free, and the flags that try it.
 KINDS: dict[str, tuple[list[Registry[Any]], str]] = {
     "method": ([METHODS], "--method $name --task sample"),
     "task": ([TASKS], "--method direct --task $name"),
     "trainer": ([TRAINERS, METHODS], "--method $name --task sample"),
     "scorer": ([SCORERS], "--method previous --task sample --scorer $name"),
+    "reward": ([REWARDS, BACKENDS], "--method previous --task sample --judge $name"),
     "backend": ([BACKENDS], "--method direct --task sample --model $name:HuggingFaceTB/SmolLM2-135M-Instruct"),
 }
 

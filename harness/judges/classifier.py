@@ -84,12 +84,8 @@ class ClassifierBackend(Backend):
     @cached_property
     def caveat(self) -> str:  # type: ignore[override]
         reading = self._reading
-        score = (
-            "minus " * self.options.negate
-            + f"its {reading.value}"
-            + (f" for '{reading.label}'" if reading.label else "")
-        )
-        return f"{self.label} read {READS[reading.form]}, and the score is {score}."
+        sign, of_label = "minus " if self.options.negate else "", f" for '{reading.label}'" if reading.label else ""
+        return f"{self.label} read {READS[reading.form]}, and the score is {sign}its {reading.value}{of_label}."
 
     def check(self) -> None:
         self.describe()

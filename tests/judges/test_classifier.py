@@ -40,12 +40,12 @@ def save(folder, model_type="bert", template=None, **settings):
     return folder
 
 
-def scores(folder, replies=REPLIES, history=HISTORY, **options):
+def scores(folder, replies=REPLIES, said=HISTORY, **options):
     """The score of each reply, and the flags of them all."""
     backend, trace = ClassifierBackend(str(folder), ClassifierOptions(**options)), Trace("test")
     backend.check()
     judge = Model(Engine({"judge": backend}), "judge", trace)
-    verdicts = asyncio.run(gather(rate_satisfaction(judge, Turn("", "", history), reply) for reply in replies))
+    verdicts = asyncio.run(gather(rate_satisfaction(judge, Turn("", "", said), reply) for reply in replies))
     return [verdict and sum(verdict.values()) for verdict in verdicts], trace.flags
 
 

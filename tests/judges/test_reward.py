@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import harness
-from harness import ConfigError, HarnessError, Turn
+from harness import ConfigError, HarnessError, Turn, Utterance
+from harness.data.task import TASKS
 from harness.judges.reward import REWARDS
 from harness.leaderboard.command import reproducing
 from harness.runs.results.folder import RunFolder
@@ -104,10 +105,13 @@ def test_a_reward_sees_the_reply_as_written_the_goal_and_on_request_the_strategy
         seen.append((turn.goal, reply, strategy))
         return -1
 
-    Path("chats.jsonl").write_text(
-        '{"goal": "tea", "messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}\n'
-    )
-    judged_by(watch, "Well — “yes”", task="chats.jsonl", limit=None)
+    @harness.task("errands")
+    def errands(source):
+        said = (Utterance("user", "Hi"), Utterance("agent", "Hello"))
+        return harness.Corpus({"test": [harness.Dialogue("1", said, goal="tea")]}, (), release="1")
+
+    judged_by(watch, "Well — “yes”", task="errands", limit=None)
+    TASKS.forget(__name__)
     assert ("tea", "Well — “yes”", None) in seen
     judged_by(watch, "Strategy: Question\nResponse: Why?", out="other")
     assert (None, "Why?", "Question") in seen
