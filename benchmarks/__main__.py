@@ -13,14 +13,14 @@ import typer
 
 from benchmarks import fine_tuning, metrics, on_transformers, on_vllm, passes, scaling
 from benchmarks.random_weights import SHAPES, save_random_model
-from benchmarks.workload import Row, Workload, load_task
+from benchmarks.workload import Timing, Workload, load_task
 from harness.backends.hub import silence_loading
 from harness.core import console
 from harness.runs.identity.recording import describe_machine
 from harness.runs.resolve.profiles import PROFILES
 
 # vLLM comes last, because it keeps the GPU's memory.
-PARTS: dict[str, Callable[[Workload], Iterator[Row]]] = {
+PARTS: dict[str, Callable[[Workload], Iterator[Timing]]] = {
     "direct": on_transformers.direct,
     "tot": on_transformers.tree_of_thoughts,
     "float32": on_transformers.float32,

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.workload import Row, Workload, timed
+from benchmarks.workload import Timing, Workload, timed
 from harness import Example
 from harness.methods import sft
 from harness.nn import Network, Span
@@ -20,7 +20,7 @@ PEER_BATCHES = (1, 8)
 OPTIONS = SupervisedOptions()
 
 
-def fine_tuning(work: Workload) -> Iterator[Row]:
+def fine_tuning(work: Workload) -> Iterator[Timing]:
     """One update on whole dialogues. Our time includes tokenising, and TRL's does not."""
     if not find_spec("trl"):
         return
@@ -37,7 +37,7 @@ def fine_tuning(work: Workload) -> Iterator[Row]:
         seconds, peer_loss = min(peers.values())
         times = ", ".join(f"{size}: {each:.1f} s" for size, (each, _) in peers.items())
         note = f"loss {loss:.3f} and {peer_loss:.3f}; rows per pass {times}"
-        yield Row(f"SFT, {len(examples)} turns, method.request={request}", "TRL's SFTTrainer", ours, seconds, note)
+        yield Timing(f"SFT, {len(examples)} turns, method.request={request}", "TRL's SFTTrainer", ours, seconds, note)
 
 
 def _update(network: Network, examples: Sequence[Example], options: sft.SftOptions) -> tuple[list[Span], float]:

@@ -9,7 +9,7 @@ from nltk.translate.bleu_score import SmoothingFunction, corpus_bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from benchmarks.workload import Row, Workload, load_task, timed
+from benchmarks.workload import Timing, Workload, load_task, timed
 from harness import Sample
 from harness.core.settings import ScoreOptions
 from harness.runs.resolve.lookup import choose_scorers
@@ -18,7 +18,7 @@ from harness.runs.scoring import Panel, score_samples
 from harness.tasks.esconv import STRATEGIES
 
 
-def metrics(work: Workload) -> Iterator[Row]:
+def metrics(work: Workload) -> Iterator[Timing]:
     """MultiWOZ's test turns get validation replies as answers, and random strategies so that every metric applies."""
     dataset, dice = load_task("multiwoz", work.data_dir), random.Random(0)
     examples = dataset.examples("test")
@@ -54,7 +54,7 @@ def metrics(work: Workload) -> Iterator[Row]:
     _plain_pass(samples[:50])
     seconds, peer = timed(lambda: ours(len(samples)))[0], timed(lambda: _plain_pass(samples))[0]
     title = f"{len(panel.scorers)} metrics, {panel.options.resamples:,} resamples, {len(samples):,} turns"
-    yield Row(title, "BLEU-2, ROUGE-L and CIDEr, once", seconds, peer)
+    yield Timing(title, "BLEU-2, ROUGE-L and CIDEr, once", seconds, peer)
 
 
 def _plain_pass(samples: Sequence[Sample]) -> None:

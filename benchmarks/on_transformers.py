@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from transformers import set_seed
 
-from benchmarks.workload import DIRECT, PREFILL, Row, Workload, timed
+from benchmarks.workload import DIRECT, PREFILL, Timing, Workload, timed
 from harness import Sample
 
 TOT_PREFILLS = ("Plan:", "Reason:")
 
 
-def direct(work: Workload) -> Iterator[Row]:
+def direct(work: Workload) -> Iterator[Timing]:
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
@@ -29,12 +29,12 @@ def direct(work: Workload) -> Iterator[Row]:
         peer.batch_size_per_gpu = size
         times[size] = timed(partial(peer.generate_until, requests, disable_tqdm=True))[0]
     tried = ", ".join(f"{size}: {seconds:.1f} s" for size, seconds in times.items())
-    yield Row(
+    yield Timing(
         f"Direct, {len(samples)} turns", "lm-eval hf", ours, min(times.values()), f"{_tokens(samples)}; batch {tried}"
     )
 
 
-def tree_of_thoughts(work: Workload) -> Iterator[Row]:
+def tree_of_thoughts(work: Workload) -> Iterator[Timing]:
     """Greedy candidates would all be the same, so it samples. The peer writes exactly as many tokens per call."""
     backend = work.backend()
     work.warm_up(backend)
@@ -53,10 +53,10 @@ def tree_of_thoughts(work: Workload) -> Iterator[Row]:
     set_seed(0)
     one_at_a_time(1)
     theirs = timed(lambda: one_at_a_time(len(calls)))[0]
-    yield Row(f"ToT, {len(samples)} turns", f"its {len(calls)} calls, one at a time", ours, theirs, _tokens(samples))
+    yield Timing(f"ToT, {len(samples)} turns", f"its {len(calls)} calls, one at a time", ours, theirs, _tokens(samples))
 
 
-def float32(work: Workload) -> Iterator[Row]:
+def float32(work: Workload) -> Iterator[Timing]:
     backend = work.backend(dtype="float32")
     work.warm_up(backend)
     ours, samples = work.run(backend, "direct", DIRECT, work.examples(-(-work.turns // 4)))
@@ -65,7 +65,7 @@ def float32(work: Workload) -> Iterator[Row]:
     theirs, texts = timed(lambda: list(map(answer, work.prompts(samples))))
     equal = sum(sample.calls[0].text == PREFILL + text for sample, text in zip(samples, texts, strict=True))
     note = f"{equal} of {len(samples)} outputs are equal"
-    yield Row(f"Direct in float32, {len(samples)} turns", "plain generate, one at a time", ours, theirs, note)
+    yield Timing(f"Direct in float32, {len(samples)} turns", "plain generate, one at a time", ours, theirs, note)
 
 
 def _generate(work: Workload, model: Any, prompt: str, **settings: Any) -> str:

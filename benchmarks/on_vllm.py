@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from statistics import median
 
-from benchmarks.workload import DIRECT, Row, Workload, timed
+from benchmarks.workload import DIRECT, Timing, Workload, timed
 from harness.backends.vllm import VllmBackend, VllmOptions
 from harness.core import console
 
 ROUNDS = 5
 
 
-def vllm(work: Workload) -> Iterator[Row]:
+def vllm(work: Workload) -> Iterator[Timing]:
     """Both sides take turns on one engine, whose prefix cache is emptied before each."""
     if not find_spec("vllm"):
         console.warn("vLLM is not installed, so its rows are left out.")
@@ -38,7 +38,9 @@ def vllm(work: Workload) -> Iterator[Row]:
     spread = (
         f"medians of {ROUNDS}; ours {min(ours):.1f} to {max(ours):.1f} s, vLLM {min(theirs):.1f} to {max(theirs):.1f} s"
     )
-    yield Row(f"Direct on vllm:, {len(samples)} turns", "vLLM, given token ids", median(ours), median(theirs), spread)
-    yield Row(
+    yield Timing(
+        f"Direct on vllm:, {len(samples)} turns", "vLLM, given token ids", median(ours), median(theirs), spread
+    )
+    yield Timing(
         f"Direct on transformers, {len(samples)} turns", "the same", on_transformers, median(theirs), "median of 3"
     )

@@ -6,14 +6,14 @@ from functools import partial
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.workload import Row, Workload, timed
+from benchmarks.workload import Timing, Workload, timed
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt, responder_prompt
 from harness.nn import Network, Span
 
 MICROBATCH_TOKENS = 2048
 
 
-def q_values(work: Workload) -> Iterator[Row]:
+def q_values(work: Workload) -> Iterator[Timing]:
     """Each state comes from a dialogue of its own, so only the instructions are shared between them."""
     examples = work.dataset.select("validation", -(-work.turns // 8), 1)
     network, model = work.backend().network(), work.plain_model()
@@ -34,10 +34,12 @@ def q_values(work: Workload) -> Iterator[Row]:
     ours = timed(lambda: network.score(states, options))[0]
     times = {size: timed(partial(plain, size, len(rows)))[0] for size in (1, 8, 32)}
     note = "batch " + ", ".join(f"{size}: {seconds:.1f} s" for size, seconds in times.items())
-    yield Row(f"{len(options)} Q values, {len(states)} states", "a pass per strategy", ours, min(times.values()), note)
+    yield Timing(
+        f"{len(options)} Q values, {len(states)} states", "a pass per strategy", ours, min(times.values()), note
+    )
 
 
-def training(work: Workload) -> Iterator[Row]:
+def training(work: Workload) -> Iterator[Timing]:
     examples = work.examples(-(-work.turns // 4))
 
     def forward_and_backward(network: Network, count: int) -> None:
@@ -53,4 +55,4 @@ def training(work: Workload) -> Iterator[Row]:
         network = work.backend(share_prefixes=share).network().fork(lora_rank=8, seed=0)
         forward_and_backward(network, 1)
         times.append(timed(partial(forward_and_backward, network, len(examples)))[0])
-    yield Row(f"LoRA gradients, {len(examples)} turns", "our own padded batches", times[0], times[1])
+    yield Timing(f"LoRA gradients, {len(examples)} turns", "our own padded batches", times[0], times[1])

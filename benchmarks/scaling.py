@@ -9,11 +9,11 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.workload import DIRECT, Row, Workload
+from benchmarks.workload import DIRECT, Timing, Workload
 from harness.backends.hub import silence_loading
 
 
-def scaling(work: Workload) -> Iterator[Row]:
+def scaling(work: Workload) -> Iterator[Timing]:
     """The small size is by default just past the 256 turns that are in flight at once."""
     few = min(3 * work.turns, len(work.dataset.examples("validation")) // 10)
     measured = []
@@ -22,8 +22,8 @@ def scaling(work: Workload) -> Iterator[Row]:
             measured.append(pool.submit(_measure, replace(work, turns=turns)).result())
     (small_time, small_peak, small_tokens), (large_time, large_peak, large_tokens) = measured
     title, peer = f"Direct, {10 * few:,} turns", f"ourselves on {few:,}"
-    yield Row(title, peer, large_time, small_time, f"{large_tokens / small_tokens:.1f} times the tokens")
-    yield Row(f"{title}, peak memory", peer, large_peak, small_peak, unit="GB")
+    yield Timing(title, peer, large_time, small_time, f"{large_tokens / small_tokens:.1f} times the tokens")
+    yield Timing(f"{title}, peak memory", peer, large_peak, small_peak, unit="GB")
 
 
 def _measure(work: Workload) -> tuple[float, float, int]:

@@ -34,7 +34,7 @@ PREFILL = "Strategy:"
 
 
 @dataclass(frozen=True)
-class Row:
+class Timing:
     work: str
     peer: str
     ours: float

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +23,19 @@ from harness.engine.messages import PROMPT_FORMAT, alternate, fold_system
 from harness.engine.reasoning import CHANNELS, CLOSER_OF, FINAL_CHANNEL, is_block_marker, left_open
 from harness.nn import mistral
 from harness.nn.loading import require_vocabulary
-from harness.nn.template_date import TEMPLATE_DATE, date_codes, date_variables, with_pinned_clock
 
 PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for message in messages %}"
     "{{ message.role | capitalize }}: {{ message.content }}\n{% endfor %}Assistant:"
+)
+
+# Some templates print today's date, which would change every prompt overnight.
+TEMPLATE_DATE = datetime(2024, 7, 26)
+# transformers passes only plain data to a template, so its clock is replaced by a macro of the same name.
+_CLOCK = (
+    "{% macro strftime_now(format) %}{% set date = namespace(text=format) %}"
+    "{% for code, value in date_codes.items() %}{% set date.text = date.text.replace(code, value) %}{% endfor %}"
+    "{{ date.text }}{% endmacro %}{{ '' }}"
 )
 
 _QUESTION = Message(role="user", content="question-probe")
@@ -87,7 +95,7 @@ class ChatTokenizer:
 
     def describe(self) -> dict[str, Any]:
         """What we add to the model's own files, and what therefore belongs in the cache's key. Usually nothing."""
-        on_another_day = self._template([_QUESTION], date_codes=date_codes(datetime(2025, 8, 27)))
+        on_another_day = self._template([_QUESTION], date_codes=_date_codes(datetime(2025, 8, 27)))
         unlisted = sorted(self.end_tokens - self._listed_ends)
         found = {
             "date": on_another_day != self._template([_QUESTION]) and f"{TEMPLATE_DATE:%Y-%m-%d}",
@@ -186,7 +194,8 @@ class ChatTokenizer:
         return self._template(messages) + self._final_channel
 
     def _template(self, messages: Sequence[Mapping[str, Any]], **changed: Any) -> str:
-        usual = {"add_generation_prompt": True, "enable_thinking": self._thinking, **date_variables()}
+        date = {"date_string": f"{TEMPLATE_DATE:%d %b %Y}", "date_codes": _date_codes(TEMPLATE_DATE)}
+        usual = {"add_generation_prompt": True, "enable_thinking": self._thinking, **date}
         return str(
             self.tokenizer.apply_chat_template(
                 list(messages), chat_template=self._source, tokenize=False, **(usual | self._variables | changed)
@@ -204,7 +213,8 @@ class ChatTokenizer:
 
     @cached_property
     def _source(self) -> str:
-        return with_pinned_clock(self.tokenizer.get_chat_template()) if self.tokenizer.chat_template else PLAIN_TEMPLATE
+        template: str = self.tokenizer.get_chat_template() if self.tokenizer.chat_template else PLAIN_TEMPLATE
+        return _CLOCK + template if "strftime_now" in template else template
 
     @cached_property
     def _final_channel(self) -> str:
@@ -281,6 +291,13 @@ def _continues_text(config: Any) -> bool:
     is_decoder = kind in MODEL_FOR_CAUSAL_LM_MAPPING and kind not in MODEL_FOR_MASKED_LM_MAPPING
     also_sees = kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not config.is_encoder_decoder
     return is_decoder or also_sees or "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+
+
+@cache
+def _date_codes(day: datetime) -> dict[str, str]:
+    """What each of strftime's codes stands for on that day."""
+    unpadded = {"%-d": str(day.day), "%-m": str(day.month)}
+    return unpadded | {f"%{code}": day.strftime(f"%{code}") for code in "aAbBcdDeFHIjmMpSTuwxXyYzZ"}
 
 
 def _is_marker(token: Any) -> bool:

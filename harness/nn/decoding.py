@@ -1,6 +1,7 @@
 """Generate continuations in batches, over a prefix tree or, for other models, over padded rows."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -14,10 +15,9 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 from harness.core.records import StopReason
 from harness.engine.reasoning import reply_and_thought
 from harness.engine.requests import Sampling
-from harness.nn.kv_cache import KeyStore
+from harness.nn.kv_cache import KVCache
 from harness.nn.limits import BatchLimits
 from harness.nn.prefix_tree import PrefixTree, Tokens
-from harness.nn.sampling import choose_tokens
 from harness.nn.weights import Weights
 
 JOINING_PER_ROW = 3  # a smaller batch would share too few tokens
@@ -39,11 +39,11 @@ class Sampled:
 
 
 Finished = list[tuple[int, Sampled]]
-Work = Sequence[tuple[Tokens, Sampling]]
+Prompts = Sequence[tuple[Tokens, Sampling]]
 
 
-class _Row:
-    """One continuation in progress."""
+class _Continuation:
+    """One row of a batch in progress."""
 
     def __init__(self, index: int, prompt: Tokens, setting: Sampling, weights: Weights) -> None:
         self.index = index
@@ -66,21 +66,23 @@ class _Row:
             self.result = Sampled(tuple(self.tokens), text, "end" if ended else "length")
 
 
-def decode(weights: Weights, adapter: str | None, limits: BatchLimits, take: Callable[[], Work]) -> Iterator[Finished]:
+def decode(
+    weights: Weights, adapter: str | None, limits: BatchLimits, take: Callable[[], Prompts]
+) -> Iterator[Finished]:
     """Yield after every step the rows that it finished, numbered in the order that `take` gave them.
 
     The next batch joins once few rows are left, so that one long answer does not hold up the rest.
     """
     numbers = count()
-    waiting: list[_Row] = []
-    rows: list[_Row] = []
-    store = KeyStore(weights.device)
+    waiting: list[_Continuation] = []
+    rows: list[_Continuation] = []
+    cache = KVCache(weights.device)
     widest = 0
     while True:
-        waiting += (_Row(next(numbers), prompt, setting, weights) for prompt, setting in take())
+        waiting += (_Continuation(next(numbers), prompt, setting, weights) for prompt, setting in take())
         if not (rows or waiting):
             return
-        joining: list[_Row] = []
+        joining: list[_Continuation] = []
         if waiting and JOINING_PER_ROW * len(rows) <= min(len(waiting), widest) and len(rows) < limits.rows:
             joining = _oldest_batch(waiting, limits)[: limits.rows - len(rows)]
             waiting = [row for row in waiting if row not in joining]
@@ -90,24 +92,24 @@ def decode(weights: Weights, adapter: str | None, limits: BatchLimits, take: Cal
                 if not weights.shares_prefixes:
                     _finish_padded(weights, rows)
                 elif joining:
-                    _start(weights, store, joining)
+                    _start(weights, cache, joining)
                 else:
-                    _step(weights, store, rows)
+                    _step(weights, cache, rows)
         except RuntimeError as error:
             limits.shrink(error, len(rows))
-            waiting = [_Row(row.index, row.prompt, row.setting, weights) for row in rows] + waiting
-            rows, store = [], KeyStore(weights.device)
+            waiting = [_Continuation(row.index, row.prompt, row.setting, weights) for row in rows] + waiting
+            rows, cache = [], KVCache(weights.device)
             continue
         yield [(row.index, row.result) for row in rows if row.result]
         kept = [place for place, row in enumerate(rows) if not row.result]
         rows = [rows[place] for place in kept]
         if rows:
-            store.keep(kept)
+            cache.keep(kept)
         else:
-            store = KeyStore(weights.device)
+            cache = KVCache(weights.device)
 
 
-def _oldest_batch(waiting: Sequence[_Row], limits: BatchLimits) -> list[_Row]:
+def _oldest_batch(waiting: Sequence[_Continuation], limits: BatchLimits) -> list[_Continuation]:
     """The batch of the row that has waited longest."""
     if not limits.shares_prefixes:
         # Padded rows all run as long as the longest, which could carry one past the model's window.
@@ -116,26 +118,26 @@ def _oldest_batch(waiting: Sequence[_Row], limits: BatchLimits) -> list[_Row]:
     return [waiting[index] for index in next(batch for batch in batches if 0 in batch)]
 
 
-def _advance(rows: Sequence[_Row], logits: Tensor) -> None:
+def _advance(rows: Sequence[_Continuation], logits: Tensor) -> None:
     tokens = choose_tokens(logits, [row.setting for row in rows], [row.random.random() for row in rows])
     for row, token in zip(rows, tokens, strict=True):
         row.append(token)
 
 
-def _start(weights: Weights, store: KeyStore, rows: Sequence[_Row]) -> None:
+def _start(weights: Weights, cache: KVCache, rows: Sequence[_Continuation]) -> None:
     tree = PrefixTree.build([row.prompt for row in rows])
-    store.add(tree)
-    hidden = weights.packed_pass(tree.tokens, tree.positions, store)
+    cache.add(tree)
+    hidden = weights.packed_pass(tree.tokens, tree.positions, cache)
     _advance(rows, weights.logits(hidden[[int(path[-1]) for path in tree.paths]]))
 
 
-def _step(weights: Weights, store: KeyStore, rows: Sequence[_Row]) -> None:
+def _step(weights: Weights, cache: KVCache, rows: Sequence[_Continuation]) -> None:
     positions = np.array([len(row.prompt) + len(row.tokens) - 1 for row in rows])
-    store.next_step()
-    _advance(rows, weights.logits(weights.packed_pass([row.tokens[-1] for row in rows], positions, store)))
+    cache.next_step()
+    _advance(rows, weights.logits(weights.packed_pass([row.tokens[-1] for row in rows], positions, cache)))
 
 
-def _finish_padded(weights: Weights, rows: Sequence[_Row]) -> None:
+def _finish_padded(weights: Weights, rows: Sequence[_Continuation]) -> None:
     """Let `generate` manage the model's own cache, while the tokens and the stopping stay ours."""
     width = max(len(row.prompt) for row in rows)
     tokens = [[0] * (width - len(row.prompt)) + list(row.prompt) for row in rows]
@@ -159,3 +161,37 @@ def _finish_padded(weights: Weights, rows: Sequence[_Row]) -> None:
         logits_processor=LogitsProcessorList([force_choice]),
         stopping_criteria=StoppingCriteriaList([has_finished]),
     )
+
+
+def choose_tokens(logits: Tensor, settings: Sequence[Sampling], draws: Sequence[float]) -> list[int]:
+    """Pick a token per row of `logits` [rows, vocabulary] by inverting its distribution at `draws`.
+
+    Drawing outside torch makes a row's result independent of its neighbours and of the device.
+    """
+    if not logits.amax(-1).isfinite().all():
+        raise FloatingPointError("The model's logits are not finite.")
+    alike: defaultdict[tuple[float, int | None, float], list[int]] = defaultdict(list)
+    for row, setting in enumerate(settings):
+        alike[setting.temperature, setting.top_k, setting.top_p].append(row)
+    chosen = torch.empty(len(settings), dtype=torch.long, device=logits.device)
+    for (temperature, top_k, top_p), rows in alike.items():
+        scores = (logits if len(alike) == 1 else logits[rows]).float()
+        if temperature == 0:
+            chosen[rows] = scores.argmax(-1)
+        else:
+            uniform = torch.tensor([draws[row] for row in rows], device=logits.device)
+            chosen[rows] = _draw(scores, temperature, top_k, top_p, uniform)
+    return chosen.tolist()
+
+
+def _draw(scores: Tensor, temperature: float, top_k: int | None, top_p: float, uniform: Tensor) -> Tensor:
+    candidates = None
+    if top_k or top_p < 1:
+        scores, candidates = scores.topk(min(top_k or scores.shape[-1], scores.shape[-1]))
+    probabilities = (scores / temperature).softmax(-1)
+    if top_p < 1:
+        probabilities = probabilities.masked_fill(probabilities.cumsum(-1) - probabilities >= top_p, 0)
+    cumulative = probabilities.cumsum(-1)
+    # 1 - u lies in (0, 1], so the search can never land on a token of zero probability.
+    picks = torch.searchsorted(cumulative, ((1 - uniform).clamp(min=1e-9) * cumulative[:, -1])[:, None])
+    return (picks if candidates is None else candidates.gather(-1, picks))[:, 0]

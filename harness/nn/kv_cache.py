@@ -15,7 +15,7 @@ SPARE_STEPS = 32
 REPACK_SHARE = 0.6
 
 
-class KeyStore:
+class KVCache:
     """A layout for the pass after each `add` or `next_step`.
 
     Each layer's keys are one pool [key heads, places, head size], and a row is a path through it. For decoding,

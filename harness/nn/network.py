@@ -15,7 +15,7 @@ from harness.core.errors import CallError, ConfigError
 from harness.core.records import Message
 from harness.engine.requests import Sampling
 from harness.nn.attention import TreeLayout
-from harness.nn.decoding import Finished, Sampled, Work, decode
+from harness.nn.decoding import Finished, Prompts, Sampled, decode
 from harness.nn.limits import BatchLimits
 from harness.nn.prefix_tree import PrefixTree, Tokens
 from harness.nn.sharding import recompute_activations
@@ -172,7 +172,7 @@ class Network:
         results = dict(pair for finished in self.stream_scores(prompts, choices) for pair in finished)
         return [results[index] for index in range(len(prompts))]
 
-    def stream(self, take: Callable[[], Work]) -> Iterator[Finished]:
+    def stream(self, take: Callable[[], Prompts]) -> Iterator[Finished]:
         """Generate step by step, yielding the (index, continuation) pairs that each step finishes.
 
         `take` is asked before every step for any new (prompt, setting) pairs.

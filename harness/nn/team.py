@@ -64,12 +64,10 @@ class Team:
         return [item for part in parts for item in part]
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each tensor by its sum over the processes."""
-        if self.size > 1 and tensors:
-            flat = torch.cat([tensor.flatten() for tensor in tensors])
-            distributed.all_reduce(flat)
-            for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
-                tensor.copy_(total.view_as(tensor))
+        """Replace each tensor by its sum over the processes. A trainer on `harness.rl` has no need of it."""
+        if self.size > 1:
+            for tensor in tensors:
+                distributed.all_reduce(tensor.detach())
 
     def wait(self) -> None:
         if self.size > 1:

@@ -10,7 +10,7 @@ import torch
 from harness import CallError, ConfigError, HarnessError, Sampling, Turn, Utterance, gather
 from harness.nn import decoding
 from harness.nn.chat import ChatTokenizer
-from harness.nn.sampling import choose_tokens
+from harness.nn.decoding import choose_tokens
 from tests.support.scripted import with_context
 from tests.support.tiny import TEMPLATE, make_tokenizer, plain_model, save_tiny, tiny_backend
 
