@@ -23,9 +23,9 @@ from harness.core.options import assignments, parse
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt
 from harness.nn import Network
 from harness.rl.options import RLOptions
+from harness.rl.planner import Planner, epsilon
 from harness.rl.replay import Transition
 from harness.runs.resolve.profiles import PROFILES
-from harness.trainers._dqn import Planner, epsilon
 
 LOW_MOOD = ("depression", "sadness")
 RIGHT_STRATEGY = {True: 2, False: 5}

@@ -11,8 +11,8 @@ import harness
 from harness import Sampling
 from harness.nn import Encoder, Span
 from harness.nn.masks import additive
+from harness.rl.critic import Responder
 from harness.rl.options import ResponderOptions
-from harness.trainers._ppo import Responder
 from tests.support.tiny import make_tokenizer, save_tiny, save_tiny_encoder, tiny_backend
 from tests.support.trained import arguments as trained
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from harness.rl.options import RLOptions
+from harness.rl.planner import Planner, epsilon
 from harness.rl.replay import Replay, Transition
-from harness.trainers._dqn import Planner, epsilon
 from tests.support.tiny import tiny_backend
 
 START, LATER = [1, 20, 21, 22], [1, 30, 31, 32]

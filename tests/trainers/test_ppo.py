@@ -4,8 +4,8 @@ from peft import PeftModel
 
 from harness import Sampling
 from harness.nn import Span
+from harness.rl.critic import Responder
 from harness.rl.options import RLOptions
-from harness.trainers._ppo import Responder
 from tests.support.tiny import plain_model, tiny_backend
 
 PROMPT = [1, 3, 40, 41, 0, 4]

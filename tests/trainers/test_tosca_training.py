@@ -12,11 +12,11 @@ from safetensors.torch import load_file
 import harness
 from harness import ConfigError, DataError, TrainingError
 from harness.nn import Network, Span
+from harness.rl.critic import Responder
 from harness.rl.snapshots import Snapshots
 from harness.tasks.esconv import STRATEGIES
 from harness.tasks.sample import sample
-from harness.trainers import _loop
-from harness.trainers._ppo import Responder
+from harness.trainers.tosca import loop as _loop
 from tests.support.helpers import read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script, verdict
 from tests.support.stub_server import completion

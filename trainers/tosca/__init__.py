@@ -89,7 +89,7 @@ def _demand(training: Training) -> Demand:
 
 
 async def _train(training: Training) -> None:
-    from harness.trainers._loop import train  # imports torch, which listing plugins must not
+    from harness.trainers.tosca.loop import train  # imports torch, which listing plugins must not
 
     await train(training, *_levels(training))
 
@@ -122,7 +122,7 @@ async def dqn(training: Training) -> None:
     if training.options.reward == "oracle":
         await _train(training)
     else:
-        from harness.trainers._imitation import train
+        from harness.trainers.dqn.imitation import train
 
         await train(training)
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from harness import Label, Message, Sampling, Training, Turn, clean_reply, derive_seed, gather
 from harness.methods.tosca import responder_prompt
 from harness.nn import Span
+from harness.rl.planner import Planner
 from harness.rl.rollouts import Action
 from harness.rl.sampler import Sampler, seeded
-from harness.trainers._dqn import Planner
 
 
 @dataclass(frozen=True)

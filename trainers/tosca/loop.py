@@ -12,14 +12,14 @@ from typing import Any
 
 from harness import Sampling, Training
 from harness.methods.tosca import choices
+from harness.rl.actor import Move, Policy
+from harness.rl.critic import Responder
+from harness.rl.planner import Planner, epsilon
 from harness.rl.replay import Transition
 from harness.rl.rollouts import Rollouts, Step
 from harness.rl.sampler import Sampler
 from harness.rl.snapshots import Restorable, Trained
 from harness.rl.steps import Steps
-from harness.trainers._dqn import Planner, epsilon
-from harness.trainers._policy import Move, Policy
-from harness.trainers._ppo import Responder
 
 
 async def train(training: Training, plans: bool, responds: bool) -> None:

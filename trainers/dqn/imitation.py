@@ -10,9 +10,9 @@ from harness import DataError, Example, Training, Turn, derive_seed
 from harness.methods.tosca import choices
 from harness.rl.curriculum import held_out
 from harness.rl.options import PlannerOptions
+from harness.rl.planner import Planner
 from harness.rl.replay import Transition
 from harness.rl.steps import Steps
-from harness.trainers._dqn import Planner
 
 REWARD = 1.0
 
