@@ -8,6 +8,7 @@ import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
@@ -15,17 +16,19 @@ from typing import Annotated
 import typer
 
 from benchmarks.workload import load_task
-from harness import Example
+from harness import Example, Training
 from harness.backends.hub import silence_loading
 from harness.backends.transformers import TransformersBackend, TransformersOptions
 from harness.core import console
 from harness.core.options import assignments, parse
+from harness.engine.engine import Engine
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt
 from harness.nn import Network
-from harness.rl.options import RLOptions
-from harness.rl.planner import Planner, epsilon
+from harness.rl import PlannerOptions, means
+from harness.rl.planner import Planner
 from harness.rl.replay import Transition
 from harness.runs.resolve.profiles import PROFILES
+from harness.trainers.dqn.loop import update
 
 LOW_MOOD = ("depression", "sadness")
 RIGHT_STRATEGY = {True: 2, False: 5}
@@ -57,16 +60,19 @@ def accuracy(planner: Planner, states: Sequence[State]) -> float:
     return fmean(chosen == state.right for chosen, state in zip(greedy(planner, states), states, strict=True))
 
 
-def learn(planner: Planner, states: Sequence[State], options: RLOptions, seed: int) -> None:
+def learn(planner: Planner, states: Sequence[State], options: PlannerOptions, seed: int) -> None:
     dice = random.Random(seed)
     for step in range(1, options.iterations + 1):
         drawn = dice.sample(states, options.turns_per_iteration)
         actions = [
-            dice.randrange(len(planner.choices)) if dice.random() < epsilon(step, options) else best
+            dice.randrange(len(planner.choices)) if dice.random() < options.epsilon(step) else best
             for best in greedy(planner, drawn)
         ]
         rewards = [REWARD * (action == state.right) for state, action in zip(drawn, actions, strict=True)]
-        record = planner.learn([*map(Transition, (each.tokens for each in drawn), actions, rewards, [[]] * len(drawn))])
+        planner.replay.transitions.extend(
+            map(Transition, (each.tokens for each in drawn), actions, rewards, repeat(()))
+        )
+        record = means(update(planner, options.dqn.gamma))
         console.say(f"{step}/{options.iterations} reward {fmean(rewards):.2f}, loss {record.get('dqn_loss', 0):.2f}")
 
 
@@ -78,15 +84,17 @@ def main(
 ) -> None:
     """Train the planner on a synthetic reward, and give its accuracy on a turn from each validation dialogue."""
     silence_loading()
-    options = parse(RLOptions, "train.", SMALL | assignments(settings or [], "--set"))
-    dataset, base = load_task("esconv", data_dir), TransformersBackend(model, TransformersOptions()).network()
+    options = parse(PlannerOptions, "train.", SMALL | assignments(settings or [], "--set"))
+    dataset, backend = load_task("esconv", data_dir), TransformersBackend(model, TransformersOptions())
+    base = backend.network()
     train = states_of(dataset.select("train", None, 2), base)
     held_out = states_of(dataset.select("validation", None, 1), base)
     constant = max(fmean(state.right == right for state in held_out) for right in RIGHT_STRATEGY.values())
     console.show(f"{len(held_out)} held-out states, on which the best constant policy scores {constant:.2f}.")
     for seed in seeds or (0, 1, 2):
         started = time.monotonic()
-        planner = Planner(base, choices(dataset.corpus.strategies), options, seed)
+        training = Training(dataset, Engine({"planner": backend}, seed=seed), Path(), options, ToscaOptions(), None)
+        planner = Planner(training, planner_prompt, choices(training.strategies))
         learn(planner, train, options, seed)
         console.show(
             f"Seed {seed}: accuracy {accuracy(planner, held_out):.3f} after {planner.optimiser.updates} updates of "

@@ -1,1 +1,119 @@
-"""The training kit."""
+"""The training kit. A trainer on it resumes, runs on several processes and gets the common budget.
+
+The names that declare a trainer need no torch. The others load when they are first asked for.
+"""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING
+
+from harness.rl.curriculum import held_out
+from harness.rl.declared import (
+    ROLLOUT_ROLES,
+    SERVER,
+    actor_demand,
+    demand,
+    presets_for,
+    require_whole_groups,
+    rl_trainer,
+    rollout_budget,
+    rollout_demand,
+)
+from harness.rl.options import ActorOptions, LoopOptions, PlannerOptions, RolloutOptions, WeightOptions
+
+if TYPE_CHECKING:
+    from harness.rl.actor import Actor, SampledReply
+    from harness.rl.critic import Critic
+    from harness.rl.iterations import Iterations, Learner, means
+    from harness.rl.losses import (
+        advantages_and_returns,
+        explained_variance,
+        group_advantages,
+        kl_estimate,
+        policy_loss,
+        ppo_summary,
+        reply_means,
+        satisfaction_rewards,
+        td_targets,
+        token_rewards,
+        value_loss,
+        whiten,
+    )
+    from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights, move_towards
+    from harness.rl.passes import continuation_tokens, fork, per_row, reply_log_probs, token_log_probs, totals
+    from harness.rl.planner import Choice, Planner
+    from harness.rl.replay import TensorReplay
+    from harness.rl.replies import Replies
+    from harness.rl.rollouts import MAX_SATISFACTION, Action, Rollouts, Step
+    from harness.rl.sampler import seeded
+    from harness.rl.snapshots import Restorable
+    from harness.rl.steps import Steps, phase_folder
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'harness.rl' has no attribute '{name}'")
+        modules = (import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__))
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "MAX_SATISFACTION",
+    "ROLLOUT_ROLES",
+    "SERVER",
+    "Action",
+    "Actor",
+    "ActorOptions",
+    "Choice",
+    "Critic",
+    "FrozenWeights",
+    "Iterations",
+    "Learner",
+    "LoopOptions",
+    "Optimiser",
+    "Planner",
+    "PlannerOptions",
+    "Replies",
+    "Restorable",
+    "RolloutOptions",
+    "Rollouts",
+    "SampledReply",
+    "Step",
+    "Steps",
+    "TensorReplay",
+    "WeightOptions",
+    "actor_demand",
+    "advantages_and_returns",
+    "continuation_tokens",
+    "copy_weights",
+    "demand",
+    "explained_variance",
+    "fork",
+    "group_advantages",
+    "held_out",
+    "kl_estimate",
+    "means",
+    "move_towards",
+    "per_row",
+    "phase_folder",
+    "policy_loss",
+    "ppo_summary",
+    "presets_for",
+    "reply_log_probs",
+    "reply_means",
+    "require_whole_groups",
+    "rl_trainer",
+    "rollout_budget",
+    "rollout_demand",
+    "satisfaction_rewards",
+    "seeded",
+    "td_targets",
+    "token_log_probs",
+    "token_rewards",
+    "totals",
+    "value_loss",
+    "whiten",
+]

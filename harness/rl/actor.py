@@ -1,78 +1,140 @@
-"""ToSCA's two levels acting together, with the prompts that evaluation uses. Either level may be missing."""
+"""The responder in training: it samples replies, and learns from any loss on their tokens' log-probabilities."""
 
 import random
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
-from harness import Label, Message, Sampling, Training, Turn, clean_reply, derive_seed, gather
-from harness.methods.tosca import responder_prompt
-from harness.nn import Span
-from harness.rl.planner import Planner
-from harness.rl.rollouts import Action
+import torch
+from torch import Tensor
+
+from harness.core.hashing import derive_seed
+from harness.core.parsing import clean_reply
+from harness.core.records import Message, Turn
+from harness.engine.requests import Sampling
+from harness.nn import Network, Sampled, Span, Team
+from harness.rl.iterations import Learner
+from harness.rl.optimiser import Optimiser
+from harness.rl.passes import Measures, continuation_tokens, fork, named
+from harness.rl.replies import Replies
+from harness.rl.rollouts import Action, Step
 from harness.rl.sampler import Sampler, seeded
+from harness.runs.trainer import Training
 
 
 @dataclass(frozen=True)
-class Choice:
-    state: list[int]
-    index: int
-    value: float
-    """The Q value of the best strategy, whichever was taken."""
+class SampledReply(Action):
+    span: Span
+    """The prompt, and the reply's ids as they were sampled. Its text might be split into other tokens."""
 
 
-@dataclass(frozen=True)
-class Move(Action):
-    choice: Choice | None
-    span: Span | None
+class Actor(Learner):
+    """A fork of the responder, with its optimiser. It samples on the `rollouts` servers if the run has them.
 
+    With `total_updates` the rate warms up and decays. `start` is a saved fork to carry on from.
+    """
 
-class Policy:
-    """Without a sampler, the frozen responder writes through its back end."""
+    role = "responder"
 
-    def __init__(self, training: Training, planner: Planner | None, sampler: Sampler | None) -> None:
+    def __init__(
+        self,
+        training: Training,
+        learning_rate: float,
+        temperature: float,
+        total_updates: int | None = None,
+        seed: int | None = None,
+        start: Path | None = None,
+    ) -> None:
         self._training = training
-        self._planner = planner
-        self._sampler = sampler
+        self._options = training.options
+        self._base = training.network(self.role)
+        # No top-k or top-p: a policy gradient assumes that tokens came from the full distribution.
+        self._exploring = Sampling(self._options.reply_tokens, temperature)
+        self._as_evaluated = replace(training.sampling, max_tokens=self._options.reply_tokens)
+        seed = derive_seed(training.seed, "actor") if seed is None else seed
+        self.network = fork(self._base, self._options, seed, start)
+        self.optimiser = Optimiser(self.network.parameters(), learning_rate, total_updates)
+        self.parts = {"actor": self.optimiser}
+        self._sampler = Sampler(training, self.network)
 
-    @contextmanager
-    def acting(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            if self._planner:
-                stack.enter_context(self._planner.network.gathered())
-            if self._sampler:
-                stack.enter_context(self._sampler.actor.gathered())
-            yield
+    async def act(
+        self, prompt: Callable[[Turn], Sequence[Message]], turns: Sequence[Turn], explores: bool
+    ) -> list[SampledReply]:
+        """A reply in each turn. `prompt` gets the turn as the method would."""
+        chats = (prompt(self._training.present(turn, self.role)) for turn in turns)
+        prompts = [self.network.encode(chat, self._options.reply_tokens) for chat in chats]
+        replies = []
+        for turn, ids, sampled in zip(turns, prompts, await self.sample(turns, prompts, explores), strict=True):
+            response, cut_off = clean_reply(sampled.reply(), turn.strategies), sampled.stop_reason == "length"
+            replies.append(SampledReply(response, None, len(sampled.tokens), cut_off, Span(ids, sampled.tokens)))
+        return replies
 
-    async def act(self, turns: Sequence[Turn], sampling: Sampling, epsilon: float) -> list[Move]:
-        """Choose a strategy for each turn, at random with chance `epsilon`, and sample a reply under it."""
-        choices = self._choose(self._planner, turns, epsilon) if self._planner else [None] * len(turns)
-        strategies = [turn.strategies[each.index] if each else None for turn, each in zip(turns, choices, strict=True)]
-        prompts = list(map(self._prompt, turns, strategies))
-        if self._sampler:
-            ids = [self._sampler.actor.encode(prompt, sampling.max_tokens) for prompt in prompts]
-            sampled = await self._sampler.sample(ids, seeded(sampling, self._training.seed, turns))
-            spans: Sequence[Span | None] = [*map(Span, ids, (reply.tokens for reply in sampled))]
-            replies = [(reply.reply(), len(reply.tokens), reply.stop_reason) for reply in sampled]
-        else:
-            written = await gather(
-                self._training.model("responder", turn.id).generate(prompt, max_tokens=sampling.max_tokens)
-                for turn, prompt in zip(turns, prompts, strict=True)
-            )
-            spans, replies = [None] * len(turns), [(reply.text, reply.tokens, reply.stop_reason) for reply in written]
-        return [
-            Move(clean_reply(text, turns[row].strategies), strategies[row], size, stop == "length", choices[row], span)
-            for row, ((text, size, stop), span) in enumerate(zip(replies, spans, strict=True))
-        ]
+    async def sample(self, turns: Sequence[Turn], prompts: Sequence[Sequence[int]], explores: bool) -> list[Sampled]:
+        """The bare samples behind `act`, for a policy that builds and reads them in its own way."""
+        sampling = self._exploring if explores else self._as_evaluated
+        return await self._sampler.sample(prompts, seeded(sampling, self._training.seed, turns))
 
-    def _choose(self, planner: Planner, turns: Sequence[Turn], epsilon: float) -> list[Choice | None]:
-        states = [planner.state(self._training, turn) for turn in turns]
-        choices: list[Choice | None] = []
-        for turn, state, q in zip(turns, states, planner.values(states), strict=True):
-            dice = random.Random(derive_seed(self._training.seed, "explore", turn.id))
-            index = dice.randrange(len(q)) if dice.random() < epsilon else q.index(max(q))
-            choices.append(Choice(state, index, max(q)))
-        return choices
+    async def resample(self, prompts: Sequence[Sequence[int]], seeds: Sequence[int]) -> list[Sampled]:
+        """Samples outside rollouts, at prompts that every process knows."""
+        team, settings = Team(), [replace(self._exploring, seed=seed) for seed in seeds]
+        await self.prepare()
+        with self.network.gathered():
+            return team.gather(await self._sampler.sample(team.share(prompts), team.share(settings)))
 
-    def _prompt(self, turn: Turn, strategy: Label | None) -> list[Message]:
-        return responder_prompt(self._training.present(turn, "responder"), strategy, self._training.method_options)
+    def batch(self, turns: Sequence[Step[SampledReply]]) -> Replies:
+        return Replies([turn.action.span for turn in turns], [turn.reward for turn in turns], self.network.device)
+
+    def log_probs(self, replies: Replies) -> Tensor:
+        """Of each sampled token, at the temperature that it was sampled at: [replies, tokens], without gradients."""
+        return replies.per_token(self.network, self._options, lambda spans: self._read(self.network, spans)[0])
+
+    def reference_log_probs(self, replies: Replies) -> Tensor:
+        """The same under the untrained model."""
+        return replies.per_token(self.reference, self._options, lambda spans: self._read(self.reference, spans)[0])
+
+    @cached_property
+    def reference(self) -> Network:
+        # A full fork, unless FSDP rounds it, differs a little from a half-precision base, which would show as KL.
+        return self._base if self._options.rank or self.network.sharded else self._base.fork(None, self._training.seed)
+
+    def minibatches(self, replies: Replies, size: int, epochs: int) -> Iterator[list[int]]:
+        """The rows of each update, dealt anew in each epoch."""
+        for _ in range(epochs):
+            order = list(range(len(replies)))
+            random.Random(derive_seed(self._training.seed, "ppo", self.optimiser.updates)).shuffle(order)
+            yield from (sorted(order[start : start + size]) for start in range(0, len(order), size))
+
+    def update(
+        self, replies: Replies, loss: Callable[..., Measures], *given: Tensor, rows: Sequence[int] | None = None
+    ) -> dict[str, float]:
+        """One step on the mean of `loss(log_probs, *given)` over the replies, or over `rows` of them.
+
+        The loss sees a few replies at a time: their `log_probs` [replies, tokens], padded with 0, and their rows of
+        each `given` tensor. It gives a value for each reply, or for each token, which is averaged within its reply.
+        To log more, it gives a dictionary of such values, one of them named `loss`.
+        """
+
+        def measure(part: list[int]) -> dict[str, Tensor]:
+            flat = self._read(self.network, [replies.spans[row] for row in part])
+            log_probs, entropy = (replies.padded(each, part) for each in flat)
+            return {**named(loss(log_probs, *(tensor[part] for tensor in given))), "entropy": entropy}
+
+        record = replies.learn(self.optimiser, self.network, self._options, measure, rows)
+        return {f"actor_{name}" if name in ("loss", "gradient_norm") else name: record[name] for name in record}
+
+    async def prepare(self) -> None:
+        await self._sampler.sync(self.optimiser.updates)
+
+    def record(self) -> dict[str, float]:
+        return self._sampler.record()
+
+    async def close(self) -> None:
+        await self._sampler.close()
+
+    def _read(self, network: Network, spans: Sequence[Span]) -> tuple[Tensor, Tensor]:
+        """Each sampled token's log-probability, and the entropy at its place."""
+        everything = (network.logits(spans) / self._exploring.temperature).log_softmax(dim=-1)
+        with torch.no_grad():
+            entropy = -(everything.exp() * everything).sum(dim=-1)
+        return everything.gather(1, continuation_tokens(spans, network)[:, None])[:, 0], entropy

@@ -1,69 +1,158 @@
-"""What the trainers' declarations share: roles, presets, and the sums behind `--dry-run`. It needs no torch."""
+"""What the trainers' declarations share: roles, presets, the budget, and the sums behind `--dry-run`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from harness.core.errors import ConfigError
-from harness.core.plugins import Demand, Role
+from harness.core.options import Options
+from harness.core.plugins import Demand, Presets, Role
 from harness.rl.curriculum import held_out
-from harness.rl.options import RolloutOptions, WeightOptions
-from harness.runs.trainer import Training
+from harness.rl.options import ActorOptions, LoopOptions, PlannerOptions, RolloutOptions, WeightOptions
+from harness.runs.trainer import TrainerFunction, Training, trainer
 
-CRITIC_CALLS = 10  # PPDPP's rule samples this many assessments after each user turn
-
-ENVIRONMENT = {
+ROLLOUT_ROLES = {
     "reward": Role("Scores each rolled-out reply.", needs=("generate|rate",)),
     "simulator": Role("Plays the user.", needs=("generate|replay",)),
 }
 SERVER = Role("Optional vLLM servers with the responder's base, to sample on.", needs=("rollouts",), optional=True)
 
-QUICK_WEIGHTS = {"train.lora_rank": 8, "train.lora_layers": 8}
-QUICK_ROLLOUTS = {
-    "train.iterations": 10,
-    "train.turns_per_iteration": 16,
-    "train.parallel_episodes": 16,
-    "train.reply_tokens": 32,
-    "train.validate_every": 5,
-    "train.validation_turns": 32,
-    "train.save_every": 1,
+# In this order, since the paper's profile chooses full weights. Their rates are those of the ToSCA paper's Table 11.
+QUICK, PAPER, FULL = "profile=quick", "profile=tosca-paper", "train.weights=full"
+SHARED_PRESETS: Mapping[type[Options], Presets] = {
+    RolloutOptions: {
+        QUICK: {
+            "train.iterations": 10,
+            "train.turns_per_iteration": 16,
+            "train.parallel_episodes": 16,
+            "train.reply_tokens": 32,
+            "train.validate_every": 5,
+            "train.validation_turns": 32,
+            "train.save_every": 1,
+        }
+    },
+    WeightOptions: {
+        QUICK: {"train.lora_rank": 8, "train.lora_layers": 8},
+        PAPER: {"train.weights": "full", "train.gradient_checkpointing": True},
+        FULL: {"train.lora_layers": None},
+    },
+    PlannerOptions: {
+        QUICK: {"train.dqn.learning_rate": 1e-3, "train.dqn.batch_size": 8, "train.dqn.updates": 2},
+        PAPER: {"train.dqn.epsilon_start": 0, "train.dqn.epsilon_end": 0},
+        FULL: {"train.dqn.learning_rate": 5e-6},
+    },
+    ActorOptions: {QUICK: {"train.learning_rate": 2e-3}, FULL: {"train.learning_rate": 9e-7}},
 }
-PAPER_WEIGHTS = {"train.weights": "full", "train.gradient_checkpointing": True}
-FULL_WEIGHTS = {"train.lora_layers": None}
+
+
+def presets_for(options: type[Options], *own: Presets) -> Presets:
+    """The shared defaults under each profile that suit a class of options, overridden by a trainer's `own`."""
+    merged: dict[str, dict[str, object]] = {}
+    for table in (*(table for kind, table in SHARED_PRESETS.items() if issubclass(options, kind)), *own):
+        for condition, defaults in table.items():
+            merged.setdefault(condition, {}).update(defaults)
+    return merged
 
 
 def rollout_budget(options: RolloutOptions) -> str:
+    """The budget in words."""
     weights = f", {options.weights} weights" if isinstance(options, WeightOptions) else ""
-    turns = options.iterations * options.turns_per_iteration
-    return f"{options.iterations} iterations of {options.turns_per_iteration} turns ({turns:,} rewarded turns){weights}"
-
-
-def rollout_calls(training: Training, later_steps: int = 0) -> dict[str, int]:
-    """A trainer that learns in `later_steps`, after all its rollouts, validates only in those."""
-    options: RolloutOptions = training.options
-    turns = options.iterations * options.turns_per_iteration
-    unvalidated = options.iterations // options.validate_every if later_steps else 0
-    validations = math.ceil((options.iterations + later_steps) / options.validate_every) - unvalidated
-    calls = {"reward": turns + validations * len(held_out(training, options))}
-    if not training.model("simulator", "").can("replay"):
-        calls["simulator"] = turns * (1 + CRITIC_CALLS * (options.simulator.stop == "critic"))
-    return calls
+    each = f"{options.iterations} iterations of {options.turns_per_iteration} turns"
+    return f"{each} ({options.turns:,} rewarded turns){weights}"
 
 
 def demand(training: Training, calls: Mapping[str, int], trained: Sequence[str], copies: Sequence[str] = ()) -> Demand:
-    options: WeightOptions = training.options
-    return Demand(
-        calls,
-        trained,
-        copies,
-        options.rank,
-        options.lora_layers,
-        options.microbatch_tokens,
-        options.gradient_checkpointing,
+    """A `Demand` for forks of the kind that the options ask for."""
+    options: LoopOptions = training.options
+    needed = Demand(calls, trained, copies, pass_tokens=options.microbatch_tokens)
+    if not isinstance(options, WeightOptions):
+        return needed
+    return replace(
+        needed, lora_rank=options.rank, top_layers=options.lora_layers, recompute=options.gradient_checkpointing
     )
 
 
-def require_servable(training: Training) -> None:
-    if "rollouts" in training.roles:
-        training.server("rollouts")
-        if training.options.weights != "lora":
-            raise ConfigError("A running vLLM server can load only LoRA adapters, so rollouts need train.weights=lora.")
+def rollout_demand(
+    training: Training,
+    trained: Sequence[str],
+    copies: Sequence[str] = (),
+    *,
+    each_turn: Sequence[str] = (),
+    later_steps: int = 0,
+) -> Demand:
+    """`demand` for a trainer that plays episodes. Its policy calls the frozen roles `each_turn` once a turn.
+
+    One that learns in `later_steps`, after all its rollouts, validates only in those.
+    """
+    options: RolloutOptions = training.options
+    unvalidated = options.iterations // options.validate_every if later_steps else 0
+    validations = math.ceil((options.iterations + later_steps) / options.validate_every) - unvalidated
+    if training.follows_corpus:
+        played, replies = options.turns, options.turns + validations * len(held_out(training, options))
+    else:
+        played = replies = options.turns + validations * held_out_cases(options) * options.simulator.max_turns
+    calls = {role: replies for role in ("reward", *each_turn) if role in training.roles}
+    return replace(demand(training, calls, trained, copies), turns=played)
+
+
+def actor_demand(training: Training) -> Demand:
+    """Of an `Actor` alone, which under full weights keeps a copy as its reference."""
+    is_full = isinstance(training.options, WeightOptions) and training.options.weights == "full"
+    return rollout_demand(training, ["responder"], ["responder"] * is_full)
+
+
+def rl_trainer(
+    name: str,
+    *,
+    options: type[RolloutOptions] = ActorOptions,
+    roles: Mapping[str, Role] | None = None,
+    presets: Presets | None = None,
+    budget: Callable[[Any], str] = rollout_budget,
+    demand: Callable[[Training], Demand] = actor_demand,
+    starts_from: str | None = None,
+) -> Callable[[TrainerFunction], TrainerFunction]:
+    """`@trainer` for a loop on this kit, with the common roles, profiles and budget. It may run under a launcher.
+
+    `roles` replace the usual ones, which are `ROLLOUT_ROLES` and `SERVER` as `rollouts`. `presets` add to the usual.
+    """
+    if not issubclass(options, RolloutOptions):
+        raise ConfigError(f"The options of the trainer '{name}' must extend RolloutOptions, as ActorOptions do.")
+
+    def checked_demand(training: Training) -> Demand:
+        if "rollouts" in training.roles:
+            training.server("rollouts")
+            if training.options.weights != "lora":
+                raise ConfigError(
+                    "A running vLLM server can load only LoRA adapters, so rollouts need train.weights=lora."
+                )
+        return demand(training)
+
+    return trainer(
+        name,
+        options=options,
+        roles=ROLLOUT_ROLES | {"rollouts": SERVER} if roles is None else roles,
+        presets=presets_for(options, presets or {}),
+        budget=budget,
+        demand=checked_demand,
+        distributed=True,
+        starts_from=starts_from,
+    )
+
+
+def held_out_cases(options: RolloutOptions) -> int:
+    """How many episodes stand for `validation_turns`."""
+    return math.ceil(options.validation_turns / options.simulator.max_turns)
+
+
+def require_whole_groups(options: RolloutOptions, size: int, episodes: bool = False) -> None:
+    """Refuse a budget that groups of `size` replies, or of `size` whole `episodes`, do not fit."""
+    if not episodes and options.turns_per_iteration % size:
+        raise ConfigError(
+            f"train.turns_per_iteration={options.turns_per_iteration} must be a multiple of the group's size, {size}."
+        )
+    if episodes and 0 < options.turns < (longest := size * options.simulator.max_turns):
+        raise ConfigError(
+            f"A group of {size} episodes may take {longest} turns, and the whole budget is {options.turns}. "
+            "Raise train.iterations, or lower train.simulator.max_turns."
+        )

@@ -1,8 +1,13 @@
-"""The mathematics of DQN and PPO. Token tensors are [replies, tokens], padded on the right.
+"""The mathematics of DQN, PPO and GRPO. Token tensors are [replies, tokens], padded on the right.
 
 `mask` marks real tokens. It comes from lengths, because the padding token may equal the end token.
 Equation numbers are the ToSCA paper's.
 """
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, pstdev
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,7 +25,7 @@ def satisfaction_rewards(satisfaction: Tensor, mask: Tensor, dense: bool) -> Ten
 
 
 def token_rewards(satisfaction: Tensor, kl: Tensor, intrinsic: Tensor, beta1: float, beta2: float) -> Tensor:
-    """Equation 10."""
+    """Equation 10: what each token earns."""
     return satisfaction - beta1 * kl + beta2 * intrinsic
 
 
@@ -43,10 +48,29 @@ def whiten(values: Tensor, mask: Tensor) -> Tensor:
     return (values - real.mean()) / (real.std(correction=0) + 1e-8) * mask
 
 
-def policy_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """The clipped surrogate, per token."""
+def group_advantages(rewards: Sequence[float]) -> list[float]:
+    """Each reward less its group's mean, over the group's deviation. Equal rewards have no advantage."""
+    if math.isclose(min(rewards), max(rewards)):  # dividing would turn a rounding error into a full advantage
+        return [0.0] * len(rewards)
+    mean, deviation = fmean(rewards), pstdev(rewards)
+    return [(reward - mean) / deviation for reward in rewards]
+
+
+def policy_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float) -> dict[str, Tensor]:
+    """The clipped surrogate as `loss`, with two measures of how far the policy has moved. All are per token."""
     ratio = (log_probs - old_log_probs).exp()
-    return -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+    change = log_probs.detach() - old_log_probs
+    return {
+        "loss": -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages),
+        "approx_kl": change.expm1() - change,
+        "clip_fraction": change.expm1().abs() > clip,
+    }
+
+
+def kl_estimate(log_probs: Tensor, reference_log_probs: Tensor) -> Tensor:
+    """KL(policy ‖ reference) from the policy's own samples, per token. It is unbiased, and never negative."""
+    change = reference_log_probs - log_probs
+    return change.expm1() - change
 
 
 def value_loss(values: Tensor, old_values: Tensor, returns: Tensor, clip: float) -> Tensor:
@@ -64,3 +88,12 @@ def explained_variance(values: Tensor, returns: Tensor) -> float | None:
     """How much of the returns' variance the values account for. None if the returns do not vary."""
     variance = returns.var(correction=0)
     return float(1 - (returns - values).var(correction=0) / variance) if variance > 0 else None
+
+
+def ppo_summary(kl: Tensor, intrinsic: Tensor, values: Tensor, returns: Tensor, mask: Tensor) -> dict[str, Any]:
+    """What to log of a batch before PPO updates on it."""
+    return {
+        "kl": float(kl[mask].mean()),
+        "intrinsic_reward": float(intrinsic[mask].mean()),
+        "explained_variance": explained_variance(values[mask], returns[mask]),
+    }

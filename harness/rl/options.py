@@ -10,6 +10,8 @@ from harness.core.settings import SimulatorOptions
 
 
 class LoopOptions(Options):
+    """For any trainer that runs on `Steps`."""
+
     validate_every: int = option(10, "Steps between validations, the best of which is kept.", ge=1)
     validation_turns: int = option(128, "Turns per validation; 0 keeps the last weights instead.", ge=0)
     save_every: int = option(5, "Steps between the snapshots that a run resumes from.", ge=1, execution=True)
@@ -26,6 +28,8 @@ class LoopOptions(Options):
 
 
 class WeightOptions(LoopOptions):
+    """For a trainer that forks a language model."""
+
     weights: Literal["lora", "full"] = option("lora", "Train LoRA adapters, or all weights.")
     lora_rank: int = option(16, "The rank of each adapter.", ge=1)
     lora_layers: int | None = option(None, "Adapt only this many of the top layers, which is faster.", ge=1)
@@ -57,11 +61,18 @@ class SupervisedOptions(FitOptions, WeightOptions):
 
 
 class RolloutOptions(LoopOptions):
+    """For a trainer that plays episodes. These give every such trainer the same budget."""
+
     iterations: int = option(200, "Rounds of rolling out and updating; 0 keeps the starting weights.", ge=0)
     turns_per_iteration: int = option(64, "Turns rolled out and rewarded in each.", ge=1)
     parallel_episodes: int = option(8, "Episodes in play at once, over all processes.", ge=1)
     reply_tokens: int = option(128, "The most tokens in a rolled-out reply.", ge=1)
     simulator: SimulatorOptions = SimulatorOptions()
+
+    @property
+    def turns(self) -> int:
+        """The budget of rewarded turns."""
+        return self.iterations * self.turns_per_iteration
 
 
 class DQNOptions(Options):
@@ -81,34 +92,19 @@ class DQNOptions(Options):
         return self
 
 
-class PPOOptions(Options):
-    actor_learning_rate: float = option(2e-5, "The responder's peak learning rate.", gt=0)
-    critic_learning_rate: float = option(5e-5, "The critic backbone's peak learning rate.", gt=0)
-    head_learning_rate: float = option(1e-4, "The value head's peak learning rate.", gt=0)
-    temperature: float = option(0.7, "The temperature of rollouts, which use no top-k or top-p.", gt=0)
-    gamma: float = option(1.0, "Discount per token.", ge=0, le=1)
-    gae_lambda: float = option(0.95, "Lambda of generalised advantage estimation.", ge=0, le=1)
-    clip: float = option(0.2, "How far the probability ratio may move.", gt=0)
-    value_clip: float = option(0.2, "How far a value may move.", gt=0)
-    epochs: int = option(1, "Passes over each iteration's replies.", ge=1)
-    batch_size: int = option(64, "Replies per update.", ge=1)
-    beta1: float = option(0.01, "The weight of the KL penalty.", ge=0)
-    beta2: float = option(0.01, "The weight of the intrinsic reward.", ge=0)
-    satisfaction: Literal["terminal", "dense"] = option(
-        "terminal", "Pay satisfaction on the last token, or on every token as the paper does."
-    )
-    intrinsic: Literal["surprisal", "logprob"] = option(
-        "surprisal", "The intrinsic reward: -log p as in the authors' code, or log p as in their equation 11."
-    )
-
-
 class PlannerOptions(RolloutOptions, WeightOptions):
+    """For a trainer with a `Planner`."""
+
     dqn: DQNOptions = DQNOptions()
 
+    def epsilon(self, step: int) -> float:
+        """The chance of exploring: it falls linearly over the first half of training. Steps count from 1."""
+        progress = min(1, (step - 1) / (self.iterations / 2))
+        return self.dqn.epsilon_start + progress * (self.dqn.epsilon_end - self.dqn.epsilon_start)
 
-class ResponderOptions(RolloutOptions, WeightOptions):
-    ppo: PPOOptions = PPOOptions()
 
+class ActorOptions(RolloutOptions, WeightOptions):
+    """For a trainer with an `Actor` alone."""
 
-class RLOptions(PlannerOptions, ResponderOptions):
-    """ToSCA's two levels."""
+    learning_rate: float = option(2e-5, "The responder's peak learning rate.", gt=0)
+    temperature: float = option(0.7, "The temperature of rollouts, which use no top-k or top-p.", gt=0)

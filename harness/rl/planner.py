@@ -1,102 +1,127 @@
-"""The high level: a language model whose logits are Q values, trained by DQN. It has no value head."""
+"""A language model whose logits are the Q values of strategies, with its target network and its replay."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import torch
+from torch import Tensor
 
-from harness import Training, Turn, derive_seed
-from harness.methods.tosca import planner_prompt
+from harness.core.hashing import derive_seed
+from harness.core.records import Label, Message, Turn
 from harness.nn import Network, Span, Team
-from harness.rl.losses import td_targets
+from harness.rl.iterations import Learner
 from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights
 from harness.rl.options import PlannerOptions
 from harness.rl.passes import fork
 from harness.rl.replay import Replay, Transition
-from harness.rl.snapshots import Restorable
-
-MAX_SATISFACTION = 5
+from harness.runs.trainer import Training
 
 
-def epsilon(step: int, options: PlannerOptions) -> float:
-    """The chance of exploring: it falls linearly over the first half of training. Steps count from 1."""
-    progress = min(1, (step - 1) / (options.iterations / 2))
-    return options.dqn.epsilon_start + progress * (options.dqn.epsilon_end - options.dqn.epsilon_start)
+@dataclass(frozen=True)
+class Choice:
+    strategy: Label
+    best_value: float
+    """The highest Q value, whichever strategy was taken."""
 
 
-class Planner:
-    def __init__(self, base: Network, choices: Sequence[str], options: PlannerOptions, seed: int) -> None:
-        self._options = options
-        self._seed = seed
-        self.network = fork(base, options, derive_seed(seed, "planner"))
-        self.target = fork(base, options, derive_seed(seed, "planner"))
+@dataclass(frozen=True)
+class Replayed:
+    """A batch of transitions. The tensors are [transitions]."""
+
+    transitions: Sequence[Transition]
+    rewards: Tensor
+    done: Tensor
+
+
+class Planner(Learner):
+    """Q(s, k) is the mean raw logit of the tokens of `choices[k]` after `prompt(turn, method_options)`."""
+
+    role = "planner"
+
+    def __init__(
+        self, training: Training, prompt: Callable[[Turn, Any], Sequence[Message]], choices: Sequence[str]
+    ) -> None:
+        self._training = training
+        self._options: PlannerOptions = training.options
+        self._prompt = prompt
+        base, dqn, seed = training.network(self.role), self._options.dqn, derive_seed(training.seed, "planner")
+        self.network = fork(base, self._options, seed)
+        self.target = fork(base, self._options, seed)
         self.choices = [base.tokens(choice) for choice in choices]
-        self.replay = Replay(options.dqn.replay_size)
-        self.optimiser = Optimiser(
-            self.network.parameters(), options.dqn.learning_rate, options.iterations * options.dqn.updates
-        )
-
-    def state(self, training: Training, turn: Turn | None) -> list[int]:
-        """The prompt for a turn, as evaluation builds it. After the last turn there is none."""
-        if turn is None:
-            return []
-        seen = training.present(training.present(turn, "responder"), "planner")
-        return self.network.encode(planner_prompt(seen, training.method_options), max(map(len, self.choices)))
-
-    def values(self, states: Sequence[Sequence[int]]) -> list[list[float]]:
-        """Q(s, k) for every state and strategy."""
-        return self.network.score(states, self.choices)
-
-    def learn(self, transitions: Sequence[Transition]) -> dict[str, float]:
-        """Remember the transitions and, once the replay holds a batch, update from it."""
-        dqn = self._options.dqn
-        self.replay.transitions.extend(transitions)
-        if len(self.replay.transitions) < dqn.batch_size:
-            return {}
-        losses = []
-        for _ in range(dqn.updates):
-            seed = derive_seed(self._seed, "replay", self.optimiser.updates)
-            losses.append(self._update(self.replay.sample(dqn.batch_size, seed)))
-            if self.optimiser.updates % dqn.target_every == 0:
-                copy_weights(self.network.parameters(), self.target.parameters())
-        return {"dqn_loss": fmean(losses)}
-
-    def concerns(self, best_reward: float = MAX_SATISFACTION) -> list[str]:
-        if not self.optimiser.updates:
-            return ["The planner was never updated: the replay never held train.dqn.batch_size turns."]
-        states = [transition.state for transition in self.replay.transitions][-self._options.turns_per_iteration :]
-        mean_q, patience = fmean(map(max, self.values_together(self.network, states))), 1 - self._options.dqn.gamma
-        if mean_q * patience <= best_reward:
-            return []
-        ceiling = best_reward / patience
-        return [
-            f"Mean Q ended at {mean_q:.1f}, above the {ceiling:.1f} that any policy can earn: it has not converged."
-        ]
-
-    def values_together(self, network: Network, states: Sequence[Sequence[int]]) -> list[list[float]]:
-        """Q values for states that every process knows, of which each computes a share."""
-        with network.gathered():
-            return Team().gather(network.score(Team().share(states), self.choices))
-
-    def _update(self, batch: Sequence[Transition]) -> float:
-        device = self.network.device
-        done = torch.tensor([not each.next_state for each in batch], device=device)
-        next_values = torch.zeros(len(batch), len(self.choices), device=device)
-        if next_states := [each.next_state for each in batch if each.next_state]:
-            next_values[~done] = torch.tensor(self.values_together(self.target, next_states), device=device)
-        rewards = torch.tensor([each.reward for each in batch], device=device)
-        targets = td_targets(rewards, next_values, done, self._options.dqn.gamma)
-
-        def measure(rows: list[int]) -> dict[str, torch.Tensor]:
-            spans = [Span(batch[row].state, self.choices[batch[row].action]) for row in rows]
-            return {"loss": ((self.network.mean_logits(spans) - targets[rows]) ** 2).sum() / len(batch)}
-
-        return self.optimiser.update(self.network, [each.state for each in batch], self._options, measure)["loss"]
-
-    @property
-    def parts(self) -> dict[str, Restorable]:
-        return {
+        self.replay = Replay(dqn.replay_size)
+        self.optimiser = Optimiser(self.network.parameters(), dqn.learning_rate, self._options.iterations * dqn.updates)
+        self.parts = {
             "planner": self.optimiser,
             "target": FrozenWeights(self.target.parameters()),
             "replay": self.replay,
         }
+
+    def state(self, turn: Turn | None) -> list[int]:
+        """The prompt for a turn, as evaluation builds it. After the last turn there is none."""
+        if turn is None:
+            return []
+        seen = self._training.present(self._training.present(turn, "responder"), self.role)
+        return self.network.encode(self._prompt(seen, self._training.method_options), max(map(len, self.choices)))
+
+    def choose(self, turns: Sequence[Turn], epsilon: float) -> list[Choice]:
+        """Within a policy: each turn's best strategy or, with chance `epsilon`, a random one."""
+        choices = []
+        for turn, q in zip(turns, self.network.score(list(map(self.state, turns)), self.choices), strict=True):
+            dice = random.Random(derive_seed(self._training.seed, "explore", turn.id))
+            index = dice.randrange(len(q)) if dice.random() < epsilon else q.index(max(q))
+            choices.append(Choice(turn.strategies[index], max(q)))
+        return choices
+
+    def values(self, states: Sequence[Sequence[int]]) -> list[list[float]]:
+        """Outside a policy: Q(s, k) for states that every process knows."""
+        return self._values(self.network, states)
+
+    def remember(self, turn: Turn, strategy: str | None, reward: float, following: Turn | None) -> None:
+        action = self._training.strategies.index(strategy)
+        self.replay.transitions.append(Transition(self.state(turn), action, reward, self.state(following)))
+
+    def batches(self) -> Iterator[Replayed]:
+        """One for each of an iteration's updates, once the replay holds a batch."""
+        dqn, device = self._options.dqn, self.network.device
+        for _ in range(dqn.updates if len(self.replay.transitions) >= dqn.batch_size else 0):
+            seed = derive_seed(self._training.seed, "replay", self.optimiser.updates)
+            batch = self.replay.sample(dqn.batch_size, seed)
+            rewards = torch.tensor([each.reward for each in batch], device=device)
+            yield Replayed(batch, rewards, torch.tensor([not each.next_state for each in batch], device=device))
+
+    def next_values(self, batch: Replayed) -> Tensor:
+        """Q_target(s', k), and 0 where there is no next state: [transitions, strategies]."""
+        values = torch.zeros(len(batch.transitions), len(self.choices), device=self.network.device)
+        if next_states := [each.next_state for each in batch.transitions if each.next_state]:
+            values[~batch.done] = torch.tensor(self._values(self.target, next_states), device=values.device)
+        return values
+
+    def update(self, batch: Replayed, targets: Tensor) -> dict[str, float]:
+        """One step on the mean of (Q(s, a) − target)². Every `target_every` steps, the target network catches up."""
+        spans = [Span(each.state, self.choices[each.action]) for each in batch.transitions]
+
+        def loss(rows: list[int]) -> Tensor:
+            return ((self.network.mean_logits([spans[row] for row in rows]) - targets[rows]) ** 2).sum() / len(spans)
+
+        record = self.optimiser.update(self.network, [span.prompt for span in spans], self._options, loss)
+        if self.optimiser.updates % self._options.dqn.target_every == 0:
+            copy_weights(self.network.parameters(), self.target.parameters())
+        return {"dqn_loss": record["loss"]}
+
+    def concerns(self, best_reward: float) -> list[str]:
+        if not self.optimiser.updates:
+            return ["The planner was never updated: the replay never held train.dqn.batch_size turns."]
+        states = [transition.state for transition in self.replay.transitions][-self._options.turns_per_iteration :]
+        mean_q, patience = fmean(map(max, self.values(states))), 1 - self._options.dqn.gamma
+        if not patience or mean_q <= (ceiling := max(best_reward, best_reward / patience)):
+            return []
+        return [
+            f"Mean Q ended at {mean_q:.1f}, above the {ceiling:.1f} that any policy can earn: it has not converged."
+        ]
+
+    def _values(self, network: Network, states: Sequence[Sequence[int]]) -> list[list[float]]:
+        with network.gathered():
+            return Team().gather(network.score(Team().share(states), self.choices))

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Self
 
 import torch
 
@@ -23,11 +22,12 @@ MAX_GAP = 0.25  # rounding to bfloat16 gives a few hundredths
 
 
 def seeded(sampling: Sampling, seed: int, turns: Sequence[Turn]) -> list[Sampling]:
+    """The settings for each turn's reply, under a seed that depends on nothing but the run's seed and the turn."""
     return [replace(sampling, seed=derive_seed(seed, "reply", turn.id)) for turn in turns]
 
 
 class Sampler:
-    """Use as `async with`. All processes must call `sync` after the actor changes, before any of them samples."""
+    """All processes must call `sync` after the actor changes, before any of them samples."""
 
     def __init__(self, training: Training, actor: Network) -> None:
         self.actor = actor
@@ -36,10 +36,7 @@ class Sampler:
         self._version: int | None = None
         self._gap: float | None = None
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+    async def close(self) -> None:
         with suppress(HarnessError):  # a server that has gone holds nothing to free
             await self._drop_adapter()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any, Self
 
+from harness.core.errors import TrainingError
 from harness.rl.options import LoopOptions
 from harness.rl.snapshots import Restorable, Snapshots, Trained
 from harness.runs.trainer import Training
@@ -33,12 +34,13 @@ class Steps:
         self._training, self._options, self._total, self._phase = training, options, total, phase
         folder = training.checkpoint / phase_folder(phase) if phase else training.checkpoint
         self._snapshots = Snapshots(folder, parts, trained)
-        self._done = self._snapshots.restore()
-        self.remain = self._done < total
+        self.done = self._snapshots.restore()
+        """The last step that has ended."""
+        self.remain = self.done < total
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        log = self._training.steps(self._total, self._done, phase=self._phase, tensorboard=self._options.tensorboard)
+        log = self._training.steps(self._total, self.done, phase=self._phase, tensorboard=self._options.tensorboard)
         self._log = self._stack.enter_context(log)
         return self
 
@@ -50,15 +52,18 @@ class Steps:
             self._snapshots.publish()
 
     def __iter__(self) -> Iterator[int]:
-        for step in range(self._done + 1, self._total + 1):
+        for step in range(self.done + 1, self._total + 1):
             self._started = time.monotonic()
             yield step
+            if self.done != step:  # or nothing would be logged, saved or kept
+                raise TrainingError(f"Step {step} of the trainer's loop finished without a call of `end`.")
 
     def speed(self, turns: int) -> dict[str, float]:
         """Of the present step so far."""
         return {"turns_per_second": turns / (time.monotonic() - self._started)}
 
     def validates(self, step: int) -> bool:
+        """Whether this step should be measured on validation data."""
         is_due = step == self._total or step % self._options.validate_every == 0
         return is_due and self._options.validation_turns > 0
 
@@ -71,14 +76,17 @@ class Steps:
         self._log(step, record)
         if step == self._total or step % self._options.save_every == 0:
             self._snapshots.save(step)
+        self.done = step
 
     @property
     def best(self) -> int:
+        """The step whose weights are kept."""
         return self._snapshots.best_step
 
-    def choice(self, unit: str, validation_turns: int) -> str:
-        """A sentence on which weights were published."""
+    def choice(self, unit: str, held_out: int | str) -> str:
+        """A sentence on which weights were published. `held_out` counts the validation turns, or describes them."""
         if not self._total:
             return "No iteration was run, so these are the starting weights."
-        how = "the last" if self._snapshots.best_reward is None else f"the best on {validation_turns} validation turns"
+        checked = held_out if isinstance(held_out, str) else f"{held_out} validation turns"
+        how = "the last" if self._snapshots.best_reward is None else f"the best on {checked}"
         return f"The weights are from {unit} {self.best} of {self._total}, {how}."

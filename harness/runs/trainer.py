@@ -97,6 +97,7 @@ class Training:
 
     def encoder(self, role: str) -> "Encoder":
         """A new trainable copy of a role's text encoder."""
+        self._networks.add(role)
         with naming_role(role):
             return cast("Encoder", self._engine.backend(role).encoder())
 

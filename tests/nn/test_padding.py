@@ -11,8 +11,8 @@ import harness
 from harness import Sampling
 from harness.nn import Encoder, Span
 from harness.nn.masks import additive
-from harness.rl.critic import Responder
-from harness.rl.options import ResponderOptions
+from harness.trainers.ppo.options import ResponderOptions
+from tests.support.learners import Ppo
 from tests.support.tiny import make_tokenizer, save_tiny, save_tiny_encoder, tiny_backend
 from tests.support.trained import arguments as trained
 
@@ -72,7 +72,7 @@ def test_decoding_and_scoring_stay_finite_while_rows_leave_and_join(model, dtype
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_ppo_update_stays_finite_in_every_pass_loss_and_gradient(model, dtype):
     options = ResponderOptions(ppo={"epochs": 1})
-    responder = Responder(tiny_backend(model[0], dtype=dtype, **model[1]).network(), options, seed=0)
+    responder = Ppo(tiny_backend(model[0], dtype=dtype, **model[1]), options)
     with Forward():
         record = responder.learn(SPANS, [1, 2, 3, 4, 5])
     assert record["actor_gradient_norm"] > 0

@@ -32,8 +32,23 @@ def test_kl_is_a_cost_and_the_intrinsic_term_a_reward():
 )
 def test_a_ratio_past_the_clip_in_the_advantages_direction_has_no_gradient(ratio, advantage, gradient):
     log_prob = torch.tensor(math.log(ratio), requires_grad=True)
-    losses.policy_loss(log_prob, torch.tensor(0.0), torch.tensor(float(advantage)), clip=0.2).backward()
+    losses.policy_loss(log_prob, torch.tensor(0.0), torch.tensor(float(advantage)), clip=0.2)["loss"].backward()
     assert float(log_prob.grad) == pytest.approx(gradient)
+
+
+def test_advantages_are_relative_to_the_group_on_any_scale():
+    assert losses.group_advantages([1, 3]) == [-1, 1]
+    assert losses.group_advantages([-3e-6, -1e-6]) == pytest.approx([-1, 1])
+    assert losses.group_advantages([0, 0, 0, 0, 5]) == pytest.approx([-0.5, -0.5, -0.5, -0.5, 2])
+    assert losses.group_advantages([0.1 + 0.2, 0.3, 0.3]) == [0, 0, 0]
+    assert losses.group_advantages([4]) == [0]
+
+
+def test_the_kl_estimate_averages_to_the_exact_divergence_and_is_never_negative():
+    policy, reference = torch.tensor([0.5, 0.5]), torch.tensor([0.9, 0.1])
+    estimates = losses.kl_estimate(policy.log(), reference.log())
+    assert float(policy @ estimates) == pytest.approx(math.log(5 / 3))
+    assert (estimates > 0).all()
 
 
 def test_the_value_loss_takes_the_worse_of_clipped_and_unclipped():

@@ -17,6 +17,7 @@ FIT = {"epochs": 2, "turns": 8, "batch_size": 4, "learning_rate": 0.01}
 SUPERVISED = COMMON | {f"train.{key}": value for key, value in FIT.items()}
 SUPERVISED |= {"train.validate_every": 2, "train.validation_turns": 4, "train.save_every": 1}
 ARCHER = {"batch_size": 4, "critic_steps": 2, "warm_up": 0.25, "actor_learning_rate": 0.01}
+GRPO = {"train.group_size": 3, "train.learning_rate": 0.01}
 DAT = {"train.action_size": 8, "train.cloning": {"turns": 6, "epochs": 2, "batch_size": 4}, "train.td3.updates": 30}
 
 VARIANTS = {
@@ -27,6 +28,8 @@ VARIANTS = {
     "dqn": DQN,
     "dqn/imitation": DQN | {"train.reward": "imitation"},
     "ppo": ROLLOUTS | {"train.ppo.actor_learning_rate": 0.01},
+    "grpo": ROLLOUTS | GRPO,
+    "grpo/episodes": ROLLOUTS | GRPO | {"train.group": "episodes", "train.simulator.max_turns": 2},
     "tosca": SETTINGS,
     "archer": ROLLOUTS | {"train.sft": FIT, "train.archer": ARCHER},
     "dat": ROLLOUTS | DAT,
@@ -37,7 +40,7 @@ def arguments(variant, tiny, settings=None, **flags):
     """Keywords for `harness.run`. ArCHer's critic is the `tiny` fixture's neighbour."""
     method = variant.partition("/")[0]
     usual = {"method": method, "task": "sample", "judge": "none", "limit": 6, "out": "run", "model": str(tiny)}
-    usual |= {"reward": "vowels"} if method in ("dqn", "ppo", "tosca", "archer", "dat") and "/" not in variant else {}
+    usual |= {"reward": "vowels"} if "train.iterations" in VARIANTS[variant] and variant != "dqn/imitation" else {}
     critic = {"models.critic.name": str(tiny.with_name("encoder"))} if method == "archer" else {}
     return {"set": VARIANTS[variant] | critic | (settings or {}), **usual, **flags}
 

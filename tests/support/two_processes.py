@@ -8,12 +8,12 @@ from pathlib import Path
 
 import harness
 import tests.support.trained  # noqa: F401
+from harness.environments.simulator import Simulator
 from harness.nn.limits import BatchLimits
 from harness.rl.optimiser import Optimiser
-from harness.rl.rollouts import Rollouts
 from harness.rl.snapshots import Snapshots
 
-step, play, save, batches = Optimiser._step, Rollouts._play, Snapshots.save, BatchLimits.batches
+step, play, save, batches = Optimiser._step, Simulator.advance, Snapshots.save, BatchLimits.batches
 seen = {}
 
 
@@ -26,9 +26,9 @@ def watched_step(optimiser):
     return norm
 
 
-def watched_play(rollouts, episodes, act):
+def watched_play(simulator, episodes, *policy):
     seen["turns"] += [f"{episode.id}:{episode.replies}" for episode in episodes]
-    return play(rollouts, episodes, act)
+    return play(simulator, episodes, *policy)
 
 
 def fragile_save(snapshots, step):
@@ -43,7 +43,7 @@ def cramped_batches(limits, sequences, max_tokens):
 
 
 BatchLimits.batches = cramped_batches
-Optimiser._step, Rollouts._play, Snapshots.save = watched_step, watched_play, fragile_save
+Optimiser._step, Simulator.advance, Snapshots.save = watched_step, watched_play, fragile_save
 for job in json.loads(Path(sys.argv[1]).read_text()):
     seen = {"weights": [], "turns": [], "sharded": False, "die_at": job.pop("die_at", None)}
     seen["cramped"] = job.pop("cramped_rank", None) == int(os.environ["RANK"])

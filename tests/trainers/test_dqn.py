@@ -1,9 +1,11 @@
 import pytest
 import torch
 
-from harness.rl.options import RLOptions
-from harness.rl.planner import Planner, epsilon
+from harness.rl import PlannerOptions, means
+from harness.rl.planner import Planner
 from harness.rl.replay import Replay, Transition
+from harness.trainers.dqn.loop import update
+from tests.support.learners import training_on
 from tests.support.tiny import tiny_backend
 
 START, LATER = [1, 20, 21, 22], [1, 30, 31, 32]
@@ -17,15 +19,22 @@ TWO_STEP_TASK = [
 
 
 def make_planner(tiny, weights="lora", iterations=1, **dqn):
-    options = RLOptions(weights=weights, iterations=iterations, dqn={"batch_size": 4, "learning_rate": 0.01, **dqn})
-    return Planner(tiny_backend(tiny).network(), ["(1)", "(2)"], options, seed=0)
+    options = PlannerOptions(
+        weights=weights, iterations=iterations, dqn={"batch_size": 4, "learning_rate": 0.01, **dqn}
+    )
+    return Planner(training_on(tiny_backend(tiny), options), None, ["(1)", "(2)"])
+
+
+def learn(planner, transitions, gamma=0.85):
+    planner.replay.transitions.extend(transitions)
+    return means(update(planner, gamma))
 
 
 @pytest.mark.parametrize("weights", ["lora", "full"])
 @pytest.mark.parametrize(("gamma", "expected"), [(0.85, [1, 4.25]), (0, [1, 0])])
 def test_the_planner_waits_for_the_larger_reward_only_if_it_looks_ahead(tiny, weights, gamma, expected):
-    planner = make_planner(tiny, weights, gamma=gamma, updates=150)
-    planner.learn(TWO_STEP_TASK)
+    planner = make_planner(tiny, weights, updates=150)
+    learn(planner, TWO_STEP_TASK, gamma)
     (values,) = planner.values([START])
     assert values.index(max(values)) == (B if gamma else A)
     assert values == pytest.approx(expected, abs=0.5)
@@ -37,7 +46,7 @@ def test_the_target_network_changes_only_at_copies(tiny):
     changed = []
     for _ in range(7):
         before = planner.target.score([START], planner.choices)
-        planner.learn(TWO_STEP_TASK)
+        learn(planner, TWO_STEP_TASK)
         after = planner.target.score([START], planner.choices)
         changed.append(after != before)
         assert (after == planner.values([START])) == changed[-1]
@@ -46,14 +55,14 @@ def test_the_target_network_changes_only_at_copies(tiny):
 
 def test_updates_wait_for_a_full_batch(tiny):
     planner = make_planner(tiny)
-    assert planner.learn(TWO_STEP_TASK[:3]) == {}
-    assert planner.learn(TWO_STEP_TASK[3:])["dqn_loss"] > 0
+    assert learn(planner, TWO_STEP_TASK[:3]) == {}
+    assert learn(planner, TWO_STEP_TASK[3:])["dqn_loss"] > 0
     assert planner.optimiser.updates == 4
 
 
 def test_exploration_falls_over_the_first_half():
-    options = RLOptions(iterations=200)
-    assert [epsilon(step, options) for step in (1, 51, 101, 200)] == pytest.approx([1, 0.525, 0.05, 0.05])
+    options = PlannerOptions(iterations=200)
+    assert [options.epsilon(step) for step in (1, 51, 101, 200)] == pytest.approx([1, 0.525, 0.05, 0.05])
 
 
 def test_replay_forgets_the_oldest_and_survives_a_snapshot():

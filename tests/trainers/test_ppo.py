@@ -4,8 +4,9 @@ from peft import PeftModel
 
 from harness import Sampling
 from harness.nn import Span
-from harness.rl.critic import Responder
-from harness.rl.options import RLOptions
+from harness.rl import Replies
+from harness.trainers.tosca.options import RLOptions
+from tests.support.learners import Ppo
 from tests.support.tiny import plain_model, tiny_backend
 
 PROMPT = [1, 3, 40, 41, 0, 4]
@@ -15,7 +16,7 @@ SPANS = [Span(PROMPT, [50, 51, 52]), Span([*PROMPT, 9], [60]), Span(PROMPT, [50,
 
 def make_responder(tiny, dtype="float32", ppo=None, **options):
     options = RLOptions(**{"iterations": 25, "turns_per_iteration": 64, **options}, ppo=ppo or {})
-    return Responder(tiny_backend(tiny, dtype=dtype).network(), options, seed=0)
+    return Ppo(tiny_backend(tiny, dtype=dtype), options)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -27,27 +28,35 @@ def test_at_first_kl_is_zero_and_the_ratio_is_one(tiny, weights, dtype):
 
 
 def test_log_probabilities_are_read_before_each_token_at_the_sampling_temperature(tiny):
-    responder, model = make_responder(tiny), plain_model(tiny)
-    experience, summary = responder._experience(SPANS, [5, 0, 2])
-    assert experience.mask.sum(1).tolist() == [3, 1, 2]
+    responder, model, replies = make_responder(tiny), plain_model(tiny), Replies(SPANS, [5, 0, 2], "cpu")
+    log_probs = responder.actor.log_probs(replies)
+    assert replies.mask.sum(1).tolist() == [3, 1, 2]
     for row, span in enumerate(SPANS):
         logits = model(torch.tensor([[*span.prompt, *span.continuation]])).logits[0].detach() / 0.7
         for at, token in enumerate(span.continuation):
             expected = logits[len(span.prompt) - 1 + at].log_softmax(0)[token]
-            assert float(experience.log_probs[row, at]) == pytest.approx(float(expected), abs=1e-4)
-    assert summary["intrinsic_reward"] == pytest.approx(-float(experience.log_probs[experience.mask].mean()))
-    assert experience.values[experience.mask].tolist() == pytest.approx([(3 * 5 + 2 * 2) / 6] * 6, abs=0.01)
+            assert float(log_probs[row, at]) == pytest.approx(float(expected), abs=1e-4)
+    record = responder.learn(SPANS, [5, 0, 2])
+    assert record["intrinsic_reward"] == pytest.approx(-float(log_probs[replies.mask].mean()))
+    assert responder.critic.values(replies)[replies.mask].tolist() == pytest.approx([(3 * 5 + 2 * 2) / 6] * 6, abs=0.01)
 
 
 def test_the_intrinsic_reward_has_the_chosen_sign_and_weight(tiny):
     def last_return(**ppo):
-        experience, _ = make_responder(tiny, ppo=ppo)._experience(SPANS, [5, 0, 2])
-        return float(experience.returns[0, 2]), float(experience.log_probs[0, 2])
+        responder, returns = make_responder(tiny, ppo=ppo), []
+        responder.critic.update = lambda replies, loss, values, targets, rows: returns.append(targets) or {}
+        responder.learn(SPANS, [5, 0, 2])
+        return float(returns[0][0, 2])
 
-    without, log_prob = last_return(beta2=0)
-    assert without == pytest.approx(5)
-    assert last_return(beta2=0.1)[0] == pytest.approx(5 - 0.1 * log_prob)
-    assert last_return(beta2=0.1, intrinsic="logprob")[0] == pytest.approx(5 + 0.1 * log_prob)
+    log_prob = float(make_responder(tiny).actor.log_probs(Replies(SPANS, [5, 0, 2], "cpu"))[0, 2])
+    assert last_return(beta2=0) == pytest.approx(5)
+    assert last_return(beta2=0.1) == pytest.approx(5 - 0.1 * log_prob)
+    assert last_return(beta2=0.1, intrinsic="logprob") == pytest.approx(5 + 0.1 * log_prob)
+
+
+def test_a_loss_that_has_taken_its_own_mean_is_refused(tiny):
+    with pytest.raises(ValueError, match="a value for each reply or each token"):
+        make_responder(tiny).actor.update(Replies(SPANS, [5, 0, 2], "cpu"), lambda log_probs: log_probs.mean())
 
 
 def test_microbatches_change_no_gradient(tiny):
@@ -64,24 +73,24 @@ def test_further_epochs_move_the_ratio(tiny):
 def test_rewarding_one_word_raises_its_probability_while_the_reference_stays(tiny, weights):
     responder = make_responder(tiny, weights=weights, ppo={"actor_learning_rate": 0.005, "temperature": 1})
     with torch.no_grad():
-        initial = responder.reference.logits([Span(PROMPT, [0])])
+        initial = responder.actor.reference.logits([Span(PROMPT, [0])])
     word = int(initial[0].topk(3).indices[-1])
     for step in range(25):
-        replies = responder.actor.sample([PROMPT] * 64, [Sampling(2, 1, seed=64 * step + n) for n in range(64)])
+        replies = responder.actor.network.sample([PROMPT] * 64, [Sampling(2, 1, seed=64 * step + n) for n in range(64)])
         responder.learn(
             [Span(PROMPT, reply.tokens) for reply in replies], [5.0 * (word in reply.tokens) for reply in replies]
         )
     with torch.no_grad():
         assert initial.softmax(1)[0, word] < 0.05
-        assert responder.actor.logits([Span(PROMPT, [0])]).softmax(1)[0, word] > 0.3
-        assert torch.equal(responder.reference.logits([Span(PROMPT, [0])]), initial)
+        assert responder.actor.network.logits([Span(PROMPT, [0])]).softmax(1)[0, word] > 0.3
+        assert torch.equal(responder.actor.reference.logits([Span(PROMPT, [0])]), initial)
 
 
 def test_adapters_can_leave_the_lower_layers_alone(tiny, tmp_path):
     responder = make_responder(tiny, lora_layers=1, ppo={"actor_learning_rate": 0.01})
     responder.learn(SPANS, [5, 0, 2])
-    assert {name.split(".")[2] for name in responder.actor.parameters()} == {"1"}
-    responder.actor.save(tmp_path / "adapter")
+    assert {name.split(".")[2] for name in responder.actor.network.parameters()} == {"1"}
+    responder.actor.network.save(tmp_path / "adapter")
     loaded = PeftModel.from_pretrained(plain_model(tiny), tmp_path / "adapter")
-    expected = responder.actor.logits([Span(PROMPT, [0])])[0]
+    expected = responder.actor.network.logits([Span(PROMPT, [0])])[0]
     torch.testing.assert_close(loaded(torch.tensor([PROMPT])).logits[0, -1], expected, atol=1e-4, rtol=1e-4)

@@ -10,13 +10,11 @@ from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file
 
 import harness
-from harness import ConfigError, DataError, TrainingError
+from harness import ConfigError, DataError, TrainingError, rl
 from harness.nn import Network, Span
-from harness.rl.critic import Responder
 from harness.rl.snapshots import Snapshots
 from harness.tasks.esconv import STRATEGIES
 from harness.tasks.sample import sample
-from harness.trainers.tosca import loop as _loop
 from tests.support.helpers import read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script, verdict
 from tests.support.stub_server import completion
@@ -55,17 +53,13 @@ def finished(tiny, tmp_path_factory):
 def test_one_iteration_changes_planner_actor_and_critic_but_not_the_reference(tiny, monkeypatch, weights):
     networks, before, probe = {}, {}, [Span([1, 20, 21], [22, 23])]
 
-    def watch(training, planner, sampler):
-        (responder,) = responders
-        networks.update(
-            planner=planner.network, actor=responder.actor, critic=responder.critic, reference=responder.reference
-        )
+    def watch(training, act, planner, actor, critic):
+        networks.update(planner=planner.network, actor=actor.network, critic=critic.network, reference=actor.reference)
         before.update({name: network.hidden(probe).detach() for name, network in networks.items()})
-        return policy(training, planner, sampler)
+        return iterations(training, act, planner, actor, critic)
 
-    policy, responders = _loop.Policy, []
-    monkeypatch.setattr(_loop, "Responder", lambda *given: responders.append(Responder(*given)) or responders[0])
-    monkeypatch.setattr(_loop, "Policy", watch)
+    iterations = rl.Iterations
+    monkeypatch.setattr(rl, "Iterations", watch)
     harness.run(**arguments(tiny, ONE_ITERATION | {"train.weights": weights}))
     changed = {name: not torch.equal(network.hidden(probe), before[name]) for name, network in networks.items()}
     assert changed == {"planner": True, "actor": True, "critic": True, "reference": False}
@@ -78,19 +72,17 @@ def test_one_iteration_changes_planner_actor_and_critic_but_not_the_reference(ti
 
 def test_the_actor_learns_from_the_sampled_ids_under_the_strategy_in_replay(tiny, monkeypatch):
     sampled, learned = [], []
-    sample_replies, learn = Network.sample, Responder.learn
+    sample_replies, log_probs = Network.sample, rl.Actor.log_probs
 
     def record_samples(network, prompts, settings):
         sampled.append((settings, sample_replies(network, prompts, settings)))
         return sampled[-1][1]
 
     monkeypatch.setattr(Network, "sample", record_samples)
-    monkeypatch.setattr(
-        Responder, "learn", lambda self, spans, rewards: learned.append((spans, rewards)) or learn(self, spans, rewards)
-    )
+    monkeypatch.setattr(rl.Actor, "log_probs", lambda actor, batch: learned.append(batch) or log_probs(actor, batch))
     harness.run(**arguments(tiny, ONE_ITERATION | {"train.validation_turns": 0}))
 
-    ((spans, rewards),) = learned
+    ((spans, rewards),) = ((batch.spans, batch.rewards.tolist()) for batch in learned)
     replies = [reply for _, replies in sampled for reply in replies]
     assert [span.continuation for span in spans] == [reply.tokens for reply in replies]
     network = tiny_backend(tiny).network()
@@ -98,7 +90,7 @@ def test_the_actor_learns_from_the_sampled_ids_under_the_strategy_in_replay(tiny
     assert {(each.top_k, each.top_p) for settings, _ in sampled for each in settings} == {(None, 1)}
 
     snapshot = load_file("run/train/checkpoint/resume.safetensors")
-    assert snapshot["replay/rewards"].tolist() == rewards
+    assert snapshot["replay/rewards"].tolist() == pytest.approx(rewards)
     assert len(set(snapshot["replay/actions"].tolist())) > 1
     for span, action in zip(spans, snapshot["replay/actions"], strict=True):
         assert f"({STRATEGIES[action]})" in make_tokenizer().decode(span.prompt)

@@ -39,7 +39,7 @@ def test_a_checkpoint_alone_gives_the_same_replies_and_was_chosen_on_validation_
     result = finished(variant)
     again = harness.run(task="sample", checkpoint=result.folder, **EVALUATION)
     assert read_lines(again.folder / "samples.jsonl") == read_lines(result.folder / "samples.jsonl")
-    assert (result.metrics["accuracy"].value is None) == (variant in ("ppo", "dat"))
+    assert (result.metrics["accuracy"].value is None) == variant.startswith(("ppo", "grpo", "dat"))
 
     log = log_of(result.folder)
     scores = {line["step"]: line.get("validation_reward", -line.get("validation_loss", 99)) for line in log}
@@ -69,7 +69,7 @@ def test_interrupted_training_resumes_to_the_very_same_result(tiny, finished, mo
     assert not REQUESTS["teacher"]
 
 
-@pytest.mark.parametrize("variant", ["sft", "coct-distill", "ppo", "archer"])
+@pytest.mark.parametrize("variant", ["sft", "coct-distill", "ppo", "grpo", "archer"])
 def test_peft_loads_the_responder(tiny, finished, variant):
     saved, probe = finished(variant).folder / "train/checkpoint/responder", Span([1, 20, 21], [22, 23])
     loaded = AutoPeftModelForCausalLM.from_pretrained(saved)(torch.tensor([probe.inputs])).logits[0, 2:]
@@ -79,7 +79,7 @@ def test_peft_loads_the_responder(tiny, finished, variant):
     assert not torch.allclose(loaded, tiny_backend(tiny).network().logits([probe]), atol=1e-3)
 
 
-@pytest.mark.parametrize("variant", ["sft", "dqn", "ppo", "archer"])
+@pytest.mark.parametrize("variant", ["sft", "dqn", "ppo", "grpo", "archer"])
 def test_the_papers_profile_trains_all_weights_with_checkpointing(tiny, variant):
     settings = {} if variant == "sft" else SHORT | {"models.simulator.name": "replay"}
     harness.run(**arguments(variant, tiny, settings, profile="tosca-paper", planner=tiny))
@@ -89,7 +89,7 @@ def test_the_papers_profile_trains_all_weights_with_checkpointing(tiny, variant)
     assert not any(torch.equal(trained[name], base[name]) for name in base)
 
 
-@pytest.mark.parametrize("variant", ["sft", "ecot-sft", "emofsm", "coct-distill", "ppo", "archer", "dat"])
+@pytest.mark.parametrize("variant", ["sft", "ecot-sft", "emofsm", "coct-distill", "ppo", "grpo", "archer", "dat"])
 def test_a_users_file_without_labels_trains(tiny, variant):
     chat = [{"role": role, "content": "It is a nice day"} for role in ("user", "assistant") * 2]
     write_lines(Path("mine.jsonl"), [{"messages": [{"role": "user", "content": f"Hi {n}"}, *chat]} for n in range(20)])

@@ -6,19 +6,8 @@ proportions at 64 turns an iteration.
 
 from pathlib import Path
 
-from harness import ConfigError, Demand, Options, Role, Training, option, trainer
-from harness.rl.declared import (
-    ENVIRONMENT,
-    FULL_WEIGHTS,
-    PAPER_WEIGHTS,
-    QUICK_ROLLOUTS,
-    QUICK_WEIGHTS,
-    SERVER,
-    demand,
-    require_servable,
-    rollout_budget,
-    rollout_calls,
-)
+from harness import ConfigError, Demand, Options, Role, Training, option
+from harness.rl import ROLLOUT_ROLES, SERVER, rl_trainer, rollout_budget, rollout_demand
 from harness.rl.options import FitOptions, RolloutOptions, WeightOptions
 
 CRITIC = Role(
@@ -59,26 +48,20 @@ class ArcherOptions(RolloutOptions, WeightOptions):
 
 
 def _demand(training: Training) -> Demand:
-    require_servable(training)
     if training.start:
         kind = "lora" if (training.start / "responder" / "adapter_config.json").exists() else "full"
         if kind != training.options.weights:
             raise ConfigError(f"train.start was trained with train.weights={kind}, and ArCHer carries on in that form.")
-    return demand(training, rollout_calls(training), ["responder", "critic"], ["critic"])
+    return rollout_demand(training, ["responder", "critic"], ["critic"])
 
 
-@trainer(
+@rl_trainer(
     "archer",
     options=ArcherOptions,
-    roles=ENVIRONMENT | {"critic": CRITIC, "rollouts": SERVER},
-    presets={
-        "profile=quick": QUICK_ROLLOUTS | QUICK_WEIGHTS | QUICK,
-        "profile=tosca-paper": PAPER_WEIGHTS,
-        "train.weights=full": FULL_WEIGHTS | FULL,
-    },
+    roles=ROLLOUT_ROLES | {"critic": CRITIC, "rollouts": SERVER},
+    presets={"profile=quick": QUICK, "train.weights=full": FULL},
     budget=lambda options: ("" if options.start else "SFT, then ") + rollout_budget(options),
     demand=_demand,
-    distributed=True,
     starts_from="sft",
 )
 async def archer(training: Training) -> None:

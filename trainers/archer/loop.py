@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -126,7 +127,8 @@ async def train(training: Training) -> None:
     as_evaluated = replace(training.sampling, max_tokens=options.reply_tokens)
     warm_up = options.archer.warm_up * options.iterations
 
-    async with agent.sampler as sampler:
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback((sampler := agent.sampler).close)
         with Steps(training, options, options.iterations, parts, {"responder": agent.actor}) as steps:
             for step in steps:
                 await sampler.sync(agent.optimiser.updates)
@@ -152,7 +154,7 @@ async def train(training: Training) -> None:
         training.note(concern)
     if steps.best <= warm_up:
         training.note("The weights kept are from before the actor's first update, so this result is SFT's.")
-    training.note(steps.choice("iteration", len(rollouts.held_out)))
+    training.note(steps.choice("iteration", rollouts.held_out))
 
 
 def _train_start(training: Training, options: ArcherOptions) -> Path:

@@ -1,10 +1,11 @@
 """DAT's trainer, and its settings under each profile. The loop is `_dat.py`."""
 
 import math
+from dataclasses import replace
 from typing import Literal
 
-from harness import Demand, Options, Training, option, trainer
-from harness.rl.declared import ENVIRONMENT, QUICK_ROLLOUTS, rollout_budget, rollout_calls
+from harness import Demand, Options, Training, option
+from harness.rl import ROLLOUT_ROLES, rl_trainer, rollout_budget, rollout_demand
 from harness.rl.options import RolloutOptions
 
 UPDATES_PER_STEP = 20
@@ -54,18 +55,16 @@ class DatOptions(RolloutOptions):
 def _demand(training: Training) -> Demand:
     """Cloning passes back through every layer, as an adapter of the least rank would."""
     options: DatOptions = training.options
-    calls = rollout_calls(training, options.td3.steps)
-    return Demand(calls, ["responder"], lora_rank=1, pass_tokens=options.microbatch_tokens)
+    return replace(rollout_demand(training, ["responder"], later_steps=options.td3.steps), lora_rank=1)
 
 
-@trainer(
+@rl_trainer(
     "dat",
     options=DatOptions,
-    roles=ENVIRONMENT,
-    presets={"profile=quick": QUICK_ROLLOUTS | QUICK},
+    roles=ROLLOUT_ROLES,
+    presets={"profile=quick": QUICK},
     budget=lambda options: f"{rollout_budget(options)}, then {options.td3.updates:,} TD3 updates",
     demand=_demand,
-    distributed=True,
 )
 async def dat(training: Training) -> None:
     """Self-cloning, rollouts under random prefixes, then offline TD3. The language model stays frozen."""

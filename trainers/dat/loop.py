@@ -19,10 +19,9 @@ from harness.nn import Span, Team
 from harness.rl.optimiser import FrozenWeights, Optimiser
 from harness.rl.passes import token_log_probs
 from harness.rl.replay import TensorReplay
-from harness.rl.rollouts import Action, Rollouts, Step
+from harness.rl.rollouts import MAX_SATISFACTION, Action, Rollouts, Step
 from harness.rl.sampler import seeded
 from harness.rl.steps import Steps
-from harness.trainers._dqn import MAX_SATISFACTION
 from harness.trainers.dat import UPDATES_PER_STEP, DatOptions
 from harness.trainers.dat.td3 import TD3
 
@@ -192,4 +191,4 @@ async def train(training: Training) -> None:
 
     for concern in rollouts.concerns():
         training.note(concern)
-    training.note(steps.choice("step", len(rollouts.held_out)))
+    training.note(steps.choice("step", rollouts.held_out))

@@ -6,38 +6,35 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
-from harness import DataError, Example, Training, Turn, derive_seed
-from harness.methods.tosca import choices
-from harness.rl.curriculum import held_out
-from harness.rl.options import PlannerOptions
-from harness.rl.planner import Planner
-from harness.rl.replay import Transition
-from harness.rl.steps import Steps
+from harness import DataError, Example, Training, Turn, derive_seed, rl
+from harness.methods.tosca import choices, planner_prompt
+from harness.trainers.dqn.loop import update
 
 REWARD = 1.0
 
 
 async def train(training: Training) -> None:
-    options: PlannerOptions = training.options
-    option_strings, examples = choices(training.strategies), training.examples("train")
+    options: rl.PlannerOptions = training.options
+    strategies, examples = training.strategies, training.examples("train")
     following = _next_turns(examples)
     labelled = [example for example in examples if example.strategy]
-    if not labelled or len(option_strings) < 2:
+    if not labelled or len(strategies) < 2:
         raise DataError("train.reward=imitation needs training turns that are labelled with two or more strategies.")
-    checked = [example for example in held_out(training, options) if example.strategy]
-    planner = Planner(training.network("planner"), option_strings, options, training.seed)
+    checked = [example for example in rl.held_out(training, options) if example.strategy]
+    planner = rl.Planner(training, planner_prompt, choices(strategies))
 
-    with Steps(training, options, options.iterations, planner.parts, {"planner": planner.network}) as steps:
+    with rl.Steps(training, options, options.iterations, planner.parts, {"planner": planner.network}) as steps:
         for step in steps:
             batch = _turns_of(step, labelled, options.turns_per_iteration, training.seed)
-            pairs = [_transitions(training, planner, example, following.get(example.turn.id)) for example in batch]
-            record = planner.learn([transition for pair in pairs for transition in pair]) | steps.speed(len(batch))
+            for turn, gold in ((example.turn, example.strategy) for example in batch):
+                dice = random.Random(derive_seed(training.seed, "other", turn.id, planner.optimiser.updates))
+                other = dice.choice([strategy for strategy in strategies if strategy != gold])
+                planner.remember(turn, gold, REWARD, following.get(turn.id))
+                planner.remember(turn, other, -REWARD, following.get(turn.id))
+            record = rl.means(update(planner, options.dqn.gamma)) | steps.speed(len(batch))
             if steps.validates(step) and checked:
-                states = [planner.state(training, example.turn) for example in checked]
-                chosen = [
-                    training.strategies[q.index(max(q))] for q in planner.values_together(planner.network, states)
-                ]
-                hits = (strategy == example.strategy for strategy, example in zip(chosen, checked, strict=True))
+                values = planner.values([planner.state(example.turn) for example in checked])
+                hits = (strategies[q.index(max(q))] == each.strategy for q, each in zip(values, checked, strict=True))
                 record["validation_reward"] = fmean(REWARD if hit else -REWARD for hit in hits)
             steps.end(step, record)
 
@@ -63,13 +60,3 @@ def _turns_of(step: int, examples: Sequence[Example], size: int, seed: int) -> l
         for epoch in {place // len(examples) for place in places}
     }
     return [orders[place // len(examples)][place % len(examples)] for place in places]
-
-
-def _transitions(training: Training, planner: Planner, example: Example, following: Turn | None) -> list[Transition]:
-    gold = training.strategies.index(example.strategy)
-    others = [index for index in range(len(training.strategies)) if index != gold]
-    other = random.Random(derive_seed(training.seed, "other", example.turn.id, planner.optimiser.updates)).choice(
-        others
-    )
-    state, next_state = planner.state(training, example.turn), planner.state(training, following)
-    return [Transition(state, gold, REWARD, next_state), Transition(state, other, -REWARD, next_state)]

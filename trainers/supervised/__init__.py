@@ -6,10 +6,10 @@ from typing import Any
 from harness import Demand, Example, Role, Training, Turn, trainer
 from harness.methods import coct, ecot_sft, emofsm, sft
 from harness.rl.curriculum import Lesson, held_out, training_turns
-from harness.rl.declared import FULL_WEIGHTS, PAPER_WEIGHTS, QUICK_WEIGHTS, demand
+from harness.rl.declared import demand, presets_for
 from harness.rl.options import SupervisedOptions
 
-QUICK = QUICK_WEIGHTS | {
+QUICK = {
     "train.epochs": 1,
     "train.batch_size": 16,
     "train.learning_rate": 2e-3,
@@ -43,10 +43,15 @@ def _demand(training: Training) -> Demand:
 def _declared(quick_turns: int, quick: Mapping[str, object] | None = None) -> dict[str, Any]:
     presets = {
         "profile=quick": {**QUICK, "train.turns": quick_turns, **(quick or {})},
-        "profile=tosca-paper": PAPER_WEIGHTS,
-        "train.weights=full": FULL_WEIGHTS | {"train.learning_rate": 5e-5},
+        "train.weights=full": {"train.learning_rate": 5e-5},
     }
-    return {"options": SupervisedOptions, "presets": presets, "budget": _budget, "demand": _demand, "distributed": True}
+    return {
+        "options": SupervisedOptions,
+        "presets": presets_for(SupervisedOptions, presets),
+        "budget": _budget,
+        "demand": _demand,
+        "distributed": True,
+    }
 
 
 def _fit(training: Training, lessons: Lessons, label: str = "strategy") -> None:

@@ -1,83 +1,82 @@
-"""Algorithm 1 of the ToSCA paper: roll out, update the planner by DQN, update the responder by PPO.
+"""Algorithm 1 of the ToSCA paper (arXiv:2608.21969), whose line and equation numbers are given.
 
-With one level left out, it is the DQN or the PPO baseline.
+docs/tosca.md lists our departures from it.
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from statistics import fmean
 from typing import Any
 
-from harness import Sampling, Training
-from harness.methods.tosca import choices
-from harness.rl.actor import Move, Policy
-from harness.rl.critic import Responder
-from harness.rl.planner import Planner, epsilon
-from harness.rl.replay import Transition
-from harness.rl.rollouts import Rollouts, Step
-from harness.rl.sampler import Sampler
-from harness.rl.snapshots import Restorable, Trained
-from harness.rl.steps import Steps
+from harness import Message, Training, Turn, rl
+from harness.methods.tosca import choices, planner_prompt, responder_prompt
+from harness.trainers.ppo.options import PPOOptions
+from harness.trainers.tosca.options import RLOptions
+
+Turns = Sequence[rl.Step[rl.SampledReply]]
 
 
-async def train(training: Training, plans: bool, responds: bool) -> None:
-    options = training.options
-    option_strings = choices(training.strategies) if plans else []
-    rollouts = Rollouts(training)
-    planner = Planner(training.network("planner"), option_strings, options, training.seed) if plans else None
-    responder = Responder(training.network("responder"), options, training.seed) if responds else None
-    sampler = Sampler(training, responder.actor) if responder else None
-    policy = Policy(training, planner, sampler)
+async def train(training: Training) -> None:
+    options: RLOptions = training.options
+    ppo = options.ppo
+    planner = rl.Planner(training, planner_prompt, choices(training.strategies))
+    actor = rl.Actor(training, ppo.actor_learning_rate, ppo.temperature, options.ppo_updates)
+    critic = rl.Critic(training, ppo.critic_learning_rate, ppo.head_learning_rate, options.ppo_updates)
 
-    parts: dict[str, Restorable] = {"rollouts": rollouts}
-    trained: dict[str, Trained] = {}
-    if planner:
-        parts, trained["planner"] = parts | planner.parts, planner.network
-    if responder:
-        parts, trained["responder"] = parts | responder.parts, responder.actor
+    async def act(turns: Sequence[Turn], explores: bool) -> list[rl.SampledReply]:
+        # Line 6, equation 8: choose the strategy with the highest Q value, or explore.
+        chosen = planner.choose(turns, options.epsilon(iterations.step) if explores else 0)
+        strategies = {turn.id: choice.strategy for turn, choice in zip(turns, chosen, strict=True)}
 
-    as_evaluated = replace(training.sampling, max_tokens=options.reply_tokens)
-    # No top-k or top-p: PPO's ratio assumes that tokens came from the full distribution.
-    sampling = Sampling(options.reply_tokens, options.ppo.temperature) if responder else as_evaluated
+        # Lines 7 to 11, equation 9: reply under it, token by token.
+        def prompt(turn: Turn) -> list[Message]:
+            return responder_prompt(turn, strategies[turn.id], training.method_options)
 
-    async def sync() -> None:
-        if sampler and responder:
-            await sampler.sync(responder.updates)
-
-    async with sampler or nullcontext():
-        with Steps(training, options, options.iterations, parts, trained) as steps:
-            for step in steps:
-                exploration = epsilon(step, options) if planner else 0
-                await sync()
-                with policy.acting():
-                    turns, record = await rollouts.collect(partial(policy.act, sampling=sampling, epsilon=exploration))
-                record |= sampler.record() if sampler else {}
-                if planner:
-                    record |= _teach_planner(training, planner, turns) | {"epsilon": exploration}
-                if responder and turns:
-                    spans = [turn.action.span for turn in turns if turn.action.span]
-                    record |= responder.learn(spans, [turn.reward for turn in turns])
-                record |= steps.speed(options.turns_per_iteration)
-                if steps.validates(step):
-                    await sync()
-                    with policy.acting():
-                        record |= await rollouts.validate(partial(policy.act, sampling=as_evaluated, epsilon=0))
-                steps.end(step, record)
-
-    for concern in [*rollouts.concerns(), *(planner.concerns() if planner and options.iterations else ())]:
-        training.note(concern)
-    training.note(steps.choice("iteration", len(rollouts.held_out)))
-
-
-def _teach_planner(training: Training, planner: Planner, turns: Sequence[Step[Move]]) -> dict[str, Any]:
-    """Its reward is satisfaction alone."""
-    made = [(turn.action.choice, turn) for turn in turns if turn.action.choice]
-    record = planner.learn(
-        [
-            Transition(choice.state, choice.index, turn.reward, planner.state(training, turn.following))
-            for choice, turn in made
+        replies = await actor.act(prompt, turns, explores)
+        return [
+            replace(reply, strategy=choice.strategy, measures={"mean_q": choice.best_value})
+            for reply, choice in zip(replies, chosen, strict=True)
         ]
-    )
-    return record | ({"mean_q": fmean(choice.value for choice, _ in made)} if made else {})
+
+    async with rl.Iterations(training, act, planner, actor, critic) as iterations:
+        for step in iterations:
+            # Lines 3 to 15: in each turn the policy acts, the oracle pays satisfaction, and the user answers.
+            turns = await iterations.collect()
+            high_level = update_planner(planner, turns, options.dqn.gamma)
+            low_level = update_responder(actor, critic, turns, ppo) if turns else []
+            await iterations.end(*high_level, *low_level, {"epsilon": options.epsilon(step)})
+
+
+def update_planner(planner: rl.Planner, turns: Turns, gamma: float) -> list[dict[str, float]]:
+    """Lines 14, 17 and 18: DQN from replay. The planner's reward is satisfaction alone."""
+    for each in turns:
+        planner.remember(each.turn, each.action.strategy, each.reward, each.following)
+    records = []
+    for batch in planner.batches():
+        # Equation 3: move Q(s, a) towards r + gamma * max Q_target(s', a').
+        targets = rl.td_targets(batch.rewards, planner.next_values(batch), batch.done, gamma)
+        records.append(planner.update(batch, targets))
+    return records
+
+
+def update_responder(actor: rl.Actor, critic: rl.Critic, turns: Turns, ppo: PPOOptions) -> list[dict[str, Any]]:
+    """Lines 20 to 24: PPO on this iteration's replies, each of which is one episode of tokens."""
+    replies = actor.batch(turns)
+    mask, log_probs = replies.mask, actor.log_probs(replies)
+
+    # Line 22, equations 10 and 11: a token earns satisfaction − beta1 * KL + beta2 * the intrinsic reward.
+    satisfaction = rl.satisfaction_rewards(replies.rewards, mask, dense=ppo.satisfaction == "dense")
+    kl = log_probs - actor.reference_log_probs(replies)
+    intrinsic = -log_probs if ppo.intrinsic == "surprisal" else log_probs
+    rewards = rl.token_rewards(satisfaction, kl, intrinsic, ppo.beta1, ppo.beta2)
+
+    # Line 23, equation 4: update the actor and the critic by PPO.
+    critic.start_near(satisfaction, mask, ppo.gamma)
+    values = critic.values(replies)
+    advantages, returns = rl.advantages_and_returns(rewards, values, mask, ppo.gamma, ppo.gae_lambda)
+    advantages = rl.whiten(advantages, mask)
+    records = [rl.ppo_summary(kl, intrinsic, values, returns, mask)]
+    for rows in actor.minibatches(replies, ppo.batch_size, ppo.epochs):
+        records.append(actor.update(replies, partial(rl.policy_loss, clip=ppo.clip), log_probs, advantages, rows=rows))
+        records.append(critic.update(replies, partial(rl.value_loss, clip=ppo.value_clip), values, returns, rows=rows))
+    return records

@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.core.fingerprint.syntax import constants, imports, is_for_types, outline, parse
 from harness.core.hashing import digest, file_digest
 
+KIT = "harness.rl"
 # These shape nothing, or only the settings and data, which a run records as they came out.
 NOT_FOLLOWED = re.compile(
     r"harness\.(core\.(console|errors|fingerprint|options|plugins|registry|settings|storage|text|yaml_text)"
@@ -37,7 +38,7 @@ def _read(module: str) -> tuple[frozenset[str], frozenset[str]]:
     """The hashes of a module's statements and of the data files that it names, and the modules that it imports."""
     path = _files()[module]
     tree = ast.parse(path.read_bytes())
-    imported = (_module_of(name) for name in imports(tree))
+    imported = (_module_of(name) for name in (_kit_names() if module == KIT else imports(tree)))
     followed = frozenset(name for name in imported if name and not NOT_FOLLOWED.match(name))
     texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
     data = [file_digest(file) for file in path.parent.iterdir() if file.name in texts and file.is_file()]
@@ -52,7 +53,15 @@ def _module_of(name: str) -> str | None:
 
 @cache
 def _exported() -> dict[str, str]:
-    return {f"harness.{name.rpartition('.')[2]}": name for name in imports(parse(_files()["harness.public"]))}
+    """Where each public name is defined."""
+    packages = {"harness": imports(parse(_files()["harness.public"])), KIT: _kit_names()}
+    return {f"{package}.{name.rpartition('.')[2]}": name for package, names in packages.items() for name in names}
+
+
+def _kit_names() -> list[str]:
+    """The kit loads most of its names lazily, and imports those only for type checkers."""
+    statements = (node for node in ast.walk(parse(_files()[KIT])) if isinstance(node, ast.ImportFrom))
+    return [name for statement in statements for name in imports(statement)]
 
 
 @cache
