@@ -7,11 +7,11 @@ from pathlib import Path
 from harness.core.errors import DataError
 from harness.core.storage import read_file
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns
-from harness.leaderboard.leave_one_out import leave_one_out_of
 from harness.leaderboard.recomputing import on_one_definition
 from harness.runs.results.copies import Identity
 from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
 from harness.runs.results.folder import RunFolder, find_folders
+from harness.runs.results.leave_one_out import LeaveOneOut, stored_leave_one_out
 from harness.runs.results.schema import Result
 from harness.studies.comparing.places import comparison_files
 from harness.studies.comparing.schema import Comparison, System
@@ -26,7 +26,7 @@ def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
             config, result = folder.config(), folder.result()
             if result is None:
                 raise DataError("It is unfinished. Run its command again to resume it.")
-            leave_one_out, identity = leave_one_out_of(folder, result), Identity(folder, config, result)
+            leave_one_out, identity = _leave_one_out(folder, result), Identity(folder, config, result)
             entries.append(Entry(config, folder, reviewed(result), leave_one_out, identity, _judged(folder, skipped)))
         except DataError as error:
             skipped[str(folder.path)] = str(error)
@@ -35,6 +35,13 @@ def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
         raise DataError(f"There are no finished runs in {', '.join(map(str, paths))}.{reasons}")
     entries = [replace(entry, comparisons=_current(entry.comparisons, entries, skipped)) for entry in entries]
     return [entry for group in on_same_turns(entries) for entry in on_one_definition(group)], skipped
+
+
+def _leave_one_out(folder: RunFolder, result: Result) -> LeaveOneOut:
+    """A file that is not of this run's dialogues counts as missing."""
+    stored = stored_leave_one_out(folder)
+    lengths = {len(shifts) for system in (stored.metrics, *stored.floors.values()) for shifts in system.values()}
+    return LeaveOneOut() if lengths - {0, result.dialogues} else stored
 
 
 def _judged(folder: RunFolder, skipped: dict[str, str]) -> list[Comparison]:

@@ -1,4 +1,4 @@
-"""Bring the runs of one board to the present definition of each metric that needs no model. No folder is written."""
+"""Measure runs again from their samples, where a board cannot rank what they store. No folder is written."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -6,9 +6,7 @@ from dataclasses import replace
 from harness.core.errors import HarnessError
 from harness.core.hashing import digest
 from harness.core.records import Sample
-from harness.core.settings import ScoreOptions
 from harness.engine.concurrency import run_blocking
-from harness.engine.engine import Engine
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
 from harness.metrics.statistic import Statistic
@@ -17,16 +15,19 @@ from harness.runs.results.eligibility import reviewed
 from harness.runs.results.replies import Replies
 from harness.runs.results.schema import Metric, Settings, family
 from harness.runs.results.summary import summarise
-from harness.runs.scoring import PLAIN_SUFFIX, apply_scorer, free_scorers, scoring_of, signed
+from harness.runs.scoring import PLAIN_SUFFIX, free_scorers
+from harness.studies.comparing.differences import measure_again
 
 RECOMPUTED, EARLIER = "recomputed", "earlier_definition"
 
 
 def on_one_definition(entries: Sequence[Entry]) -> list[Entry]:
-    """Runs that agree among themselves keep their stored scores, however old.
+    """The runs of one board, with one definition of each metric that needs no model, and ready for paired tests."""
+    return list(map(_updated, entries, _outdated(entries)))
 
-    Beside a score of the present definition, an older one is recomputed or, without its samples, flagged.
-    """
+
+def _outdated(entries: Sequence[Entry]) -> list[set[str]]:
+    """Each run's metrics to compute again. Runs that agree among themselves keep their scores, however old."""
     free = {scorer.name for scorer in free_scorers()}
     stored = [
         {name: each for name, each in entry.result.metrics.items() if name in free and "|code:" not in each.signature}
@@ -42,7 +43,7 @@ def on_one_definition(entries: Sequence[Entry]) -> list[Entry]:
     }
     held_twice = {name for name in free for entry in entries if name + PLAIN_SUFFIX in entry.result.metrics}
     if not (doubtful := mixed | untestable | held_twice):
-        return list(entries)
+        return [set() for _ in entries]
     known: dict[str, dict[str, str]] = {}
     outdated = []
     for entry, own in zip(entries, stored, strict=True):
@@ -55,9 +56,7 @@ def on_one_definition(entries: Sequence[Entry]) -> list[Entry]:
     wanted = untestable.union(
         held_twice, *(mixed & own.keys() - old for own, old in zip(stored, outdated, strict=True))
     )
-    return [
-        _updated(entry, old & wanted) if old & wanted else entry for entry, old in zip(entries, outdated, strict=True)
-    ]
+    return [old & wanted for old in outdated]
 
 
 def _definition(signature: str) -> str:
@@ -68,61 +67,58 @@ def _definition(signature: str) -> str:
 def _present_definitions(settings: Settings, turns: int, names: Collection[str]) -> dict[str, str]:
     """A signature depends on the number of turns and not on their words."""
     try:
-        found = run_blocking(_measure(settings, [Sample("", "", "", "")] * turns, names))
+        found = _measure(settings, [Sample("", "", "", "")] * turns, names)
     except HarnessError:  # its options are not this release's
         return {}
-    return {name: statistic.signature for name, statistic in found.items()}
+    return {name: _definition(statistic.signature) for name, statistic in found.items()}
 
 
-async def _measure(settings: Settings, samples: Sequence[Sample], names: Collection[str]) -> dict[str, Statistic]:
-    found: dict[str, Statistic] = {}
-    async with Engine({}) as engine:
-        scoring = scoring_of(settings, engine, _options(settings))
-        for scorer in (scorer for scorer in free_scorers() if scorer.name in names):
-            found |= await apply_scorer(scorer, samples, scoring)
-    return found
+def _measure(settings: Settings, samples: Sequence[Sample], names: Collection[str]) -> dict[str, Statistic]:
+    scorers = [scorer for scorer in free_scorers() if scorer.name in names]
+    return run_blocking(measure_again(scorers, samples, settings, settings.score.options()))
 
 
-def _options(settings: Settings) -> ScoreOptions:
-    return settings.score.options()
-
-
-def _updated(entry: Entry, names: Collection[str]) -> Entry:
+def _updated(entry: Entry, outdated: Collection[str]) -> Entry:
+    """Without samples, an outdated score is flagged, and one that lacks its leave-one-out shifts goes unranked."""
+    if not outdated and entry.result.metrics.keys() <= entry.leave_one_out.metrics.keys():
+        return entry
     try:
-        return _recomputed(entry, names)
+        return _recomputed(entry, outdated)
     except HarnessError:
         result = entry.result.model_copy(deep=True)
         for scores in (result.metrics, *result.floors.values()):
-            for metric in (scores[name] for name in names if name in scores):
+            for metric in (scores[name] for name in outdated if name in scores):
                 metric.flags = list(dict.fromkeys([*metric.flags, EARLIER]))
         return replace(entry, result=result)
 
 
-def _recomputed(entry: Entry, names: Collection[str]) -> Entry:
-    run, settings, leave_one_out = (
-        Replies.open(entry.folder.path),
-        entry.config.settings,
-        entry.leave_one_out.model_copy(deep=True),
-    )
+def _recomputed(entry: Entry, outdated: Collection[str]) -> Entry:
+    run, settings = Replies.open(entry.folder.path), entry.config.settings
+    leave_one_out = entry.leave_one_out.model_copy(deep=True)
 
     def scores(system: Replies) -> dict[str, Metric]:
-        fresh = {}
-        for name, statistic in run_blocking(_measure(settings, system.samples, system.metrics.keys() & names)).items():
-            fresh[name] = metric = summarise(
-                statistic, system.samples, system.metrics[name].better, _options(settings).resamples
-            )
-            metric.signature = signed(metric.signature, settings)
-            metric.flags += [] if system.stand_in else [*run.flags(), RECOMPUTED]
-            leave_one_out.add(name, statistic, system.samples, system.stand_in)
+        known = leave_one_out.floors.get(system.stand_in, {}) if system.stand_in else leave_one_out.metrics
+        names = [name for name in system.metrics if name in outdated or name not in known]
+        statistics, fresh = _measure(settings, system.samples, names), {}
+        for name in names:
+            metric, statistic = system.metrics[name], statistics.get(name)
+            if statistic and name in outdated:
+                fresh[name] = summarise(statistic, system.samples, metric.better, settings.score.options().resamples)
+                fresh[name].flags += [] if system.stand_in else [*run.flags(), RECOMPUTED]
+            elif not statistic or statistic.signature != metric.signature:
+                statistic = system.stored(name)
+            if statistic:
+                leave_one_out.add(name, statistic, system.samples, system.stand_in)
         return _replaced(system.metrics, fresh)
 
-    floors = run.floors.keys() & run.folder.floor_samples(run.samples).keys()
-    update = {
-        "metrics": scores(run),
-        "floors": {name: scores(run.replaced_by(name)) if name in floors else {} for name in run.floors},
-        "notes": [*entry.result.notes, FLAG_NOTES[RECOMPUTED]],
+    replied = run.folder.floor_samples(run.samples)
+    floors = {
+        floor: scores(run.replaced_by(floor)) if floor in replied else {} if outdated else stored
+        for floor, stored in run.floors.items()
     }
-    return replace(entry, result=reviewed(entry.result.model_copy(update=update)), leave_one_out=leave_one_out)
+    notes = entry.result.notes + [FLAG_NOTES[RECOMPUTED]] * bool(outdated)
+    result = entry.result.model_copy(update={"metrics": scores(run), "floors": floors, "notes": notes})
+    return replace(entry, result=reviewed(result), leave_one_out=leave_one_out)
 
 
 def _replaced(stored: Mapping[str, Metric], fresh: Mapping[str, Metric]) -> dict[str, Metric]:

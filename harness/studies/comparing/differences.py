@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from harness.core.errors import ConfigError
 from harness.core.plugins import Better
+from harness.core.records import Sample
 from harness.core.settings import ScoreOptions
 from harness.engine.engine import Engine
 from harness.metrics.intervals import counted_dialogues
@@ -16,7 +17,7 @@ from harness.runs.resolve.lookup import choose_scorers
 from harness.runs.results.eligibility import takes_a_rank, with_failures
 from harness.runs.results.leave_one_out import measured
 from harness.runs.results.replies import REFERENCE, Replies
-from harness.runs.results.schema import family
+from harness.runs.results.schema import Settings, family
 from harness.runs.results.summary import doubts, is_mostly_unscored, summarise
 from harness.runs.scoring import apply_scorer, free_scorers, scoring_of, signed
 from harness.studies.comparing.schema import Difference
@@ -42,18 +43,14 @@ async def differences(
 ) -> tuple[dict[str, Difference], dict[str, str]]:
     """The differences, and why the runs' other metrics have none. No model is called."""
     runs, columns, left_out = [*a, *b], {}, {}
-    async with Engine({}) as engine:
-        for scorer in _scorers(runs, named):
-            scored = [
-                await apply_scorer(scorer, run.samples, scoring_of(run.config.settings, engine, options))
-                for run in runs
-            ]
-            for name in scored[0]:
-                statistics = [_signed(each[name], run) for each, run in zip(scored, runs, strict=True) if name in each]
-                if len(statistics) == len(runs) and len({each.signature for each in statistics}) == 1:
-                    columns[name] = _Column(statistics, scorer.better)
-                else:
-                    left_out[name] = NOT_ON_BOTH
+    for scorer in _scorers(runs, named):
+        scored = [await measure_again([scorer], run.samples, run.config.settings, options) for run in runs]
+        for name in scored[0]:
+            statistics = [each[name] for each in scored if name in each]
+            if len(statistics) == len(runs) and len({each.signature for each in statistics}) == 1:
+                columns[name] = _Column(statistics, scorer.better)
+            else:
+                left_out[name] = NOT_ON_BOTH
     settled = {(family(name), column.statistics[0].signature) for name, column in columns.items()}
     # What a run stores under one of these names may follow an earlier definition, and has just been recomputed.
     recomputed = columns.keys() & {scorer.name for scorer in free_scorers()}
@@ -77,6 +74,17 @@ async def differences(
     return found, left_out
 
 
+async def measure_again(
+    scorers: Sequence[ScorerSpec], samples: Sequence[Sample], settings: Settings, options: ScoreOptions
+) -> dict[str, Statistic]:
+    """A stored run's statistics under scorers that need no model, with the signatures that a new run would store."""
+    found: dict[str, Statistic] = {}
+    async with Engine({}) as engine:
+        for scorer in scorers:
+            found |= await apply_scorer(scorer, samples, scoring_of(settings, engine, options))
+    return {name: replace(each, signature=signed(each.signature, settings)) for name, each in found.items()}
+
+
 def share_dialogues(runs: Sequence[Replies]) -> bool:
     """Files that were scored against their own references may group the same turns differently."""
     return len({frozenset(sample.dialogue for sample in run.samples) for run in runs}) == 1
@@ -94,10 +102,6 @@ def _scorers(runs: Sequence[Replies], named: Sequence[str]) -> list[ScorerSpec]:
         usual = {scorer.name for scorer in choose_scorers()} - set(WITHOUT_REFERENCES)
         return [scorer for scorer in scorers if scorer.name not in usual]
     return scorers
-
-
-def _signed(statistic: Statistic, run: Replies) -> Statistic:
-    return replace(statistic, signature=signed(statistic.signature, run.config.settings))
 
 
 def _stored(runs: Sequence[Replies], key: tuple[str, str]) -> _Column | str:
