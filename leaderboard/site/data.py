@@ -12,15 +12,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from harness.core.errors import DataError
-from harness.core.storage import read_lines
-from harness.core.text import read_text
+from harness.core.records import Sample, Utterance
+from harness.core.storage import read_file, read_lines, reason
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
-from harness.runs.results.outlines import Outline, decoded, read_outlines
+from harness.runs.results.outlines import read_outlines
+from harness.runs.results.schema import Floors
 from harness.runs.results.scores import read_scores
 from harness.studies.comparing.schema import Comparison, JudgedPair
 
@@ -28,19 +28,7 @@ CHUNK_BYTES = 1_000_000
 FASTEST = 1
 OPENING_CHARACTERS = 160
 
-
-class _Said(msgspec.Struct):
-    speaker: str
-    text: str
-
-
-class _Context(msgspec.Struct):
-    history: list[_Said] = []
-    description: str | None = None
-
-
-class _Floors(msgspec.Struct):
-    replies: dict[str, Any]
+_HISTORY = TypeAdapter(tuple[Utterance, ...])
 
 
 def write_data(site: Path, key: str, value: Any) -> None:
@@ -56,7 +44,7 @@ def _write(site: Path, key: str, text: bytes) -> None:
 def write_turns(site: Path, name: str, entry: Entry) -> None:
     """An index to search, and the samples as they are, in chunks of whole dialogues."""
     folder = entry.folder
-    by_dialogue: defaultdict[str, list[tuple[Outline, bytes]]] = defaultdict(list)
+    by_dialogue: defaultdict[str, list[tuple[Sample, bytes]]] = defaultdict(list)
     for outline, line in read_outlines(folder, entry.result.examples):
         by_dialogue[outline.dialogue].append((outline, line))
     chunks: list[list[bytes]] = [[]]
@@ -79,23 +67,19 @@ def write_turns(site: Path, name: str, entry: Entry) -> None:
             if each
         },
     }
-    floors = read_text(folder.floors_file) if folder.floors_file.exists() else '{"replies": {}}'
-    try:
-        decoded(floors.encode(), _Floors)
-    except (msgspec.DecodeError, RecursionError, ValueError) as error:
-        raise DataError(f"{folder.floors_file} is damaged: {error}.") from error
+    floors = read_file(folder.floors_file, Floors) if folder.floors_file.exists() else Floors(replies={})
     for number, lines in enumerate(chunks):
         _write(site, f"{name}/{number}", b"[%b]" % b",".join(lines))
     write_data(site, f"{name}/index", index)
-    _write(site, f"{name}/floors", floors.encode())
+    write_data(site, f"{name}/floors", floors.model_dump())
 
 
-def _summary(turns: Sequence[tuple[Outline, bytes]], path: Path) -> dict[str, Any]:
+def _summary(turns: Sequence[tuple[Sample, bytes]], path: Path) -> dict[str, Any]:
+    last, line = turns[-1]
     try:
-        last = decoded(turns[-1][1], _Context)
-    except msgspec.DecodeError as error:
-        raise DataError(f"{path} is damaged at turn {turns[-1][0].id}: {error}.") from error
-    said = [each.text for each in last.history]
+        said = [each.text for each in _HISTORY.validate_python(json.loads(line).get("history", ()))]
+    except ValidationError as error:
+        raise DataError(f"{path} is damaged at turn {last.id}: {reason(error)}.") from error
     replies = (text for outline, _ in turns for text in (outline.response, outline.reference))
     texts = list(filter(None, dict.fromkeys([last.description, *said, *replies])))
     return {

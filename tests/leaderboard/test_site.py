@@ -58,7 +58,7 @@ def test_bad_folders_and_damaged_parts_are_listed_without_local_paths(cli, tmp_p
         "It is unfinished",
         "metrics.json is damaged",
         "newer release",
-        "has no name",
+        "task.name: Field required",
         "line 1 is damaged",
         "analyses of",
         "curves of",

@@ -1,47 +1,28 @@
-"""Read a run's samples without their histories and calls, which are most of the file. msgspec skips them unparsed."""
+"""Read a run's samples without their histories and calls, which are most of the file and slow to validate."""
 
 import json
-import re
-from typing import TypeVar
 
-import msgspec
+from pydantic import TypeAdapter
 
 from harness.core.errors import DataError
+from harness.core.records import Sample
+from harness.core.storage import reason
 from harness.runs.results.folder import RunFolder
 
-_HALF_OF_A_PAIR = re.compile(rb"\\u[dD][89a-fA-F]")
-
-Shape = TypeVar("Shape")
+BULK = ("history", "calls", "simulator_calls")
 
 
-class Outline(msgspec.Struct):
-    id: str
-    dialogue: str
-    response: str
-    reference: str
-    strategy: str | None = None
-    gold_strategy: str | None = None
-    flags: tuple[str, ...] = ()
-
-
-def decoded(text: bytes, shape: type[Shape]) -> Shape:
-    """A reply may end in half an emoji, which JSON allows and msgspec's parser does not."""
-    if _HALF_OF_A_PAIR.search(text):
-        return msgspec.convert(json.loads(text), shape)
-    return msgspec.json.decode(text, type=shape)
-
-
-def read_outlines(folder: RunFolder, turns: int) -> list[tuple[Outline, bytes]]:
+def read_outlines(folder: RunFolder, turns: int) -> list[tuple[Sample, bytes]]:
     """Each beside its whole line."""
-    path, found = folder.samples_file, []
+    path, codec, found = folder.samples_file, TypeAdapter(Sample), []
     try:
         with path.open("rb", buffering=2**20) as file:
             for line in filter(bytes.strip, file):
-                found.append((decoded(line, Outline), line))
+                found.append((codec.validate_python(json.loads(line.decode()) | dict.fromkeys(BULK, ())), line))
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    except (msgspec.DecodeError, RecursionError, ValueError) as error:
-        raise DataError(f"{path}, line {len(found) + 1} is damaged: {error}.") from error
+    except (RecursionError, TypeError, ValueError) as error:
+        raise DataError(f"{path}, line {len(found) + 1} is damaged: {reason(error)}.") from error
     if len(found) != turns:
         raise DataError(f"{path} is damaged: it has {len(found)} lines for {turns} turns.")
     return found
