@@ -21,7 +21,7 @@ from harness.runs.results.leave_one_out import LeaveOneOut, measured
 from harness.runs.results.schema import Metric, RunConfig
 from harness.studies.comparing.schema import System
 
-USUAL_ORDER = ("bleu2", "return", "rounds")
+USUAL_ORDER = ("bleu2", "episode_reward", "return", "rounds")
 
 Item = TypeVar("Item")
 
@@ -52,7 +52,7 @@ def _apart(board: Board, main: Board) -> str:
         changed = differences(board.protocol, main.protocol).items()
         return f"The protocol differs: {', '.join(f'{key} is {own}, not {usual}' for key, (own, usual) in changed)}."
     if board.turns.partition("|")[0] == main.turns.partition("|")[0]:
-        return "Another simulated user, or other settings of it, played these conversations."
+        return "Another environment or simulated user, or other settings of it, played these conversations."
     return f"These are other examples than those of {main.title}."
 
 

@@ -28,6 +28,7 @@ SHORT_NAMES = {
     "satisfaction": "Sat",
     "avg_len": "AvgLen",
     "rounds": "Rounds",
+    "episode_reward": "Reward",
     "hit_cap": "at cap",
     "reached_target": "target",
 }
@@ -114,5 +115,5 @@ def beats(metric: Metric, floor: Metric | None) -> bool:
 def heading(config: RunConfig, result: Result) -> str:
     settings = config.settings
     if settings.is_simulated:
-        return f"{settings.subject} with {settings.models['simulator'].name}"
+        return f"{settings.subject} with {settings.user}"
     return f"{settings.subject} from {result.dialogues:,} dialogues"

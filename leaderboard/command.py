@@ -18,7 +18,15 @@ from harness.runs.results.schema import RunConfig, Settings
 from harness.runs.trainer import TRAINERS
 
 RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start", "score.scorers")
-ALWAYS_SCORED = (*DEFAULT_SCORERS, *CONVERSATION_SCORERS, "satisfaction", "reward", "return")
+ALWAYS_SCORED = (
+    *DEFAULT_SCORERS,
+    *CONVERSATION_SCORERS,
+    "episode_reward",
+    "ending",
+    "satisfaction",
+    "reward",
+    "return",
+)
 
 
 def reproducing(config: RunConfig) -> tuple[str, list[str]]:
@@ -107,6 +115,8 @@ def _changed(settings: Settings) -> dict[str, Any]:
     declared = {key: value for prefix, kind in kinds.items() for key, value in _defaults(kind, prefix).items()}
     sections = settings.model_dump(include={"method", "task", "decoding", "train", "score"}, exclude_none=True)
     stored = {key: value for key, value in flatten(sections).items() if key not in RECORDED_ONLY}
+    stored |= flatten(settings.environment.options, "environment.") if settings.environment else {}
+    declared |= {"task.simulate": None} if settings.environment else {}  # an environment changes its default
     presets = [plugin.presets for plugin in (task, method, trainer) if plugin]
     changed: dict[str, Any] = {}
     while True:  # a changed setting may switch on presets that change the defaults of others

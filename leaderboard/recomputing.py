@@ -1,5 +1,6 @@
 """Measure runs again from their samples, where a board cannot rank what they store. No folder is written."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -61,7 +62,7 @@ def _outdated(entries: Sequence[Entry]) -> list[set[str]]:
 
 def _definition(signature: str) -> str:
     """The runs of a board share their simulated user."""
-    return public_text(signature.partition("|simulator:")[0])
+    return public_text(re.split(r"\|(?:simulator|environment):", signature)[0])
 
 
 def _present_definitions(settings: Settings, turns: int, names: Collection[str]) -> dict[str, str]:

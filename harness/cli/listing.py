@@ -16,6 +16,7 @@ from harness.core.plugins import Plugin
 from harness.core.settings import Decoding, ScoreOptions, TaskOptions
 from harness.data.task import TASKS
 from harness.engine.backend import BACKENDS
+from harness.environments.environment import ENVIRONMENTS
 from harness.judges.reward import REWARDS
 from harness.metrics.scorer import SCORERS
 from harness.runs.method import METHODS
@@ -39,7 +40,7 @@ def list_plugins(
     plugins: flags.Plugins = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Show the methods, tasks, trainers, scorers and back ends, and their options."""
+    """Show the methods, tasks, environments, trainers, scorers and back ends, and their options."""
     load_plugins(Request(plugins=tuple(plugins or ())))
     catalogue = _catalogue()
     if name:
@@ -75,6 +76,7 @@ def _catalogue() -> dict[str, list[Entry]]:
     kinds: dict[str, tuple[Mapping[str, Plugin], str]] = {
         "methods": (METHODS.all(), "method."),
         "tasks": (TASKS.all(), "task."),
+        "environments": (ENVIRONMENTS.all(), "environment."),
         "trainers": (TRAINERS.all(), "train."),
         "scorers": (SCORERS.all(), "score."),
         "rewards": (REWARDS.all(), "models.ROLE."),

@@ -16,6 +16,7 @@ from harness.core.errors import ConfigError, unknown
 from harness.core.registry import Registry
 from harness.data.task import TASKS
 from harness.engine.backend import BACKENDS
+from harness.environments.environment import ENVIRONMENTS
 from harness.judges.reward import REWARDS
 from harness.metrics.scorer import SCORERS
 from harness.runs.method import METHODS
@@ -25,6 +26,7 @@ from harness.runs.trainer import TRAINERS
 KINDS: dict[str, tuple[list[Registry[Any]], str]] = {
     "method": ([METHODS], "--method $name --task sample"),
     "task": ([TASKS], "--method direct --task $name"),
+    "environment": ([ENVIRONMENTS], "--method direct --task sample --set task.environment=$name"),
     "trainer": ([TRAINERS, METHODS], "--method $name --task sample"),
     "scorer": ([SCORERS], "--method previous --task sample --scorer $name"),
     "reward": ([REWARDS, BACKENDS], "--method previous --task sample --judge $name"),

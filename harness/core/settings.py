@@ -56,6 +56,9 @@ class TaskOptions(Options):
         None, "The language of replies and metrics, as a name or code. By default English, which is checked."
     )
     simulate: bool = option(False, "Play whole conversations with --simulator, from each dialogue's opening.")
+    environment: str | None = option(
+        None, "Who answers in them. Naming one simulates. By default the task's, else --simulator.", omit_default=True
+    )
     simulator: SimulatorOptions = SimulatorOptions()
 
     @field_validator("language")
@@ -74,5 +77,7 @@ class ScoreOptions(Options):
 
 def in_effect(options: TaskOptions | ScoreOptions, simulated: bool) -> dict[str, Any]:
     """The options as a run records them: those of simulation only where it simulates."""
-    of_simulation = ("simulate", "simulator") if isinstance(options, TaskOptions) else ("gamma",)
+    of_simulation: tuple[str, ...] = ("gamma",)
+    if isinstance(options, TaskOptions):  # beside an environment, which implies it, not simulating is a choice
+        of_simulation = ("simulator",) if options.environment else ("simulate", "simulator")
     return {key: value for key, value in dump(options).items() if simulated or key not in of_simulation}

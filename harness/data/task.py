@@ -22,22 +22,38 @@ class TaskSpec(Plugin):
     suffixes: tuple[str, ...] = ()
     path: Path | None = None
     presets: Presets = field(default_factory=dict)
+    environment: str | None = None
 
 
 TASKS: Registry[TaskSpec] = Registry("task", "harness.tasks")
 
 
 def task(
-    name: str, *, options: type[TaskOptions] = TaskOptions, suffixes: Sequence[str] = (), presets: Presets | None = None
+    name: str,
+    *,
+    options: type[TaskOptions] = TaskOptions,
+    suffixes: Sequence[str] = (),
+    presets: Presets | None = None,
+    environment: str | None = None,
 ) -> Callable[[TaskFunction], TaskFunction]:
-    """Register a function that loads a corpus. With `suffixes`, it loads any such file that `--task` names."""
+    """Register a function that loads a corpus. With `suffixes`, it loads any such file that `--task` names.
+
+    With an `environment`, its dialogues are by default the cases of simulated conversations in that one.
+    """
     require_name(name, "task")
     if not issubclass(options, TaskOptions):
         raise ConfigError(f"The options of the task '{name}' must extend TaskOptions.")
 
     def register(load: TaskFunction) -> TaskFunction:
         spec = TaskSpec(
-            name, summary(load), options, load, tuple(suffixes), presets=presets or {}, origin=origin_of(load)
+            name,
+            summary(load),
+            options,
+            load,
+            tuple(suffixes),
+            presets=presets or {},
+            environment=environment,
+            origin=origin_of(load),
         )
         TASKS.add(spec, load.__module__)
         return load

@@ -9,7 +9,7 @@ import numpy as np
 from harness.core.records import CAP, Conversation, Sample
 from harness.core.typography import PLAIN, plain_text
 from harness.metrics.diversity import length
-from harness.metrics.satisfaction import JUDGE, satisfaction
+from harness.metrics.satisfaction import JUDGE, judge_signature, satisfaction
 from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic, turn_values
 
@@ -69,9 +69,9 @@ def reached_target(conversations: Sequence[Conversation], scoring: Scoring) -> S
 async def discounted_return(conversations: Sequence[Conversation], scoring: Scoring) -> Statistic:
     """A simulated conversation's discounted sum of the judge's scores."""
     gamma = scoring.options.gamma
-    signature = f"judge:{scoring.describe('judge')}|{PLAIN}|gamma:{gamma}"
     samples = [sample for each in conversations for sample in each.samples]
     judged = await satisfaction(samples, scoring)
+    signature = f"{judge_signature(scoring)}|gamma:{gamma}"
     if (values := turn_values(judged)) is None:
         return replace(Statistic.not_applicable(len(conversations), signature), flags=judged.flags)
     scores = dict(zip((sample.id for sample in samples), values, strict=True))
@@ -81,5 +81,6 @@ async def discounted_return(conversations: Sequence[Conversation], scoring: Scor
         # Leaving out an unscored reply would count it as zero.
         return sum(gamma**at * reward for at, reward in enumerate(rewards)) if len(rewards) == len(replies) else None
 
-    lowest = 0 if judged.bounds[0] >= 0 else -np.inf
-    return Statistic.mean([discounted(each.samples) for each in conversations], signature, (lowest, np.inf))
+    lowest, highest = judged.bounds
+    bounds = (0 if lowest >= 0 else -np.inf, 0 if highest <= 0 else np.inf)
+    return Statistic.mean([discounted(each.samples) for each in conversations], signature, bounds)

@@ -1,48 +1,45 @@
-"""Evaluate by whole conversations between a method and the simulated user."""
+"""Evaluate by whole conversations between a method and an environment."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.core.errors import CallError, HarnessError
-from harness.core.options import Options
 from harness.core.records import SILENCE, Example, Sample, Turn
-from harness.core.settings import SimulatorOptions
 from harness.data.dataset import Dataset
-from harness.engine.backend import Backend
 from harness.engine.engine import Engine
-from harness.environments.environment import standard_environment
+from harness.environments.environment import Environment, standard_environment
 from harness.environments.simulator import EnvironmentFault, Exchange, Simulator
 from harness.runs.generation import Player, floor_methods, generate, leave_out, prepare_method, singly
-from harness.runs.method import MethodSpec
+from harness.runs.resolve.plan import Plan
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.schema import Floors
 
 
-def evaluated(dataset: Dataset, split: str, limit: int | None) -> tuple[list[Example], int]:
-    """The turns to answer, or the openings of the conversations to play, and how many the split has."""
+def evaluated(
+    dataset: Dataset, split: str, limit: int | None, environment: Environment | None = None
+) -> tuple[list[Example], int]:
+    """The turns to answer, or the openings of the conversations to play, and how many the split has.
+
+    The openings only name the cases. They are drawn with one fixed seed, so that all seeds of a run have the same.
+    """
     if not dataset.options.simulate:
         return dataset.select(split, limit, dataset.options.turns_per_dialogue), len(dataset.examples(split))
-    environment = standard_environment(replays=False)
-    simulator = Simulator(environment, dataset, split, dataset.options.simulator, Engine({}), limit)
+    environment = environment or standard_environment(replays=False)
+    origin = environment.spec.origin
+    with origin.watched() if origin else nullcontext():  # the files that it reads to open cases are part of it
+        simulator = Simulator(environment, dataset, split, dataset.options.simulator, Engine({}), limit)
     return [Example(simulator.turn(simulator.open(id, id)), "") for id in simulator.dialogue_ids], simulator.available
 
 
-def require_fit(user: Backend, dataset: Dataset, options: SimulatorOptions) -> None:
-    split = next(name for name, dialogues in dataset.corpus.splits.items() if dialogues)
-    Simulator(standard_environment(user.can("replay")), dataset, split, options, Engine({}))
-
-
-async def prepare_player(
-    method: MethodSpec, options: Options, engine: Engine, dataset: Dataset, split: str, checkpoint: Path | None = None
-) -> Player:
-    answer = await prepare_method(method, options, engine, dataset, checkpoint)
-    if not dataset.options.simulate:
+async def prepare_player(plan: Plan, engine: Engine, dataset: Dataset, checkpoint: Path | None = None) -> Player:
+    answer = await prepare_method(plan.method, plan.method_options, engine, dataset, checkpoint)
+    if not (plan.environment and dataset.options.simulate):
         return singly(answer)
-    environment = standard_environment(engine.backend("simulator").can("replay"))
-    simulator = Simulator(environment, dataset, split, dataset.options.simulator, engine)
+    simulator = Simulator(plan.environment, dataset, plan.selection.split, dataset.options.simulator, engine)
 
     async def converse(opening: Example) -> list[Sample]:
         state: dict[str, Any] = {}
@@ -72,12 +69,12 @@ def _as_sample(exchange: Exchange[Sample]) -> Sample:
 
 
 async def simulate_floors(
-    engine: Engine, dataset: Dataset, split: str, openings: list[Example], folder: RunFolder
+    plan: Plan, engine: Engine, dataset: Dataset, openings: list[Example], folder: RunFolder
 ) -> Floors:
     """The user reacts to what it is told, so each floor needs conversations of its own."""
     played = []
     for floor in floor_methods():
-        prepare = partial(prepare_player, floor, floor.options(), engine, dataset, split)
+        prepare = partial(prepare_player, replace(plan, method=floor, method_options=floor.options()), engine, dataset)
         try:
             await generate(prepare, openings, folder.floor_file(floor.name), True, f"Simulating {floor.name}")
         except EnvironmentFault:

@@ -3,17 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from harness.core import console
-from harness.core.errors import explain
+from harness.core.errors import HarnessError, explain
 from harness.core.hashing import digest
 from harness.core.plugins import Demand
-from harness.core.records import Completion, Example, Message, Sample
+from harness.core.records import Completion, Example, Message, Reply, Sample, Turn
 from harness.core.settings import Decoding
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
+from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.engine.requests import (
     ChoiceRequest,
@@ -33,7 +35,7 @@ from harness.runs.generation import answer_with_floors, floor_methods
 from harness.runs.resolve.checkpoint import IN_RUN
 from harness.runs.resolve.plan import Plan
 from harness.runs.scoring import apply_scorer
-from harness.runs.training import training_for
+from harness.runs.training import training_for, training_simulator
 
 TRACED_TURNS = 200
 TRACED_CONVERSATIONS = 20
@@ -147,15 +149,13 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
         )
         async with Engine(meters, plan.decoding, plan.selection.seed) as engine:
             weights = plan.checkpoint.folder if plan.checkpoint else None
-            play = await prepare_player(
-                plan.method, plan.method_options, engine, dataset, plan.selection.split, weights
-            )
+            play = await prepare_player(plan, engine, dataset, weights)
             collect(1)
             for example in traced:
                 samples += await play(example)
-            user = meters["simulator"].tally if dataset.options.simulate else Counter()
-            for unit in list(user):  # each floor talks to the user too
-                totals["simulator"][unit] += share * systems * user.pop(unit)
+            for role in plan.user_backends().keys() - plan.method.roles.keys():  # each floor talks to the user too
+                for unit in list(tally := meters[role].tally):
+                    totals[role][unit] += share * systems * tally.pop(unit)
             collect(share, plan.method.calls(plan.method_options) if plan.method.calls else None)
         samples = [replace(sample, response=sample.reference or sample.response) for sample in samples]
         async with Engine(meters, Decoding(), plan.selection.seed) as engine:
@@ -178,7 +178,29 @@ def declared_demand(plan: Plan, dataset: Dataset, folder: Path) -> Demand | None
     return plan.trainer.demand(training_for(plan, dataset, engine, folder / IN_RUN))
 
 
-def estimate_training(plan: Plan, demand: Demand) -> TrainingNeeds:
+async def training_calls(plan: Plan, dataset: Dataset, demand: Demand) -> dict[str, int]:
+    """The trainer's own calls, and for each of its turns as many as the environment made in any traced turn."""
+    if not (plan.environment and plan.trains_in_environment and demand.turns):
+        return dict(demand.calls)
+
+    async def act(turns: Sequence[Turn]) -> list[Reply]:
+        return [Reply(" word" * PLACEHOLDER_WORDS) for _ in turns]
+
+    most: Tally = Counter()
+    meters = {role: Meter(backend) for role, backend in plan.backends_for(plan.environment.spec).items()}
+    try:
+        async with Engine(meters, plan.decoding, plan.selection.seed) as engine:
+            simulator = training_simulator(plan, dataset, engine)
+            assert simulator is not None
+            episodes = [simulator.open(id, id) for id in simulator.dialogue_ids[:TRACED_CONVERSATIONS]]
+            for exchange in chain.from_iterable(await simulator.play(episodes, act)):
+                most |= Counter(call.role for call in exchange.calls)
+    except HarnessError as error:  # it may need a real answer
+        console.warn(f"The environment's calls cannot be estimated without the models. {error}")
+    return {role: demand.calls.get(role, 0) + demand.turns * most[role] for role in (*demand.calls, *most)}
+
+
+def estimate_training(plan: Plan, dataset: Dataset, demand: Demand) -> TrainingNeeds:
     from harness.nn.footprint import training_bytes
 
     assert plan.trainer is not None
@@ -186,7 +208,7 @@ def estimate_training(plan: Plan, demand: Demand) -> TrainingNeeds:
     shapes = {role: shape for role, backend in backends.items() if (shape := backend.shape())}
     counts = GPU_COUNTS if plan.trainer.distributed else (1,)
     memory = {count: round(training_bytes(demand, shapes, count) / 1e9, 1) for count in counts}
-    return TrainingNeeds(dict(demand.calls), memory)
+    return TrainingNeeds(run_blocking(training_calls(plan, dataset, demand)), memory)
 
 
 def priced(amounts: Mapping[str, float], backend: Backend) -> Expected:

@@ -61,7 +61,7 @@ async def score_path(files: OutputFiles, request: Request, places: Places) -> tu
     request.require_only("scoring a run", "score", "scorers", "models", "plugins")
     folder = RunFolder(path)
     config = folder.config()
-    panel = _panel(request.over(config.settings.score.dotted()), places, config.settings.is_simulated)
+    panel = _panel(request.over(config.settings.score.dotted()), places, config.settings)
     if "score.gamma" in request.options and config.settings.is_simulated and not panel.backends:
         console.warn("score.gamma changes nothing without --judge, whose scores the returns are made of.")
     check_backends(panel.backends)
@@ -71,7 +71,7 @@ async def score_path(files: OutputFiles, request: Request, places: Places) -> tu
 
 async def _score_file(files: OutputFiles, request: Request, places: Places) -> tuple[RunConfig, Result]:
     request.require_only("scoring a file", "score", "scorers", "models", "plugins", "task", "split", "name")
-    panel, split = _panel(request, places, simulated=False), request.selection().split
+    panel, split = _panel(request, places), request.selection().split
     dataset = None
     if request.task:
         task = find_task(request)
@@ -142,9 +142,14 @@ def _texts(samples: Sequence[Sample]) -> list[tuple[str | None, ...]]:
     return [(sample.dialogue, sample.response, sample.strategy) for sample in samples]
 
 
-def _panel(request: Request, places: Places, simulated: bool) -> Panel:
+def _panel(request: Request, places: Places, run: Settings | None = None) -> Panel:
     """No judge is loaded unless the user names one, or a scorer that needs one."""
-    scorers = choose_scorers(*request.scorers, judged=request.names("judge"), simulated=simulated)
+    scorers = choose_scorers(
+        *request.scorers,
+        judged=request.names("judge"),
+        simulated=bool(run and run.is_simulated),
+        environment=run.environment if run else None,
+    )
     roles = roles_of(*scorers)
     unused_roles(roles, request)
     backends = create_backends(roles, request)

@@ -16,7 +16,7 @@ from harness.engine.concurrency import run_blocking
 from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
-from harness.runs.conversations import evaluated, prepare_player, require_fit, simulate_floors
+from harness.runs.conversations import evaluated, prepare_player, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.generation import Player, answer_with_floors, generate
 from harness.runs.identity.code import has_reward_from_a_notebook, is_from_a_notebook, plugin_files, used_sources
@@ -31,7 +31,7 @@ from harness.runs.resolve.plan import Plan
 from harness.runs.results.schema import Result
 from harness.runs.scoring import Panel, score_folder
 from harness.runs.together import all_together
-from harness.runs.training import train
+from harness.runs.training import train, training_simulator
 
 MIN_PROMPT_TOKENS = 32
 
@@ -59,11 +59,11 @@ class Run:
                 f"This run of '{plan.method.name}' has no training to share. Start it without a launcher."
             )
         self._dataset = Dataset.load(plan.task, plan.task_options, places.data_dir)
-        self._examples, available = evaluated(self._dataset, plan.selection.split, plan.selection.limit)
-        if plan.task_options.simulate:
-            require_fit(plan.backends["simulator"], self._dataset, plan.task_options.simulator)
+        selection = plan.selection
+        self._examples, available = evaluated(self._dataset, selection.split, selection.limit, plan.environment)
         if plan.trainer:
             self._dataset.require_training_splits()
+            training_simulator(plan, self._dataset, Engine({}))  # an environment may refuse the cases or settings
         check_backends(plan.backends)
         self._require_room()
         self._require_trainable()
@@ -85,7 +85,7 @@ class Run:
         return await estimate_work(self._plan, self._dataset, self._examples)
 
     def estimate_training(self) -> TrainingNeeds | None:
-        return estimate_training(self._plan, self._demand) if self._demand else None
+        return estimate_training(self._plan, self._dataset, self._demand) if self._demand else None
 
     async def train(self) -> Checkpoint:
         with self._claim():
@@ -162,14 +162,14 @@ class Run:
 
     async def _generate(self, checkpoint: Checkpoint | None) -> None:
         plan = self._plan
-        dataset, split, simulated = self._dataset, plan.selection.split, plan.task_options.simulate
+        dataset, simulated = self._dataset, plan.task_options.simulate
         async with Engine(
             answering_backends(plan, checkpoint), plan.decoding, plan.selection.seed, self._use_cache
         ) as engine:
             weights = checkpoint.folder if checkpoint else None
 
             async def prepare() -> Player:
-                player = await prepare_player(plan.method, plan.method_options, engine, dataset, split, weights)
+                player = await prepare_player(plan, engine, dataset, weights)
                 if dataset.given_to_method:  # only now is it known that the method reads the training split
                     config = self.folder.config()
                     config.provenance = provenance(
@@ -180,7 +180,7 @@ class Run:
 
             await generate(prepare, self._examples, self.folder.samples_file, simulated)
             if simulated:
-                floors = await simulate_floors(engine, dataset, split, self._examples, self.folder)
+                floors = await simulate_floors(plan, engine, dataset, self._examples, self.folder)
             else:
                 floors = await answer_with_floors(self._examples, dataset)
         write_file(self.folder.floors_file, floors)

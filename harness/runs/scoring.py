@@ -16,6 +16,7 @@ from harness.core.typography import PLAIN
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.engine.served import FILE_NAME, same_weights
+from harness.environments.environment import REPLAY, EnvironmentSpec, standard_environment
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.metrics.statistic import Scoring, Statistic, as_statistic
 from harness.runs.analysis.analyse import analyse, stored_analyses
@@ -24,7 +25,7 @@ from harness.runs.results.eligibility import reviewed
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.leave_one_out import LeaveOneOut, stored_leave_one_out
 from harness.runs.results.replies import Replies
-from harness.runs.results.schema import Metric, Result, RunConfig, Settings
+from harness.runs.results.schema import EnvironmentSection, Metric, Result, RunConfig, Settings
 from harness.runs.results.scores import write_scores
 from harness.runs.results.summary import summarise
 
@@ -121,7 +122,11 @@ def free_scorers() -> list[ScorerSpec]:
 
 
 def scoring_of(settings: Settings, engine: Engine, options: ScoreOptions, title: str = "") -> Scoring:
-    return Scoring(engine, options, settings.strategies, title, settings.task.language)
+    played: EnvironmentSection | EnvironmentSpec | None = settings.environment
+    if settings.is_simulated and not played:
+        played = standard_environment(settings.models["simulator"].backend == REPLAY).spec
+    endings, pays = (played.endings, played.pays) if played else ((), False)
+    return Scoring(engine, options, settings.strategies, title, settings.task.language, endings, pays)
 
 
 async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> dict[str, Statistic]:

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from harness.core import console
 from harness.core.errors import CallError, TrainingError, naming_role
 from harness.core.hashing import file_digest
 from harness.core.launch import is_main_process
 from harness.core.options import dump, flatten
+from harness.core.settings import SimulatorOptions
 from harness.core.storage import write_file
 from harness.data.corpus import dialogue_hash
 from harness.data.dataset import Dataset
 from harness.data.overlap import all_turn_hashes
 from harness.engine.engine import Engine
 from harness.engine.messages import PROMPT_FORMAT
+from harness.environments.environment import Environment
+from harness.environments.simulator import Simulator
 from harness.runs.resolve.checkpoint import (
     IN_RUN,
     MANIFEST,
@@ -34,7 +38,25 @@ REPLAY_NOTE = "Training replayed the corpus's user turns, so the user did not re
 
 def training_for(plan: Plan, dataset: Dataset, engine: Engine, folder: Path) -> Training:
     start = plan.start.folder if plan.start else None
-    return Training(dataset, engine, folder, plan.train_options, plan.method_options, start)
+    return Training(dataset, engine, folder, plan.train_options, plan.method_options, start, _trained_in(plan))
+
+
+def training_simulator(plan: Plan, dataset: Dataset, engine: Engine) -> Simulator | None:
+    """What the trainer will play against, if it plays episodes."""
+    options = getattr(plan.train_options, "simulator", SimulatorOptions())
+    environment = _trained_in(plan)
+    return Simulator(environment, dataset, "train", options, engine) if environment else None
+
+
+def _trained_in(plan: Plan) -> Environment | None:
+    return plan.environment if plan.trains_in_environment else None
+
+
+def _describe(environment: Environment | None) -> dict[str, Any]:
+    """For the manifest, so that checkpoints from different environments are never taken for seeds."""
+    if not environment or environment.is_standard:
+        return {}
+    return {"environment": {"name": environment.spec.name, **dump(environment.options)}}
 
 
 async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool, code: Callable[[], str]) -> None:
@@ -59,6 +81,9 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
             for note in engine.notes():
                 training.note(f"In training: {note}")
             reward = engine.signature("reward") if "reward" in backends else None
+            if (environment := _trained_in(plan)) and not environment.is_standard:
+                training.note(f"The checkpoint was trained in the environment {environment.spec.name}.")
+                reward = reward or f"environment:{environment.spec.name}"
         wait_for_all()
         if is_main_process():
             require_whole_weights(folder)
@@ -95,7 +120,7 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         profile=plan.profile,
         task=dataset.name,
         strategies=list(dataset.corpus.strategies),
-        train=plan.describe_training() | {"seed": plan.selection.seed, "code": code},
+        train=plan.describe_training() | _describe(_trained_in(plan)) | {"seed": plan.selection.seed, "code": code},
         models=models,
         frozen=frozen,
         prompt_format=PROMPT_FORMAT,

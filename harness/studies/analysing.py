@@ -37,7 +37,7 @@ async def update_analyses(path: Path, request: Request, use_cache: bool) -> tupl
         statistics = {name: kept for name in run.metrics if (kept := run.stored(name))}
         async with Engine({}) as engine:
             scoring = scoring_of(settings, engine, options)
-            for scorer in choose_scorers(simulated=settings.is_simulated):
+            for scorer in choose_scorers(simulated=settings.is_simulated, environment=settings.environment):
                 for name, statistic in (await apply_scorer(scorer, run.samples, scoring)).items():
                     # Groups that follow an earlier definition stay, since the run's own score does too.
                     if name in run.metrics and (

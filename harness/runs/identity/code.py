@@ -3,12 +3,12 @@
 import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from harness.core.fingerprint.built_in import built_in_code
 from harness.core.fingerprint.origins import CELL, Sources
 from harness.core.hashing import digest
 from harness.core.plugins import Plugin
+from harness.core.records import Dialogue
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.runs.generation import floor_methods
@@ -23,16 +23,20 @@ SCORING = ("harness.runs.scoring", "harness.runs.results.summary")
 def describe_code(plan: Plan, dataset: Dataset) -> Code:
     method, trainer, floors = plan.method, plan.trainer, floor_methods()
     judges = plan.backends_for(*plan.scorers)
-    players = [backend for role, backend in plan.backends.items() if role not in judges or role in method.roles]
-    own, others = _sources([method], []), _sources([trainer] if trainer else [], players)
+    environment = plan.environment.spec if plan.environment else None
+    playing = plan.backends_for(method, *([environment] if environment else []))
+    players = [backend for role, backend in plan.backends.items() if role not in judges or role in playing]
+    beside = [each for each in (trainer, environment) if each]
+    own, others = _sources([method], []), _sources(beside, players)
     version = None
     if own and not own[0].are_certain:
         version = digest(own[0].files)[:12]  # only a first guess, which `runs.versions` puts to the test
     files = _files(others if version else [*own, *others])
-    # Other cells may have changed, and training cannot be repeated cheaply to find out.
-    if trainer and (is_from_a_notebook(trainer) or has_reward_from_a_notebook(players)):
+    # Other cells may have changed, and these cannot be asked again cheaply to find out.
+    if any(map(is_from_a_notebook, beside)) or (trainer and has_reward_from_a_notebook(players)):
         files[CELL] = uuid.uuid4().hex
     shaping = [*ANSWERING, method.reply.__module__, *([*TRAINING, trainer.train.__module__] if trainer else ())]
+    shaping += [environment.create.__module__] if environment else []
     scoring = [*SCORING, *(each.score.__module__ for each in plan.scorers if not each.code)]
     scoring += [floor.reply.__module__ for floor in floors]
     of_scoring = _sources([*plan.scorers, *floors], judges.values())
@@ -49,7 +53,8 @@ def describe_code(plan: Plan, dataset: Dataset) -> Code:
 
 def used_sources(plan: Plan) -> list[Sources]:
     """Of the user's plugins in this run."""
-    plugins = [plan.method, *([plan.trainer] if plan.trainer else []), *plan.scorers, *floor_methods()]
+    plugins: list[Plugin] = [plan.method, *([plan.trainer] if plan.trainer else []), *plan.scorers, *floor_methods()]
+    plugins += [plan.environment.spec] if plan.environment else []
     return _sources(plugins, plan.backends.values())
 
 
@@ -84,16 +89,17 @@ def _ours(modules: Iterable[str], backends: Iterable[Backend], sources: Iterable
     return built_in_code([*modules, *(kind.__module__ for kind in classes), *imported])
 
 
+def dialogues_hash(dialogues: Iterable[Dialogue]) -> str:
+    return digest(
+        [vars(each) | {"utterances": [list(vars(said).values()) for said in each.utterances]} for each in dialogues]
+    )
+
+
 def _corpus_hash(dataset: Dataset) -> str:
     corpus = dataset.corpus
     labels = [
         [[each, each.definition, each.aliases] for each in kind]
         for kind in (corpus.strategies, corpus.emotions, corpus.topics)
     ]
-    splits: dict[str, Any] = {
-        split: [
-            vars(each) | {"utterances": [list(vars(said).values()) for said in each.utterances]} for each in dialogues
-        ]
-        for split, dialogues in corpus.splits.items()
-    }
+    splits = {split: dialogues_hash(dialogues) for split, dialogues in corpus.splits.items()}
     return digest([corpus.persona, labels, splits])

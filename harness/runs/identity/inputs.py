@@ -63,7 +63,8 @@ def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[No
     hashed = {own, *(each.folder for each in (plan.checkpoint, plan.start) if each)}
     hashed |= {module for each in used_sources(plan) for module in each.modules}
     # A plugin that is imported once may keep in memory what it read for an earlier run of a suite.
-    origins = [each.origin for each in (plan.scorers if stage == "scores" else [plan.method]) if each.origin]
+    answering = [plan.method, *([plan.environment.spec] if plan.environment else [])]
+    origins = [each.origin for each in (plan.scorers if stage == "scores" else answering) if each.origin]
     earlier = {path: found for origin in origins for path, found in origin.read.items()}
     origin = plan.method.origin
     kept = origin.read if stage == "replies" and origin and origin.loaded else {}

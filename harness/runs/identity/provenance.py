@@ -44,7 +44,7 @@ def provenance(
         found.notes.append(
             f"These are {turns.count:,} of the {turns.available:,} {settings.unit} in the {settings.split} split."
         )
-    if settings.is_simulated:
+    if settings.is_simulated and not settings.environment:
         user = settings.models["simulator"]
         found.notes.append(REPLAYED_NOTE if user.backend == "replay" else SIMULATED_NOTE.format(user=user.name))
     if dataset and dataset.corpus.caveat:

@@ -17,7 +17,7 @@ from harness.core.options import dump
 from harness.core.records import Example
 from harness.core.settings import in_effect
 from harness.data.dataset import Dataset, examples_hash
-from harness.runs.identity.code import describe_code
+from harness.runs.identity.code import describe_code, dialogues_hash
 from harness.runs.identity.inputs import changed_inputs
 from harness.runs.identity.provenance import provenance
 from harness.runs.resolve.checkpoint import IN_RUN, MANIFEST
@@ -26,6 +26,7 @@ from harness.runs.results.fingerprint import NOT_OF_THE_TRAINING
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.schema import (
     CheckpointSection,
+    EnvironmentSection,
     ModelSection,
     NamedSection,
     RunConfig,
@@ -66,6 +67,7 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], avai
         ),
         plugins=[SourceSection.model_validate(each) for each in plan.plugins],
         code=describe_code(plan, dataset),
+        environment=_describe_environment(plan, dataset),
     )
     execution = describe_machine() | {
         "models": {role: dump(backend.options, execution=True) for role, backend in backends.items()},
@@ -79,6 +81,21 @@ def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], avai
 def describe_task(dataset: Dataset) -> TaskSection:
     options = in_effect(dataset.options, dataset.options.simulate)
     return TaskSection.model_validate({"name": dataset.name, "release": dataset.corpus.release} | options)
+
+
+def _describe_environment(plan: Plan, dataset: Dataset) -> EnvironmentSection | None:
+    if not plan.environment or plan.environment.is_standard:
+        return None
+    spec = plan.environment.spec
+    return EnvironmentSection(
+        name=spec.name,
+        options=dump(plan.environment.options),
+        roles=list(spec.roles),
+        endings=list(spec.endings),
+        pays=spec.pays,
+        code=spec.origin.digest() if spec.origin else None,
+        cases=dialogues_hash(dataset.dialogues(plan.selection.split)),
+    )
 
 
 def describe_turns(examples: Sequence[Example], available: int) -> Turns:
@@ -120,6 +137,8 @@ def trained_twin(settings: Settings, folder: Path, plugins: Sequence[Path]) -> P
 
 def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
     lines = {"method": config.name, "profile": plan.profile, "task": config.settings.subject}
+    if environment := config.settings.environment:
+        lines["user"] = f"the environment {environment.name}"
     for role, model in config.settings.models.items():
         details = [str(getattr(model, key))[:8] for key in ("revision", "dtype") if hasattr(model, key)]
         lines[role] = model.name + (f" ({', '.join(details)})" if details else "")

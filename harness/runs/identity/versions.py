@@ -54,10 +54,10 @@ async def find_version(
 
 
 def answering_backends(plan: Plan, checkpoint: Checkpoint | None) -> dict[str, Backend]:
-    """The method's models, with their trained weights, and the simulated user's."""
+    """The method's models, with their trained weights, and the environment's."""
     backends = plan.backends_for(plan.method)
     backends = checkpoint.apply(backends) if checkpoint else backends
-    return backends | ({"simulator": plan.backends["simulator"]} if plan.task_options.simulate else {})
+    return backends | plan.user_backends()
 
 
 def _written(folder: RunFolder) -> int:
@@ -86,7 +86,7 @@ async def _agrees(
     ]
     async with Engine(answering_backends(plan, checkpoint), plan.decoding, stored.seed or 0, use_cache) as engine:
         weights = checkpoint.folder if checkpoint else None
-        play = await prepare_player(plan.method, plan.method_options, engine, dataset, plan.selection.split, weights)
+        play = await prepare_player(plan, engine, dataset, weights)
 
         async def compare(pair: tuple[Example, list[Sample]]) -> None:
             example, samples = pair

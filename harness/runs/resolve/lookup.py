@@ -10,14 +10,16 @@ from harness.core.plugins import Role
 from harness.core.registry import Registry, load_plugin_file
 from harness.data.task import TASKS, TaskSpec
 from harness.engine.backend import BACKENDS, Backend
+from harness.environments.environment import ENVIRONMENTS, EnvironmentSpec
 from harness.judges.reward import REWARDS
 from harness.metrics.evaluate import evaluate_scorers
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.runs.method import METHODS, MethodSpec
 from harness.runs.resolve.request import Request
+from harness.runs.results.schema import EnvironmentSection
 from harness.runs.trainer import TRAINERS, TrainerSpec
 
-REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, TRAINERS, SCORERS, REWARDS, BACKENDS)
+REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, ENVIRONMENTS, TRAINERS, SCORERS, REWARDS, BACKENDS)
 DEFAULT_SCORERS = (
     *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
     *("cider", "distinct2", "length"),
@@ -31,6 +33,7 @@ def load_plugins(request: Request) -> list[dict[str, str]]:
     asked: dict[str, list[str | None]] = {
         METHODS.kind: [request.method],
         TASKS.kind: [request.task],
+        ENVIRONMENTS.kind: [str(request.options.get("task.environment", ""))],
         SCORERS.kind: list(request.scorers),
     }
     asked[BACKENDS.kind] = asked[REWARDS.kind] = [str(model).partition(":")[0] for model in request.models.values()]
@@ -64,10 +67,19 @@ def find_task(request: Request) -> TaskSpec:
     return replace(readers[path.suffix.lower()], name=path.name, path=path)
 
 
-def choose_scorers(*more: str, judged: bool = False, simulated: bool = False) -> list[ScorerSpec]:
-    """The default ones, and then those named."""
-    of_judge = ("satisfaction", "return") if simulated else ("satisfaction",)
-    names = [*(CONVERSATION_SCORERS if simulated else DEFAULT_SCORERS), *(of_judge if judged else ()), *more]
+def choose_scorers(
+    *more: str,
+    judged: bool = False,
+    simulated: bool = False,
+    environment: EnvironmentSpec | EnvironmentSection | None = None,
+) -> list[ScorerSpec]:
+    """The default ones, and then those named. `environment` is None for the standard ones."""
+    pays = environment is not None and environment.pays
+    usual: tuple[str, ...] = CONVERSATION_SCORERS if simulated else DEFAULT_SCORERS
+    if simulated and environment:  # whether long talks or mentions of the goal are good depends on the environment
+        usual = ("episode_reward", "ending", "avg_len") if pays else ("ending", "avg_len")
+    of_judge = ("satisfaction", "return") if simulated and not pays else ("satisfaction",)
+    names = [*usual, *(of_judge if judged else ()), *more]
     specs = (spec for name in names for spec in evaluate_scorers(name) or [SCORERS.get(name)])
     return list({spec.name: spec for spec in specs}.values())
 
@@ -78,7 +90,7 @@ def named_for_judge(scorers: Sequence[ScorerSpec], backends: Mapping[str, Backen
     return [replace(each, name="reward") if has_own_scale and each.name == "satisfaction" else each for each in scorers]
 
 
-def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Role]:
+def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec | EnvironmentSpec) -> dict[str, Role]:
     """A role that several plugins declare must meet the needs of all."""
     roles: dict[str, Role] = {}
     for plugin in plugins:

@@ -12,21 +12,27 @@ from harness.backends.token_model import TokenModel
 from harness.core import console
 from harness.core.errors import ConfigError, unknown
 from harness.core.options import Options, dump, flatten, parse
-from harness.core.plugins import Role
 from harness.core.settings import Decoding, ScoreOptions, Selection, TaskOptions
 from harness.data.task import TaskSpec
 from harness.engine.backend import Backend
+from harness.environments.environment import STANDARD, Environment, EnvironmentSpec, standard_environment
 from harness.metrics.scorer import ScorerSpec
 from harness.runs.method import MethodSpec
 from harness.runs.resolve.checkpoint import Checkpoint, is_peft_adapter
+from harness.runs.resolve.environment import (
+    as_in_evaluation,
+    find_environment,
+    implied_by,
+    plays_episodes,
+    roles_of_the_user,
+    training_in,
+)
 from harness.runs.resolve.lookup import choose_scorers, find_method, find_task, load_plugins, named_for_judge, roles_of
 from harness.runs.resolve.models import create_backends, require_language, unused_roles
 from harness.runs.resolve.presets import apply_presets, with_roles_in_use
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TRAINERS, TrainerSpec
-
-SIMULATOR = Role("Plays the user.", needs=("generate|replay",))
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,16 @@ class Plan:
     plugins: Sequence[Mapping[str, str]]
     start: Checkpoint | None = None
     """The checkpoint that training carries on from."""
+    environment: Environment | None = None
+    """None if neither evaluation nor training plays episodes."""
+    trains_in_environment: bool = False
 
-    def backends_for(self, *plugins: MethodSpec | TrainerSpec | ScorerSpec) -> dict[str, Backend]:
+    def backends_for(self, *plugins: MethodSpec | TrainerSpec | ScorerSpec | EnvironmentSpec) -> dict[str, Backend]:
         return {role: self.backends[role] for role in roles_of(*plugins)}
+
+    def user_backends(self) -> dict[str, Backend]:
+        """The environment's models, if evaluation simulates."""
+        return self.backends_for(self.environment.spec) if self.environment and self.task_options.simulate else {}
 
     def describe_training(self) -> dict[str, Any]:
         """The trainer's options, with a starting checkpoint under its hash, since its path says nothing."""
@@ -79,7 +92,9 @@ def make_plan(given: Request) -> Plan:
     if profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)
     request = replace(request, profile=profile)
-    presets = apply_presets(request, task.presets, method.presets, trainer.presets if trainer else {})
+    named = find_environment(request, task)
+    request = request.over(implied_by(named))
+    presets = apply_presets(request, *(each.presets for each in (task, named, method, trainer) if each))
     simulated = request.over(presets).read(task.options, "task").simulate
     _require_effect(given, simulated)
     subset = {"limit": PROFILES[profile].conversations} if simulated else PROFILES[profile].subset
@@ -87,12 +102,22 @@ def make_plan(given: Request) -> Plan:
 
     declared = roles_of(method, *([TRAINERS.get(method.trainer)] if method.trainer in TRAINERS.all() else []))
     method, trainer = with_roles_in_use(method, request), trainer and with_roles_in_use(trainer, request)
+    trains_in_environment = plays_episodes(trainer)
+    if trainer and named and trains_in_environment:
+        trainer = training_in(trainer, named, request)
+        request = request.over(as_in_evaluation(trainer, named, request, task))
     scorers = choose_scorers(
-        *method.scorers, *request.scorers, judged=not request.switches_off("judge"), simulated=simulated
+        *method.scorers,
+        *(named.scorers if named and simulated else ()),
+        *request.scorers,
+        judged=not request.switches_off("judge"),
+        simulated=simulated,
+        environment=named if named and named.name not in STANDARD else None,
     )
-    roles = ({"simulator": SIMULATOR} if simulated else {}) | roles_of(
-        method, *([trainer] if trainer else []), *scorers
-    )
+    roles = {
+        **(roles_of_the_user(named) if simulated else {}),
+        **roles_of(method, *([trainer] if trainer else []), *scorers),
+    }
     if checkpoint:  # nothing is trained, so a back end need only load the weights
         roles = {name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in roles.items()}
     method_options = request.read(method.options, "method")
@@ -114,6 +139,8 @@ def make_plan(given: Request) -> Plan:
         checkpoint=checkpoint,
         plugins=plugins,
         start=start,
+        environment=_environment(named, request, backends, is_played=simulated or trains_in_environment),
+        trains_in_environment=trains_in_environment,
     )
     responder = plan.backends.get("responder")
     if is_bare_adapter and (responder is request.models["responder"] or not isinstance(responder, TokenModel)):
@@ -136,6 +163,17 @@ def _adapter_as_responder(given: Request) -> Request:
         raise ConfigError("--checkpoint and models.responder.adapter name different adapters. Leave out one.")
     key = "models.responder.adapter" if "responder" in given.models else "models.responder.name"
     return Request.of(given.dotted() | {"checkpoint": None, key: adapter})
+
+
+def _environment(
+    named: EnvironmentSpec | None, request: Request, backends: Mapping[str, Backend], is_played: bool
+) -> Environment | None:
+    if named and is_played:
+        return Environment(named, request.read(named.options, "environment"))
+    if key := request.first_key("environment."):
+        reason = "this run plays no episodes" if named else "name an environment with --set task.environment=NAME"
+        raise ConfigError(f"{key} has no effect: {reason}.")
+    return standard_environment(backends["simulator"].can("replay")) if is_played else None
 
 
 def _require_effect(given: Request, simulated: bool) -> None:

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from harness.core.plugins import Presets
+from harness.environments.environment import EnvironmentSpec
 from harness.runs.method import MethodSpec
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TrainerSpec
 
-WithRoles = TypeVar("WithRoles", MethodSpec, TrainerSpec)
+WithRoles = TypeVar("WithRoles", MethodSpec, TrainerSpec, EnvironmentSpec)
 
 
 def apply_presets(request: Request, *sources: Presets) -> dict[str, Any]:

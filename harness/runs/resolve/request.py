@@ -18,11 +18,13 @@ NAMES = ("method", "task", "profile", "name", "checkpoint")
 LISTS = ("scorers", "plugins")
 TOP_LEVEL = (*NAMES, *LISTS, *Selection.model_fields)
 NO_MODEL = "none"
-SECTIONS = ("method", "task", "decoding", "train", "models", "score")
+SECTIONS = ("method", "task", "environment", "decoding", "train", "models", "score")
 _SYNONYMS = {
     **{flag: f"models.{role}.name" for flag, role in ROLE_FLAGS.items()},
     "method.name": "method",
     "task.name": "task",
+    "environment": "task.environment",
+    "environment.name": "task.environment",
     "scorer": "scorers",
     "plugin": "plugins",
 }

@@ -26,6 +26,7 @@ NOT_OF_THE_TRAINING: Any = {
     "code": {"scoring", "read"},
     "models": {"judge"},
     "task": {"turns_per_dialogue", "simulate", "simulator"},
+    "environment": {"cases"},
 }
 NOT_OF_THE_VERSION: Any = NOT_OF_THE_SYSTEM | {"code": {"version", "read", "scoring"}}
 CHANGES = {
@@ -33,6 +34,8 @@ CHANGES = {
     "code.harness": "the harness's prompts or logic have changed",
     "code.version": "the method now asks or answers otherwise",
     "code.scoring": "the code of a scorer, judge or floor has changed",
+    "environment.code": "the environment's files have changed",
+    "environment.cases": "the environment's cases have changed",
 }
 UNRECORDED = "an earlier release made it, whose prompts and logic were not these"
 
@@ -45,7 +48,7 @@ def changes(stored: Settings, asked: Settings, is_scored: bool = True) -> tuple[
     """In words, the settings and then the code in which a stored run differs. Both are empty if it is the same run."""
     left_out = NOT_KNOWN_BEFOREHAND if is_scored else NOT_OF_THE_REPLIES
     differing = differences(*(each.model_dump(mode="json", exclude=left_out) for each in (stored, asked)))
-    of_code = [key for key in differing if key.partition(".")[0] in ("code", "plugins")]
+    of_code = [key for key in differing if key.partition(".")[0] in ("code", "plugins") or key in CHANGES]
     others = [f"{key} is {old} there and {new} here" for key, (old, new) in differing.items() if key not in of_code]
     if asked.code and not stored.code:
         return others, [UNRECORDED]

@@ -103,5 +103,6 @@ def _mismatch(one: Settings, other: Settings) -> str | None:
         contrast = f"{one.subject}, against {'as many others' if one.subject == other.subject else other.subject}"
         return f"{contrast}. Run both with the same --task, --split, --limit and task.* settings"
     if one.simulation != other.simulation:
-        return f"their simulated users differ ({one.simulation} against {other.simulation})"
+        differing = "environments" if one.environment or other.environment else "simulated users"
+        return f"their {differing} differ ({one.simulation} against {other.simulation})"
     return None

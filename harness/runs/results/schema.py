@@ -70,6 +70,20 @@ class ModelSection(NamedSection):
     """The sampling settings that it was not sent."""
 
 
+class EnvironmentSection(BaseModel):
+    """Enough of an environment to tell it from any other, and to score its runs without its code."""
+
+    name: str
+    options: dict[str, Any]
+    roles: list[str]
+    endings: list[str]
+    pays: bool
+    code: str | None
+    """The hash of its files, if it is the user's."""
+    cases: str
+    """The hash of the evaluated split, with the private parts that its openings do not show."""
+
+
 class CheckpointSection(Section):
     sha256: str
 
@@ -110,10 +124,25 @@ class Settings(BaseModel):
     plugins: list[SourceSection] = []
     code: Code | None = None
     """None for outputs made elsewhere, and for runs from before code was recorded."""
+    environment: EnvironmentSection | None = None
+    """None also for the standard environments, which the simulator and its options describe."""
+
+    @model_serializer(mode="wrap")
+    def _as_recorded(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A run from before environments were recorded keeps its hashes."""
+        return {key: value for key, value in dump(self).items() if key != "environment" or value}
 
     @property
     def is_simulated(self) -> bool:
         return self.task.simulate
+
+    @property
+    def user(self) -> str:
+        """Who answered the agent in a simulation."""
+        if not self.environment:
+            return self.models["simulator"].name
+        models = ", ".join(dict.fromkeys(self.models[role].name for role in self.environment.roles))
+        return self.environment.name + (f" ({models})" if models else "")
 
     @property
     def responder(self) -> str | None:
@@ -124,7 +153,12 @@ class Settings(BaseModel):
         """Who played the user and how, on which every measure of a simulated conversation depends."""
         if not self.is_simulated:
             return ""
-        user, options = self.models["simulator"], self.task.simulator
+        options = self.task.simulator
+        if environment := self.environment:
+            models = {role: self.models[role].model_dump(mode="json") for role in environment.roles}
+            parts = [environment.model_dump(), models, options]
+            return f"environment:{environment.name}#{digest(parts)[:8]}|cap:{options['max_turns']}"
+        user = self.models["simulator"]
         return f"simulator:{user.name}#{digest([user.model_dump(mode='json'), options])[:8]}|cap:{options['max_turns']}"
 
     @property

@@ -93,7 +93,8 @@ def share_dialogues(runs: Sequence[Replies]) -> bool:
 def _scorers(runs: Sequence[Replies], named: Sequence[str]) -> list[ScorerSpec]:
     """Those that need no model: the built-in ones that every run has, and any that the user names."""
     shared = [scorer.name for scorer in free_scorers() if all(scorer.name in run.metrics for run in runs)]
-    scorers = choose_scorers(*shared, *named, simulated=runs[0].config.settings.is_simulated)
+    settings = runs[0].config.settings
+    scorers = choose_scorers(*shared, *named, simulated=settings.is_simulated, environment=settings.environment)
     if judged := [scorer.name for scorer in scorers if scorer.roles]:
         raise ConfigError(
             f"'{judged[0]}' calls a model. Add it to both runs with `harness score`, then compare without --scorer."

@@ -6,13 +6,15 @@ from typing import Any, get_args, get_origin
 from harness.core.errors import unknown
 from harness.core.options import Options, declares, fields, parse
 from harness.engine.backend import BACKENDS
+from harness.environments.environment import ENVIRONMENTS
 from harness.metrics.scorer import SCORERS
 from harness.runs.method import METHODS, MethodSpec
+from harness.runs.resolve.environment import find_environment, implied_by, plays_episodes, roles_of_the_user
 from harness.runs.resolve.lookup import find_task, roles_of
 from harness.runs.resolve.request import ROLE_FLAGS, Dotted, Request
 from harness.runs.trainer import TRAINERS
 
-OF_PLUGINS = ("method.", "train.", "task.")
+OF_PLUGINS = ("method.", "train.", "task.", "environment.")
 CHOSEN_BY_A_CHECKPOINT = ("method", "profile", "models.responder.name", "models.planner.name")
 
 
@@ -23,7 +25,8 @@ def applicable(values: Dotted, shared: Collection[str], method: MethodSpec, from
     kinds: dict[str, type[Options]] = {"method.": Options if from_checkpoint else method.options, "task.": task.options}
     kinds["train."] = trainer.options if trainer else Options
     roles = set(roles_of(method, *([trainer] if trainer else []), *SCORERS.all().values()))
-    known = {*ROLE_FLAGS.values(), *roles, *roles_of(*METHODS.all().values(), *TRAINERS.all().values())}
+    declared = roles_of(*METHODS.all().values(), *TRAINERS.all().values(), *ENVIRONMENTS.all().values())
+    known = {*ROLE_FLAGS.values(), *roles, *declared}
 
     def applies(key: str) -> bool:
         section, _, rest = key.partition(".")
@@ -38,7 +41,13 @@ def applicable(values: Dotted, shared: Collection[str], method: MethodSpec, from
         return not key.startswith(OF_PLUGINS) or declares(kinds[f"{section}."], f"{section}.", key)
 
     of_task = {key: value for key, value in values.items() if key.startswith("task.") and applies(key)}
-    roles |= {"simulator"} if parse(task.options, "task.", of_task).simulate else set()
+    of_roles = {key: value for key, value in values.items() if key.startswith("models.")}  # some may be optional
+    named = find_environment(Request.of(of_task | of_roles), task)
+    is_played = plays_episodes(trainer) or parse(task.options, "task.", implied_by(named) | of_task).simulate
+    kinds["environment."] = named.options if named and is_played else Options
+    if named:  # a shared reward is meant for the runs that need one, and would displace this one's
+        roles -= {"simulator", "reward"} if named.pays else {"simulator"}
+    roles |= set(roles_of_the_user(named)) if is_played else set()
     # A floor has no responder, but is evaluated on the turns that naming one chooses.
     profile = {"profile": "standard"} if method.floor and "models.responder.name" in values else {}
     return profile | {key: value for key, value in values.items() if applies(key)}
@@ -54,6 +63,7 @@ def list_options(values: Dotted) -> set[str]:
         ("train.", trainer),
     ]
     roles = {key.split(".")[1] for key in values if key.startswith("models.")}
+    plugins += [("environment.", each) for each in ENVIRONMENTS.all().values()]
     plugins += [(f"models.{role}.", kind) for role in roles for kind in BACKENDS.all().values()]
     return {
         key

@@ -11,7 +11,7 @@ from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.runs.conversations import evaluated
-from harness.runs.estimate import declared_demand, estimate_work
+from harness.runs.estimate import declared_demand, estimate_work, training_calls
 from harness.runs.resolve.models import check_backends
 from harness.studies.suites.jobs import Job, located
 from harness.studies.suites.matches import Match
@@ -64,14 +64,15 @@ def forecast(jobs: Sequence[Job], matches: Sequence[Match], data_dir: Path | Non
         with located(job.title):
             if (key := digest([plan.task.name, plan.task_options.model_dump(mode="json")])) not in datasets:
                 datasets[key] = Dataset.load(plan.task, plan.task_options, data_dir)
-            examples, _ = evaluated(datasets[key], plan.selection.split, plan.selection.limit)
+            examples, _ = evaluated(datasets[key], plan.selection.split, plan.selection.limit, plan.environment)
             if plan.trainer:
                 datasets[key].require_training_splits()
             demand = declared_demand(plan, datasets[key], Path())
         expected = {
             role: work.calls for role, work in run_blocking(estimate_work(plan, datasets[key], examples)).items()
         }
-        for role, count in (*expected.items(), *(demand.calls.items() if demand else ())):
+        trained = run_blocking(training_calls(plan, datasets[key], demand)) if demand else {}
+        for role, count in (*expected.items(), *trained.items()):
             calls[job.plan.backends[role].label] += count
         sizes[job] = len(examples)
         found.work.append(Step(job.title, len(examples), dict(calls)))

@@ -153,8 +153,8 @@ def _job(values: Dotted, shared: set[str], needs: Mapping[str, Job], swept: Sequ
     with console.no_progress():  # the run itself will warn
         plan = make_plan(Request.of(supplied | values))
     if source:
-        user = {"simulator": plan.backends["simulator"]} if plan.task_options.simulate else {}
-        plan = replace(plan, trainer=None, backends=plan.backends_for(plan.method, *plan.scorers) | user)
+        backends = plan.backends_for(plan.method, *plan.scorers) | plan.user_backends()
+        plan = replace(plan, trainer=None, trains_in_environment=False, backends=backends)
     given = values.get("name")
     name = f"{given} {method.name}" if given and methods else str(given or plan.name)
     shown = [key for key in swept if key in values and (given or not key.startswith("method."))]

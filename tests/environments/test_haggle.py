@@ -1,0 +1,129 @@
+"""The example environment, loaded from outside the package as a user's would be."""
+
+import ast
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import harness
+from tests.support.helpers import read_lines
+from tests.support.runs import saying
+from tests.support.scripted import REQUESTS, prompt_of, script
+from tests.support.tosca import SETTINGS
+
+ROOT = Path(__file__).parents[2]
+HAGGLE = ROOT / "examples/haggle.py"
+
+
+def buyer(name, share, plugin=HAGGLE, **flags):
+    """A run of `direct` that always offers a share of the asking price."""
+
+    def offer(request):
+        asked = int(re.search(r"for (\d+) dollars", prompt_of(request))[1])
+        return f"Strategy: Offer\nResponse: I offer {share * asked}"
+
+    usual = {"method": "direct", "task": "market", "judge": "none", "out": f"runs/{name}", "name": name, "limit": 10}
+    return harness.run(**usual | {"model": script(name, offer), "plugins": [plugin]} | flags)
+
+
+def values(metrics, *names):
+    return [metrics[name].value for name in names]
+
+
+def test_the_example_is_short_and_it_and_the_built_in_ones_use_public_names_only():
+    assert len(HAGGLE.read_text().splitlines()) <= 40
+    for path in (HAGGLE, ROOT / "harness/environments/replay.py", ROOT / "harness/environments/simulated.py"):
+        imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        names = {each.name for node in imports if node.module.startswith("harness") for each in node.names}
+        assert names and names <= set(harness.__all__)
+
+
+def test_what_it_paid_and_how_it_ended_are_stored_and_reported():
+    result = buyer("fair", 0.75, set={"task.simulator.max_turns": 3})
+    lines = read_lines("runs/fair/samples.jsonl")
+    deals = [line for line in lines if line["ending"] == "deal"]
+    assert 0 < len(deals) < 10
+    assert len(lines) == len(deals) + 3 * (10 - len(deals))
+    assert {(line["reward"], line["answer"]) for line in deals} == {(0.25, "Deal.")}
+    assert all(line["details"] == {"paid": float(line["response"].split()[-1])} for line in deals)
+    assert values(result.metrics, "episode_reward", "ending/deal", "ending/insulted", "ending/cap") == pytest.approx(
+        [0.25 * len(deals) / 10, 10 * len(deals), 0, 100 - 10 * len(deals)]
+    )
+    assert result.metrics["episode_reward"].low < result.metrics["episode_reward"].value
+    assert values(result.floors["constant"], "episode_reward", "ending/cap") == [0, 100]
+    assert "rounds" not in result.metrics
+
+
+def test_the_run_seeds_the_secret_prices():
+    def deals(name, seed):
+        buyer(name, 0.75, seed=seed)
+        return [line["dialogue"] for line in read_lines(f"runs/{name}/samples.jsonl") if line["ending"] == "deal"]
+
+    assert deals("a", 0) == deals("b", 0) != deals("c", 1)
+
+
+def test_runs_are_compared_and_ranked_only_within_one_environment(cli, tmp_path):
+    copy = Path(shutil.copy(HAGGLE, tmp_path))
+    fair, mean = buyer("fair", 0.75, copy), buyer("mean", 0.1, copy)
+    buyer("fair", 0.75, copy, seed=1, out="runs/fair-again")
+    buyer("option", 0.75, copy, set={"environment.discount": 0.4})
+    copy.write_text(HAGGLE.read_text().replace("reward=-1", "reward=-2"))
+    buyer("edited", 0.75, copy)
+
+    difference = harness.compare(fair, mean).metrics["episode_reward"]
+    assert difference.value == pytest.approx(fair.metrics["episode_reward"].value + 1)
+    assert difference.p < 0.001
+    assert "environments differ" in cli("compare runs/fair runs/option").err
+    boards = cli("leaderboard --json").json["boards"]
+    rows = [[row["name"] for row in board["rows"] if not row["is_floor"]] for board in boards]
+    assert sorted(rows) == [["edited"], ["fair", "fair", "mean"], ["option"]]
+    assert {board["sort"] for board in boards} == {"episode_reward"}
+
+
+def test_an_edit_makes_a_new_run(tmp_path):
+    copy = Path(shutil.copy(HAGGLE, tmp_path))
+    first = buyer("a", 0.1, copy, out=None)
+    assert buyer("a", 0.1, copy, out=None).folder == first.folder
+    copy.write_text(HAGGLE.read_text().replace("reward=-1", "reward=-2"))
+    second = buyer("a", 0.1, copy, out=None)
+    assert second.folder != first.folder
+    assert [each.metrics["episode_reward"].value for each in (first, second)] == [-1, -2]
+
+
+def test_a_bad_option_is_refused_before_any_call(cli):
+    command = f"run --plugin {HAGGLE} --method direct --judge none --model {script('a', 'Hi.')}"
+    assert "environment.discount" in cli(f"{command} --task market --set environment.discount=2").err
+    assert "Did you mean 'environment.discount'" in cli(f"{command} --task market --set environment.discont=0").err
+    assert "Did you mean 'haggle'" in cli(f"{command} --task sample --set task.environment=hagle").err
+    assert "has no effect" in cli(f"{command} --task sample --set environment.discount=0.1").err
+    assert not REQUESTS["a"]
+
+
+def test_a_finished_run_is_scored_again_without_the_environments_file(cli, tmp_path):
+    before = saying("a", "I offer 40", task="market", plugins=[HAGGLE], limit=10)
+    (scorer := tmp_path / "price.py").write_text(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/environments.md").read_text(), re.DOTALL)[1]
+    )
+    after = cli(f"score runs/a --plugin {scorer} --scorer price --json").json["metrics"]
+    assert after.keys() - before.metrics.keys() == {"price"}
+    assert (after["price"]["value"], after["price"]["unscored"]) == (40, 0)
+    assert 10 * after["price"]["n"] == after["ending/deal"]["value"] == before.metrics["ending/deal"].value
+
+
+@pytest.mark.parametrize("method", ["ppo", "tosca"])
+def test_rl_methods_train_on_what_it_pays(tiny, method):
+    settings = {key: value for key, value in SETTINGS.items() if method == "tosca" or "dqn" not in key}
+    settings |= {"train.iterations": 2, "task.simulator.max_turns": 2}
+    flags = {"task": "market", "model": tiny, "judge": "none", "limit": 2, "plugins": [HAGGLE]}
+    result = harness.run(method=method, set=settings, out="run", **flags)
+    log = read_lines("run/train/log.jsonl")
+    assert all(-1 <= line["reward"] < 0.5 for line in log)
+    assert any(line["reward_std"] for line in log)
+    assert -1 <= log[-1]["validation_reward"] < 0.5
+    config = json.loads(Path("run/config.json").read_text())
+    assert config["settings"]["models"].keys().isdisjoint({"reward", "simulator"})
+    assert config["provenance"]["reward"].startswith("environment:haggle")
+    assert result.metrics["episode_reward"].n == 2
