@@ -4,7 +4,7 @@ from harness import Context, Example, Reply, Turn, method
 from harness.methods import ecot
 from harness.methods._lessons import gold_emotion, lacks_strategy
 from harness.methods._prompts import SHORT_REASONING, TRAINED_RESPONDER, InfersEmotion, Reasons
-from harness.rl.curriculum import Lesson
+from harness.rl import Lesson
 
 PREFILL = "User's emotion:"
 

@@ -4,7 +4,7 @@ from harness import Context, Example, Reply, Turn, match_label, method
 from harness.methods import fsm
 from harness.methods._lessons import gold_emotion, lacks_strategy
 from harness.methods._prompts import TRAINED_RESPONDER, InfersEmotion, hide_emotion
-from harness.rl.curriculum import Lesson
+from harness.rl import Lesson
 
 
 def lessons(example: Example, turn: Turn, options: InfersEmotion) -> list[Lesson]:

@@ -4,7 +4,7 @@ from harness import Context, Example, Message, Reply, Turn, method, option
 from harness.methods import direct
 from harness.methods._lessons import lacks_strategy
 from harness.methods._prompts import TRAINED_RESPONDER, ReadsRecent, chat, offer_strategies, recent
-from harness.rl.curriculum import Lesson
+from harness.rl import Lesson
 
 
 class SftOptions(ReadsRecent):

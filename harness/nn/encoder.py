@@ -36,9 +36,11 @@ class Encoder:
     ) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
         require_vocabulary(self._tokenizer)
-        self._model = load_whole(
-            AutoModel, name, revision=revision, dtype=torch.float32, trust_remote_code=trust_remote_code
-        )
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)  # a pooler that the files lack is made up, and would make equal checkpoints differ
+            self._model = load_whole(
+                AutoModel, name, revision=revision, dtype=torch.float32, trust_remote_code=trust_remote_code
+            )
         self._model.to(device).eval()
         self.max_tokens: int = min(max_tokens, self._tokenizer.model_max_length)
         self.device = device

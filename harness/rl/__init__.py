@@ -7,7 +7,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING
 
-from harness.rl.curriculum import held_out
+from harness.rl.curriculum import Lesson, held_out, training_turns
 from harness.rl.declared import (
     ROLLOUT_ROLES,
     SERVER,
@@ -19,7 +19,15 @@ from harness.rl.declared import (
     rollout_budget,
     rollout_demand,
 )
-from harness.rl.options import ActorOptions, LoopOptions, PlannerOptions, RolloutOptions, WeightOptions
+from harness.rl.options import (
+    ActorOptions,
+    FitOptions,
+    LoopOptions,
+    PlannerOptions,
+    RolloutOptions,
+    SupervisedOptions,
+    WeightOptions,
+)
 
 if TYPE_CHECKING:
     from harness.rl.actor import Actor, SampledReply
@@ -44,10 +52,11 @@ if TYPE_CHECKING:
     from harness.rl.planner import Choice, Planner
     from harness.rl.replay import TensorReplay
     from harness.rl.replies import Replies
-    from harness.rl.rollouts import MAX_SATISFACTION, Action, Rollouts, Step
+    from harness.rl.rollouts import Action, Rollouts, Step
     from harness.rl.sampler import seeded
     from harness.rl.snapshots import Restorable
     from harness.rl.steps import Steps, phase_folder
+    from harness.rl.supervised import fit, turns_left_out
 else:
 
     def __getattr__(name: str) -> object:
@@ -61,7 +70,6 @@ else:
 
 
 __all__ = [
-    "MAX_SATISFACTION",
     "ROLLOUT_ROLES",
     "SERVER",
     "Action",
@@ -69,9 +77,11 @@ __all__ = [
     "ActorOptions",
     "Choice",
     "Critic",
+    "FitOptions",
     "FrozenWeights",
     "Iterations",
     "Learner",
+    "Lesson",
     "LoopOptions",
     "Optimiser",
     "Planner",
@@ -83,6 +93,7 @@ __all__ = [
     "SampledReply",
     "Step",
     "Steps",
+    "SupervisedOptions",
     "TensorReplay",
     "WeightOptions",
     "actor_demand",
@@ -91,6 +102,7 @@ __all__ = [
     "copy_weights",
     "demand",
     "explained_variance",
+    "fit",
     "fork",
     "group_advantages",
     "held_out",
@@ -114,6 +126,8 @@ __all__ = [
     "token_log_probs",
     "token_rewards",
     "totals",
+    "training_turns",
+    "turns_left_out",
     "value_loss",
     "whiten",
 ]

@@ -1,12 +1,13 @@
 """Fine-tuning by cross-entropy on the answers' tokens."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from torch import Tensor
 
 from harness.core.errors import DataError
 from harness.core.hashing import derive_seed
-from harness.core.records import Example
+from harness.core.records import Example, Turn
 from harness.nn import Network, Span
 from harness.rl.curriculum import Lesson, batches, held_out, training_turns
 from harness.rl.optimiser import Optimiser
@@ -15,17 +16,18 @@ from harness.rl.passes import fork, token_log_probs, totals
 from harness.rl.steps import Steps
 from harness.runs.trainer import Training
 
-Teach = Callable[[Example], Sequence[Lesson]]
+Lessons = Callable[[Example, Turn, Any], Sequence[Lesson]]
+"""What to teach of an example, given its turn as the method would get it, and the method's options."""
 
 
 def fit(
-    training: Training, options: SupervisedOptions, teach: Teach, label: str = "strategy", phase: str = ""
-) -> list[str]:
-    """Train the responder on each turn's lessons, and return what a reader of the results should know.
+    training: Training, options: SupervisedOptions, lessons: Lessons, *, label: str = "strategy", phase: str = ""
+) -> None:
+    """Fine-tune the responder on each turn's lessons. `label` names what a turn without lessons lacks.
 
-    `label` names what a turn without lessons lacks.
+    A `phase` before the main one keeps its weights in its own folder, and adds no notes to the checkpoint.
     """
-    offered = training_turns(training, options)
+    teach, offered = _teaching(training, lessons), training_turns(training, options)
     examples = [example for example in offered if teach(example)]
     if not examples:
         raise DataError(f"None of the {len(offered):,} training turns has a {label} to learn from.")
@@ -35,30 +37,24 @@ def fit(
     optimiser = Optimiser(network.parameters(), options.learning_rate, len(schedule))
 
     def spans_of(turns: Sequence[Example]) -> list[Span]:
-        lessons = (lesson for example in turns for lesson in teach(example))
-        return [network.span(it.prompt, it.answer, options.answer_tokens, it.prefill, it.ends) for it in lessons]
+        taught = (lesson for example in turns for lesson in teach(example))
+        return [network.span(it.prompt, it.answer, options.answer_tokens, it.prefill, it.ends) for it in taught]
 
     with Steps(training, options, len(schedule), {"responder": optimiser}, {"responder": network}, phase) as steps:
         for step in steps:
             spans = spans_of(schedule[step - 1])
             record = optimiser.update(network, spans, options, cross_entropy(network, spans))
-            record |= {"examples": len(spans), "cut_off_rate": _cut_off_rate(network, spans)}
+            cut_off = sum(span.continuation[-1] != network.end_token for span in spans)
+            record |= {"examples": len(spans), "cut_off_rate": cut_off / len(spans)}
             record |= steps.speed(len(schedule[step - 1]))
             if steps.validates(step) and checked:
                 spans = spans_of(checked)
                 record["validation_loss"] = totals(network, spans, options, cross_entropy(network, spans))["loss"]
             steps.end(step, record)
 
-    return [steps.choice("update", len(checked)), *turns_left_out(training, options, teach, label)]
-
-
-def turns_left_out(training: Training, options: FitOptions, teach: Teach, label: str = "strategy") -> list[str]:
-    notes, offered = [], training_turns(training, options)
-    if len(offered) < (available := len(training.examples("train"))):
-        notes.append(f"Fine-tuning read {len(offered):,} of the {available:,} training turns.")
-    if unlabelled := sum(not teach(example) for example in offered):
-        notes.append(f"{unlabelled:,} of {len(offered):,} training turns had no {label}, and were left out.")
-    return notes
+    if not phase:
+        for note in [steps.choice("update", len(checked)), *turns_left_out(training, options, lessons, label)]:
+            training.note(note)
 
 
 def cross_entropy(network: Network, spans: Sequence[Span]) -> Callable[[list[int]], Tensor]:
@@ -67,5 +63,15 @@ def cross_entropy(network: Network, spans: Sequence[Span]) -> Callable[[list[int
     return lambda rows: -token_log_probs(network, [spans[row] for row in rows]).sum() / tokens
 
 
-def _cut_off_rate(network: Network, spans: Sequence[Span]) -> float:
-    return sum(span.continuation[-1] != network.end_token for span in spans) / len(spans)
+def turns_left_out(training: Training, options: FitOptions, lessons: Lessons, label: str = "strategy") -> list[str]:
+    """Notes on the training turns that `fit` does not learn from."""
+    notes, teach, offered = [], _teaching(training, lessons), training_turns(training, options)
+    if len(offered) < (available := len(training.examples("train"))):
+        notes.append(f"Fine-tuning read {len(offered):,} of the {available:,} training turns.")
+    if unlabelled := sum(not teach(example) for example in offered):
+        notes.append(f"{unlabelled:,} of {len(offered):,} training turns had no {label}, and were left out.")
+    return notes
+
+
+def _teaching(training: Training, lessons: Lessons) -> Callable[[Example], Sequence[Lesson]]:
+    return lambda example: lessons(example, training.present(example.turn, "responder"), training.method_options)

@@ -7,8 +7,8 @@ import harness
 from harness import ConfigError, Sampling
 from harness.methods._steering import Steering
 from harness.nn import Span
-from harness.trainers.dat import TD3Options
-from harness.trainers.dat.td3 import TD3
+from harness.trainers.dat.loop import TD3
+from harness.trainers.dat.options import TD3Options
 from tests.support.helpers import read_lines
 from tests.support.scripted import script
 from tests.support.tiny import plain_model, save_tiny, tiny_backend

@@ -10,7 +10,8 @@ import torch
 import harness
 from harness import Backend, backend
 from harness.methods.tosca import ToscaOptions, responder_prompt
-from harness.trainers.archer import loop as _archer
+from harness.rl import passes
+from harness.trainers.archer.loop import Agent
 from tests.support.helpers import load_task, write_lines
 from tests.support.scripted import DIMENSIONS, prompt_of, script
 from tests.support.tiny import make_tokenizer, plain_model, save_tiny, tiny_backend
@@ -114,7 +115,7 @@ def test_archers_actor_feels_rewards_only_through_the_critic_and_per_utterance(t
     gradients, weights = [], []
 
     async def probe(agent):
-        log_probs = _archer.token_log_probs
+        log_probs = passes.token_log_probs
 
         def watched(network, spans, temperature):
             values = log_probs(network, spans, temperature)
@@ -122,13 +123,13 @@ def test_archers_actor_feels_rewards_only_through_the_critic_and_per_utterance(t
             return values
 
         def take_gradient():
-            gradients.append([weight.grad for weight in agent.actor.parameters().values()])
-            for weight in agent.actor.parameters().values():
+            gradients.append([weight.grad for weight in agent.actor.network.parameters().values()])
+            for weight in agent.actor.network.parameters().values():
                 weight.grad = None
             return 0.0
 
-        monkeypatch.setattr(_archer, "token_log_probs", watched)
-        monkeypatch.setattr(agent.optimiser, "_step", take_gradient)
+        monkeypatch.setattr(passes, "token_log_probs", watched)
+        monkeypatch.setattr(agent.actor.optimiser, "_step", take_gradient)
         await update_actor(agent)
         for transition in agent.replay.transitions:
             transition["reward"] = 5 - transition["reward"]
@@ -136,8 +137,8 @@ def test_archers_actor_feels_rewards_only_through_the_critic_and_per_utterance(t
         await agent.update_critic()
         return await update_actor(agent)
 
-    update_actor = _archer.Agent.update_actor
-    monkeypatch.setattr(_archer.Agent, "update_actor", probe)
+    update_actor = Agent.update_actor
+    monkeypatch.setattr(Agent, "update_actor", probe)
     harness.run(**arguments("archer", tiny, {"train.iterations": 1}))
     before, other_rewards, other_critic = (torch.cat([each.flatten() for each in some]) for some in gradients)
     assert torch.equal(before, other_rewards)

@@ -1,40 +1,65 @@
-"""ArCHer: roll out into replay, fit the utterance critic to it, then move the actor by REINFORCE on that critic."""
+"""ArCHer (Zhou et al., 2024): an utterance-level critic learns from replay, and a REINFORCE actor from the critic."""
 
 import gc
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from harness import Sampling, Training, Turn, derive_seed
+from harness import Training, Turn, derive_seed, rl
 from harness.methods import direct, sft
 from harness.methods._fields import only_response
 from harness.methods._prompts import recent
-from harness.nn import Span, Team
-from harness.rl.optimiser import Optimiser
-from harness.rl.options import SupervisedOptions, WeightOptions
-from harness.rl.passes import fork, token_log_probs
-from harness.rl.replay import TensorReplay
-from harness.rl.rollouts import Action, Rollouts, Step
-from harness.rl.sampler import Sampler, seeded
-from harness.rl.steps import Steps, phase_folder
-from harness.rl.supervised import fit, turns_left_out
-from harness.trainers.archer import ArcherOptions
-from harness.trainers.archer.critic import Critic, Transition
-from harness.trainers.supervised import taught
+from harness.nn import Encoder, Span
+from harness.trainers.archer.options import ArcherOptions
 
 SFT_PHASE = "sft"
 
+Tokens = Sequence[int]
+Batch = Sequence[dict[str, Tensor]]
+"""Rows of the replay, as `Agent.remember` makes them."""
+
+
+async def train(training: Training) -> None:
+    options: ArcherOptions = training.options
+    training.note("The actor started from SFT on the corpus's gold replies and strategies.")
+    agent = Agent(training, training.start / "responder" if training.start else fine_tune(training))
+    warm_up = options.archer.warm_up * options.iterations
+
+    async with rl.Iterations(training, agent.act, agent.actor, parts=agent.parts) as iterations:
+        for step in iterations:
+            for turn in await iterations.collect():
+                agent.remember(turn)
+            records = []
+            if agent.replay.transitions:
+                records += await agent.update_critic()
+                if step > warm_up:
+                    records += [await agent.update_actor() for _ in range(options.archer.actor_steps)]
+            await iterations.end(*records)
+        if iterations.best <= warm_up:
+            training.note("The weights kept are from before the actor's first update, so this result is SFT's.")
+
+
+def fine_tune(training: Training) -> Path:
+    """The folder of an SFT model to start from, which is trained unless an interrupted run left it."""
+    options: ArcherOptions = training.options
+    training.simulator(options.simulator)  # so that a user who does not fit the task is refused before, not after
+    folder = training.checkpoint / rl.phase_folder(SFT_PHASE) / "responder"
+    if not folder.exists():
+        shared = {name: getattr(options, name) for name in rl.WeightOptions.model_fields.keys() - {"validate_every"}}
+        rl.fit(training, rl.SupervisedOptions(**shared, **dict(options.sft)), sft.lessons, phase=SFT_PHASE)
+        gc.collect()  # free its weights before the actor's are loaded
+    for note in rl.turns_left_out(training, options.sft, sft.lessons):
+        training.note(note)
+    return folder
+
 
 @dataclass(frozen=True)
-class Utterance(Action):
+class Utterance(rl.Action):
     turn: Turn
-    prompt: Sequence[int]
+    prompt: Tokens
     text: str
     """The whole action, strategy line included, which only the critic reads."""
 
@@ -44,26 +69,32 @@ class Agent:
         self._training = training
         self._options: ArcherOptions = training.options
         self._prefill = direct.PREFILL if training.strategies else ""
-        self.actor = fork(training.network("responder"), self._options, training.seed, start)
-        self.optimiser = Optimiser(self.actor.parameters(), self._options.archer.actor_learning_rate)
-        self.sampler = Sampler(training, self.actor)
-        self.sampling = Sampling(self._options.reply_tokens, self._options.archer.temperature)
-        self.critic = Critic(partial(training.encoder, "critic"), self._options, derive_seed(training.seed, "critic"))
-        self.replay = TensorReplay(self._options.archer.replay_size)
+        archer, seed = self._options.archer, derive_seed(training.seed, "critic")
+        self.actor = rl.Actor(training, archer.actor_learning_rate, archer.temperature, start=start)
+        self.critic, self.target = Critic(training.encoder("critic"), seed), Critic(training.encoder("critic"), seed)
+        self.critic_optimiser = rl.Optimiser(self.critic.parameters, archer.critic_learning_rate)
+        rl.copy_weights(self.critic.parameters, self.target.parameters)
+        self.replay = rl.TensorReplay(archer.replay_size)
+        self.parts: dict[str, rl.Restorable] = {
+            "critic": self.critic_optimiser,
+            "target": rl.FrozenWeights(self.target.parameters),
+            "replay": self.replay,
+        }
 
-    async def act(self, turns: Sequence[Turn], sampling: Sampling) -> list[Utterance]:
+    async def act(self, turns: Sequence[Turn], explores: bool) -> list[Utterance]:
+        """Name a strategy and reply, under SFT's prompt."""
         training, utterances = self._training, []
         chats = (sft.prompt(training.present(turn, "responder"), training.method_options) for turn in turns)
-        prompts = [self.actor.encode(chat, sampling.max_tokens, self._prefill) for chat in chats]
-        sampled = await self.sampler.sample(prompts, seeded(sampling, training.seed, turns))
-        for turn, prompt, reply in zip(turns, prompts, sampled, strict=True):
+        prompts = [self.actor.network.encode(chat, self._options.reply_tokens, self._prefill) for chat in chats]
+        for turn, prompt, reply in zip(turns, prompts, await self.actor.sample(turns, prompts, explores), strict=True):
             text, size, cut_off = reply.reply(self._prefill), len(reply.tokens), reply.stop_reason == "length"
             read = direct.parse_reply(text, turn)
             response = read.response if turn.strategies else only_response(text, turn)
             utterances.append(Utterance(response, read.strategy, size, cut_off, turn, prompt, text))
         return utterances
 
-    def remember(self, step: Step[Utterance]) -> None:
+    def remember(self, step: rl.Step[Utterance]) -> None:
+        """`prompt` is in the actor's ids, and the rest in the critic's. `next_state` is empty after the last turn."""
         ids = {
             "prompt": step.action.prompt,
             "state": self._state(step.action.turn),
@@ -73,45 +104,69 @@ class Agent:
         transition = {name: torch.tensor(tokens, dtype=torch.int32) for name, tokens in ids.items()}
         self.replay.transitions.append(transition | {"reward": torch.tensor([float(step.reward)])})
 
-    async def update_critic(self) -> dict[str, float]:
-        """The actor stands still meanwhile, so one large batch of samples serves every step."""
+    async def update_critic(self) -> list[dict[str, float]]:
+        """An iteration's critic steps. The actor stands still meanwhile, so one batch of samples serves them all."""
         size, seed = (
             self._options.archer.batch_size,
-            derive_seed(self._training.seed, "q", self.critic.optimiser.updates),
+            derive_seed(self._training.seed, "q", self.critic_optimiser.updates),
         )
         drawn = self.replay.sample(size * self._options.archer.critic_steps, seed)
         _, fresh = await self._resample(drawn, seed)
-        records = [self.critic.learn(drawn[at : at + size], fresh[at : at + size]) for at in range(0, len(drawn), size)]
-        return {name: fmean(record[name] for record in records) for name in records[0]}
+        return [self._critic_step(drawn[at : at + size], fresh[at : at + size]) for at in range(0, len(drawn), size)]
+
+    def _critic_step(self, batch: Batch, fresh: Sequence[Tokens]) -> dict[str, float]:
+        """Q(s, a) moves to r + gamma * V_target(s'), and V(s) to Q_target(s, a~) for the `fresh` actions a~."""
+        archer, critic, target = self._options.archer, self.critic, self.target
+        states, actions, next_states = (
+            [each[key].tolist() for each in batch] for key in ("state", "action", "next_state")
+        )
+
+        def loss(rows: list[int]) -> dict[str, Tensor]:
+            own_states = [states[row] for row in rows]
+            with torch.no_grad():
+                v_goal = target.q(target.encoder.states(own_states), [fresh[row] for row in rows])
+                q_goal = torch.cat([batch[row]["reward"] for row in rows]).to(v_goal).repeat(2, 1)
+                going_on = [place for place, row in enumerate(rows) if next_states[row]]
+                following = target.encoder.states([next_states[rows[place]] for place in going_on])
+                q_goal[:, going_on] += archer.gamma * target.v(following)
+            embedded = critic.encoder.states(own_states)
+            q, v = critic.q(embedded, [actions[row] for row in rows]), critic.v(embedded)
+            q_loss = (q - q_goal).square().sum() / len(batch)
+            v_loss = (v - v_goal).square().sum() / len(batch)
+            mean_q = q.sum() / (2 * len(batch))
+            return {"loss": q_loss + v_loss, "q_loss": q_loss, "value_loss": v_loss, "mean_q": mean_q}
+
+        totals = self.critic_optimiser.update(critic.encoder, states, self._options, loss)
+        rl.move_towards(critic.parameters, target.parameters, archer.tau)
+        return {name: totals[name] for name in ("q_loss", "value_loss", "mean_q")}
 
     async def update_actor(self) -> dict[str, float]:
         """−A · Σ log p over fresh samples at replayed states. Stored actions and rewards play no part."""
-        seed = derive_seed(self._training.seed, "actor", self.optimiser.updates)
-        drawn = self.replay.sample(self._options.archer.batch_size, seed)
+        options, network, critic = self._options, self.actor.network, self.critic
+        seed = derive_seed(self._training.seed, "actor", self.actor.optimiser.updates)
+        drawn = self.replay.sample(options.archer.batch_size, seed)
         spans, fresh = await self._resample(drawn, seed)
-        advantages = self.critic.advantages([each["state"].tolist() for each in drawn], fresh).to(self.actor.device)
+        states = [each["state"].tolist() for each in drawn]
 
-        def measure(rows: list[int]) -> dict[str, Tensor]:
-            part = [spans[row] for row in rows]
-            lengths = torch.tensor([len(span.continuation) for span in part], device=self.actor.device)
-            log_probs = token_log_probs(self.actor, part, self.sampling.temperature)
-            return {"loss": -(advantages[rows].repeat_interleave(lengths) * log_probs).sum() / len(spans)}
+        def advantage(rows: list[int]) -> Tensor:
+            """min Q(s, a~) − min V(s): one number for each whole utterance."""
+            embedded = critic.encoder.states([states[row] for row in rows])
+            return critic.q(embedded, [fresh[row] for row in rows]).amin(0) - critic.v(embedded).amin(0)
 
-        totals = self.optimiser.update(self.actor, spans, self._options, measure)
-        return {
-            "actor_loss": totals["loss"],
-            "advantage": float(advantages.mean()),
-            "actor_gradient_norm": totals["gradient_norm"],
-        }
+        advantages = rl.per_row(critic.encoder, states, options, advantage).to(network.device)
 
-    async def _resample(self, drawn: Sequence[Transition], seed: int) -> tuple[list[Span], list[list[int]]]:
+        def loss(rows: list[int]) -> Tensor:
+            log_probs = rl.reply_log_probs(network, [spans[row] for row in rows], options.archer.temperature)
+            return -(advantages[rows] * log_probs).sum() / len(spans)
+
+        totals = self.actor.optimiser.update(network, spans, options, loss)
+        return {f"actor_{name}": value for name, value in totals.items()} | {"advantage": float(advantages.mean())}
+
+    async def _resample(self, drawn: Batch, seed: int) -> tuple[list[Span], list[list[int]]]:
         """A new action in each state: as the actor's tokens, and as the critic's."""
-        team, prompts = Team(), [each["prompt"].tolist() for each in drawn]
-        settings = [replace(self.sampling, seed=derive_seed(seed, row)) for row in range(len(drawn))]
-        await self.sampler.sync(self.optimiser.updates)
-        with self.actor.gathered():
-            replies = team.gather(await self.sampler.sample(team.share(prompts), team.share(settings)))
-        spans = [*map(Span, prompts, (reply.tokens for reply in replies))]
+        prompts = [each["prompt"].tolist() for each in drawn]
+        replies = await self.actor.resample(prompts, [derive_seed(seed, row) for row in range(len(drawn))])
+        spans = [Span(prompt, reply.tokens) for prompt, reply in zip(prompts, replies, strict=True)]
         return spans, [self.critic.encoder.tokens(reply.reply(self._prefill)) for reply in replies]
 
     def _state(self, turn: Turn) -> list[int]:
@@ -119,48 +174,25 @@ class Agent:
         return self.critic.encoder.tokens(seen.transcript())
 
 
-async def train(training: Training) -> None:
-    options: ArcherOptions = training.options
-    rollouts = Rollouts(training)
-    agent = Agent(training, training.start / "responder" if training.start else _train_start(training, options))
-    parts = {"actor": agent.optimiser, **agent.critic.parts, "replay": agent.replay, "rollouts": rollouts}
-    as_evaluated = replace(training.sampling, max_tokens=options.reply_tokens)
-    warm_up = options.archer.warm_up * options.iterations
+class Critic:
+    """Twin Q and V heads on one text encoder. They take embedded states, and give values [2, rows]."""
 
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback((sampler := agent.sampler).close)
-        with Steps(training, options, options.iterations, parts, {"responder": agent.actor}) as steps:
-            for step in steps:
-                await sampler.sync(agent.optimiser.updates)
-                with agent.actor.gathered():
-                    turns, record = await rollouts.collect(partial(agent.act, sampling=agent.sampling))
-                record |= sampler.record()
-                for turn in turns:
-                    agent.remember(turn)
-                if agent.replay.transitions:
-                    record |= await agent.update_critic()
-                    for _ in range(options.archer.actor_steps * (step > warm_up)):
-                        record |= await agent.update_actor()
-                record |= steps.speed(options.turns_per_iteration)
-                if steps.validates(step):
-                    await sampler.sync(agent.optimiser.updates)
-                    with agent.actor.gathered():
-                        record |= await rollouts.validate(partial(agent.act, sampling=as_evaluated))
-                steps.end(step, record)
+    def __init__(self, encoder: Encoder, seed: int) -> None:
+        self.encoder = encoder
+        width = encoder.width
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            heads = nn.ModuleList(_head(inputs, width) for inputs in (2 * width, 2 * width, width, width))
+        self._heads = heads.to(encoder.device)
+        self.parameters = encoder.parameters() | dict(heads.named_parameters("heads"))
 
-    training.note("The actor started from SFT on the corpus's gold replies and strategies.")
-    left_out = [] if training.start else turns_left_out(training, options.sft, taught(training, sft.lessons))
-    for concern in [*left_out, *rollouts.concerns()]:
-        training.note(concern)
-    if steps.best <= warm_up:
-        training.note("The weights kept are from before the actor's first update, so this result is SFT's.")
-    training.note(steps.choice("iteration", rollouts.held_out))
+    def q(self, states: Tensor, actions: Sequence[Tokens]) -> Tensor:
+        both = torch.cat([states, self.encoder.states(actions)], dim=1)
+        return torch.stack([self._heads[twin](both)[:, 0] for twin in (0, 1)])
+
+    def v(self, states: Tensor) -> Tensor:
+        return torch.stack([self._heads[twin](states)[:, 0] for twin in (2, 3)])
 
 
-def _train_start(training: Training, options: ArcherOptions) -> Path:
-    folder = training.checkpoint / phase_folder(SFT_PHASE) / "responder"
-    if not folder.exists():
-        shared = {name: getattr(options, name) for name in WeightOptions.model_fields.keys() - {"validate_every"}}
-        fit(training, SupervisedOptions(**shared, **dict(options.sft)), taught(training, sft.lessons), phase=SFT_PHASE)
-        gc.collect()  # free its weights before the actor's are loaded
-    return folder
+def _head(inputs: int, width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))

@@ -1,47 +1,72 @@
-"""DAT: clone the frozen model into a prefix, roll out with random changes to it, then learn the change by TD3."""
+"""DAT (Li et al., 2024): clone the frozen model into a prefix, roll out with random changes to it, and run TD3."""
 
+import copy
 import math
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from harness import ConfigError, Training, Turn, clean_reply, derive_seed
-from harness.methods._steering import FILE, SLOTS, Steering
+from harness import ConfigError, Training, Turn, clean_reply, derive_seed, rl
+from harness.methods._steering import FILE, SLOTS, Steering, perceptron
 from harness.methods.tosca import responder_prompt
 from harness.nn import Span, Team
-from harness.rl.optimiser import FrozenWeights, Optimiser
-from harness.rl.passes import token_log_probs
-from harness.rl.replay import TensorReplay
-from harness.rl.rollouts import MAX_SATISFACTION, Action, Rollouts, Step
-from harness.rl.sampler import seeded
-from harness.rl.steps import Steps
-from harness.trainers.dat import UPDATES_PER_STEP, DatOptions
-from harness.trainers.dat.td3 import TD3
+from harness.trainers.dat.options import UPDATES_PER_STEP, DatOptions, TD3Options
 
 WEIGHT_DECAY = 0.01
 MIN_DEVIATION = 1e-3
+ACTOR_DELAY = 2
+
+
+async def train(training: Training) -> None:
+    options: DatOptions = training.options
+    rollouts, agent = rl.Rollouts(training), Agent(training)
+    agent.prepare()
+    td3 = TD3(agent.steering, options.td3, training.seed)
+    replay = rl.TensorReplay(options.iterations * options.turns_per_iteration)
+    prepared = {name: tensor for name, tensor in agent.steering.state_dict().items() if not name.startswith("actor.")}
+    parts = {**td3.parts, "steering": rl.FrozenWeights(prepared), "replay": replay, "rollouts": rollouts}
+
+    # TD3 is offline: all the rollouts come first, under random actions, and then all the updates.
+    with rl.Steps(training, options, options.iterations + options.td3.steps, parts, {FILE: agent}) as steps:
+        for step in steps:
+            if step <= options.iterations:
+                turns, record = await rollouts.collect(partial(agent.act, explores=True))
+                replay.transitions.extend(agent.transitions(turns))
+                record |= steps.speed(options.turns_per_iteration)
+            else:
+                updates = min(UPDATES_PER_STEP, options.td3.updates - td3.updates)
+                record = rl.means([td3.learn(td3.draw(replay)) for _ in range(updates)])
+                if steps.validates(step):
+                    record |= await rollouts.validate(partial(agent.act, explores=False))
+            steps.end(step, record)
+
+    for note in [*rollouts.concerns(), steps.choice("step", rollouts.held_out)]:
+        training.note(note)
 
 
 @dataclass(frozen=True)
-class Steered(Action):
+class Steered(rl.Action):
     state: Tensor
     action: Tensor
 
 
 class Agent:
+    """The frozen language model, and the small networks that steer it."""
+
     sharded = False
 
     def __init__(self, training: Training) -> None:
         self._training = training
         self._options: DatOptions = training.options
         self._sampling = replace(training.sampling, max_tokens=self._options.reply_tokens)
+        # Rewards are scaled to at most 1, if they have bounds.
+        largest = max(map(abs, training.model("reward", "").bounds)) if "reward" in training.roles else math.inf
+        self._reward_scale = largest if math.isfinite(largest) else 1
         self.network = training.network("responder")
         if self._options.upmap == "cloning":
             self.network.require_trainable()
@@ -63,32 +88,64 @@ class Agent:
         else:
             self._clone(turns, self.steering.standardise(states))
 
-    @torch.no_grad()
-    def act(self, turns: Sequence[Turn], explores: bool) -> list[Steered]:
-        prompts = self._prompts(turns)
-        states = self.steering.standardise(self.network.states(prompts))
-        actions = torch.stack([*map(self._random_action, turns)]) if explores else self.steering.act(states)
-        with self.network.steered(prompts, self.steering.prefixes(states, actions)) as steered:
-            replies = self.network.sample(steered, seeded(self._sampling, self._training.seed, turns))
-        return [
-            Steered(
-                clean_reply(reply.reply(), turn.strategies),
-                None,
-                len(reply.tokens),
-                reply.stop_reason == "length",
-                *taken,
-            )
-            for turn, reply, *taken in zip(turns, replies, states.cpu(), actions.cpu(), strict=True)
-        ]
+    def _clone(self, turns: Sequence[Turn], states: Tensor) -> None:
+        """Learn a prefix under which the model still writes what it wrote without one."""
+        training, cloning, steering, team = self._training, self._options.cloning, self.steering, Team()
+        weights = dict(steering.clone.named_parameters("clone")) | dict(steering.up.named_parameters("up"))
+        optimiser = rl.Optimiser(weights, cloning.learning_rate, weight_decay=WEIGHT_DECAY)
+        batches = math.ceil(len(turns) / cloning.batch_size)
+        prompts, settings = self._prompts(turns), rl.seeded(self._sampling, training.seed, turns)
+        parts = {"cloning": optimiser}
 
-    def transitions(self, steps: Sequence[Step[Steered]]) -> list[dict[str, Tensor]]:
+        with rl.Steps(training, self._options, cloning.epochs * batches, parts, {}, "cloning") as steps:
+            if not steps.remain:
+                return
+            replies = team.gather(self.network.sample(team.share(prompts), team.share(settings)))
+
+            def loss(batch: Sequence[int], places: list[int]) -> Tensor:
+                rows = [batch[place] for place in places]
+                with self.network.steered([prompts[row] for row in rows], steering.prefixes(states[rows], 0)) as ids:
+                    spans = [Span(prompt, replies[row].tokens) for prompt, row in zip(ids, rows, strict=True)]
+                    log_probs = rl.token_log_probs(self.network, spans)
+                return -log_probs.sum() / sum(len(replies[row].tokens) for row in batch)
+
+            for step in steps:
+                epoch, place = divmod(step - 1, batches)
+                dice = random.Random(derive_seed(training.seed, "cloning", epoch))
+                batch = dice.sample(range(len(turns)), len(turns))[place * cloning.batch_size :][: cloning.batch_size]
+                unshared = [[-row, *prompts[row], *replies[row].tokens] for row in batch]  # as the prefixes make them
+                steps.end(step, optimiser.update(self.network, unshared, self._options, partial(loss, batch)))
+
+    @torch.no_grad()
+    def _use_principal_components(self) -> None:
+        size, embeddings = self._options.action_size, self.network.embeddings.float()
+        components = torch.linalg.eigh(embeddings.T.cov()).eigenvectors[:, -size:]
+        self.steering.up.weight.copy_(components.repeat(SLOTS, 1))
+        for weight in self.steering.clone.parameters():
+            weight.zero_()
+
+    async def act(self, turns: Sequence[Turn], explores: bool) -> list[Steered]:
+        """Reply under the prefix of a random action, or of the actor's."""
+        prompts, taken = self._prompts(turns), []
+        with torch.no_grad():
+            states = self.steering.standardise(self.network.states(prompts))
+            actions = torch.stack([*map(self._random_action, turns)]) if explores else self.steering.act(states)
+            with self.network.steered(prompts, self.steering.prefixes(states, actions)) as steered:
+                replies = self.network.sample(steered, rl.seeded(self._sampling, self._training.seed, turns))
+        for turn, reply, state, action in zip(turns, replies, states.cpu(), actions.cpu(), strict=True):
+            response, cut_off = clean_reply(reply.reply(), turn.strategies), reply.stop_reason == "length"
+            taken.append(Steered(response, None, len(reply.tokens), cut_off, state, action))
+        return taken
+
+    def transitions(self, steps: Sequence[rl.Step[Steered]]) -> list[dict[str, Tensor]]:
+        """Rows for the replay, with standardised states."""
         following = self._states_together([step.following for step in steps if step.following])
         next_states = iter(self.steering.standardise(following).cpu())
         return [
             {
                 "state": step.action.state,
                 "action": step.action.action,
-                "reward": torch.tensor([step.reward / MAX_SATISFACTION]),
+                "reward": torch.tensor([step.reward / self._reward_scale]),
                 "next_state": next(next_states) if step.following else torch.zeros_like(step.action.state),
                 "done": torch.tensor([0.0 if step.following else 1.0]),
             }
@@ -99,45 +156,6 @@ class Agent:
         if Team().is_main:
             path.parent.mkdir(exist_ok=True)
             self.steering.save(path)
-
-    def _clone(self, turns: Sequence[Turn], states: Tensor) -> None:
-        """Learn a prefix under which the model still writes what it wrote without one."""
-        training, cloning, steering, team = self._training, self._options.cloning, self.steering, Team()
-        weights = dict(steering.clone.named_parameters("clone")) | dict(steering.up.named_parameters("up"))
-        optimiser = Optimiser(weights, cloning.learning_rate, weight_decay=WEIGHT_DECAY)
-        prompts, batches = self._prompts(turns), math.ceil(len(turns) / cloning.batch_size)
-        with Steps(training, self._options, cloning.epochs * batches, {"cloning": optimiser}, {}, "cloning") as steps:
-            settings = seeded(self._sampling, training.seed, turns)
-            replies = (
-                team.gather(self.network.sample(team.share(prompts), team.share(settings))) if steps.remain else []
-            )
-
-            def measure(batch: Sequence[int], places: list[int]) -> dict[str, Tensor]:
-                rows = [batch[place] for place in places]
-                with self.network.steered(
-                    [prompts[row] for row in rows], steering.prefixes(states[rows], 0)
-                ) as steered:
-                    log_probs = token_log_probs(
-                        self.network, [*map(Span, steered, (replies[row].tokens for row in rows))]
-                    )
-                return {"loss": -log_probs.sum() / sum(len(replies[row].tokens) for row in batch)}
-
-            for step in steps:
-                epoch, place = divmod(step - 1, batches)
-                order = random.Random(derive_seed(training.seed, "cloning", epoch)).sample(
-                    range(len(turns)), len(turns)
-                )
-                batch = order[place * cloning.batch_size :][: cloning.batch_size]
-                unshared = [[-row, *prompts[row], *replies[row].tokens] for row in batch]  # as the prefixes make them
-                steps.end(step, optimiser.update(self.network, unshared, self._options, partial(measure, batch)))
-
-    @torch.no_grad()
-    def _use_principal_components(self) -> None:
-        size, embeddings = self._options.action_size, self.network.embeddings.float()
-        components = torch.linalg.eigh(embeddings.T.cov()).eigenvectors[:, -size:]
-        self.steering.up.weight.copy_(components.repeat(SLOTS, 1))
-        for weight in self.steering.clone.parameters():
-            weight.zero_()
 
     def _prompts(self, turns: Sequence[Turn]) -> list[list[int]]:
         training = self._training
@@ -153,42 +171,63 @@ class Agent:
         return self.steering.rescale(torch.randn(self._options.action_size, generator=dice).to(self.network.device))
 
 
-async def train(training: Training) -> None:
-    options: DatOptions = training.options
-    rollouts = Rollouts(training)
-    agent = Agent(training)
-    agent.prepare()
-    td3 = TD3(agent.steering, options.td3, training.seed)
-    replay = TensorReplay(options.iterations * options.turns_per_iteration)
-    prepared = {name: tensor for name, tensor in agent.steering.state_dict().items() if not name.startswith("actor.")}
-    parts = {
-        **td3.parts,
-        "steering": FrozenWeights(prepared),
-        "replay": replay,
-        "rollouts": rollouts,
-    }
-    total = options.iterations + options.td3.steps
+class TD3:
+    """Twin critics and a delayed actor, on actions of a fixed norm."""
 
-    async def act(turns: Sequence[Turn], explores: bool) -> list[Steered]:
-        return agent.act(turns, explores)
+    def __init__(self, steering: Steering, options: TD3Options, seed: int) -> None:
+        self._steering, self._options, self._seed = steering, options, seed
+        inputs = len(steering.mean) + steering.up.in_features
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(derive_seed(seed, "critics"))
+            self._critics = nn.ModuleList(perceptron(inputs, 1) for _ in range(2)).to(steering.mean.device)
+        self._online = nn.ModuleDict({"actor": steering.actor, "critics": self._critics})
+        self._target = copy.deepcopy(self._online)
+        self._actor_optimiser = rl.Optimiser(_weights(steering.actor), options.actor_learning_rate)
+        self._critic_optimiser = rl.Optimiser(_weights(self._critics), options.critic_learning_rate)
+        self.parts: dict[str, rl.Restorable] = {
+            "actor": self._actor_optimiser,
+            "critic": self._critic_optimiser,
+            "target": rl.FrozenWeights(_weights(self._target)),
+        }
 
-    with Steps(training, options, total, parts, {FILE: agent}) as steps:
-        for step in steps:
-            if step <= options.iterations:
-                turns, record = await rollouts.collect(partial(act, explores=True))
-                replay.transitions.extend(agent.transitions(turns))
-                record |= steps.speed(options.turns_per_iteration)
-            else:
-                records = defaultdict(list)
-                for _ in range(min(UPDATES_PER_STEP, options.td3.updates - td3.updates)):
-                    batch = replay.sample(options.td3.batch_size, derive_seed(training.seed, "replay", td3.updates))
-                    for name, value in td3.learn(batch).items():
-                        records[name].append(value)
-                record = {name: fmean(values) for name, values in records.items()}
-                if steps.validates(step):
-                    record |= await rollouts.validate(partial(act, explores=False))
-            steps.end(step, record)
+    @property
+    def updates(self) -> int:
+        return self._critic_optimiser.updates
 
-    for concern in rollouts.concerns():
-        training.note(concern)
-    training.note(steps.choice("step", rollouts.held_out))
+    def draw(self, replay: rl.TensorReplay) -> list[dict[str, Tensor]]:
+        return replay.sample(self._options.batch_size, derive_seed(self._seed, "replay", self.updates))
+
+    def learn(self, batch: Sequence[dict[str, Tensor]]) -> dict[str, float]:
+        """Both critics move to r + gamma * min Q_target(s', u'). Every second time, the actor climbs the first."""
+        options, steering, device = self._options, self._steering, self._steering.mean.device
+        state, action, reward, next_state, done = (
+            torch.stack([each[key] for each in batch]).to(device)
+            for key in ("state", "action", "reward", "next_state", "done")
+        )
+        with torch.no_grad():
+            dice = torch.Generator().manual_seed(derive_seed(self._seed, "noise", self.updates))
+            noise = options.noise * torch.randn(action.shape, generator=dice)
+            noise = noise.clamp(-options.noise_clip, options.noise_clip).to(device)
+            next_action = steering.rescale(steering.rescale(self._target["actor"](next_state)) + noise)
+            goal = reward + options.gamma * (1 - done) * _q(self._target["critics"], next_state, next_action).amin(0)
+        values = _q(self._critics, state, action)
+        critic_loss = (values - goal).square().mean(1).sum()
+        self._critic_optimiser.minimise(critic_loss)
+        record = {"critic_loss": critic_loss.item(), "mean_q": values.mean().item()}
+        if self.updates % ACTOR_DELAY == 0:
+            chosen = steering.act(state)
+            cloning = (chosen - action).square().mean()
+            actor_loss = options.cloning_weight * cloning - _q(self._critics, state, chosen)[0].mean()
+            self._actor_optimiser.minimise(actor_loss)
+            rl.move_towards(_weights(self._online), _weights(self._target), options.tau)
+            record["actor_loss"] = actor_loss.item()
+        return record
+
+
+def _q(critics: nn.Module, states: Tensor, actions: Tensor) -> Tensor:
+    """[2, rows, 1]."""
+    return torch.stack([critic(torch.cat([states, actions], dim=1)) for critic in critics.children()])
+
+
+def _weights(module: nn.Module) -> dict[str, nn.Parameter]:
+    return dict(module.named_parameters())

@@ -1,13 +1,10 @@
-"""The trainers that fine-tune on given answers, and their settings in each profile. The loop is `_supervised.py`."""
+"""The trainers that fine-tune on given answers. They differ only in their lessons, and share `harness.rl.fit`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from harness import Demand, Example, Role, Training, Turn, trainer
+from harness import Demand, Example, Role, Training, Turn, rl, trainer
 from harness.methods import coct, ecot_sft, emofsm, sft
-from harness.rl.curriculum import Lesson, held_out, training_turns
-from harness.rl.declared import demand, presets_for
-from harness.rl.options import SupervisedOptions
 
 QUICK = {
     "train.epochs": 1,
@@ -23,21 +20,15 @@ QUICK_TEACHER = {
     "train.validation_turns": 8,
 }
 
-Lessons = Callable[[Example, Turn, Any], list[Lesson]]
 
-
-def taught(training: Training, lessons: Lessons) -> Callable[[Example], list[Lesson]]:
-    return lambda example: lessons(example, training.present(example.turn, "responder"), training.method_options)
-
-
-def _budget(options: SupervisedOptions) -> str:
+def _budget(options: rl.SupervisedOptions) -> str:
     turns = f"{options.turns:,} turns at most" if options.turns else "every turn"
     return f"{options.epochs} × {turns}, in batches of {options.batch_size}, {options.weights} weights"
 
 
 def _demand(training: Training) -> Demand:
     calls = {"teacher": len(_teachers_turns(training))} if "teacher" in training.roles else {}
-    return demand(training, calls, ["responder"])
+    return rl.demand(training, calls, ["responder"])
 
 
 def _declared(quick_turns: int, quick: Mapping[str, object] | None = None) -> dict[str, Any]:
@@ -46,61 +37,54 @@ def _declared(quick_turns: int, quick: Mapping[str, object] | None = None) -> di
         "train.weights=full": {"train.learning_rate": 5e-5},
     }
     return {
-        "options": SupervisedOptions,
-        "presets": presets_for(SupervisedOptions, presets),
+        "options": rl.SupervisedOptions,
+        "presets": rl.presets_for(rl.SupervisedOptions, presets),
         "budget": _budget,
         "demand": _demand,
         "distributed": True,
     }
 
 
-def _fit(training: Training, lessons: Lessons, label: str = "strategy") -> None:
-    from harness.rl.supervised import fit  # imports torch, which listing plugins must not
-
-    for note in fit(training, training.options, taught(training, lessons), label):
-        training.note(note)
-
-
-def _note_missing_emotions(training: Training) -> None:
-    turns = training_turns(training, training.options)
-    if missing := sum(not example.turn.emotion for example in turns):
-        training.note(f"{missing:,} of {len(turns):,} training turns give no emotion, which was taught as unstated.")
-
-
-def _teachers_turns(training: Training) -> list[Example]:
-    return [*training_turns(training, training.options), *held_out(training, training.options)]
-
-
 @trainer("sft", **_declared(1024))
 async def train_sft(training: Training) -> None:
     """Cross-entropy on the gold strategy and reply."""
-    _fit(training, sft.lessons)
+    rl.fit(training, training.options, sft.lessons)
 
 
 @trainer("ecot-sft", **_declared(512))
 async def train_ecot_sft(training: Training) -> None:
     """Cross-entropy on the gold emotion, strategy and reply."""
-    _fit(training, ecot_sft.lessons)
+    rl.fit(training, training.options, ecot_sft.lessons)
     _note_missing_emotions(training)
 
 
 @trainer("emofsm", **_declared(256, {"train.batch_size": 8}))
 async def train_emofsm(training: Training) -> None:
     """Cross-entropy on three examples per turn: the emotion, the strategy given it, and the reply given both."""
-    _fit(training, emofsm.lessons)
+    rl.fit(training, training.options, emofsm.lessons)
     _note_missing_emotions(training)
 
 
 @trainer("coct-distill", roles={"teacher": Role("Writes the tagged replies.")}, **_declared(96, QUICK_TEACHER))
 async def train_coct_distill(training: Training) -> None:
     """Cross-entropy on a teacher's CoCT replies, tags included. Replies without a tag are left out."""
-    from harness.trainers.supervised.teacher import ask_teacher
+    from harness.trainers.supervised.teacher import ask_teacher  # imports torch, which listing plugins must not
 
     answers = await ask_teacher(training, _teachers_turns(training))
 
-    def lessons(example: Example, turn: Turn, options: coct.CoctOptions) -> list[Lesson]:
+    def lessons(example: Example, turn: Turn, options: coct.CoctOptions) -> list[rl.Lesson]:
         answer = answers[turn.id]
-        lesson = Lesson(coct.prompt(turn, options), answer.text, options.delimiter[0], ends=not answer.cut_off)
+        lesson = rl.Lesson(coct.prompt(turn, options), answer.text, options.delimiter[0], ends=not answer.cut_off)
         return [lesson] if answer.tagged else []
 
-    _fit(training, lessons, "tag from the teacher")
+    rl.fit(training, training.options, lessons, label="tag from the teacher")
+
+
+def _note_missing_emotions(training: Training) -> None:
+    turns = rl.training_turns(training, training.options)
+    if missing := sum(not example.turn.emotion for example in turns):
+        training.note(f"{missing:,} of {len(turns):,} training turns give no emotion, which was taught as unstated.")
+
+
+def _teachers_turns(training: Training) -> list[Example]:
+    return [*rl.training_turns(training, training.options), *rl.held_out(training, training.options)]
