@@ -11,8 +11,8 @@ import datasets
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.models.api_models import LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER
 
-from harness.backends.lm_eval_api import send_as_asked
-from harness.backends.lm_eval_chat import chat_of, end_settings
+from harness.backends.lm_eval.api import send_as_asked
+from harness.backends.lm_eval.chat import chat_of, end_settings
 from harness.core.options import Options
 from harness.core.records import Completion, Example, Sample
 from harness.data.dataset import Dataset

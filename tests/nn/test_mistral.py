@@ -10,7 +10,7 @@ from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import MistralConfig, PreTrainedTokenizerFast
 
-from harness.backends.lm_eval_chat import chat_of
+from harness.backends.lm_eval.chat import chat_of
 from harness.nn.chat import ChatTokenizer
 
 CHAT = [

@@ -14,8 +14,8 @@ from harness.backends.arguments import recorded, redact
 from harness.backends.batching import Batcher, Take
 from harness.backends.chat_answers import Meaning
 from harness.backends.hub import Stored, silence_loading, unloadable
-from harness.backends.lm_eval_api import REASONING_MODEL, REJECTED_WHEN_REASONING, ApiModel
-from harness.backends.lm_eval_chat import CUT_OFF, chat_of, end_settings, is_kind, keep_markers
+from harness.backends.lm_eval.api import REASONING_MODEL, REJECTED_WHEN_REASONING, ApiModel
+from harness.backends.lm_eval.chat import CUT_OFF, chat_of, end_settings, is_kind, keep_markers
 from harness.backends.model_cache import resident
 from harness.backends.server import OPENAI_KEY
 from harness.core.errors import CallError, ConfigError, HarnessError, require_extra, unknown

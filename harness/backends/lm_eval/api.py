@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.backends.chat_answers import Meaning, read_answer
 from harness.backends.complaints import Complaint, Transient, read_body
-from harness.backends.lm_eval_chat import is_kind
+from harness.backends.lm_eval.chat import is_kind
 from harness.core.errors import ConfigError, HarnessError
 from harness.core.records import Completion
 from harness.engine.outcomes import EmptyAnswer, RejectedSetting
