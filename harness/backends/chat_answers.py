@@ -5,18 +5,21 @@ import math
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
 from harness.backends.complaints import Transient
 from harness.core.errors import NEW_RUN, CallError
+from harness.core.options import Options, option
 from harness.core.records import Completion, StopReason
 from harness.engine.outcomes import EmptyAnswer
 from harness.engine.requests import Embedding
 
 Meaning = Literal["whole", "cut_off", "refused"]
+Omissible = Literal["temperature", "top_p", "seed", "stop"]
 
+OMISSIBLE = get_args(Omissible)
 FINISH_REASONS: dict[Meaning, tuple[str, ...]] = {
     "whole": ("stop", "stop_sequence", "eos", "eos_token", "end_turn", "complete"),
     "cut_off": ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"),
@@ -28,6 +31,21 @@ FINISH_REASONS: dict[Meaning, tuple[str, ...]] = {
 BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
 STOP_REASONS: dict[Meaning, StopReason] = {"whole": "end", "cut_off": "length", "refused": "refusal"}
 HIDDEN_THOUGHTS = "(The server did not show its thoughts.)"
+MAX_STOPS = 4  # the API's limit; the engine cuts at the others
+
+
+class ChatOptions(Options):
+    """How a chat API is asked, and how its answers are read."""
+
+    omit: tuple[Omissible, ...] = option(
+        (), f"Settings not to send, for a model that rejects them: any of {', '.join(OMISSIBLE)}.", omit_default=True
+    )
+    thinking: bool | None = option(
+        None, "Whether the server's template opens a thought. By default it is found out.", omit_default=True
+    )
+    finish_reasons: dict[str, Meaning] = option(
+        {}, "What a server's own finish reasons mean: whole, cut_off or refused.", omit_default=True
+    )
 
 
 class _Part(BaseModel):

@@ -6,7 +6,15 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from harness.backends.budget import Budget
-from harness.backends.chat_answers import HIDDEN_THOUGHTS, Meaning, is_blank, read_answer, read_embedding
+from harness.backends.chat_answers import (
+    HIDDEN_THOUGHTS,
+    MAX_STOPS,
+    OMISSIBLE,
+    ChatOptions,
+    is_blank,
+    read_answer,
+    read_embedding,
+)
 from harness.backends.complaints import NoRoomToThink, read_body
 from harness.backends.server import OPENAI_KEY, Server, ServerOptions, shown, split_address
 from harness.core.errors import ConfigError, unknown
@@ -22,26 +30,15 @@ OPENAI_URL = "https://api.openai.com/v1"
 CHAT = "/chat/completions"
 EMBEDDINGS = "/embeddings"
 OTHER_LENGTH_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-MAX_STOPS = 4  # the API's limit; the engine cuts at the others
-OMISSIBLE = ("temperature", "top_p", "seed", "stop")
 _NO_SYSTEM_ROLE = re.compile(r"system role|developer instruction|support 'system'|roles must alternate", re.I)
 
 
-class OpenAIOptions(ServerOptions):
+class OpenAIOptions(ChatOptions, ServerOptions):
     length_parameter: Literal["auto", "max_tokens", "max_completion_tokens"] = option(
         "auto", "The API's name for the length limit; auto changes it if the server rejects one.", execution=True
     )
     send_top_k: bool = option(False, "Send decoding.top_k, which OpenAI's own API does not have.")
-    omit: tuple[Literal["temperature", "top_p", "seed", "stop"], ...] = option(
-        (), f"Settings not to send, for a model that rejects them: any of {', '.join(OMISSIBLE)}."
-    )
     reasoning_effort: str | None = option(None, "For a reasoning model, such as none, low or high.")
-    thinking: bool | None = option(
-        None, "Whether the server's template opens a thought. By default it is found out.", omit_default=True
-    )
-    finish_reasons: dict[str, Meaning] = option(
-        {}, "What a server's own finish reasons mean: whole, cut_off or refused.", omit_default=True
-    )
 
 
 @backend("openai", options=OpenAIOptions)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.backends.hub import ADAPTER_CONFIG
 from harness.core.errors import ConfigError
@@ -29,17 +29,24 @@ class Adapter:
         return cls(f"harness-{content_hash[:16]}", folder, next((each for each in SLOT_RANKS if each >= rank), rank))
 
 
-LogProbs = Callable[[list[int], dict[str, Any], Adapter | None], Awaitable[list[float]]]
+class Output(NamedTuple):
+    tokens: list[int]
+    finish_reason: str | None
+    log_probs: list[float]
+    """Of the new tokens, if they were asked for."""
 
 
-async def require_applied(adapter: Adapter, where: str, log_probs: LogProbs) -> bool:
+Complete = Callable[[list[int], dict[str, Any], Adapter | None], Awaitable[Output]]
+
+
+async def require_applied(adapter: Adapter, where: str, complete: Complete) -> bool:
     """Refuse an adapter that leaves the log-probabilities as they were. False if it is all zero, and cannot tell."""
     from harness.nn.adapters import changes_nothing
 
     if changes_nothing(adapter.folder):
         return False
-    base = {tuple(await log_probs(PROBE, PROBE_SETTINGS, None)) for _ in range(PROBES)}
-    adapted = {tuple(await log_probs(PROBE, PROBE_SETTINGS, adapter)) for _ in range(PROBES)}
+    base = {tuple((await complete(PROBE, PROBE_SETTINGS, None)).log_probs) for _ in range(PROBES)}
+    adapted = {tuple((await complete(PROBE, PROBE_SETTINGS, adapter)).log_probs) for _ in range(PROBES)}
     if () in base | adapted:
         raise ConfigError(f"{where} gave no log-probabilities, which show whether an adapter is applied. Is it vLLM?")
     if base & adapted:

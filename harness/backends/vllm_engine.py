@@ -6,23 +6,15 @@ import inspect
 import os
 from collections.abc import Collection, Iterator, Mapping
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from harness.backends.arguments import redact
 from harness.backends.batching import Batcher, Take
-from harness.backends.vllm_adapters import Adapter, require_applied
+from harness.backends.vllm_adapters import Adapter, Output, require_applied
 from harness.core.errors import ConfigError, HarnessError, require_extra, unknown
 from harness.core.hashing import derive_seed, digest
 from harness.engine.requests import Sampling
-
-
-class Output(NamedTuple):
-    tokens: list[int]
-    finish_reason: str | None
-    log_probs: list[float]
-    """Of the new tokens, if they were asked for."""
-
 
 Request = tuple[list[int], dict[str, Any], Adapter | None]
 
@@ -42,12 +34,9 @@ class VllmEngine:
     async def complete(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> Output:
         async with self._checking.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
             if adapter and adapter.name not in self._applied:
-                await require_applied(adapter, self._label, self._log_probs)
+                await require_applied(adapter, self._label, lambda *request: self._requests.submit(request))
                 self._applied.add(adapter.name)
         return await self._requests.submit((prompt, settings, adapter))
-
-    async def _log_probs(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> list[float]:
-        return (await self._requests.submit((prompt, settings, adapter))).log_probs
 
 
 class _Steps:

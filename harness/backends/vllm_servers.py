@@ -7,8 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from harness.backends.server import Server, ServerOptions
-from harness.backends.vllm_adapters import Adapter, require_applied
-from harness.backends.vllm_engine import Output
+from harness.backends.vllm_adapters import Adapter, Output, require_applied
 from harness.core.errors import CallError, ConfigError, HarnessError, unknown
 from harness.core.hashing import derive_seed
 from harness.core.records import Message
@@ -78,11 +77,6 @@ class VllmServers:
         except (KeyError, IndexError, TypeError):
             raise CallError(f"{self._label} answered without token ids. Is the server a recent vLLM?") from None
 
-    async def _log_probs(
-        self, server: Server, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None
-    ) -> list[float]:
-        return (await self._ask(server, prompt, settings, adapter)).log_probs
-
     def _choose(self, messages: Sequence[Message]) -> Server:
         """A dialogue goes to one server, whose cache holds its prefix, unless that one falls behind."""
         opening = [said["content"][: None if said["role"] == "system" else OPENING_CHARACTERS] for said in messages[:2]]
@@ -100,8 +94,7 @@ class VllmServers:
         """Later adapters are the same one after more training, so each server is checked once."""
         if adapter.name not in (server.models() or {}):
             await self._send(server, adapter)
-        log_probs = partial(self._log_probs, server)
-        if server.url not in self._applying and await require_applied(adapter, server.url, log_probs):
+        if server.url not in self._applying and await require_applied(adapter, server.url, partial(self._ask, server)):
             self._applying.add(server.url)
 
     async def _send(self, server: Server, adapter: Adapter) -> None:

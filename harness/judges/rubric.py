@@ -5,7 +5,7 @@ from harness.core.typography import plain_text
 from harness.engine.context import Model
 from harness.judges.criteria import CRITERIA, GRADES, applies, described, stated_strategy, with_composite
 from harness.judges.grades import read_grades, without_grades
-from harness.judges.satisfaction_rubric import QUESTION, REMINDER, VERDICT_TOKENS, finished_lines
+from harness.judges.satisfaction import QUESTION, REMINDER, VERDICT_TOKENS, finished_lines
 
 INSTRUCTIONS = (
     "You rate one reply from a conversation, with a whole number from 1 to 5 on each of these points.\n"

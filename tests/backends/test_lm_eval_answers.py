@@ -9,7 +9,8 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from harness.backends.lm_eval import LmEvalBackend, LmEvalOptions
-from harness.backends.lm_eval.chat import CUT_OFF, chat_of, end_settings, keep_markers
+from harness.backends.lm_eval.chat import chat_of, end_settings
+from harness.backends.lm_eval.local import CUT_OFF, keep_markers
 from harness.testing import answer
 from tests.support.helpers import read_lines
 from tests.support.reciters import HARMONY, REPLY, RUN_ON, THOUGHT, save_channels, save_reciter, save_unlisted_end

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import harness
 from harness import Turn, Utterance, rate_satisfaction
-from harness.judges.satisfaction_rubric import read_verdict
+from harness.judges.satisfaction import read_verdict
 from tests.support.helpers import load_task, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script, scripted_backend, verdict, with_context
 from tests.support.stub_server import completion, failure

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.judges.satisfaction_rubric import REMINDER
+from harness.judges.satisfaction import REMINDER
 from harness.leaderboard.ratings import fit_ratings
 from harness.runs.results.eligibility import rests_on_failures
 from tests.support.boards import cells, editing, judged, only_board, ranks, scored

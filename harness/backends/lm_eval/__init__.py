@@ -1,24 +1,24 @@
 """Any model of lm-evaluation-harness."""
 
 import asyncio
-import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, cast
 
 from harness.backends.arguments import recorded, redact
-from harness.backends.batching import Batcher, Take
-from harness.backends.chat_answers import Meaning
+from harness.backends.batching import Batcher
+from harness.backends.chat_answers import ChatOptions
 from harness.backends.hub import Stored, silence_loading, unloadable
-from harness.backends.lm_eval.api import REASONING_MODEL, REJECTED_WHEN_REASONING, ApiModel
-from harness.backends.lm_eval.chat import CUT_OFF, chat_of, end_settings, is_kind, keep_markers
+from harness.backends.lm_eval.api import REASONING_MODEL, REJECTED_WHEN_REASONING, ApiModel, give_key
+from harness.backends.lm_eval.chat import chat_of, end_settings, is_kind
+from harness.backends.lm_eval.local import LocalModel, Prompted, require_whole
 from harness.backends.model_cache import resident
 from harness.backends.server import OPENAI_KEY
-from harness.core.errors import CallError, ConfigError, HarnessError, require_extra, unknown
+from harness.core.errors import ConfigError, require_extra, unknown
 from harness.core.options import OpenOptions, option
 from harness.core.records import Completion, Message
 from harness.engine.backend import Backend, backend
@@ -26,22 +26,14 @@ from harness.engine.messages import alternate, as_plain_text
 from harness.engine.reasoning import CLOSERS
 from harness.engine.requests import GenerateRequest, Sampling
 
-if TYPE_CHECKING:
-    from harness.nn.chat import ChatTokenizer
-
-REQUESTS_PER_STEP = 128
 QUOTED_CHARACTERS = 400
-FILE_ARGUMENTS = ("revision", "subfolder", "trust_remote_code")
 API = {"TemplateAPI"}
 CHAT_API = {"LocalChatCompletion", "AnthropicChat"}
-API_LOGGER = "lm_eval.models.api_models"
 TAKE_A_SEED = {*API, "VLLM"}
 TAKE_TOP_K = {"HFLM", "VLLM"}
-# Their owners have named the vendor whose key they read. The others call any address.
-VENDOR_API = {"OpenAICompletionsAPI", "OpenAIChatCompletion", "AnthropicChat", "LiteLLMChatCompletion"}
 
 
-class LmEvalOptions(OpenOptions):
+class LmEvalOptions(ChatOptions, OpenOptions):
     """These are for API types. Any other key goes to the lm-eval model."""
 
     api_key_env: str | None = option(None, "The variable that holds the server's key.", execution=True)
@@ -51,22 +43,6 @@ class LmEvalOptions(OpenOptions):
     check_weights: bool = option(
         True, "Check with a few short calls that a server still runs the same weights.", execution=True
     )
-    omit: tuple[Literal["temperature", "top_p", "seed", "stop"], ...] = option(
-        (), "Settings not to send, for a server that rejects them.", omit_default=True
-    )
-    thinking: bool | None = option(
-        None, "Whether the server's template opens a thought. By default it is found out.", omit_default=True
-    )
-    finish_reasons: dict[str, Meaning] = option(
-        {}, "What a server's own finish reasons mean: whole, cut_off or refused.", omit_default=True
-    )
-
-
-@dataclass(frozen=True)
-class _Loaded:
-    model: Any
-    chat: "ChatTokenizer | None"
-    api: ApiModel | None
 
 
 @backend("lm-eval", options=LmEvalOptions)
@@ -78,8 +54,10 @@ class LmEvalBackend(Backend):
     def __init__(self, name: str, options: LmEvalOptions) -> None:
         super().__init__(name, options)
         self._given = options.model_extra or {}
-        self._loaded: _Loaded | None = None
-        self._requests: Batcher[tuple[Any, Sampling], str] = Batcher(self._generate_all)
+        self._loaded: ApiModel | LocalModel | None = None
+        self._requests: Batcher[Prompted, Completion] = Batcher(
+            lambda take: cast(LocalModel, self._loaded).generate_all(take)
+        )
 
     @property
     def label(self) -> str:
@@ -127,16 +105,17 @@ class LmEvalBackend(Backend):
         loaded, chat, sampling = self._loaded, self._loaded.chat, request.sampling
         if chat:
             kept, ids = chat.fit(request.messages, sampling.max_tokens)
-            prompt, prompt_tokens = ids if loaded.api else chat.render(kept), len(ids)
+            prompt, prompt_tokens = ids if self._is(API) else chat.render(kept), len(ids)
         else:
             kept, prompt = list(request.messages), self._their_prompt(loaded.model, request.messages)
             prompt_tokens = sum(self.count_tokens(said["content"]) for said in request.messages)
-        if loaded.api:
-            call = partial(loaded.api.complete, prompt, self._settings(sampling))
-            done = await asyncio.get_running_loop().run_in_executor(self._api_threads, call)
+        settings = self._settings(sampling, loaded)
+        if isinstance(loaded, ApiModel):
+            done = await asyncio.get_running_loop().run_in_executor(
+                self._api_threads, loaded.complete, prompt, settings
+            )
         else:
-            text = await self._requests.submit((prompt, sampling))
-            done = Completion(text.removesuffix(CUT_OFF), 0, "length" if text.endswith(CUT_OFF) else "end")
+            done = await self._requests.submit(Prompted(prompt, settings, sampling.seed))
         counted = len(chat.tokens(done.text)) if chat else self.count_tokens(done.text)
         return replace(
             done,
@@ -147,8 +126,9 @@ class LmEvalBackend(Backend):
         )
 
     async def close(self) -> None:
+        if isinstance(self._loaded, ApiModel):
+            self._loaded.close()
         self._loaded = None
-        logging.getLogger(API_LOGGER).removeFilter(_is_no_request_failure)
 
     def _their_prompt(self, model: Any, messages: Sequence[Message]) -> Any:
         if self._is({"LocalCompletionsAPI"}) and not self._is(CHAT_API):
@@ -158,7 +138,7 @@ class LmEvalBackend(Backend):
         except NotImplementedError:
             return as_plain_text(messages)
 
-    def _with_thoughts_marked(self, text: str, loaded: _Loaded) -> str:
+    def _with_thoughts_marked(self, text: str, loaded: ApiModel | LocalModel) -> str:
         if getattr(loaded.model, "think_end_token", None):  # a token's id, and lm-eval has removed the thoughts
             return text
         if (closer := self._given.get("think_end_token")) and closer not in CLOSERS:
@@ -222,13 +202,13 @@ class LmEvalBackend(Backend):
         is_named = bool(self.options.deployment)
         return recorded({key: value for key, value in self._arguments.items() if not (is_named and key == "base_url")})
 
-    def _load(self) -> _Loaded:
+    def _load(self) -> ApiModel | LocalModel:
         silence_loading()
         try:
             model = self._class(**self._arguments)
             chat = chat_of(model)
             if self._is(API):
-                self._give_key(model)
+                give_key(model, self._key(), bool(self.options.api_key_env), self._given.get("header"))
         except Exception as error:
             if "trust_remote_code" in str(error):
                 raise unloadable(self.label, error) from None
@@ -236,32 +216,10 @@ class LmEvalBackend(Backend):
         if isinstance(getattr(model, "think_end_token", None), str):
             model.think_end_token = None  # lm-eval would discard the thoughts, and take a cut-off one for the reply
         if self._is(API):
-            logging.getLogger(API_LOGGER).addFilter(_is_no_request_failure)
-            return _Loaded(
-                model, chat, ApiModel(model, self.label, self._left_out, self.options.finish_reasons, self._quote)
-            )
+            return ApiModel(model, chat, self.label, self._left_out, self.options.finish_reasons, self._quote)
         if self._is({"HFLM"}):
-            self._require_whole(model)
-            # A checkpoint's own sampling defaults must never apply unrecorded.
-            defaults = model.model.generation_config
-            kept = {name: getattr(defaults, name) for name in ("eos_token_id", "decoder_start_token_id")}
-            model.model.generation_config = type(defaults)(**kept)
-        if chat:
-            keep_markers(model, chat)
-        return _Loaded(model, chat, None)
-
-    def _require_whole(self, model: Any) -> None:
-        """lm-eval runs on whatever transformers made up for the tensors that the files lack."""
-        from harness.nn.loading import BrokenWeights, check_files, require_finite, require_vocabulary
-
-        try:
-            if self._stored:
-                given = {name: self._arguments[name] for name in FILE_ARGUMENTS if name in self._arguments}
-                check_files(model.AUTO_MODEL_CLASS, self._stored.location, **given)
-            require_finite(model.model)
-            require_vocabulary(model.tokenizer)
-        except BrokenWeights as error:
-            raise unloadable(self.label, error) from error
+            require_whole(model, self.label, self._stored.location if self._stored else None, self._arguments)
+        return LocalModel(model, chat, self.label, self._reason)
 
     def _key(self) -> str | None:
         """The key that the user named for this server, if any."""
@@ -271,49 +229,9 @@ class LmEvalBackend(Backend):
             return key
         raise ConfigError(f"{self.label} needs a key, but the variable named in api_key_env is not set.")
 
-    def _give_key(self, model: Any) -> None:
-        """Left to itself, lm-eval would send OPENAI_API_KEY to any server."""
-        if not self._is(VENDOR_API):
-            model.header = self._given.get("header") or {"Authorization": f"Bearer {self._key() or 'no-key'}"}
-        elif self.options.api_key_env and not self._is({"LiteLLMChatCompletion"}):
-            model.api_key = self._key()
-        elif not self._is({"LiteLLMChatCompletion"}):
-            model.api_key  # noqa: B018  (a missing key is named here)
-
-    def _generate_all(self, take: Take[tuple[Any, Sampling]]) -> Iterator[list[tuple[int, str]]]:
-        waiting = list(enumerate(take()))
-        # These draw from one global generator, so a seed holds only for a request that runs alone.
-        alone = [] if self._is(TAKE_A_SEED) else [each for each in waiting if each[1][1].seed is not None]
-        together = sorted((each for each in waiting if each not in alone), key=lambda each: len(each[1][0]))
-        steps = [together[start : start + REQUESTS_PER_STEP] for start in range(0, len(together), REQUESTS_PER_STEP)]
-        for step in [*steps, *([each] for each in alone)]:
-            numbers, requests = zip(*step, strict=True)
-            # On a thread, because some models start an event loop of their own.
-            with ThreadPoolExecutor(1) as pool:
-                yield list(zip(numbers, pool.submit(self._generate, requests).result(), strict=True))
-
-    def _generate(self, requests: Sequence[tuple[Any, Sampling]]) -> list[str]:
-        from lm_eval.api.instance import Instance
-        from transformers import set_seed
-
-        assert self._loaded
-        if (seed := requests[0][1].seed) is not None:
-            set_seed(seed)
-        instances = [Instance("generate_until", {}, (prompt, self._settings(asked)), 0) for prompt, asked in requests]
-        try:
-            texts = self._loaded.model.generate_until(
-                instances, **({"disable_tqdm": True} if self._is(TAKE_TOP_K) else {})
-            )
-        except Exception as error:
-            raise HarnessError(f"{self.label} failed: {self._reason(error)} Finished work is saved.") from None
-        if len(texts) != len(requests) or not all(isinstance(text, str) for text in texts):
-            raise CallError(f"{self.label} did not return a text for each request.")
-        return list(texts)
-
-    def _settings(self, sampling: Sampling) -> dict[str, Any]:
-        assert self._loaded
+    def _settings(self, sampling: Sampling, loaded: ApiModel | LocalModel) -> dict[str, Any]:
         settings: dict[str, Any] = {
-            **(end_settings(self._loaded.model, self._loaded.chat) if self._loaded.chat else {}),
+            **(end_settings(loaded.model, loaded.chat) if loaded.chat else {}),
             "until": list(sampling.stop),
             "max_gen_toks": sampling.max_tokens,
             "temperature": sampling.temperature,
@@ -333,8 +251,3 @@ class LmEvalBackend(Backend):
         keys = {f"{name}.api_key": os.environ.get(name, "").strip() for name in variables}
         words = " ".join(redact(words, keys | self._given).split())[:QUOTED_CHARACTERS]
         return words.encode(errors="replace").decode()
-
-
-def _is_no_request_failure(record: logging.LogRecord) -> bool:
-    """lm-eval logs a failed request's answer whole, with any key in it. We report the failure ourselves."""
-    return not record.getMessage().startswith("API request failed")

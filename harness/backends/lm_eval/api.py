@@ -1,24 +1,29 @@
 """Ask one of lm-eval's API models. lm-eval builds and sends the request, and we read the server's whole answer."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from harness.backends.chat_answers import Meaning, read_answer
+from harness.backends.chat_answers import MAX_STOPS, OMISSIBLE, Meaning, read_answer
 from harness.backends.complaints import Complaint, Transient, read_body
 from harness.backends.lm_eval.chat import is_kind
 from harness.core.errors import ConfigError, HarnessError
 from harness.core.records import Completion
 from harness.engine.outcomes import EmptyAnswer, RejectedSetting
 
-OMISSIBLE = ("temperature", "top_p", "seed", "stop")
+if TYPE_CHECKING:
+    from harness.nn.chat import ChatTokenizer
+
 # OpenAI's reasoning models reject these settings. lm-eval takes any name with a 5 in it for one, even qwen2.5.
 REJECTED_WHEN_REASONING = ("temperature", "top_p", "stop")
 REASONING_MODEL = re.compile(r"(?<![a-z0-9])(?:o[134]|gpt-?5)(?![a-z0-9])", re.I)
-MAX_STOPS = 4
 LONGEST_WAIT = 10
+API_LOGGER = "lm_eval.models.api_models"
+# Their owners have named the vendor whose key they read. The others call any address.
+VENDOR_API = {"OpenAICompletionsAPI", "OpenAIChatCompletion", "AnthropicChat", "LiteLLMChatCompletion"}
 
 
 def send_as_asked(model: Any, applies: Callable[[Mapping[str, Any]], bool] = lambda settings: True) -> None:
@@ -35,18 +40,27 @@ def send_as_asked(model: Any, applies: Callable[[Mapping[str, Any]], bool] = lam
     model._create_payload = payload
 
 
+def give_key(model: Any, key: str | None, is_named: bool, header: Any) -> None:
+    """Left to itself, lm-eval would send OPENAI_API_KEY to any server. `is_named` says that the user chose the key."""
+    if not is_kind(type(model), VENDOR_API):
+        model.header = header or {"Authorization": f"Bearer {key or 'no-key'}"}
+    elif not is_kind(type(model), {"LiteLLMChatCompletion"}):
+        model.api_key = key if is_named else model.api_key  # reading it names a missing key
+
+
 class ApiModel:
     """`left_out` names the settings that are never sent. `quote` makes a server's words safe to show."""
 
     def __init__(
         self,
         model: Any,
+        chat: "ChatTokenizer | None",
         label: str,
         left_out: Collection[str],
         finish_reasons: Mapping[str, Meaning],
         quote: Callable[[str], str],
     ) -> None:
-        self._model = model
+        self.model, self.chat = model, chat
         self._label = label
         self._left_out = left_out
         self._finish_reasons = finish_reasons
@@ -54,10 +68,14 @@ class ApiModel:
         send_as_asked(model)
         self._their_payload = model._create_payload
         model._create_payload = self._payload
+        logging.getLogger(API_LOGGER).addFilter(_is_no_request_failure)
+
+    def close(self) -> None:
+        logging.getLogger(API_LOGGER).removeFilter(_is_no_request_failure)
 
     def complete(self, prompt: Any, settings: dict[str, Any]) -> Completion:
         """Blocks. What may pass is tried `max_retries` times in all, as in lm-eval."""
-        tries = max(1, self._model.max_retries)
+        tries = max(1, self.model.max_retries)
         for attempt in range(tries - 1):
             with suppress(Transient, EmptyAnswer):
                 return self._ask(prompt, settings)
@@ -76,7 +94,7 @@ class ApiModel:
     def _ask(self, prompt: Any, settings: dict[str, Any]) -> Completion:
         status = 200
         try:
-            body = self._model.model_call(messages=[prompt], generate=True, gen_kwargs=settings)
+            body = self.model.model_call(messages=[prompt], generate=True, gen_kwargs=settings)
         except Exception as error:
             response = getattr(error, "response", None)
             if response is None:
@@ -122,3 +140,8 @@ class ApiModel:
             case {"text": text, "meta_info": {"finish_reason": {"type": finish}}}:  # SGLang
                 return {"choices": [{"message": {"content": text}, "finish_reason": finish}]}
         return body
+
+
+def _is_no_request_failure(record: logging.LogRecord) -> bool:
+    """lm-eval logs a failed request's answer whole, with any key in it. We report the failure ourselves."""
+    return not record.getMessage().startswith("API request failed")

@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness.nn.chat import ChatTokenizer
 
-# lm-eval returns only text. This ends a text that the token limit cut off, and is lost if a stop string came first.
-CUT_OFF = "\0"
-
 
 def is_kind(kind: type, names: Collection[str]) -> bool:
     """By name, since importing one of lm-eval's classes needs all that it depends on."""
@@ -37,30 +34,6 @@ def end_settings(model: Any, chat: "ChatTokenizer") -> dict[str, list[int]]:
     """The generation setting that stops the model at its template's end of turn."""
     names = {"HFLM": "eos_token_id", "VLLM": "stop_token_ids"}
     return {name: sorted(chat.end_tokens) for kind, name in names.items() if is_kind(type(model), {kind})}
-
-
-def keep_markers(model: Any, chat: "ChatTokenizer") -> None:
-    """Make the model's texts show where thoughts end, and whether the token limit cut them off."""
-    if is_kind(type(model), {"HFLM"}):
-        their_decode = model.tok_decode
-        first = int(model.backend == "seq2seq")  # a decoder's start token may be its end token too
-
-        def decode(tokens: Any, skip_special_tokens: bool = True) -> str:
-            if not skip_special_tokens:
-                return str(their_decode(tokens, skip_special_tokens=False))
-            return chat.text(tokens) + (CUT_OFF if chat.end_tokens.isdisjoint(tokens[first:]) else "")
-
-        model.tok_decode = decode
-    elif is_kind(type(model), {"VLLM"}):
-        their_generate = model._model_generate
-
-        def generate(**arguments: Any) -> Any:
-            results = their_generate(**arguments)
-            for output in (result.outputs[0] for result in results):
-                output.text = chat.text(output.token_ids) + (CUT_OFF if output.finish_reason == "length" else "")
-            return results
-
-        model._model_generate = generate
 
 
 def _mend_mistral_tokenizer(model: Any) -> None:
