@@ -81,6 +81,8 @@ class ChatTokenizer:
         """Load a model's tokenizer and window, but not its weights. An adapter's own tokenizer comes first."""
         pinned: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
         config = AutoConfig.from_pretrained(location, **pinned)
+        if any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
+            raise ValueError("it is a sequence classifier. As a reward or a judge, write it as classifier:NAME.")
         if not _continues_text(config):
             raise ValueError(f"it is a {config.model_type} model, not a causal language model.")
         # Models without positions, such as Mamba, state no limit.

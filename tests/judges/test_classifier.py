@@ -121,6 +121,7 @@ def test_its_own_code_is_neither_run_nor_replaced_unasked(tmp_path):
 def test_a_run_names_the_labels_before_any_weights_load_and_says_what_it_scored(cli, tmp_path, tiny):
     folder, run = save(tmp_path / "moods", max_position_embeddings=128, **MOODS), "run --method previous --task sample"
     assert "not a sequence classifier" in cli(run, "--judge", f"classifier:{tiny}").err
+    assert "write it as classifier:NAME" in cli(f"{run} --judge moods").err
     flags = "--set models.judge.label=Glad --set models.judge.input=pair --limit 20 --json"
     result = cli(f"{run} --judge classifier:moods {flags}").json
     metric = result["metrics"]["reward"]

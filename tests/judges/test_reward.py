@@ -1,6 +1,7 @@
 """A user's function as the reward or the judge."""
 
 import math
+import re
 import shlex
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from harness.judges.reward import REWARDS
 from harness.leaderboard.command import reproducing
 from harness.runs.results.folder import RunFolder
 from harness.testing import ScriptedModel
-from tests.support.helpers import read_lines
+from tests.support.helpers import ROOT, read_lines
 
 PLUGIN = """
 from pathlib import Path
@@ -186,3 +187,19 @@ def test_mistakes_in_declaring_or_naming_one_are_refused(cli, plugin):
     assert "cannot be the judge" in cli(f"{RUN} --judge brevity --scorer rubric").err
     plugin.write_text(PLUGIN.replace('"brevity"', '"local"'))
     assert "both a back end and a reward" in cli(f"{RUN} --judge local").err
+
+
+def test_the_guides_reward_runs_alone_and_in_a_suite(cli):
+    guide = (ROOT / "docs/satisfaction.md").read_text()
+    Path("brevity.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    alone = cli(re.search(r"harness (run .*--judge brevity.*)", guide)[1], "--json").json["metrics"]["reward"]
+    Path("suite.yaml").write_text(
+        "defaults: {task: sample, plugins: [brevity.py], judge: brevity, set: {models.judge.words: 10}}\n"
+        "runs: [{method: [previous, constant]}]\n"
+        "compare: [{a: previous, b: constant, judge: brevity}]\n"
+    )
+    assert cli("suite suite.yaml --out suite").status == 0
+    (previous,) = (folder.result() for folder in map(RunFolder, Path("suite").rglob("*previous*")) if folder.result())
+    assert previous.metrics["reward"].value == alone["value"] < 0
+    (verdicts,) = Path("suite").rglob("comparisons/*.jsonl")
+    assert "win" in {pair["outcome"] for pair in read_lines(verdicts)}
