@@ -196,13 +196,8 @@ class ChatTokenizer:
         return self._template(messages) + self._final_channel
 
     def _template(self, messages: Sequence[Mapping[str, Any]], **changed: Any) -> str:
-        date = {"date_string": f"{TEMPLATE_DATE:%d %b %Y}", "date_codes": _date_codes(TEMPLATE_DATE)}
-        usual = {"add_generation_prompt": True, "enable_thinking": self._thinking, **date}
-        return str(
-            self.tokenizer.apply_chat_template(
-                list(messages), chat_template=self._source, tokenize=False, **(usual | self._variables | changed)
-            )
-        )
+        usual = {"add_generation_prompt": True, "enable_thinking": self._thinking}
+        return apply_template(self.tokenizer, messages, usual | self._variables | changed)
 
     def _around_answer(self, add_generation_prompt: bool = False, **fields: str) -> tuple[str, str]:
         """What the template writes between a question and the last answer, and after that answer."""
@@ -212,11 +207,6 @@ class ChatTokenizer:
             return "", ""
         before, found, after = text.partition(_QUESTION["content"])[2].partition(_ANSWER["content"])
         return (before, after) if found else ("", "")
-
-    @cached_property
-    def _source(self) -> str:
-        template: str = self.tokenizer.get_chat_template() if self.tokenizer.chat_template else PLAIN_TEMPLATE
-        return _CLOCK + template if "strftime_now" in template else template
 
     @cached_property
     def _final_channel(self) -> str:
@@ -273,6 +263,15 @@ class ChatTokenizer:
             return "system-probe" in self._template(probe)
         except TemplateError:
             return False
+
+
+def apply_template(tokenizer: Any, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any]) -> str:
+    """The text of a chat under the tokenizer's template, on a date that never changes."""
+    template: str = tokenizer.get_chat_template() if tokenizer.chat_template else PLAIN_TEMPLATE
+    source = _CLOCK + template if "strftime_now" in template else template
+    date = {"date_string": f"{TEMPLATE_DATE:%d %b %Y}", "date_codes": _date_codes(TEMPLATE_DATE)}
+    given = {**date, **variables}
+    return str(tokenizer.apply_chat_template(list(messages), chat_template=source, tokenize=False, **given))
 
 
 def load_tokenizer(location: str, prompt_format: int = PROMPT_FORMAT, **pinned: Any) -> Any:

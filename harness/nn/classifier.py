@@ -12,8 +12,8 @@ from transformers import AutoModelForSequenceClassification
 
 from harness.core.records import Turn, Utterance
 from harness.engine.messages import alternate
+from harness.nn.chat import apply_template
 from harness.nn.loading import load_whole
-from harness.nn.template_date import date_variables, with_pinned_clock
 
 Form = Literal["chat", "pair", "reply"]
 
@@ -86,8 +86,7 @@ class Classifier:
         if form == "chat":
             # `alternate` ends a chat on a message of the user's, which here would follow the reply.
             chat = alternate(Turn("", "", (*history, Utterance("agent", reply))).messages())[:-1]
-            template = with_pinned_clock(tokenizer.get_chat_template())
-            text = tokenizer.apply_chat_template(chat, chat_template=template, tokenize=False, **date_variables())
+            text = apply_template(tokenizer, chat, {})
             return Encoded(dict(tokenizer(text, add_special_tokens=False, verbose=False)))
         texts = ["\n".join(said.text for said in history), reply] if form == "pair" else [reply]
         # As a batch of one, since the tokenizer would otherwise take an empty reply for no second text.

@@ -100,6 +100,8 @@ async def score_samples(
             leave_one_out.write(folder)
 
     calls = [call for sample in samples for call in sample.calls]
+    notes = caveats(config, samples, metrics) + [PLAIN_NOTE] * any(name.endswith(PLAIN_SUFFIX) for name in metrics)
+    notes += [each.caveat for each in panel.backends.values() if each.caveat]  # `harness score` brings new judges
     result = Result(
         examples=len(samples),
         dialogues=len({sample.dialogue for sample in samples}),
@@ -111,7 +113,7 @@ async def score_samples(
             "prompt_tokens": sum(call.prompt_tokens for call in calls),
             "completion_tokens": sum(call.tokens for call in calls),
         },
-        notes=caveats(config, samples, metrics) + [PLAIN_NOTE] * any(name.endswith(PLAIN_SUFFIX) for name in metrics),
+        notes=list(dict.fromkeys(notes)),
     )
     return reviewed(result)
 
