@@ -36,6 +36,7 @@ class Shape:
         model = skeleton(location, revision, trust_remote_code, AutoModel if is_encoder else None)
         config = model.config.get_text_config()
         width, layers, heads = config.hidden_size, config.num_hidden_layers, getattr(config, "num_attention_heads", 1)
+        key_heads = getattr(config, "num_key_value_heads", None) or heads
         maps = [
             weight for name, weight in text_body(model).named_parameters() if weight.ndim == 2 and "emb" not in name
         ]
@@ -46,7 +47,7 @@ class Shape:
             layers=layers,
             width=width,
             inner=getattr(config, "intermediate_size", None) or 4 * width,
-            key_width=width * (getattr(config, "num_key_value_heads", None) or heads) // heads,
+            key_width=key_heads * (getattr(config, "head_dim", None) or width // heads),
             vocabulary=config.vocab_size,
             weight_bytes=weight_bytes,
             is_encoder=is_encoder,
