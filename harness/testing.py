@@ -1,8 +1,9 @@
-"""Test a plugin without weights or a network. Nothing here is available to the commands."""
+"""Test a plugin without a download or a service. Nothing here is available to the commands."""
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 from harness.api import PathLike
@@ -18,7 +19,7 @@ from harness.runs.generation import prepare_method
 from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import merge_request
 
-__all__ = ["ScriptedModel", "answer"]
+__all__ = ["ScriptedModel", "answer", "tiny_model"]
 
 
 class ScriptedModel(Backend):
@@ -108,3 +109,27 @@ def answer(
 
 def _as_text(messages: Sequence[Message]) -> str:
     return "\n".join(message["content"] for message in messages)
+
+
+def tiny_model(folder: PathLike, words: Sequence[str] = ("yes", "no", "please", "thanks")) -> Path:
+    """Save a small random language model that knows only these words, for a trainer to train within seconds."""
+    import torch
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+    vocabulary = {token: id for id, token in enumerate(dict.fromkeys(["</s>", "<unk>", "<reply>", *words]))}
+    core = Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
+    core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    template = (
+        "{% for m in messages %}{% if m.role == 'assistant' %}<reply> {% endif %}{{ m.content }} </s> {% endfor %}"
+        "{% if add_generation_prompt %}<reply> {% endif %}"
+    )
+    special = {"eos_token": "</s>", "unk_token": "<unk>", "extra_special_tokens": ["<reply>"]}
+    PreTrainedTokenizerFast(tokenizer_object=core, chat_template=template, **special).save_pretrained(folder)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = LlamaConfig.from_dict(sizes | {"vocab_size": len(vocabulary), "bos_token_id": None, "eos_token_id": 0})
+    config.initializer_range = 0.1
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        LlamaForCausalLM(config).save_pretrained(folder)
+    return Path(folder)

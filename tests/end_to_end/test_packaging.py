@@ -4,8 +4,11 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 import harness
 import harness.nn
+import harness.rl
 from tests.support.helpers import ROOT
 
 PLUGIN_FOLDERS = ("leaderboard", "methods", "tasks", "trainers")
@@ -28,15 +31,25 @@ def test_the_wheel_holds_every_module_and_data_file_under_one_name(tmp_path):
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 
-def imports_in(folder):
+def names_used(path):
+    """Each (module, name) of ours that a file imports, or reads as `rl.NAME`."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        match node:
+            case ast.ImportFrom(module=module) if module.startswith("harness"):
+                yield from ((module, alias.name) for alias in node.names)
+            case ast.Import():
+                yield from ((alias.name, "") for alias in node.names if alias.name.startswith("harness."))
+            case ast.Attribute(value=ast.Name("rl")):
+                yield "harness.rl", node.attr
+
+
+@pytest.mark.parametrize(
+    ("folder", "siblings"),
+    [("methods", ["methods"]), ("tasks", ["tasks"]), ("trainers", ["trainers", "methods"]), ("examples", [])],
+)
+def test_plugins_use_only_what_outsiders_get(folder, siblings):
+    public = {"harness": [*harness.__all__, "rl"], "harness.nn": harness.nn.__all__, "harness.rl": harness.rl.__all__}
     for path in (ROOT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("harness"):
-                yield from ((node.module, alias.name) for alias in node.names)
-
-
-def test_built_in_plugins_use_only_what_outsiders_get():
-    public = {"harness": harness.__all__, "harness.nn": harness.nn.__all__}
-    for folder in ("methods", "tasks", "trainers"):
-        for module, name in imports_in(folder):
-            assert name in public.get(module, ()) or module.split(".")[1] in PLUGIN_FOLDERS, (module, name)
+        for module, name in names_used(path):
+            is_sibling = module.startswith(tuple(f"harness.{sibling}" for sibling in siblings))
+            assert name in public.get(module, ()) or is_sibling, (path, module, name)

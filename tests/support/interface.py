@@ -29,7 +29,7 @@ from harness.studies.comparing.comparison import CompareOptions
 from harness.studies.comparing.schema import Comparison, JudgedPair
 from harness.studies.rating.schema import Key, Ratings
 
-MODULES = ("harness", "harness.nn", "harness.testing")
+MODULES = ("harness", "harness.nn", "harness.rl", "harness.testing")
 # Plugins are handed these, and never make them.
 MADE_BY_THE_HARNESS = ("Context", "Model", "Network", "Scoring", "Setup", "Simulator", "Training")
 RECORDS = (RunConfig, Result, Sample, Floors, LeaveOneOut, Analyses, Manifest, Comparison, JudgedPair, Key, Ratings)

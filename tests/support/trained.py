@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
-from tests.support.helpers import read_lines
+from tests.support.helpers import ROOT, read_lines
 from tests.support.scripted import SCRIPTS
 from tests.support.tosca import SETTINGS
 
+REINFORCE = ROOT / "examples/reinforce.py"
 TAGGED = "<Question> How did it start? <sadness> That sounds hard."
 SCRIPTS["teacher"] = lambda request: TAGGED
 

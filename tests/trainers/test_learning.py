@@ -63,6 +63,12 @@ def test_ppo(coin):
     assert satisfaction("ppo", coin, {"train.iterations": 10}) > 4.7
 
 
+@pytest.mark.parametrize("variant", ["grpo", "grpo/episodes"])
+def test_grpo(coin, variant):
+    """test_ppo shows where the model starts."""
+    assert satisfaction(variant, coin, {"train.iterations": 10, "train.group_size": 8}) > 4.7
+
+
 def test_archer(coin):
     archer = {"batch_size": 16, "critic_steps": 4, "critic_learning_rate": 0.01, "actor_learning_rate": 0.01}
     settings = {"train.archer": archer, "train.sft": {"epochs": 1, "turns": 1, "learning_rate": 1e-9}}
