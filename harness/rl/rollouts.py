@@ -90,7 +90,9 @@ class Rollouts:
         self._progress = _Progress()
         self._team = Team()
         self._rate = self._reward if "reward" in training.roles else None
-        self._bounds = training.model("reward", "").bounds if self._rate else (-math.inf, math.inf)
+        judge = training.model("reward", "") if self._rate else None
+        self._bounds = judge.bounds if judge else (-math.inf, math.inf)
+        self._is_satisfaction = judge is not None and not judge.can("reward")
         self._held_turns, self._held_cases = [], None
         if training.follows_corpus:
             self._held_turns = [example.turn for example in held_out(training, self._options)]
@@ -227,7 +229,7 @@ class Rollouts:
             self._training.warn(self._flat_warning)
         summary = _summarise(actions, rewards) | {"unscored": len(played) - len(rewards)}
         summary["episode_length"] = fmean(exchange.episode.replies for exchange in ended) if ended else None
-        if rewards and self._bounds == (0, MAX_SATISFACTION):
+        if rewards and self._is_satisfaction:
             summary["reward_histogram"] = [list(map(round, rewards)).count(n) for n in range(MAX_SATISFACTION + 1)]
         if not self._training.follows_corpus:
             summary["endings"] = dict(Counter(exchange.ending for exchange in ended))
@@ -241,10 +243,11 @@ class Rollouts:
         rewards, (lowest, highest) = self._progress.rewards, self._bounds
         if len(rewards) < MIN_REWARDS_TO_JUDGE:
             return False
-        if not self._rate:  # an environment may well pay nothing until the last turn
-            return len(set(rewards)) == 1
-        is_narrow = math.isfinite(highest - lowest) and pstdev(rewards) < MIN_DEVIATION_SHARE * (highest - lowest)
-        return is_narrow or Counter(rewards).most_common(1)[0][1] > MAX_MODAL_SHARE * len(rewards)
+        if math.isfinite(highest - lowest) and pstdev(rewards) < MIN_DEVIATION_SHARE * (highest - lowest):
+            return True
+        modal_share = Counter(rewards).most_common(1)[0][1] / len(rewards)
+        # Other rewards may well be rare, as one for success is.
+        return modal_share > MAX_MODAL_SHARE if self._is_satisfaction else modal_share == 1
 
     def _stop_if_unreadable(self) -> None:
         unreadable, turns = self._progress.unreadable, self._progress.turns
@@ -257,7 +260,7 @@ class Rollouts:
                 f"The environment gave no reward for {unreadable} of {turns} turns. Check the models in its roles, "
                 "and that each step either has the user answer or names an ending."
             )
-        if self._training.model("reward", "").can("reward"):
+        if not self._is_satisfaction:
             raise TrainingError(
                 f"The reward gave no score for {unreadable} of {turns} turns. "
                 f"Mend it, or name another with --reward. {NEW_RUN}"

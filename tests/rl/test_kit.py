@@ -105,7 +105,7 @@ def test_a_group_of_episodes_shares_one_case_and_the_run_never_exceeds_its_budge
 
 def test_an_episode_with_an_unscored_turn_is_left_out_whole_and_counted():
     result = collected(episodes=True, mumbles_in="episode-1/2:0")
-    assert [len(group) for group in COLLECTED[0]][0] == 2
+    assert len(COLLECTED[0][0]) == 2
     assert sum(line["unscored"] for line in log_of("run")) == 1
     (note,) = (note for note in result.notes if "left out of training" in note)
     assert int(note.split()[0]) > 1
@@ -138,7 +138,7 @@ from harness.core.fingerprint.built_in import _read, built_in_code
 from pathlib import Path
 import json
 
-ROOTS = ["harness.trainers.grpo", "harness.rl.Actor", "harness.rl", "harness.rl.WeightOptions", "harness.methods.direct"]
+ROOTS = ["harness.trainers.grpo", "harness.rl.Actor", "harness.rl", "harness.rl.WeightOptions", "harness.methods.ppo"]
 before = [built_in_code([root]) for root in ROOTS]
 losses = Path("harness/rl/losses.py")
 losses.write_text(losses.read_text().replace("-torch.minimum(", "-torch.maximum("))

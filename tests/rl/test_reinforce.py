@@ -1,6 +1,5 @@
 """The example trainer, as an outsider's file. tests/rl/test_distributed.py runs it under torchrun."""
 
-import json
 import os
 import re
 import signal
@@ -12,6 +11,7 @@ import pytest
 import harness
 from harness.rl import Optimiser
 from harness.testing import tiny_model
+from tests.support.helpers import ROOT
 from tests.support.killing import processes
 from tests.support.trained import REINFORCE, log_of, trained_weights
 
@@ -31,7 +31,11 @@ def arguments(tmp_path_factory):
     (folder / "polite.py").write_text(POLITE)
     flags = {"method": "reinforce", "task": "sample", "reward": "polite", "judge": "polite", "profile": "quick"}
     flags |= {"model": tiny_model(folder / "model"), "plugins": [REINFORCE, folder / "polite.py"]}
-    return flags | {"limit": 20, "cache": False, "set": SETTINGS | {"models.responder.device": "cpu"}}
+    return flags | {
+        "limit": 20,
+        "cache": False,
+        "set": SETTINGS | {"models.responder": {"device": "cpu", "dtype": "float32"}},
+    }
 
 
 @pytest.fixture(scope="module")
@@ -45,11 +49,17 @@ def test_it_is_short_and_has_no_line_about_resuming_or_processes():
     assert not re.search("resum|restor|snapshot|checkpoint|save|team|rank|distrib|process", source, re.IGNORECASE)
 
 
+def test_the_guide_quotes_it_as_it_is():
+    (quoted,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-trainer.md").read_text(), re.DOTALL)
+    assert quoted in REINFORCE.read_text()
+
+
 def test_it_raises_a_known_reward_of_any_range_within_the_common_budget(finished):
     log = log_of(finished.folder)
     assert log[0]["reward"] < 0 and finished.metrics["reward"].value > 80
     assert len(log) == 10 and "reward_histogram" not in log[0]
-    assert any("the best on 32 validation turns" in note for note in finished.notes)
+    assert any("of 10, the best on" in note for note in finished.notes)
+    assert not any("nearly constant" in note for note in finished.notes)
 
 
 def run_until_killed(arguments):
@@ -80,5 +90,6 @@ def test_its_dry_run_is_grpos(cli, tiny):
     def needs(method):
         return cli(f"train --method {method} --task sample --dry-run --json --plugin", REINFORCE, "--model", tiny).json
 
-    print(json.dumps(needs("reinforce")))
-    assert needs("reinforce")["training"] == needs("grpo")["training"]
+    needed = needs("reinforce")["training"]
+    assert needed == needs("grpo")["training"]
+    assert needed["calls"]["reward"] > 200 * 64
