@@ -41,9 +41,11 @@ def arguments(variant, tiny, settings=None, **flags):
     """Keywords for `harness.run`. ArCHer's critic is the `tiny` fixture's neighbour."""
     method = variant.partition("/")[0]
     usual = {"method": method, "task": "sample", "judge": "none", "limit": 6, "out": "run", "model": str(tiny)}
-    usual |= {"reward": "vowels"} if "train.iterations" in VARIANTS[variant] and variant != "dqn/imitation" else {}
+    given = (VARIANTS | {"reinforce": ROLLOUTS | {"train.learning_rate": 0.01}})[variant]
+    usual |= {"reward": "vowels"} if "train.iterations" in given and variant != "dqn/imitation" else {}
+    usual |= {"plugins": [str(REINFORCE)]} if method == "reinforce" else {}
     critic = {"models.critic.name": str(tiny.with_name("encoder"))} if method == "archer" else {}
-    return {"set": VARIANTS[variant] | critic | (settings or {}), **usual, **flags}
+    return {"set": given | critic | (settings or {}), **usual, **flags}
 
 
 def manifest_of(run):
