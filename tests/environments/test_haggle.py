@@ -116,12 +116,14 @@ def test_a_finished_run_is_scored_again_without_the_environments_file(cli, tmp_p
 @pytest.mark.parametrize("method", ["ppo", "tosca"])
 def test_rl_methods_train_on_what_it_pays(tiny, method):
     settings = {key: value for key, value in SETTINGS.items() if method == "tosca" or "dqn" not in key}
-    settings |= {"train.iterations": 2, "task.simulator.max_turns": 2}
+    settings |= {"train.iterations": 2, "train.reply_tokens": 24, "task.simulator.max_turns": 2}
     flags = {"task": "market", "model": tiny, "judge": "none", "limit": 2, "plugins": [HAGGLE]}
     result = harness.run(method=method, set=settings, out="run", **flags)
     log = read_lines("run/train/log.jsonl")
-    assert all(-1 <= line["reward"] < 0.5 for line in log)
-    assert any(line["reward_std"] for line in log)
+    # Random text makes no deal, so each insult costs 1 and the other turns pay nothing.
+    insults = [line["endings"].get("insulted", 0) for line in log]
+    assert any(insults)
+    assert [line["reward"] for line in log] == pytest.approx([-count / 6 for count in insults])
     assert -1 <= log[-1]["validation_reward"] < 0.5
     config = json.loads(Path("run/config.json").read_text())
     assert config["settings"]["models"].keys().isdisjoint({"reward", "simulator"})
