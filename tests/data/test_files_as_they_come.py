@@ -144,6 +144,12 @@ def test_columns_without_a_heading_are_no_part_of_the_reply(table):
     assert pairs(outputs.read({"a.csv": table.format(*SAID)} | REFERENCES)) == PAIRS
 
 
+@pytest.mark.parametrize("table", ["response\nHello.\n#NAME?\n", ",response\n0,Hello.\n1,#NAME?\n"])
+def test_a_spreadsheets_error_is_no_reply_in_a_file_of_one_column(table):
+    with pytest.raises(DataError, match="line 3: the response is the spreadsheet error #NAME"):
+        outputs.read({"a.csv": table} | REFERENCES)
+
+
 def test_a_lone_unknown_heading_is_the_one_listed():
     with pytest.raises(DataError, match=r"Its headings are: text\."):
         outputs.read({"a.csv": 'text\nHello.\n"Well, no."\n'} | REFERENCES)

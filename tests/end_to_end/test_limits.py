@@ -25,7 +25,7 @@ from harness.judges.verdicts import read_verdict
 from harness.methods._fields import field, only_response, read_label
 from harness.methods.coct import read_tags
 from harness.runs.resolve.request import read_config
-from harness.studies.rating.rows import read_sheet
+from harness.studies.rating.reading import read_sheet
 from harness.tasks import dailydialog, empatheticdialogues
 from harness.tasks._files import MAX_CORPUS_BYTES
 from harness.tasks.esconv import STRATEGIES

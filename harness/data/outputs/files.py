@@ -1,7 +1,5 @@
 """Unpack a file of outputs or references into records: a table, a JSON list, or a text with one on each line."""
 
-import csv
-import io
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,7 +9,16 @@ from harness.core.errors import DataError
 from harness.core.text import json_records, opens_as_json, read_text
 from harness.data.reading.headings import column_of, find_header
 from harness.data.reading.packing import unpack_cell, unpack_records
-from harness.data.reading.tables import JSON_SUFFIXES, TITLE_ROWS, read_records
+from harness.data.reading.tables import (
+    JSON_SUFFIXES,
+    TITLE_ROWS,
+    checked_table,
+    csv_rows,
+    header_line,
+    lines_of,
+    read_records,
+    records_of,
+)
 
 Records = list[tuple[str, dict[str, Any]]]
 
@@ -33,10 +40,9 @@ def read_output_file(path: Path, known: Mapping[str, str], wanted: Collection[st
         return _from_json(path, list(json_records(path, text)), known, wanted)
     if isinstance(listed := unpack_cell(text), list):
         return [(f"{path}, record {at}", {LINE: each}) for at, each in enumerate(listed, 1)]
-    lines = io.StringIO(text).readlines()  # `splitlines` would also break at separators that a reply may hold
-    if find_header(lines, known, wanted):
-        return read_records(path, known, wanted, encoding)
-    is_table = suffix in (".csv", ".tsv")
+    lines, is_table = lines_of(text), suffix in (".csv", ".tsv")
+    if header := find_header(lines, known, wanted):
+        return records_of(checked_table(path, lines, *header))
     for start, line in enumerate(lines[: TITLE_ROWS if is_table else 1]):
         heading = line.strip(' \t\n",;')
         if column_of(heading, known) in wanted and heading[-1].isalnum():  # "Answer?" is a reply
@@ -44,7 +50,7 @@ def read_output_file(path: Path, known: Mapping[str, str], wanted: Collection[st
                 return _named_column(path, lines, start, heading, beside[0])
             return _one_column(path, lines, start + 1, heading, is_quoted=suffix == ".csv")
     if is_table and lines:
-        return read_records(path, known, wanted, encoding)
+        return records_of(checked_table(path, lines, *header_line(path, lines, known, wanted)))
     if text.strip() and all("\t" in line.strip() for line in lines if line.strip()):
         raise DataError(
             f"{path} has a tab in every line, so it seems to be a table with no known headings. "
@@ -56,28 +62,22 @@ def read_output_file(path: Path, known: Mapping[str, str], wanted: Collection[st
 def _one_column(path: Path, lines: list[str], start: int, heading: str, is_quoted: bool) -> Records:
     if not is_quoted:
         return [(f"{path}, line {at}", {heading: line}) for at, line in enumerate(lines[start:], start + 1)]
-    # With one column, a comma that is not quoted can only be text.
-    return [(place, {heading: ",".join(filter(None, row))}) for place, row in _csv_rows(path, lines, start, ",")]
+    records: Records = []
+    for row in csv_rows(path, lines, start, ",", keep_spaces=True):
+        # With one column, a comma that is not quoted can only be text.
+        cells = list(filter(None, row.cells))
+        records.append((row.place, {heading: cells[0] if len(cells) == 1 else ",".join(map(str, cells))}))
+    return records
 
 
 def _named_column(path: Path, lines: list[str], start: int, heading: str, separator: str) -> Records:
     """The one column with a heading, among others such as the index that pandas writes."""
-    (_, header), *rows = _csv_rows(path, lines, start, separator)
-    at = next(at for at, name in enumerate(header) if name.strip())
-    for place, row in rows:
-        if any(row[len(header) :]):
-            raise DataError(f"{place} has more cells than the header. Quote text that holds {separator!r}.")
-    return [(place, {heading: "".join(row[at : at + 1])}) for place, row in rows]
-
-
-def _csv_rows(path: Path, lines: list[str], start: int, separator: str) -> list[tuple[str, list[str]]]:
-    reader = csv.reader(lines[start:], delimiter=separator, strict=True)
-    try:
-        return [(f"{path}, line {start + reader.line_num}", row) for row in reader]
-    except csv.Error as error:
-        raise DataError(
-            f"{path}, line {start + reader.line_num} is not valid CSV ({error}). Check its quotes."
-        ) from error
+    header, *rows = csv_rows(path, lines, start, separator)
+    at = next(at for at, name in enumerate(header.cells) if str(name).strip())
+    for row in rows:
+        if any(row.cells[len(header.cells) :]):
+            raise DataError(f"{row.place} has more cells than the header. Quote text that holds {separator!r}.")
+    return [(row.place, {heading: row.cells[at] if at < len(row.cells) else ""}) for row in rows]
 
 
 def _from_json(path: Path, values: list[tuple[str, Any]], known: Mapping[str, str], wanted: Collection[str]) -> Records:

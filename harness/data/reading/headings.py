@@ -20,20 +20,6 @@ def keyed(columns: Mapping[str, str]) -> dict[str, str]:
     return {_heading_key(heading): column for heading, column in columns.items()}
 
 
-def with_chosen(columns: Mapping[str, str], chosen: Mapping[str, str | None]) -> dict[str, str]:
-    """`columns`, where a column that the user chose a heading for has that one alone, or none."""
-    named = {heading: column for column, heading in chosen.items() if heading and heading.lower() != NO_COLUMN}
-    taken = keyed(named)
-    if len(taken) < sum(bool(heading) and str(heading).lower() != NO_COLUMN for heading in chosen.values()):
-        raise DataError(f"Two columns are mapped to one heading, among: {listed(chosen.values())}.")
-    usual = {
-        heading: column
-        for heading, column in columns.items()
-        if column not in chosen and _heading_key(heading) not in taken
-    }
-    return usual | named
-
-
 def listed(headings: Iterable[Any]) -> str:
     """Headings as a message shows them."""
     names = list(dict.fromkeys(filter(None, (" ".join(str(name)[:40].split()) for name in headings))))

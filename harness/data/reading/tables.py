@@ -1,4 +1,4 @@
-"""Read rows from JSON, Parquet, CSV, TSV or XLSX files as people save them."""
+"""Read corpora, outputs and rating sheets from JSON, Parquet, CSV, TSV or XLSX files as people save them."""
 
 import csv
 import io
@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.core.errors import DataError
 from harness.core.text import json_records, opens_as_json, read_text
@@ -22,7 +22,6 @@ from harness.data.reading.headings import (
     listed,
     locate,
     possible_headings,
-    with_chosen,
 )
 from harness.data.reading.packing import Record, unpack_records
 from harness.data.reading.parquet import read_parquet
@@ -77,24 +76,29 @@ class Row:
         return _HALF_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
-def read_rows(
-    path: Path,
-    columns: Mapping[str, str],
-    required: str,
-    encoding: str = "utf-8",
-    chosen: Mapping[str, str | None] | None = None,
-) -> list[Row]:
+class SheetRow(NamedTuple):
+    """Cells by position, and where a spreadsheet shows them. A table is a list of these, with its header first."""
+
+    sheet: str
+    number: int
+    cells: Sequence[str | Unreadable]
+    line: int | None = None
+    """Where it begins in a text file, whose rows may span several lines."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.sheet}, line {self.line}" if self.line else f"{self.sheet}, row {self.number}"
+
+
+def read_rows(path: Path, columns: Mapping[str, str], required: str, encoding: str = "utf-8") -> list[Row]:
     """Read a table. `columns` maps each accepted heading to its column, and other headings are ignored.
 
-    The header is the first row with the `required` column and another known one. `chosen` gives the user's own
-    heading for a column, or "none" to leave it unread.
+    The header is the first row with the `required` column and another known one.
     """
-    headings = keyed(with_chosen(columns, chosen or {}))
-    records = read_records(path, columns, [required], encoding, chosen)
+    records, headings = read_records(path, columns, [required], encoding), keyed(columns)
     rows = [Row(place, _known(place, record, headings)) for place, record in records]
-    for column in (required, *(column for column in chosen or () if column in headings.values())):
-        if rows and not any(column in row.cells for row in rows):
-            raise MissingColumn(path, (chosen or {}).get(column) or column, listed(records[0][1]))
+    if rows and not any(required in row.cells for row in rows):
+        raise MissingColumn(path, required, listed(records[0][1]))
     return rows
 
 
@@ -103,7 +107,6 @@ def read_records(
     columns: Mapping[str, str],
     required: Collection[str],
     encoding: str = "utf-8",
-    chosen: Mapping[str, str | None] | None = None,
     is_record: Callable[[Any], bool] | None = None,
 ) -> list[Record]:
     """The place and value of each record, with every field under the file's own heading.
@@ -111,7 +114,7 @@ def read_records(
     The arguments are those of `read_rows`, and any one of `required` will do. They serve to find the header, and
     to tell a record from a JSON value that wraps them all. `is_record` tells that where headings alone cannot.
     """
-    suffix, headings = path.suffix.lower(), keyed(with_chosen(columns, chosen or {}))
+    suffix, headings = path.suffix.lower(), keyed(columns)
     if suffix not in SUFFIXES:
         raise DataError(f"Cannot read {path}: save it as one of {', '.join(SUFFIXES)}.")
 
@@ -120,18 +123,98 @@ def read_records(
         return any(column_of(key, headings) in required and not isinstance(cell, list | dict) for key, cell in cells)
 
     if suffix == ".xlsx":
-        return _workbook_records(path, headings, required)
+        tables = workbook_tables(path, headings, required)
+        filled = {sheet: records for sheet, table in tables.items() if (records := records_of(table))}
+        if len(filled) > 1:
+            raise DataError(
+                f"{path} has such a table on several sheets ({', '.join(filled)}). Keep one sheet per file."
+            )
+        return next(iter(filled.values()), [])
     if suffix == ".parquet":
         return read_parquet(path)
     text = read_text(path, encoding)
     if suffix in JSON_SUFFIXES or opens_as_json(text):
         return unpack_records(list(json_records(path, text)), is_record or has_plain_cell)
-    lines = io.StringIO(text).readlines()
+    lines = lines_of(text)
+    return records_of(checked_table(path, lines, *header_line(path, lines, headings, required)))
+
+
+def records_of(table: Sequence[SheetRow]) -> list[Record]:
+    """The rows under a header, without empty ones and repeats of the header."""
+    header, *body = table
+    names: dict[str, None] = {}
+    for name in map(str, header.cells):
+        # Padding keeps a repeated heading apart, so that reading that column is refused as ambiguous.
+        names[name.ljust(MAX_HEADING_CHARACTERS) + str(len(names)) if name in names else name] = None
+    return [
+        (row.place, dict(zip(names, row.cells, strict=False)))
+        for row in body
+        if "".join(map(str, row.cells)).strip() and row.cells != header.cells
+    ]
+
+
+def workbook_tables(path: Path, headings: Mapping[str, str], required: Collection[str]) -> dict[str, list[SheetRow]]:
+    """The table of each sheet that has a header."""
+    sheets, starts = read_sheets(path), {}
+    for sheet, rows in sheets.items():
+        if start := next((at for at in islice(rows, MAX_HEADER_LINE) if is_header(rows[at], headings, required)), None):
+            starts[sheet] = start
+    if sheets and not starts:
+        sheet = max(sheets, key=lambda sheet: len(sheets[sheet]))
+        starts[sheet] = _lone_header(path, dict(islice(sheets[sheet].items(), TITLE_ROWS)), headings, required)
+    return {
+        sheet: [SheetRow(f"{path}, sheet '{sheet}'", at, cells) for at, cells in sheets[sheet].items() if at >= start]
+        for sheet, start in starts.items()
+    }
+
+
+def lines_of(text: str) -> list[str]:
+    """`splitlines` would also break at separators that a reply may hold."""
+    return io.StringIO(text, newline=None).readlines()
+
+
+def header_line(
+    path: Path, lines: Sequence[str], headings: Mapping[str, str], required: Collection[str]
+) -> tuple[int, str]:
+    """The header's place among the lines of a text, and its separator."""
     if found := find_header(lines, headings, required):
-        return _delimited_records(path, lines, *found)
+        return found
     rows = {at: max(possible_headings(line), key=len) for at, line in enumerate(lines[:TITLE_ROWS])}
     start = _lone_header(path, rows, headings, required)
-    return _delimited_records(path, lines, start, max(SEPARATORS, key=lines[start].count))
+    return start, max(SEPARATORS, key=lines[start].count)
+
+
+def csv_rows(
+    path: Path, lines: Sequence[str], start: int, separator: str, quote: str | None = '"', keep_spaces: bool = False
+) -> Iterator[SheetRow]:
+    """Every row from the line at `start` on, the empty ones too."""
+    reader = csv.reader(
+        lines[start:], delimiter=separator, quotechar=quote, strict=True, skipinitialspace=not keep_spaces
+    )
+    sheet, line = str(path), start + 1
+    try:
+        for number, cells in enumerate(reader, start + 1):
+            yield SheetRow(sheet, number, list(map(_cell, cells)), line)
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise DataError(
+                f"{path}, line {line} has a cell of over {csv.field_size_limit():,} characters. "
+                "Close its quotation. If it holds a whole list of messages, save the file as JSONL or Parquet. "
+                f"One message may have at most {MAX_CELL_CHARACTERS:,}."
+            ) from error
+        raise DataError(f"{path}, line {line} is not valid CSV ({error}). Check its quotes.") from error
+
+
+def checked_table(path: Path, lines: Sequence[str], start: int, separator: str) -> list[SheetRow]:
+    """For a table of free text, in which nothing else would show that a cell has run into its neighbour."""
+    try:
+        return list(_whole_rows(csv_rows(path, lines, start, separator), lines, separator))
+    except DataError:
+        if separator != "\t" or any('""' in line for line in lines):
+            raise
+        # Scripts write tab-separated text without quoting, so that a quotation mark is only text.
+        return list(_whole_rows(csv_rows(path, lines, start, separator, quote=None), lines, separator))
 
 
 def _known(place: str, record: Any, headings: Mapping[str, str]) -> dict[str, Any]:
@@ -141,21 +224,8 @@ def _known(place: str, record: Any, headings: Mapping[str, str]) -> dict[str, An
     return {column: record[keys[at]] for column, at in locate(keys, headings, place).items()}
 
 
-def _workbook_records(path: Path, headings: Mapping[str, str], required: Collection[str]) -> list[Record]:
-    def below(sheet: str, start: int) -> list[Record]:
-        return _records((f"{path}, sheet '{sheet}', row {at}", row) for at, row in sheets[sheet].items() if at >= start)
-
-    sheets, tables = read_sheets(path), {}
-    for sheet, rows in sheets.items():
-        start = next((at for at in islice(rows, MAX_HEADER_LINE) if is_header(rows[at], headings, required)), None)
-        if start and (table := below(sheet, start)):
-            tables[sheet] = table
-    if len(tables) > 1:
-        raise DataError(f"{path} has such a table on several sheets ({', '.join(tables)}). Keep one sheet per file.")
-    if tables or not sheets:
-        return next(iter(tables.values()), [])
-    sheet = max(sheets, key=lambda sheet: len(sheets[sheet]))
-    return below(sheet, _lone_header(path, dict(islice(sheets[sheet].items(), TITLE_ROWS)), headings, required))
+def _cell(text: str) -> str | Unreadable:
+    return Unreadable.error(text) if text in _SPREADSHEET_ERRORS else text
 
 
 def _lone_header(
@@ -173,59 +243,23 @@ def _lone_header(
     raise MissingColumn(path, next(iter(required)), found, hint if found else "")
 
 
-def _delimited_records(path: Path, lines: list[str], start: int, separator: str) -> list[Record]:
-    try:
-        return _records(_delimited(path, lines, start, separator, '"'))
-    except DataError:
-        if separator != "\t" or any('""' in line for line in lines):
-            raise
-        # Scripts write tab-separated text without quoting, so that a quotation mark is only text.
-        return _records(_delimited(path, lines, start, separator, None))
-
-
-def _delimited(
-    path: Path, lines: list[str], start: int, separator: str, quote: str | None
-) -> Iterator[tuple[str, list[str | Unreadable]]]:
-    reader = csv.reader(lines[start:], delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
-    first_line, width = start + 1, 0
-    try:
-        for cells in reader:
-            place, first_line = f"{path}, line {first_line}", start + reader.line_num + 1
-            width = width or max(at for at, name in enumerate(cells) if name.strip()) + 1
-            if "".join(cells[width:]).strip():
-                raise DataError(f"{place} has more cells than the header. Quote text that holds {separator!r}.")
-            if separator == "," and _SPILLED_SENTENCE.fullmatch(lines[first_line - 2].strip()):
-                raise DataError(
-                    f"{place} seems to have a sentence that runs over two cells. Quote text that holds ','."
-                )
-            if any(_is_a_row(line, separator, width) for cell in cells for line in cell.split("\n")[1:]):
-                raise DataError(f"{place} opens a quotation that takes in the rows below it. Check its quotes.")
-            yield place, [Unreadable.error(cell) if cell in _SPREADSHEET_ERRORS else cell for cell in cells]
-    except csv.Error as error:
-        if "field limit" in str(error):
+def _whole_rows(rows: Iterable[SheetRow], lines: Sequence[str], separator: str) -> Iterator[SheetRow]:
+    width = 0
+    for row in rows:
+        cells = list(map(str, row.cells))
+        width = width or max(at for at, name in enumerate(cells) if name.strip()) + 1
+        if "".join(cells[width:]).strip():
+            raise DataError(f"{row.place} has more cells than the header. Quote text that holds {separator!r}.")
+        if separator == "," and row.line and _SPILLED_SENTENCE.fullmatch(lines[row.line - 1].strip()):
             raise DataError(
-                f"{path}, line {first_line} has a cell of over {csv.field_size_limit():,} characters. "
-                "Close its quotation. If it holds a whole list of messages, save the file as JSONL or Parquet. "
-                f"One message may have at most {MAX_CELL_CHARACTERS:,}."
-            ) from error
-        raise DataError(f"{path}, line {first_line} is not valid CSV ({error}). Check its quotes.") from error
+                f"{row.place} seems to have a sentence that runs over two cells. Quote text that holds ','."
+            )
+        if any(_is_a_row(line, separator, width) for cell in cells for line in cell.split("\n")[1:]):
+            raise DataError(f"{row.place} opens a quotation that takes in the rows below it. Check its quotes.")
+        yield row
 
 
 def _is_a_row(line: str, separator: str, width: int) -> bool:
     """Prose puts a space after its commas, except inside a number."""
     tight = re.findall(rf"{re.escape(separator)}(?! |[0-9]{{3}}\b)", line.strip())
     return len(tight) >= (1 if separator == "\t" and width == 2 else 2)
-
-
-def _records(table: Iterable[tuple[str, Sequence[Any]]]) -> list[Record]:
-    """The rows under a header, without empty ones and repeats of the header."""
-    (_, header), *body = table
-    names: dict[str, None] = {}
-    for name in map(str, header):
-        # Padding keeps a repeated heading apart, so that reading that column is refused as ambiguous.
-        names[name.ljust(MAX_HEADING_CHARACTERS) + str(len(names)) if name in names else name] = None
-    return [
-        (place, dict(zip(names, cells, strict=False)))
-        for place, cells in body
-        if "".join(map(str, cells)).strip() and cells != header
-    ]

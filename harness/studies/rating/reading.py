@@ -1,22 +1,30 @@
 """From filled-in sheets to each rater's grades. Whatever could be misread is refused, by its cell."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import DataError
-from harness.core.parsing import label_key
+from harness.core.parsing import INVISIBLE, label_key
+from harness.core.text import require_size
 from harness.data.corpus import wording
+from harness.data.reading.headings import is_header, keyed, locate
+from harness.data.reading.tables import MissingColumn, SheetRow, csv_rows, header_line, lines_of, workbook_tables
+from harness.data.reading.workbook import Unreadable
 from harness.judges.criteria import CRITERIA, HIGHEST, LOWEST, applies
-from harness.studies.rating.rows import RATER, Row, read_sheet
 from harness.studies.rating.schema import Key
-from harness.studies.rating.writing import ITEM, REPLY
+from harness.studies.rating.writing import ITEM, REPLY, WIDTHS
 
+RATER = "rater"
+SUFFIXES = (".xlsx", ".csv", ".tsv", ".txt")
 PROBLEMS_SHOWN = 10
 SCALE = f"a whole number from {LOWEST} to {HIGHEST}"
 
+_HEADINGS = keyed({name: name for name in (*WIDTHS, RATER)})
 _GRADE = re.compile(rf"'?([{LOWEST}-{HIGHEST}])(?:[.,]0*)?(?:[eE]\+?0+)?(?: ?/ ?{HIGHEST})?")
 _NO_GRADE = re.compile(r"|n[./]?a\.?|[-–—]+", re.IGNORECASE)
 
@@ -37,6 +45,57 @@ def read_ratings(files: Sequence[Path], key: Key) -> tuple[dict[str, Grades], li
     return reader.raters, reader.notes
 
 
+@dataclass(frozen=True)
+class _Filled:
+    """A row under its header. A column is given by its name, or by its place."""
+
+    row: SheetRow
+    header: SheetRow
+    columns: Mapping[str, int]
+
+    def text(self, column: str | int) -> str:
+        return _text(self.row, self._at(column))
+
+    def place(self, column: str | int) -> str:
+        from openpyxl.utils import get_column_letter
+
+        return f"{self.row.sheet}, cell {get_column_letter(self._at(column) + 1)}{self.row.number}"
+
+    def _at(self, column: str | int) -> int:
+        return self.columns.get(column, len(self.row.cells)) if isinstance(column, str) else column
+
+
+def read_sheet(path: Path) -> list[_Filled]:
+    """Sheets that were pasted below each other may each have their columns in another order."""
+    rows = []
+    for table in _tables(path):
+        for row in table:
+            if row is table[0] or is_header(row.cells, _HEADINGS, ITEM):
+                header, columns = row, locate(row.cells, _HEADINGS, row.place)
+            else:
+                rows.append(_Filled(row, header, columns))
+    return rows
+
+
+def _tables(path: Path) -> list[list[SheetRow]]:
+    """Codes and grades are ASCII, so a guess at the encoding is safe here, as it is not for a corpus."""
+    from charset_normalizer import from_path
+
+    if path.suffix.lower() not in SUFFIXES:
+        raise DataError(f"Cannot read {path}. Save it as .xlsx or .csv, and move this file out of the sheets' folder.")
+    if path.suffix.lower() == ".xlsx":
+        return list(workbook_tables(path, _HEADINGS, [ITEM]).values())
+    require_size(path, path.stat().st_size)
+    text = from_path(path, threshold=math.inf).best()  # a garbled reply is no sign of another encoding
+    lines = lines_of(str(text or ""))
+    return [list(csv_rows(path, lines, *header_line(path, lines, _HEADINGS, [ITEM])))]
+
+
+def _text(row: SheetRow, at: int) -> str:
+    cell = row.cells[at] if at < len(row.cells) else ""
+    return cell.what if isinstance(cell, Unreadable) else INVISIBLE.sub("", unicodedata.normalize("NFKC", cell)).strip()
+
+
 class _Reader:
     def __init__(self, key: Key) -> None:
         self.raters: dict[str, Grades] = {}
@@ -49,7 +108,9 @@ class _Reader:
             self._owners[wording(unicodedata.normalize("NFKC", item.sample.response))].add(code)
 
     def read(self, path: Path, rater: str) -> None:
-        if (rows := read_sheet(path)) is None:
+        try:
+            rows = read_sheet(path)
+        except MissingColumn:
             found = self.notes if path.suffix.lower() == ".txt" else self.problems  # more often a note than a sheet
             found.append(f"{path} is not a rating sheet: it has no header row with '{ITEM}' and the criteria.")
             return
@@ -74,7 +135,7 @@ class _Reader:
         }
         self.notes += [note for note, happened in applying.items() if happened]
 
-    def _code(self, row: Row) -> str | None:
+    def _code(self, row: _Filled) -> str | None:
         typed, reply = row.text(ITEM), wording(row.text(REPLY))
         if (code := self._codes.get(label_key(typed))) is None:
             if not all(_NO_GRADE.fullmatch(row.text(dimension)) for dimension in CRITERIA):
@@ -84,7 +145,7 @@ class _Reader:
             self.problems.append(f"{row.place(REPLY)} is another item's reply. Were only some columns sorted?")
         return code
 
-    def _grades(self, row: Row, code: str) -> Iterator[tuple[str, float]]:
+    def _grades(self, row: _Filled, code: str) -> Iterator[tuple[str, float]]:
         for dimension in CRITERIA:
             if grade := _GRADE.fullmatch(text := row.text(dimension)):
                 yield dimension, float(grade[1])
@@ -92,12 +153,12 @@ class _Reader:
                 self.problems.append(f"{row.place(dimension)} ({dimension} of {code}) is '{text[:60]}', not {SCALE}.")
 
 
-def _strays(row: Row) -> Iterator[str]:
+def _strays(row: _Filled) -> Iterator[str]:
     """A grade outside the criteria's columns means that a row has shifted, or that a heading was changed."""
     missing = [name for name in CRITERIA if name not in row.columns]
-    for at in range(min(row.columns.values()), len(row.cells)):
+    for at in range(min(row.columns.values()), len(row.row.cells)):
         if at not in row.columns.values() and _GRADE.fullmatch(row.text(at)):
-            if not (heading := row.heading(at)):
+            if not (heading := _text(row.header, at)):
                 yield f"{row.place(at)} has a grade under no heading. Has its row shifted?"
             elif missing:
                 yield f"{row.place(at)} has a grade under '{heading[:60]}', and no column is named '{missing[0]}'."

@@ -14,8 +14,7 @@ from harness.runs.resolve.models import check_backends, named_judge, unused_role
 from harness.runs.resolve.request import Request
 from harness.runs.results.caveats import FLAG_NOTES, reward_flags
 from harness.studies.rating.models import new_ratings, stored_ratings
-from harness.studies.rating.reading import Grades, read_ratings
-from harness.studies.rating.rows import SUFFIXES
+from harness.studies.rating.reading import SUFFIXES, Grades, read_ratings
 from harness.studies.rating.schema import KEY, RATINGS, Correlation, Key, Rated, Ratings
 from harness.studies.rating.statistics import agreement, correlation, rated
 
