@@ -10,6 +10,7 @@ from harness.metrics.intervals import estimate
 from harness.metrics.scorer import SCORERS
 from harness.metrics.statistic import Scoring
 from harness.runs.resolve.lookup import find_task
+from harness.runs.resolve.request import Request
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,7 +25,7 @@ def write_lines(path, records):
 
 
 def load_task(name, data_dir=None, **options):
-    task = find_task({"task": name})
+    task = find_task(Request(task=name))
     return Dataset.load(task, task.options(**options), data_dir)
 
 
