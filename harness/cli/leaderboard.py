@@ -31,7 +31,7 @@ SITE, PAPER = "The site", "For a paper"
 def leaderboard(
     runs: Annotated[list[Path] | None, typer.Argument(help="Run folders, or folders of them (runs).")] = None,
     sort: Annotated[
-        str | None, typer.Option(metavar="METRIC", help="Order by this; else bleu2, return or rounds.")
+        str | None, typer.Option(metavar="METRIC", help="Order by this; else bleu2, episode_reward, return or rounds.")
     ] = None,
     tasks: Annotated[
         list[str] | None, typer.Option("--task", metavar="NAME", help="Only these tasks, in this order.")

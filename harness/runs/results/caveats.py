@@ -67,7 +67,7 @@ def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, 
     if silent := sum(sample.ending == "silence" for sample in samples):
         notes.append(SILENCE_NOTE.format(count=silent))
     endings = [sample.ending for sample in samples if sample.ending]
-    if 2 * endings.count("cap") > len(endings):
+    if "rounds" in metrics and 2 * endings.count("cap") > len(endings):
         notes.append(CAP_NOTE)
     judges = [
         str(config.provenance.reward),

@@ -51,7 +51,9 @@ Harness.dialogues = (() => {
       { class: "reply" },
       element("p", { class: "about" }, element("b", {}, side.name), badge(sample.strategy && sample.strategy + verdict), badge(sample.emotion),
         scores.map(([metric, each]) => badge(`${metric} ${each[sample.id] === null ? "unscored" : number(each[sample.id])}`)),
-        (sample.flags ?? []).map((flag) => badge(flag, "warn")), badge(sample.ending && `ended: ${sample.ending}`)),
+        (sample.flags ?? []).map((flag) => badge(flag, "warn")), badge(sample.reward ? `reward ${number(sample.reward)}` : null),
+        Object.entries(sample.details ?? {}).map(([name, value]) => badge(`${name}: ${JSON.stringify(value)}`)),
+        badge(sample.ending && `ended: ${sample.ending}`)),
       element("p", { class: "text" }, tagged(sample)),
       [...(sample.calls ?? []), ...(sample.simulator_calls ?? [])].map(call),
     );
@@ -64,6 +66,8 @@ Harness.dialogues = (() => {
     return element("div", { class: "reply reference" }, about, element("p", { class: "text" }, sample.reference));
   }
 
+  const utterance = (said) => element("p", { class: `utterance ${said.speaker === "user" ? "user" : "agent"}` }, element("small", {}, said.speaker), said.text);
+
   // The corpus goes on from its own reply, so each turn's history extends the last by that and what follows.
   function conversation(samples, turn, isWanted = () => true) {
     const first = samples[0];
@@ -73,8 +77,10 @@ Harness.dialogues = (() => {
     for (const sample of samples) {
       const history = sample.history ?? [];
       if (!isWanted(sample)) continue;
-      parts.push(...history.slice(shown).map((said) => element("p", { class: `utterance ${said.speaker === "user" ? "user" : "agent"}` }, element("small", {}, said.speaker), said.text)));
+      parts.push(...history.slice(shown).map(utterance));
       parts.push(element("div", { class: "turn" }, element("small", { class: "faint" }, `turn ${sample.id}`), turn(sample)));
+      // No later history holds the user's last words.
+      if (sample.ending && sample.answer) parts.push(utterance({ speaker: "user", text: sample.answer }));
       shown = history.length + 1;
     }
     return parts.filter(Boolean);
