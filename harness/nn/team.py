@@ -67,7 +67,8 @@ class Team:
         """Replace each tensor by its sum over the processes. A trainer on `harness.rl` has no need of it."""
         if self.size > 1:
             for tensor in tensors:
-                distributed.all_reduce(tensor.detach())
+                distributed.all_reduce(total := tensor.contiguous())
+                tensor.copy_(total)
 
     def wait(self) -> None:
         if self.size > 1:

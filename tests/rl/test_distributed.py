@@ -25,12 +25,20 @@ JOBS = {
     "tosca": ("tosca", SHORT | {"train.parallel_episodes": 5}),
     "tosca-full": ("tosca", SHORT | FULL | {"train.parallel_episodes": 5, "train.microbatch_tokens": 1}),
     "imitation": ("dqn/imitation", SHORT),
+    "grpo": ("grpo/episodes", SHORT),
     "coct-distill": ("coct-distill", {}),
     "archer": ("archer", SHORT),
     "archer-full": ("archer", SHORT | FULL),
     "dat": ("dat", SHORT),
 }
 HALF = ("tosca", SHORT | FULL | {"models.responder.dtype": "bfloat16"})
+
+
+def encoder_job(tiny, out):
+    """With one row in a batch, one process has none. No pass reaches the encoder's pooler."""
+    settings = {"train.epochs": 3, "train.batch_size": 1, "train.validation_turns": 4}
+    flags = {"plugins": [str(ROOT / "tests/support/encoder_planner.py")], "planner": str(tiny.with_name("encoder"))}
+    return arguments("sft", tiny, method="encoder-planner", out=out, **flags) | {"set": settings}
 
 
 def launch(folder, jobs, **environment):
@@ -71,7 +79,7 @@ def shared(odd, tmp_path_factory):
     jobs += [job("resumed", *JOBS["tosca-full"], die_at=2), job("resumed", *JOBS["tosca-full"])]
     jobs += [job("idle", "ppo", SHORT | FULL | {"train.turns_per_iteration": 1, "train.validate_every": 1})]
     jobs += [job("cramped", "ppo", SHORT | FULL, cramped_rank=1)]
-    jobs += [job("unfinished", *JOBS["sft-full"], die_at=2)]
+    jobs += [encoder_job(odd, "encoder"), job("unfinished", *JOBS["sft-full"], die_at=2)]
     (folder / "stderr").write_text(launch(folder, jobs, CUDA_VISIBLE_DEVICES="").stderr)
     return folder
 
@@ -100,6 +108,21 @@ def test_two_processes_take_the_steps_that_one_would(odd, shared, name):
             Path(run).glob("train/checkpoint/responder/*.safetensors") for run in ("run", shared / name)
         )
         torch.testing.assert_close(load_file(together), load_file(alone), atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", [name for name in JOBS if not name.endswith("-full")] + ["encoder"])
+def test_ddp_reduces_the_gradients_once_an_update_however_many_passes_there_are(shared, name):
+    for seen in seen_by_each(shared, name):
+        assert seen["reductions"] == len(seen["weights"]) > 0
+
+
+def test_an_outsiders_encoder_trains_as_in_one_process_though_one_has_no_rows(odd, shared):
+    harness.run(**encoder_job(odd, "run"))
+    for file in ("model", "head"):
+        alone, together = (
+            load_file(Path(run, f"train/checkpoint/planner/{file}.safetensors")) for run in ("run", shared / "encoder")
+        )
+        torch.testing.assert_close(together, alone)
 
 
 @pytest.mark.parametrize("name", ["idle", "cramped"])

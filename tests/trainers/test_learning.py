@@ -8,9 +8,8 @@ import pytest
 import torch
 
 import harness
-from harness import Backend, backend
+from harness import Backend, backend, rl
 from harness.methods.tosca import ToscaOptions, responder_prompt
-from harness.rl import passes
 from harness.trainers.archer.loop import Agent
 from tests.support.helpers import load_task, write_lines
 from tests.support.scripted import DIMENSIONS, prompt_of, script
@@ -121,7 +120,7 @@ def test_archers_actor_feels_rewards_only_through_the_critic_and_per_utterance(t
     gradients, weights = [], []
 
     async def probe(agent):
-        log_probs = passes.token_log_probs
+        log_probs = rl.token_log_probs
 
         def watched(network, spans, temperature):
             values = log_probs(network, spans, temperature)
@@ -134,7 +133,7 @@ def test_archers_actor_feels_rewards_only_through_the_critic_and_per_utterance(t
                 weight.grad = None
             return 0.0
 
-        monkeypatch.setattr(passes, "token_log_probs", watched)
+        monkeypatch.setattr(rl, "token_log_probs", watched)
         monkeypatch.setattr(agent.actor.optimiser, "_step", take_gradient)
         await update_actor(agent)
         for transition in agent.replay.transitions:

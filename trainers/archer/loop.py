@@ -156,8 +156,10 @@ class Agent:
         advantages = rl.per_row(critic.encoder, states, options, advantage).to(network.device)
 
         def loss(rows: list[int]) -> Tensor:
-            log_probs = rl.reply_log_probs(network, [spans[row] for row in rows], options.archer.temperature)
-            return -(advantages[rows] * log_probs).sum() / len(spans)
+            part = [spans[row] for row in rows]
+            lengths = torch.tensor([len(span.continuation) for span in part], device=network.device)
+            log_probs = rl.token_log_probs(network, part, options.archer.temperature)
+            return -(advantages[rows].repeat_interleave(lengths) * log_probs).sum() / len(spans)
 
         totals = self.actor.optimiser.update(network, spans, options, loss)
         return {f"actor_{name}": value for name, value in totals.items()} | {"advantage": float(advantages.mean())}
