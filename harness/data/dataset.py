@@ -1,6 +1,7 @@
 """A loaded task: which turns are predicted, and which of them a limit takes."""
 
 import gc
+import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -221,6 +222,10 @@ def _require_limits(task: str, dialogue: Dialogue, merge: bool) -> None:
             f"{place} has {len(dialogue.utterances):,} utterances, and {MAX_UTTERANCES:,} is the limit. "
             "Split it, giving each part its own id."
         )
+    try:
+        json.dumps(dialogue.private)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{place} must have a dict of JSON values as `private`. {error}.") from error
     for position, said in _numbered(dialogue, merge):
         if len(said.text) > MAX_CELL_CHARACTERS:
             merged = " after task.merge" if said.text != dialogue.utterances[position].text else ""

@@ -6,7 +6,7 @@ from functools import cached_property
 from random import Random
 from typing import Any, Protocol, TypeVar
 
-from harness.core.errors import ConfigError
+from harness.core.errors import ConfigError, unknown
 from harness.core.hashing import derive_seed
 from harness.core.options import Options
 from harness.core.plugins import Plugin, Presets, Role, require_coroutine, require_name, summary
@@ -68,7 +68,7 @@ class Scene:
         trace: Trace,
         dataset: Dataset,
         case: Dialogue,
-        options: Any,
+        environment: "Environment",
         simulator: SimulatorOptions,
         is_last: bool = False,
         cast: Mapping[str, Model] | None = None,
@@ -76,11 +76,12 @@ class Scene:
         self._engine = engine
         self._trace = trace
         self._dataset = dataset
+        self._roles = environment.spec.roles
         self._cast = cast or {}
         self.case = case
         self.has_references = dataset.corpus.has_references
         """Whether the case is a whole dialogue. If not, it is only an opening."""
-        self.options = options
+        self.options: Any = environment.options
         """The environment's typed options."""
         self.simulator = simulator
         """`task.simulator` in evaluation, and `train.simulator` in training."""
@@ -94,6 +95,8 @@ class Scene:
 
     def model(self, role: str) -> Model:
         """The model in a role that the environment declared."""
+        if role not in self._roles:  # the engine also has the agent's models
+            raise unknown("role of the environment:", role, self._roles, "Declare it under `roles` in @environment.")
         return self._cast.get(role) or Model(self._engine, role, self._trace)
 
     def opening(self) -> Episode:

@@ -144,7 +144,7 @@ class Simulator:
 
     def _open(self, id: str, dialogue: str) -> Episode | None:
         case = self._cases[dialogue]
-        scene = Scene(self._engine, Trace(id), self._dataset, case, self._environment.options, self._options)
+        scene = Scene(self._engine, Trace(id), self._dataset, case, self._environment, self._options)
         with self._blaming(f"to open the case '{dialogue}'"):
             episode = self._rules.open(case, scene)
         return None if episode is None else replace(self._checked(episode), id=id, dialogue=dialogue, replies=0)
@@ -154,8 +154,8 @@ class Simulator:
     ) -> Outcome:
         history, replies = (*episode.history, Utterance("agent", reply)), episode.replies + 1
         is_last = replies >= self._options.max_turns
-        case, options = self._cases[episode.dialogue], self._environment.options
-        scene = Scene(self._engine, trace, self._dataset, case, options, self._options, is_last, cast)
+        case = self._cases[episode.dialogue]
+        scene = Scene(self._engine, trace, self._dataset, case, self._environment, self._options, is_last, cast)
         given = replace(episode, history=history, replies=replies, private=self._plain(episode.private, "private"))
         with self._blaming(f"on reply {replies} in the case '{case.id}'"):
             outcome = await self._rules.step(given, reply, scene)

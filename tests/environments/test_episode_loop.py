@@ -141,6 +141,11 @@ def test_a_fault_is_named(step, message):
         play(simulator_of(step))
 
 
+def test_an_environment_cannot_reach_a_role_that_it_did_not_declare():
+    with pytest.raises(HarnessError, match=r"'responder'.*Declare it under `roles`"):
+        play(simulator_of(lambda episode, scene: scene.model("responder")))
+
+
 @pytest.fixture
 def assessed(tmp_path):
     (plugin := tmp_path / "assessed.py").write_text(ASSESSED)

@@ -102,6 +102,12 @@ def test_a_bad_option_is_refused_before_any_call(cli):
     assert not REQUESTS["a"]
 
 
+def test_a_private_part_that_is_not_plain_data_is_refused(tmp_path):
+    (copy := tmp_path / "haggle.py").write_text(HAGGLE.read_text().replace('{"price": price}', '{"price": {price}}'))
+    with pytest.raises(harness.DataError, match=r"'lamp-10' of 'market' must have a dict of JSON values"):
+        buyer("a", 1, copy)
+
+
 def test_a_finished_run_is_scored_again_without_the_environments_file(cli, tmp_path):
     before = saying("a", "I offer 40", task="market", plugins=[HAGGLE], limit=10)
     (scorer := tmp_path / "price.py").write_text(
