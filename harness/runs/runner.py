@@ -1,4 +1,4 @@
-"""A run from start to end: check, train, generate, score."""
+"""A run from start to end: resolve, train, generate, score. Each stage hands on to the next, never back."""
 
 import gc
 from collections.abc import Iterator
@@ -13,7 +13,6 @@ from harness.core.launch import is_main_process, process_count
 from harness.core.storage import write_file
 from harness.data.dataset import Dataset
 from harness.engine.concurrency import run_blocking
-from harness.engine.context import RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
@@ -26,14 +25,11 @@ from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import announce, describe_run, trained_twin
 from harness.runs.identity.versions import answering_backends, find_version
 from harness.runs.resolve.checkpoint import Checkpoint
-from harness.runs.resolve.models import check_backends
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.schema import Result
 from harness.runs.scoring import Panel, score_folder
 from harness.runs.together import all_together
 from harness.runs.training import train, training_simulator
-
-MIN_PROMPT_TOKENS = 32
 
 
 @dataclass(frozen=True)
@@ -64,11 +60,7 @@ class Run:
         if plan.trainer:
             self._dataset.require_training_splits()
             training_simulator(plan, self._dataset, Engine({}))  # an environment may refuse the cases or settings
-        check_backends(plan.backends)
-        self._require_room()
-        self._require_trainable()
-        for checkpoint in filter(None, (plan.checkpoint, plan.start)):
-            checkpoint.apply(plan.backends)
+        plan.check_models()
         self.config = describe_run(plan, self._dataset, self._examples, available)
         settings, plugins = self.config.settings, plugin_files(plan)
         if settings.code and settings.code.version:
@@ -104,10 +96,52 @@ class Run:
                     return result
                 if self._plan.trainer:
                     await self._train()
-                    gc.collect()  # free the trained weights now: evaluation loads them from the checkpoint
                 if is_main_process():
-                    result = await self._evaluate()
+                    await self._generate(self._checkpoint())
+                    result = await self._score()
         return result or self.folder.finished()
+
+    async def _train(self) -> None:
+        with self._recording("replies"):
+            await train(self._plan, self._dataset, self.folder.path, self._use_cache, self._training_code)
+        gc.collect()  # free the trained weights now: generation loads them from the checkpoint
+
+    async def _generate(self, checkpoint: Checkpoint | None) -> None:
+        plan, dataset, examples, folder = self._plan, self._dataset, self._examples, self.folder
+        engine = Engine(answering_backends(plan, checkpoint), plan.decoding, plan.selection.seed, self._use_cache)
+
+        async def prepare() -> Player:
+            player = await prepare_player(plan, engine, dataset, checkpoint.folder if checkpoint else None)
+            with folder.amending() as config:  # only now is it known what the method was trained on, or has read
+                config.provenance = provenance(config.settings, dataset, examples, checkpoint, plan.backends.values())
+            return player
+
+        with self._recording("replies"):
+            async with engine:
+                await generate(prepare, examples, folder.samples_file, plan.task_options.simulate)
+                if plan.task_options.simulate:
+                    floors = await simulate_floors(plan, engine, dataset, examples, folder)
+                else:
+                    floors = await answer_with_floors(examples, dataset)
+        write_file(folder.floors_file, floors)
+        with folder.amending() as config:
+            assert config.settings.code
+            config.settings.code.read = read_for_replies(folder)
+            config.provenance.notes = list(dict.fromkeys([*config.provenance.notes, *engine.notes()]))
+        for role, used in engine.usage.items():
+            console.say(
+                f"{role}: {used.calls:,} model calls ({used.prompt_tokens:,} tokens in, "
+                f"{used.completion_tokens:,} out), {used.cached:,} from the cache"
+            )
+
+    async def _score(self) -> Result:
+        plan = self._plan
+        panel = Panel(plan.scorers, plan.score_options, plan.backends_for(*plan.scorers), self._use_cache)
+        with self._recording("scores"):
+            return await score_folder(self.folder, panel)
+
+    def _checkpoint(self) -> Checkpoint | None:
+        return Checkpoint.open(self.folder.path) if self._plan.trainer else self._plan.checkpoint
 
     def _same_weights(self) -> AbstractAsyncContextManager[None]:
         plan = self._plan
@@ -124,10 +158,6 @@ class Run:
             return nullcontext()
         return recording_inputs(self.folder, stage, self._plan)
 
-    async def _train(self) -> None:
-        with self._recording("replies"):
-            await train(self._plan, self._dataset, self.folder.path, self._use_cache, self._training_code)
-
     def _training_code(self) -> str:
         """A checkpoint keeps this, so that those of different code are never taken for seeds."""
         code = self.config.settings.code
@@ -140,74 +170,3 @@ class Run:
         result = self.folder.result()
         scored = {part for name in result.metrics for part in (name, name.rpartition("/")[0])} if result else ()
         return result if all(scorer.name in scored for scorer in scorers) else None
-
-    async def _evaluate(self) -> Result:
-        plan, checkpoint = self._plan, self._plan.checkpoint
-        if plan.trainer:
-            checkpoint = Checkpoint.open(self.folder.path)
-            self.config.provenance = provenance(
-                self.config.settings, self._dataset, self._examples, checkpoint, plan.backends.values()
-            )
-            write_file(self.folder.config_file, self.config)
-        with self._recording("replies"):
-            await self._generate(checkpoint)
-        if read := read_for_replies(self.folder):
-            config = self.folder.config()
-            assert config.settings.code
-            config.settings.code.read = read
-            write_file(self.folder.config_file, config)
-        panel = Panel(plan.scorers, plan.score_options, plan.backends_for(*plan.scorers), self._use_cache)
-        with self._recording("scores"):
-            return await score_folder(self.folder, panel)
-
-    async def _generate(self, checkpoint: Checkpoint | None) -> None:
-        plan = self._plan
-        dataset, simulated = self._dataset, plan.task_options.simulate
-        async with Engine(
-            answering_backends(plan, checkpoint), plan.decoding, plan.selection.seed, self._use_cache
-        ) as engine:
-            weights = checkpoint.folder if checkpoint else None
-
-            async def prepare() -> Player:
-                player = await prepare_player(plan, engine, dataset, weights)
-                if dataset.given_to_method:  # only now is it known that the method reads the training split
-                    config = self.folder.config()
-                    config.provenance = provenance(
-                        self.config.settings, dataset, self._examples, checkpoint, plan.backends.values()
-                    )
-                    write_file(self.folder.config_file, config)
-                return player
-
-            await generate(prepare, self._examples, self.folder.samples_file, simulated)
-            if simulated:
-                floors = await simulate_floors(plan, engine, dataset, self._examples, self.folder)
-            else:
-                floors = await answer_with_floors(self._examples, dataset)
-        write_file(self.folder.floors_file, floors)
-        if notes := engine.notes():
-            config = self.folder.config()
-            config.provenance.notes = list(dict.fromkeys([*config.provenance.notes, *notes]))
-            write_file(self.folder.config_file, config)
-        for role, used in engine.usage.items():
-            console.say(
-                f"{role}: {used.calls:,} model calls ({used.prompt_tokens:,} tokens in, "
-                f"{used.completion_tokens:,} out), {used.cached:,} from the cache"
-            )
-
-    def _require_trainable(self) -> None:
-        plan = self._plan
-        for role, declared in plan.method.roles.items() if plan.trainer else ():
-            if "weights" in declared.needs and not plan.backends[role].can("weights"):
-                raise ConfigError(f"{plan.backends[role].label} thinks before it replies, so it cannot be trained.")
-            if "weights" in declared.needs and process_count() > 1:
-                from harness.nn.hardware import require_own_device
-
-                require_own_device(getattr(plan.backends[role].options, "device", "auto"))
-
-    def _require_room(self) -> None:
-        responder, budget = self._plan.backends.get(RESPONDER), self._plan.decoding.max_tokens
-        if responder and responder.context_window - budget < MIN_PROMPT_TOKENS:
-            raise ConfigError(
-                f"decoding.max_tokens={budget} leaves no room for a prompt in the "
-                f"{responder.context_window}-token window of {responder.label}."
-            )

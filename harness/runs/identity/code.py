@@ -24,13 +24,13 @@ def describe_code(plan: Plan, dataset: Dataset) -> Code:
     method, trainer, floors = plan.method, plan.trainer, floor_methods()
     judges = plan.backends_for(*plan.scorers)
     environment = plan.environment.spec if plan.environment else None
-    playing = plan.backends_for(method, *([environment] if environment else []))
+    playing = plan.backends_for(method, environment)
     players = [backend for role, backend in plan.backends.items() if role not in judges or role in playing]
     beside = [each for each in (trainer, environment) if each]
     own, others = _sources([method], []), _sources(beside, players)
     version = None
     if own and not own[0].are_certain:
-        version = digest(own[0].files)[:12]  # only a first guess, which `runs.versions` puts to the test
+        version = digest(own[0].files)[:12]  # only a first guess, which `versions.py` puts to the test
     files = _files(others if version else [*own, *others])
     # Other cells may have changed, and these cannot be asked again cheaply to find out.
     if any(map(is_from_a_notebook, beside)) or (trainer and has_reward_from_a_notebook(players)):

@@ -1,4 +1,4 @@
-"""Find the plugins that a request names, and read the settings that several commands share."""
+"""Find the plugins that a request names."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -90,10 +90,10 @@ def named_for_judge(scorers: Sequence[ScorerSpec], backends: Mapping[str, Backen
     return [replace(each, name="reward") if has_own_scale and each.name == "satisfaction" else each for each in scorers]
 
 
-def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec | EnvironmentSpec) -> dict[str, Role]:
+def roles_of(*plugins: MethodSpec | TrainerSpec | ScorerSpec | EnvironmentSpec | None) -> dict[str, Role]:
     """A role that several plugins declare must meet the needs of all."""
     roles: dict[str, Role] = {}
-    for plugin in plugins:
+    for plugin in filter(None, plugins):
         for name, role in plugin.roles.items():
             roles[name] = replace(role, needs=tuple(dict.fromkeys([*roles.get(name, role).needs, *role.needs])))
     return roles

@@ -11,6 +11,7 @@ from typing import Any
 from harness.backends.token_model import TokenModel
 from harness.core import console
 from harness.core.errors import ConfigError, unknown
+from harness.core.launch import process_count
 from harness.core.options import Options, dump, flatten, parse
 from harness.core.settings import Decoding, ScoreOptions, Selection, TaskOptions
 from harness.data.task import TaskSpec
@@ -28,11 +29,13 @@ from harness.runs.resolve.environment import (
     training_in,
 )
 from harness.runs.resolve.lookup import choose_scorers, find_method, find_task, load_plugins, named_for_judge, roles_of
-from harness.runs.resolve.models import create_backends, require_language, unused_roles
+from harness.runs.resolve.models import check_backends, create_backends, require_language, unused_roles
 from harness.runs.resolve.presets import apply_presets, with_roles_in_use
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TRAINERS, TrainerSpec
+
+MIN_PROMPT_TOKENS = 32
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,9 @@ class Plan:
     """None if neither evaluation nor training plays episodes."""
     trains_in_environment: bool = False
 
-    def backends_for(self, *plugins: MethodSpec | TrainerSpec | ScorerSpec | EnvironmentSpec) -> dict[str, Backend]:
+    def backends_for(
+        self, *plugins: MethodSpec | TrainerSpec | ScorerSpec | EnvironmentSpec | None
+    ) -> dict[str, Backend]:
         return {role: self.backends[role] for role in roles_of(*plugins)}
 
     def user_backends(self) -> dict[str, Backend]:
@@ -68,6 +73,25 @@ class Plan:
     def describe_training(self) -> dict[str, Any]:
         """The trainer's options, with a starting checkpoint under its hash, since its path says nothing."""
         return dump(self.train_options) | ({"start": self.start.manifest.sha256} if self.start else {})
+
+    def check_models(self) -> None:
+        """Refuse models that cannot do their part. Their configurations are read, but no weights."""
+        check_backends(self.backends)
+        responder, budget = self.backends.get("responder"), self.decoding.max_tokens
+        if responder and responder.context_window - budget < MIN_PROMPT_TOKENS:
+            raise ConfigError(
+                f"decoding.max_tokens={budget} leaves no room for a prompt in the "
+                f"{responder.context_window}-token window of {responder.label}."
+            )
+        for role, declared in self.method.roles.items() if self.trainer else ():
+            if "weights" in declared.needs and not self.backends[role].can("weights"):
+                raise ConfigError(f"{self.backends[role].label} thinks before it replies, so it cannot be trained.")
+            if "weights" in declared.needs and process_count() > 1:
+                from harness.nn.hardware import require_own_device
+
+                require_own_device(getattr(self.backends[role].options, "device", "auto"))
+        for checkpoint in filter(None, (self.checkpoint, self.start)):
+            checkpoint.apply(self.backends)
 
 
 def make_plan(given: Request) -> Plan:
@@ -100,7 +124,7 @@ def make_plan(given: Request) -> Plan:
     subset = {"limit": PROFILES[profile].conversations} if simulated else PROFILES[profile].subset
     request = request.over(presets).over({} if "limit" in request.options else subset)
 
-    declared = roles_of(method, *([TRAINERS.get(method.trainer)] if method.trainer in TRAINERS.all() else []))
+    declared = roles_of(method, TRAINERS.all().get(str(method.trainer)))
     method, trainer = with_roles_in_use(method, request), trainer and with_roles_in_use(trainer, request)
     trains_in_environment = plays_episodes(trainer)
     if trainer and named and trains_in_environment:
@@ -116,7 +140,7 @@ def make_plan(given: Request) -> Plan:
     )
     roles = {
         **(roles_of_the_user(named) if simulated else {}),
-        **roles_of(method, *([trainer] if trainer else []), *scorers),
+        **roles_of(method, trainer, *scorers),
     }
     if checkpoint:  # nothing is trained, so a back end need only load the weights
         roles = {name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in roles.items()}
@@ -145,7 +169,7 @@ def make_plan(given: Request) -> Plan:
     responder = plan.backends.get("responder")
     if is_bare_adapter and (responder is request.models["responder"] or not isinstance(responder, TokenModel)):
         raise ConfigError("An adapter needs a responder on transformers or vLLM. Name its base model with --model.")
-    require_language(plan.backends_for(method, *([trainer] if trainer else [])), plan.task_options.language)
+    require_language(plan.backends_for(method, trainer), plan.task_options.language)
     for role in unused_roles(roles, given, declared):
         console.warn(f"This run has no {role}, so that model is not used.")
     return plan
@@ -184,9 +208,9 @@ def _require_effect(given: Request, simulated: bool) -> None:
 
 
 def _open_start(trainer: TrainerSpec | None, request: Request) -> Checkpoint | None:
-    if not (
-        trainer and trainer.starts_from and (path := getattr(request.read(trainer.options, "train"), "start", None))
-    ):
+    if not (trainer and trainer.starts_from):
+        return None
+    if not (path := getattr(request.read(trainer.options, "train"), "start", None)):
         return None
     start = Checkpoint.open(Path(path))
     start.require_method(trainer.starts_from)

@@ -95,6 +95,12 @@ class RunFolder:
             raise DataError(f"{self.path} is not a run folder: it has no config.json.")
         return read_file(self.config_file, RunConfig)
 
+    @contextmanager
+    def amending(self) -> Iterator[RunConfig]:
+        """Add to the record what only the work itself could show."""
+        yield (config := self.config())
+        write_file(self.config_file, config)
+
     def result(self) -> Result | None:
         if not self.metrics_file.exists():
             return None

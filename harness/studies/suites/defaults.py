@@ -24,7 +24,7 @@ def applicable(values: Dotted, shared: Collection[str], method: MethodSpec, from
     task = find_task(Request.of(values))
     kinds: dict[str, type[Options]] = {"method.": Options if from_checkpoint else method.options, "task.": task.options}
     kinds["train."] = trainer.options if trainer else Options
-    roles = set(roles_of(method, *([trainer] if trainer else []), *SCORERS.all().values()))
+    roles = set(roles_of(method, trainer, *SCORERS.all().values()))
     declared = roles_of(*METHODS.all().values(), *TRAINERS.all().values(), *ENVIRONMENTS.all().values())
     known = {*ROLE_FLAGS.values(), *roles, *declared}
 
