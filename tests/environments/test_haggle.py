@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.core import registry
 from tests.support.helpers import read_lines
 from tests.support.runs import saying
 from tests.support.scripted import REQUESTS, prompt_of, script
@@ -27,6 +28,10 @@ def buyer(name, share, plugin=HAGGLE, **flags):
 
     usual = {"method": "direct", "task": "market", "judge": "none", "out": f"runs/{name}", "name": name, "limit": 10}
     return harness.run(**usual | {"model": script(name, offer), "plugins": [plugin]} | flags)
+
+
+def settings_of(path):
+    return json.loads(path.read_text())["settings"]
 
 
 def values(metrics, *names):
@@ -91,6 +96,29 @@ def test_an_edit_makes_a_new_run(tmp_path):
     second = buyer("a", 0.1, copy, out=None)
     assert second.folder != first.folder
     assert [each.metrics["episode_reward"].value for each in (first, second)] == [-1, -2]
+
+
+def test_an_installed_package_supplies_it(cli, tmp_path, monkeypatch):
+    (record := tmp_path / "site/lamps-1.dist-info").mkdir(parents=True)
+    (record / "METADATA").write_text("Name: lamps\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[dialogue_harness.plugins]\nlamps = lamps\n")
+    shutil.copy(HAGGLE, record.parent / "lamps.py")
+    monkeypatch.syspath_prepend(record.parent)
+    registry._import_entry_points.cache_clear()
+    (listed,) = cli("list haggle --json").json["environments"]
+    assert [option["key"] for option in listed["options"]] == ["environment.discount"]
+    assert buyer("a", 0.1, plugins=[]).metrics["ending/insulted"].value == 100
+
+
+def test_a_suite_gives_its_shared_settings_only_to_the_runs_that_have_them(cli):
+    shared = {"plugins": [str(HAGGLE)], "method": "direct", "model": script("a", "I offer 1"), "judge": "none"}
+    suite = {"defaults": shared | {"limit": 2, "environment.discount": 0.1}, "runs": [{"task": ["market", "sample"]}]}
+    Path("suite.yaml").write_text(json.dumps(suite))
+    assert cli("suite suite.yaml --out runs").status == 0
+    recorded = {
+        each["task"]["name"]: each.get("environment") for each in map(settings_of, Path().glob("runs/*/config.json"))
+    }
+    assert (recorded["market"]["options"], recorded["sample"]) == ({"discount": 0.1}, None)
 
 
 def test_a_bad_option_is_refused_before_any_call(cli):
