@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -29,6 +30,12 @@ def pytest_collection_modifyitems(items):
         scopes = {each.scope for found in item._fixtureinfo.name2fixturedefs.values() for each in found}
         if on_gpu or "module" in scopes:
             item.add_marker(pytest.mark.xdist_group("gpu" if on_gpu else item.path.stem))
+
+
+def pytest_collection_finish():
+    """Every trained run collects garbage, which need not walk through all that importing the libraries made."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import os
 import re
 import shlex
 import shutil
@@ -15,6 +14,7 @@ import pytest
 
 import harness
 from harness.testing import ScriptedModel
+from tests.support.forks import run_module
 from tests.support.helpers import ROOT, read_lines
 from tests.support.scripted import script
 from tests.support.stub_server import completion
@@ -41,12 +41,11 @@ async def reply(turn, ctx):
 BROKEN = METHOD.format(name="half") + "import no_such_module\n"
 
 
-def command(words, *more, **environment):
-    arguments = [sys.executable, "-m", "harness", *shlex.split(words), *map(str, more)]
-    return subprocess.run(arguments, capture_output=True, text=True, env=os.environ | environment)
+def command(words, *more):
+    return run_module("harness", *shlex.split(words), *more)
 
 
-def test_an_installed_package_joins_in_and_its_faults_break_nothing(server):
+def test_an_installed_package_joins_in_and_its_faults_break_nothing(server, monkeypatch):
     (source := Path("package")).mkdir()
     shutil.copy(FEEL_FIRST, source)
     (source / "pyproject.toml").write_text(PACKAGE)
@@ -56,11 +55,12 @@ def test_an_installed_package_joins_in_and_its_faults_break_nothing(server):
     subprocess.run([sys.executable, *install.split()], check=True, capture_output=True)
 
     flags = f"--task sample --limit 2 --judge none --json --model {server.model}"
-    done = command(f"run --method feel-first {flags}", PYTHONPATH="installed")
+    monkeypatch.syspath_prepend(Path("installed").resolve())  # a fork gets this process's path
+    done = command(f"run --method feel-first {flags}")
     assert json.loads(done.stdout)["usage"]["calls"] == 4
     assert "'broken' (broken) failed to load" in done.stderr
     assert "'Direct' is already taken" in done.stderr
-    assert command(f"run --method direct {flags} --out run", PYTHONPATH="installed").returncode == 0
+    assert command(f"run --method direct {flags} --out run").returncode == 0
     assert {line["response"] for line in read_lines("run/samples.jsonl")} == {"How are you?"}
 
 
@@ -111,7 +111,7 @@ def test_a_contested_name_is_never_run(cli):
 def test_every_scaffold_passes_its_own_test(cli):
     for kind in ("method", "task", "trainer", "scorer", "backend"):
         assert cli(f"new {kind} own-{kind}").status == 0
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
+    done = run_module("pytest", "-q")
     assert "5 passed" in done.stdout, done.stdout
     subprocess.run([sys.executable, "-m", "ruff", "check", "--select", "F"], check=True)
 
@@ -144,7 +144,8 @@ def test_the_guides_examples_run(server, tiny):
     assert (trained / "checkpoint/planner/adapter_model.safetensors").exists()
     assert len(read_lines(trained / "log.jsonl")) == 4
     assert "in a calm tone" in json.dumps(server.bodies[-1])
-    subprocess.run([sys.executable, "-m", "pytest", *(name for _, name in blocks if "test" in name)], check=True)
+    done = run_module("pytest", *(name for _, name in blocks if "test" in name))
+    assert done.returncode == 0, done.stdout
 
 
 def test_run_works_inside_a_running_event_loop():

@@ -2,8 +2,6 @@
 
 import shutil
 import sqlite3
-import subprocess
-import sys
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +13,7 @@ from harness import DataError, HarnessError
 from harness.core.storage import Appender, cache_folder
 from harness.engine.cache import FILE_NAME, Cache
 from harness.rl.snapshots import Snapshots
+from tests.support.forks import start
 from tests.support.helpers import read_lines
 from tests.support.runs import run, varied
 from tests.support.scripted import REQUESTS, script
@@ -128,12 +127,16 @@ def test_two_processes_share_the_cache_but_not_a_folder(cli, server):
 
     server.answer = hold_the_first_calls
     command = f"run --method direct --task sample --judge none --model {server.model}"
-    start = [sys.executable, "-m", "harness", *command.split(), "--set=models.responder.concurrency=1"]
-    processes = [subprocess.Popen([*start, f"--seed={seed}", f"--out=run{seed}"]) for seed in (0, 1)]
+    words = f"{command} --set=models.responder.concurrency=1"
+    processes = [
+        start("harness", f"{words} --seed={seed} --out=run{seed}".split(), Path.cwd(), "out", "err") for seed in (0, 1)
+    ]
     both_asking.wait(60)
     refused = cli(f"{command} --seed 0 --out run0")
     release.set()
-    assert [process.wait(60) for process in processes] == [0, 0]
+    for process in processes:
+        process.join(60)
+    assert [process.exitcode for process in processes] == [0, 0], Path("err").read_text()
     assert (refused.status, "Another process is working in run0" in refused.err) == (1, True)
     assert [cli(f"{command} --seed {seed} --out again{seed}").status for seed in (0, 1)] == [0, 0]
     assert len(server.bodies) == 2 * 43

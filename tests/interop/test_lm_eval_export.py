@@ -1,13 +1,12 @@
 """Our tasks inside plain lm-eval."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import harness
+from tests.support.forks import run_module
 from tests.support.helpers import read_lines
 from tests.support.stub_server import completion
 
@@ -15,8 +14,8 @@ GREEDY = {"decoding.temperature": 0, "decoding.max_tokens": 12}
 
 
 def lm_eval(*flags):
-    command = [sys.executable, "-m", "lm_eval", "--include_path", "tasks", "--tasks", "harness_sample"]
-    done = subprocess.run([*command, "--output_path", "out", "--log_samples", *flags], capture_output=True, text=True)
+    command = ["lm_eval", "--include_path", "tasks", "--tasks", "harness_sample"]
+    done = run_module(*command, "--output_path", "out", "--log_samples", *flags)
     assert done.returncode == 0, done.stderr[-3000:]
     results = json.loads(next(Path("out").rglob("results*.json")).read_text())["results"]["harness_sample"]
     return {key.removesuffix(",none"): value for key, value in results.items()}

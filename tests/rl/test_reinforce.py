@@ -11,8 +11,8 @@ import pytest
 import harness
 from harness.rl import Optimiser
 from harness.testing import tiny_model
+from tests.support.forks import processes
 from tests.support.helpers import ROOT
-from tests.support.killing import processes
 from tests.support.trained import REINFORCE, log_of, trained_weights
 
 POLITE = """

@@ -1,7 +1,6 @@
 import json
+import os
 import signal
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 import harness
 from harness import CallError, ConfigError, HarnessError
 from harness.runs.results.folder import RunFolder
+from tests.support.forks import start
 from tests.support.helpers import ROOT, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script
 from tests.support.stub_server import completion
@@ -97,11 +97,12 @@ def test_a_killed_process_resumes_with_other_concurrency_and_repeats_no_finished
 
     server.answer = hang_at_the_tenth
     command = f"run --method direct --task sample --judge none --out run --model {server.model}"
-    arguments = [sys.executable, "-m", "harness", *command.split(), "--set", "models.responder.concurrency=1"]
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
-        assert reached.wait(60)
-        process.send_signal(how)
-        said = process.communicate(timeout=60)[1]
+    process = start("harness", f"{command} --set models.responder.concurrency=1".split(), Path.cwd(), "out", "err")
+    assert reached.wait(60)
+    os.kill(process.pid, how)
+    process.join(60)
+    assert process.exitcode
+    said = Path("err").read_text()
     release.set()
     assert ("again to resume" in said) == (how == signal.SIGINT)
     assert cli(command).status == 0

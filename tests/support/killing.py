@@ -1,27 +1,12 @@
-"""Run the command in a process that can be killed. Each is forked from one that has imported torch already."""
+"""Run the command in a process that can be killed."""
 
 import asyncio
-import multiprocessing
-import os
-import sys
 import time
 
 from harness import Backend, Completion, backend, derive_seed
 from harness.cli.main import main
+from tests.support.forks import start
 from tests.support.scripted import prompt_of, verdict
-
-PRELOADED = [
-    "peft",
-    "scipy.special",
-    "transformers.models.llama.modeling_llama",
-    "harness.nn",
-    "harness.cli.commands",
-    "nltk",
-    __name__,
-]
-
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(PRELOADED)
 
 
 @backend("dawdling")
@@ -35,22 +20,18 @@ class Dawdling(Backend):
         return Completion(f"{grades}\nJUDGE: [[{'ABC'[draw % 3]}]]", 9)
 
 
-def _command(folder, arguments):
-    os.chdir(folder)
-    os.environ["HARNESS_CACHE"] = str(folder / "cache")
-    sys.stdout = sys.stderr = (folder / "output.txt").open("a", buffering=1)
-    sys.argv = ["harness", *map(str, arguments)]
-    main()
-
-
 def run_until(folder, arguments, seconds=None):
     """How long the command took, or None if it was killed after `seconds`."""
     folder.mkdir(exist_ok=True)
-    process = processes.Process(target=_command, args=(folder, arguments))
-    process.start()
+    output = folder / "output.txt"
+    process = start("tests.support.killing", arguments, folder, output, output, HARNESS_CACHE=str(folder / "cache"))
     started = time.monotonic()
     process.join(seconds)
     process.kill()
     process.join()
-    assert process.exitcode <= 0, (folder / "output.txt").read_text()
+    assert process.exitcode <= 0, output.read_text()
     return None if process.exitcode else time.monotonic() - started
+
+
+if __name__ == "__main__":
+    main()
