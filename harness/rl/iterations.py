@@ -87,7 +87,7 @@ class Iterations(Generic[Taken]):
 
     def __iter__(self) -> Iterator[int]:
         for step in self._steps:
-            self.step, self._turns = step, self._rollouts.turns
+            self.step, self._summary, self._turns = step, {}, self._rollouts.turns
             yield step
 
     @property

@@ -107,7 +107,7 @@ class Rollouts:
     async def collect_groups(self, act: Act[Taken], size: int) -> tuple[list[list[Step[Taken]]], Summary]:
         """`size` replies in each state, of which the first carries the episode on. Unscored ones are left out."""
         options, progress = self._options, self._progress
-        require_whole_groups(options, size)
+        self._require_budget(size, episodes=False)
         groups: list[list[Step[Taken]]] = []
         played: list[Exchange[Taken]] = []
         remaining = options.turns_per_iteration // size
@@ -130,8 +130,8 @@ class Rollouts:
 
         What one iteration plays beyond its share of the turns, the next ones play less. So one may play nothing.
         """
-        options, progress = self._options, self._progress
-        require_whole_groups(options, size, episodes=True)
+        progress = self._progress
+        self._require_budget(size, episodes=True)
         groups: list[list[list[Step[Taken]]]] = []
         played: list[Exchange[Taken]] = []
         while cases := self._affordable_groups(size, progress.turns + len(played)):
@@ -184,6 +184,11 @@ class Rollouts:
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self._progress = TypeAdapter(_Progress).validate_python(from_tensor(state["progress"]))
+
+    def _require_budget(self, size: int, episodes: bool) -> None:
+        require_whole_groups(self._options, size, episodes)
+        if self._progress.iterations >= self._options.iterations:  # results state the budget, so it must hold
+            raise TrainingError("The trainer has spent its budget of rewarded turns. Collect only once an iteration.")
 
     def _open(self) -> Episode:
         """Go through the training dialogues in a new order each epoch."""

@@ -47,8 +47,8 @@ class Steps:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._stack.close()
         if failure is None:
-            if not self._total:
-                self._snapshots.offer(0, None)
+            if not self.best:  # there was no step, or the loop stopped before any validation
+                self._snapshots.offer(self.done, None)
             self._snapshots.publish()
 
     def __iter__(self) -> Iterator[int]:

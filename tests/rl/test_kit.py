@@ -17,6 +17,8 @@ import harness
 from harness import ConfigError, Corpus, Dialogue, Episode, Outcome, Reply, TrainingError, Utterance, rl
 from harness.testing import ScriptedModel
 from tests.support.helpers import ROOT
+from tests.support.learners import training_on
+from tests.support.tiny import tiny_backend
 from tests.support.trained import log_of
 
 COLLECTED = []
@@ -49,6 +51,7 @@ class CollectorOptions(rl.RolloutOptions):
     episodes: bool = harness.option(False, "Collect whole episodes.")
     mumbles_in: str = harness.option("nowhere", "The end of the ids of the turns in which it mumbles.")
     ends: bool = harness.option(True, "Call `end`.")
+    collects: int = harness.option(1, "How often it collects in an iteration.")
 
 
 @rl.rl_trainer("collector", options=CollectorOptions, demand=lambda training: rl.rollout_demand(training, []))
@@ -61,7 +64,8 @@ async def collect(training):
     COLLECTED.clear()
     async with rl.Iterations(training, act) as iterations:
         for _ in iterations:
-            COLLECTED.append(await (iterations.collect_episodes if options.episodes else iterations.collect_groups)(3))
+            method = iterations.collect_episodes if options.episodes else iterations.collect_groups
+            COLLECTED.extend([await method(3) for _ in range(options.collects)])
             if options.ends:
                 await iterations.end()
 
@@ -118,12 +122,25 @@ def test_an_episode_with_an_unscored_turn_is_left_out_whole_and_counted():
     [
         ({"turns_per_iteration": 7}, ConfigError, "multiple of the group's size, 3"),
         ({"episodes": True, "iterations": 1}, ConfigError, "may take 12 turns"),
+        ({"collects": 2}, TrainingError, "spent its budget"),
         ({"ends": False}, TrainingError, "without a call of `end`"),
     ],
 )
-def test_a_loop_that_would_quietly_learn_less_is_stopped(settings, error, message):
+def test_a_loop_that_would_quietly_miss_its_budget_or_its_log_is_stopped(settings, error, message):
     with pytest.raises(error, match=message):
         collected(**settings)
+
+
+def test_a_loop_that_stops_early_keeps_its_last_weights(tiny):
+    training = training_on(tiny_backend(tiny), rl.WeightOptions())
+    network = rl.fork(training.network("responder"), training.options, 0)
+    with rl.Steps(training, training.options, 9, {}, {"responder": network}) as steps:
+        for step in steps:
+            steps.end(step, {})
+            if step == 2:
+                break
+    assert steps.choice("step", 4) == "The weights are from step 2 of 9, the last."
+    assert Path("responder/adapter_model.safetensors").exists()
 
 
 def test_each_lazy_name_is_the_one_that_type_checkers_see():
