@@ -130,16 +130,14 @@ class Weights:
         name = self._new_adapter_name()
         config = adapters.lora_config(self.model, rank, top_layers, self.source.revision)
         self._peft = adapters.attach(self.model, self._peft, name, config)
-        self._switch(name)
-        return name
+        return self._adopt(name)
 
     def load_adapter(self, folder: Path) -> str:
         from harness.nn import adapters
 
         name = self._new_adapter_name()
         self._peft = adapters.load(self.model, self._peft, name, folder)
-        self._switch(name)
-        return name
+        return self._adopt(name)
 
     def save_adapter(self, name: str, folder: Path) -> None:
         from harness.nn import adapters
@@ -214,15 +212,20 @@ class Weights:
     def _new_adapter_name(self) -> str:
         return f"adapter{next(self._adapter_numbers)}x"
 
+    def _adopt(self, adapter: str) -> str:
+        for module in self.model.modules():
+            if hasattr(module, "cast_input_dtype_enabled"):
+                module.cast_input_dtype_enabled = False  # autocast would only cast each input back
+        self._switch(adapter)
+        return adapter
+
     def _switch(self, adapter: str | None) -> None:
         assert self._peft is not None
         tuner: Any = self._peft.base_model
         if adapter is None:
             tuner.disable_adapter_layers()
         else:
-            tuner.enable_adapter_layers()
+            if self._active is None:
+                tuner.enable_adapter_layers()
             self._peft.set_adapter(adapter)
-            for module in self.model.modules():
-                if hasattr(module, "cast_input_dtype_enabled"):
-                    module.cast_input_dtype_enabled = False  # autocast would only cast each input back
         self._active = adapter

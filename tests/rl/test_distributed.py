@@ -26,6 +26,7 @@ JOBS = {
     "tosca-full": ("tosca", SHORT | FULL | {"train.parallel_episodes": 5, "train.microbatch_tokens": 1}),
     "imitation": ("dqn/imitation", SHORT),
     "grpo": ("grpo/episodes", SHORT),
+    "reinforce": ("reinforce", SHORT),
     "coct-distill": ("coct-distill", {}),
     "archer": ("archer", SHORT),
     "archer-full": ("archer", SHORT | FULL),
@@ -91,7 +92,7 @@ def test_processes_play_different_episodes_and_hold_equal_weights_after_each_upd
     assert len(set(first["weights"])) == len(first["weights"]) > 1
     assert first["sharded"] == name.endswith("-full")
     assert first["examples"] == second["examples"] == 6
-    if name.startswith(("tosca", "archer", "dat")):
+    if name.startswith(("tosca", "reinforce", "archer", "dat")):
         assert first["turns"] and second["turns"]
         assert len({*first["turns"], *second["turns"]}) == len(first["turns"] + second["turns"]) == 2 * 6
 

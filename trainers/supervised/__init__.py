@@ -32,7 +32,7 @@ def _demand(training: Training) -> Demand:
 
 
 def _declared(quick_turns: int, quick: Mapping[str, object] | None = None) -> dict[str, Any]:
-    presets = {
+    presets: dict[str, dict[str, object]] = {
         "profile=quick": {**QUICK, "train.turns": quick_turns, **(quick or {})},
         "train.weights=full": {"train.learning_rate": 5e-5},
     }
