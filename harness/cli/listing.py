@@ -40,7 +40,7 @@ def list_plugins(
     plugins: flags.Plugins = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Show the methods, tasks, environments, trainers, scorers and back ends, and their options."""
+    """Show the methods, tasks, environments, trainers, scorers, rewards and back ends, and their options."""
     load_plugins(Request(plugins=tuple(plugins or ())))
     catalogue = _catalogue()
     if name:

@@ -28,8 +28,9 @@ version = "1"
 feel = "feel_first"
 broken = "broken"
 thief = "thief"
+worth = "worth"
 [tool.setuptools]
-py-modules = ["feel_first", "broken", "thief"]
+py-modules = ["feel_first", "broken", "thief", "worth"]
 """
 METHOD = """
 from harness import Reply, method
@@ -51,6 +52,7 @@ def test_an_installed_package_joins_in_and_its_faults_break_nothing(server, monk
     (source / "pyproject.toml").write_text(PACKAGE)
     (source / "broken.py").write_text(BROKEN)
     (source / "thief.py").write_text(METHOD.format(name="Direct"))
+    (source / "worth.py").write_text("import harness\nharness.reward('worth')(lambda turn, reply: -7)\n")
     install = "-m pip install --no-index --no-deps --no-build-isolation --target installed ./package"
     subprocess.run([sys.executable, *install.split()], check=True, capture_output=True)
 
@@ -60,7 +62,8 @@ def test_an_installed_package_joins_in_and_its_faults_break_nothing(server, monk
     assert json.loads(done.stdout)["usage"]["calls"] == 4
     assert "'broken' (broken) failed to load" in done.stderr
     assert "'Direct' is already taken" in done.stderr
-    assert command(f"run --method direct {flags} --out run").returncode == 0
+    done = command(f"run --method direct {flags} --judge worth --out run")
+    assert json.loads(done.stdout)["metrics"]["reward"]["value"] == -7
     assert {line["response"] for line in read_lines("run/samples.jsonl")} == {"How are you?"}
 
 
@@ -109,10 +112,11 @@ def test_a_contested_name_is_never_run(cli):
 
 
 def test_every_scaffold_passes_its_own_test(cli):
-    for kind in ("method", "task", "trainer", "scorer", "backend"):
+    for kind in ("method", "task", "environment", "trainer", "scorer", "reward", "backend"):
         assert cli(f"new {kind} own-{kind}").status == 0
     done = run_module("pytest", "-q")
-    assert "5 passed" in done.stdout, done.stdout
+    assert done.returncode == 0, done.stdout
+    assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= len(list(Path().glob("test_*.py"))) == 7
     subprocess.run([sys.executable, "-m", "ruff", "check", "--select", "F"], check=True)
 
 
@@ -139,7 +143,8 @@ def test_the_guides_examples_run(server, tiny):
     for number, words in enumerate(runs):
         done = command(f"{words} --model {server.model} --planner {tiny} --judge none --limit 4 --out run{number}")
         assert done.returncode == 0, done.stderr
-    assert all(any(example.name in words for words in runs) for example in Path("examples").glob("*.py"))
+    elsewhere = {"haggle.py", "reinforce.py"}  # each has a page and tests of its own
+    assert all(each.name in elsewhere or each.name in " ".join(runs) for each in Path("examples").glob("*.py"))
     (trained,) = Path().glob("run*/train")
     assert (trained / "checkpoint/planner/adapter_model.safetensors").exists()
     assert len(read_lines(trained / "log.jsonl")) == 4

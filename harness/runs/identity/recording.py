@@ -40,10 +40,7 @@ from harness.runs.results.schema import (
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
 EXTRAS = ("vllm", "lm_eval", "evaluate")
-STRONGER_MODELS = (
-    "The local reward and the replayed user are free but weak. For results to publish, name stronger ones, "
-    "such as --reward openai:gpt-4o --simulator openai:gpt-4o."
-)
+WEAK_MODELS = {"local": "The local reward", "replay": "The replayed user"}
 
 
 def describe_run(plan: Plan, dataset: Dataset, examples: Sequence[Example], available: int) -> RunConfig:
@@ -153,11 +150,10 @@ def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
     lines["folder"] = str(folder)
     for name, value in lines.items():
         console.say(f"{name:>10}  {value}")
-    is_free = any(
-        plan.backends[role].kind in ("local", "replay") for role in (plan.trainer.roles if plan.trainer else ())
-    )
-    if is_free and plan.profile != "quick":
-        console.say(STRONGER_MODELS)
+    for role in plan.trainer.roles if plan.trainer and plan.profile != "quick" else ():
+        if weak := WEAK_MODELS.get(plan.backends[role].kind):
+            stronger = f"--{role} openai:gpt-4o"
+            console.say(f"{weak} is free but weak. For results to publish, name a stronger one, such as {stronger}.")
 
 
 def _training_data_hash(dataset: Dataset) -> str:
