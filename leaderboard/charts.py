@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from math import isfinite
 
 from harness.runs.analysis.schema import Analyses, Matrix
@@ -15,6 +16,8 @@ TRANSITIONS = {
     "user_to_agent": ("From the user's act to the reply's strategy", "user", "reply"),
     "reference/user_to_agent": ("From the user's act to the corpus's strategy", "user", "reply"),
 }
+LEFT, RIGHT, TOP, BOTTOM = 52, 310, 10, 130
+MOST_POINTS = 400
 
 
 def curves(folder: RunFolder) -> dict[str, dict[str, Points]]:
@@ -45,3 +48,30 @@ def heat_maps(analyses: Analyses) -> Iterator[tuple[str, Matrix, str, str, str]]
         if any(map(any, matrix.counts)):
             within = f"From one {key.removeprefix('tags/')} tag to the next, within a reply", "earlier", "later"
             yield key, matrix, *TRANSITIONS.get(key, within)
+
+
+@dataclass(frozen=True)
+class Plot:
+    lines: dict[str, Points]
+    """In the picture's own coordinates."""
+    steps: tuple[float, float]
+    values: tuple[float, float]
+
+
+def plot(lines: dict[str, Points]) -> Plot:
+    """A curve's geometry for the site. A plotting library would take minutes over hundreds of runs."""
+    steps, values = zip(*(point for points in lines.values() for point in points), strict=True)
+    across, up = (min(steps), max(steps)), (min(values), max(values))
+    placed = {
+        name: [
+            (_between(step, across, LEFT, RIGHT), _between(value, up, BOTTOM, TOP))
+            for step, value in points[:: 1 + len(points) // MOST_POINTS]
+        ]
+        for name, points in lines.items()
+    }
+    return Plot(placed, across, up)
+
+
+def _between(value: float, extent: tuple[float, float], start: float, end: float) -> float:
+    low, high = extent
+    return round(start + (end - start) * ((value - low) / (high - low) if high > low else 0.5), 1)

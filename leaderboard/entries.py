@@ -13,8 +13,7 @@ from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures,
 from harness.runs.results.folder import RunFolder, find_folders
 from harness.runs.results.leave_one_out import LeaveOneOut, stored_leave_one_out
 from harness.runs.results.schema import Result
-from harness.studies.comparing.places import comparison_files
-from harness.studies.comparing.schema import Comparison, System
+from harness.studies.comparing.schema import Comparison, System, comparison_files
 
 
 def find_runs(paths: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:

@@ -7,17 +7,12 @@ import numpy as np
 
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.schema import Rating
-from harness.metrics.intervals import Error, resampled_totals
+from harness.metrics.bradley_terry import MEAN_RATING, elo_ratings, has_unbeaten
 from harness.metrics.statistic import Array
 from harness.runs.results.eligibility import takes_a_rank
 from harness.runs.results.schema import Metric
 from harness.runs.results.summary import doubts
 from harness.studies.comparing.schema import Comparison, System
-
-MEAN_RATING = 1000
-POINTS_PER_LOGIT = 400 / np.log(10)
-RESAMPLES = 1000
-MAX_STEPS = 100
 
 
 def distinct(comparisons: Sequence[Comparison]) -> list[Comparison]:
@@ -47,49 +42,20 @@ def fit_ratings(comparisons: Sequence[Comparison]) -> list[list[Rating]]:
     return list(map(_rate, leagues.values()))
 
 
-def strengths(wins: Array) -> Array:
-    """Log-strengths [..., K] with mean 0, by Newton's method, from how often i beat j [..., K, K]."""
-    size = wins.shape[-1]
-    games, found = wins + np.swapaxes(wins, -1, -2), np.zeros(wins.shape[:-1])
-    for _ in range(MAX_STEPS):
-        chances = 1 / (1 + np.exp(found[..., None, :] - found[..., :, None]))
-        weights = games * chances * (1 - chances)
-        curvature = weights.sum(axis=-1)[..., None] * np.eye(size) - weights + 1  # the 1 holds the mean at 0
-        step = np.linalg.solve(curvature, (wins - games * chances).sum(axis=-1)[..., None])[..., 0]
-        found += step / np.maximum(1, np.abs(step).max(axis=-1, keepdims=True))
-        if np.abs(step).max() < 1e-9:
-            break
-    return found
-
-
 def _rate(comparisons: Sequence[Comparison]) -> list[Rating]:
-    from scipy.sparse.csgraph import connected_components
-
     players = list(dict.fromkeys(side.configuration for each in comparisons for side in (each.a, each.b)))
     wins = _wins_by_dialogue(comparisons, players)
-    total, dialogues = wins.sum(axis=0), len(wins)
-    # One more tie between each two that met keeps an unbeaten system's rating finite.
-    prior = 0.5 * (total + total.T > 0)
-    resampled = resampled_totals(wins.reshape(dialogues, -1), RESAMPLES).reshape(-1, *total.shape)
-    is_bounded = dialogues > 1 and connected_components(total, connection="strong")[0] == 1
-    shared = ["unbeaten"] if dialogues > 1 and not is_bounded else []
+    shared = ["unbeaten"] if len(wins) > 1 and has_unbeaten(wins) else []
     # Ratings are relative, so one pair moves them all.
     shared += ["order_dependent"] * any("order_dependent" in each.metrics["win"].flags for each in comparisons)
-    ratings = [_unrated(player, comparisons, dialogues, shared) for player in players]
+    ratings = [_unrated(player, comparisons, len(wins), shared) for player in players]
     ranked = np.array([takes_a_rank(each.rating.flags) for each in ratings])
-    points, draws = (_points(games + prior, ranked) for games in (total, resampled))
-    for place, rating in enumerate(each.rating for each in ratings):
-        rating.value = value = float(points[place])
-        if is_bounded and np.ptp(draws[:, place]) > 1e-6:  # nothing but ties is no proof of equality
-            margin = Error.of_dialogues(draws[:, place], dialogues).margin
+    points, margins = elo_ratings(wins, ranked)
+    for rating, value, margin in zip((each.rating for each in ratings), points.tolist(), margins, strict=True):
+        rating.value = value
+        if margin is not None:
             rating.low, rating.high = value - margin, value + margin
     return [ratings[place] for place in np.lexsort((-points, ~ranked))]
-
-
-def _points(wins: Array, ranked: Array) -> Array:
-    """The mean is over the systems that take a rank, so that the others do not shift them."""
-    found = POINTS_PER_LOGIT * strengths(wins)
-    return np.asarray(MEAN_RATING + found - (found[..., ranked].mean(axis=-1, keepdims=True) if ranked.any() else 0))
 
 
 def _unrated(player: str, comparisons: Sequence[Comparison], dialogues: int, shared: Sequence[str]) -> Rating:

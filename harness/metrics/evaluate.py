@@ -1,7 +1,7 @@
 """Metrics of Hugging Face's `evaluate`, named as `evaluate:NAME_OR_PATH[,ARGUMENT=VALUE...]`."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -17,7 +17,6 @@ from harness.core.options import Options, assignments, read_untyped
 from harness.core.plugins import Better
 from harness.core.records import Sample
 from harness.core.typography import PLAIN, plain_text
-from harness.metrics.jackknife import jackknife
 from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Scoring, Statistic, are_simulated
 
@@ -27,6 +26,7 @@ TRIAL = [
     Sample("1", "1", "How did it start?", "When did it all start?"),
     Sample("2", "2", "You did well to ask.", "It is good that you asked."),
 ]
+GROUPS = 30
 
 
 def evaluate_scorers(spelling: str) -> list[ScorerSpec]:
@@ -135,3 +135,27 @@ def _is_number(value: Any) -> bool:
 
 def _is_per_turn(value: Any, turns: int) -> bool:
     return isinstance(value, list | np.ndarray) and len(value) == turns and all(map(_is_number, value))
+
+
+def jackknife(samples: Sequence[Sample], measure: Callable[[Sequence[Sample]], float], signature: str) -> Statistic:
+    """For a metric that can only be computed whole, and slowly. It leaves out each of up to 30 groups of dialogues.
+
+    A group's shift is put on one of its turns, so that resampling dialogues gives the jackknife's error.
+    """
+    from scipy.special import stdtrit
+
+    value = measure(samples)
+    dialogues = sorted({sample.dialogue for sample in samples}, key=digest)
+    n, size = len(dialogues), min(GROUPS, len(dialogues))
+    counts = np.zeros((len(samples), 1))
+    if size > 1:
+        group_of = {dialogue: place % size for place, dialogue in enumerate(dialogues)}
+        groups = [group_of[sample.dialogue] for sample in samples]
+        without = np.array(
+            [measure([s for s, own in zip(samples, groups, strict=True) if own != out]) for out in range(size)]
+        )
+        # The interval has the groups' degrees of freedom, and needs no correction for few dialogues.
+        scale = np.sqrt((size - 1) / size * (n - 1) / n) * stdtrit(size - 1, 0.975) / stdtrit(n - 1, 0.975)
+        counts[[groups.index(group) for group in range(size)], 0] = scale * (without.mean() - without)
+    offset = value - counts.sum()
+    return Statistic(counts, lambda sums: offset + sums[..., 0], signature)

@@ -11,8 +11,7 @@ from typing import Any
 from harness.core.errors import DataError
 from harness.core.options import flatten
 from harness.core.yaml_text import parse_yaml
-from harness.leaderboard import cells
-from harness.leaderboard.charts import curves, heat_maps
+from harness.leaderboard import cells, charts
 from harness.leaderboard.command import reproducing
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns
 from harness.leaderboard.export import run_names, without_text
@@ -20,7 +19,6 @@ from harness.leaderboard.output import rewriting
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.ratings import distinct
 from harness.leaderboard.schema import Board
-from harness.leaderboard.site import plots
 from harness.leaderboard.site.data import write_data, write_turns, write_verdicts
 from harness.leaderboard.site.pairs import write_pairs
 from harness.runs.analysis.analyse import stored_analyses
@@ -90,7 +88,7 @@ class _Site:
         self._templates.tests["minor"] = cells.is_minor
         self._templates.globals.update(
             cells=cells,
-            plots=plots,
+            charts=charts,
             flag_notes=FLAG_NOTES,
             reasons_for_no_rank=reasons_for_no_rank,
             tasks=self._pages,
@@ -106,7 +104,7 @@ class _Site:
             analyses = stored_analyses(folder)
             analyses = analyses if is_quoted(entry, self._with_samples) else without_text(analyses)
         with self._surviving(f"curves of {folder.path}", problems):
-            drawn = curves(folder)
+            drawn = charts.curves(folder)
         if is_quoted(entry, self._with_samples) and folder.samples_file.exists():
             with self._surviving(f"dialogues of {folder.path}", problems):
                 write_turns(self._root, name, entry)
@@ -124,7 +122,7 @@ class _Site:
             needs=needs,
             curves=drawn,
             analyses=analyses,
-            heat_maps=list(heat_maps(analyses)),
+            heat_maps=list(charts.heat_maps(analyses)),
             has_turns=name in self._with_turns,
             problems=problems,
         )

@@ -74,18 +74,13 @@ def find_families(records: Sequence[Told]) -> dict[str, str]:
 
     Records are kin if the file says so, if one is the start of the other, or if one holds the other's opening.
     """
-    leaders = list(range(len(records)))
+    from scipy.cluster.hierarchy import DisjointSet
 
-    def leader(at: int) -> int:
-        while leaders[at] != at:
-            leaders[at] = leaders[leaders[at]]
-            at = leaders[at]
-        return at
-
+    families = DisjointSet(range(len(records)))
     for one, other in _kin(records):
-        first, second = sorted((leader(one), leader(other)))
-        leaders[second] = first
-    return {each.dialogue.id: records[leader(at)].dialogue.id for at, each in enumerate(records)}
+        families.merge(one, other)
+    firsts: dict[int, str] = {}
+    return {each.dialogue.id: firsts.setdefault(families[at], each.dialogue.id) for at, each in enumerate(records)}
 
 
 def _kin(records: Sequence[Told]) -> Iterator[tuple[int, int]]:

@@ -5,7 +5,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import harness
-from harness.leaderboard.ratings import POINTS_PER_LOGIT, fit_ratings, strengths
+from harness.leaderboard.ratings import fit_ratings
+from harness.metrics.bradley_terry import POINTS_PER_LOGIT, strengths
 from tests.support.boards import judged
 from tests.support.runs import prefers_longer, run, saying
 from tests.support.scripted import script

@@ -5,8 +5,8 @@ from statistics import fmean
 import pytest
 
 from harness import Statistic
+from harness.metrics.evaluate import jackknife
 from harness.metrics.intervals import estimate
-from harness.metrics.jackknife import jackknife
 from tests.support.helpers import read_lines, text_samples
 
 METRIC = """

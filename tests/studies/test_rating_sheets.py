@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from harness.core.hashing import derive_seed
-from harness.studies.rating.statistics import agreement, correlation
+from harness.metrics.agreement import agreement, correlation
 from tests.support.runs import as_trained_on, run, saying, shown
 from tests.support.scripted import ratings, script
 

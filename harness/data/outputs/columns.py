@@ -12,8 +12,7 @@ from typing import Any, Literal
 from harness.core.errors import ConfigError, DataError, unknown
 from harness.core.parsing import label_key
 from harness.core.records import Label
-from harness.data.outputs.cells import nested, unpack_texts
-from harness.data.outputs.echoes import PROMPTS, remove_prompts
+from harness.data.outputs.cells import PROMPTS, nested, remove_prompts, unpack_texts
 from harness.data.outputs.files import LINE, Records, read_output_file
 from harness.data.reading.headings import NO_COLUMN, column_of, keyed, listed
 from harness.data.reading.tables import MissingColumn, Row

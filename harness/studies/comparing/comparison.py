@@ -27,8 +27,13 @@ from harness.runs.scoring import signed
 from harness.studies.comparing.differences import differences, share_dialogues
 from harness.studies.comparing.outcomes import judged_metrics, outcomes_by_dialogue
 from harness.studies.comparing.pairwise import judge_pair, judge_pairs, make_pairs
-from harness.studies.comparing.places import comparison_files, keeps_comparisons, place_for_verdicts
-from harness.studies.comparing.schema import Comparison, Difference
+from harness.studies.comparing.schema import (
+    Comparison,
+    Difference,
+    comparison_files,
+    keeps_comparisons,
+    place_for_verdicts,
+)
 from harness.studies.comparing.sides import Side, describe, open_sides
 
 FOR_A_JUDGE = ("limit", "score.criterion", "score.verdict_tokens", "models.")

@@ -1,11 +1,13 @@
-"""The contents of the files in a run's `comparisons/`."""
+"""The files in a run's `comparisons/`: what they hold, and where they are kept."""
 
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from harness.core.storage import Versioned
+from harness.core.hashing import digest
+from harness.core.storage import Versioned, cache_folder, can_write_in
+from harness.runs.results.folder import RunFolder
 from harness.runs.results.schema import Metric
 
 Outcome = Literal["win", "tie", "lose"]
@@ -75,3 +77,22 @@ class JudgedPair(BaseModel):
     outcome: Outcome | None
     a_first: Verdict
     b_first: Verdict
+
+
+def place_for_verdicts(run: RunFolder) -> Path:
+    """Verdicts cost money, so those on a read-only run go to the cache folder."""
+    return run.comparisons if keeps_comparisons(run) else _in_the_cache(run)
+
+
+def keeps_comparisons(run: RunFolder) -> bool:
+    """In someone else's run, a link could lead anywhere."""
+    return not run.comparisons.is_symlink() and can_write_in(run.comparisons)
+
+
+def comparison_files(run: RunFolder, pattern: str = "*.json") -> list[Path]:
+    return [path for place in (run.comparisons, _in_the_cache(run)) for path in sorted(place.glob(pattern))]
+
+
+def _in_the_cache(run: RunFolder) -> Path:
+    path = run.path.resolve()
+    return cache_folder() / "comparisons" / f"{path.name[:60]}-{digest(str(path))[:8]}"

@@ -1,26 +1,38 @@
 """`harness rate import` from start to end."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 
 from harness.core.errors import ConfigError, DataError
+from harness.core.records import Sample
+from harness.core.settings import ScoreOptions
 from harness.core.storage import can_write_in, read_file, write_file
-from harness.judges.criteria import CRITERIA, REPORTED, with_composite
+from harness.engine.backend import Backend
+from harness.engine.engine import Engine
+from harness.judges.criteria import CRITERIA, HIGHEST, LOWEST, REPORTED, applies, with_composite
+from harness.judges.rubric import rate_reply
+from harness.metrics.agreement import Correlation, agreement, correlation
+from harness.metrics.judging import judge_each
 from harness.metrics.rubric import RATER
+from harness.metrics.statistic import Scoring, mean_where, turn_values
 from harness.runs.resolve.lookup import load_plugins
 from harness.runs.resolve.models import check_backends, named_judge, unused_roles
 from harness.runs.resolve.request import Request
 from harness.runs.results.caveats import FLAG_NOTES, reward_flags
-from harness.studies.rating.models import new_ratings, stored_ratings
+from harness.runs.results.fingerprint import replicate_id
+from harness.runs.results.replies import Replies
+from harness.runs.results.summary import summarise
 from harness.studies.rating.reading import SUFFIXES, Grades, read_ratings
-from harness.studies.rating.schema import KEY, RATINGS, Correlation, Key, Rated, Ratings
-from harness.studies.rating.statistics import agreement, correlation, rated
+from harness.studies.rating.schema import KEY, RATINGS, Key, Rated, Ratings
 
 OTHER_SPREADSHEETS = (".xls", ".xlsm", ".ods", ".numbers")
 SUSPICIOUS_AGREEMENT = 0.95
 ENOUGH_TO_MATCH = 4
+ENOUGH_TO_TRIM = 3
 COPY_NOTE = (
     "{one} and {other} agree in {same} of the {shared} cells that both filled. "
     "If one is a copy, remove it: it overstates kappa and counts twice in the means."
@@ -43,10 +55,10 @@ async def import_ratings(paths: Sequence[Path], key_file: Path | None, request: 
         notes.append(DRAFT_NOTE.format(copy=copy, original=original))
     notes += _lookalikes(raters)
     by_item = {code: [with_composite(each[code]) for each in raters.values() if code in each] for code in key.items}
-    judges, unread = stored_ratings(key, key_file.parent)
+    judges, unread = _stored_ratings(key, key_file.parent)
     if backends:
         check_backends(backends)
-        judges |= await new_ratings(key, [code for code in by_item if by_item[code]], backends, use_cache)
+        judges |= await _new_ratings(key, [code for code in by_item if by_item[code]], backends, use_cache)
     systems = {name: _means(key, name, by_item) for name in key.systems}
     models = {judge: _against(key, judge, grades, by_item) for judge, grades in judges.items()}
     flags = {flag for means in systems.values() for each in means.values() for flag in each.flags}
@@ -128,10 +140,31 @@ def _grades(raters: Sequence[Mapping[str, float]], dimension: str) -> list[float
 
 def _means(key: Key, system: str, by_item: Mapping[str, Sequence[Mapping[str, float]]]) -> dict[str, Rated]:
     own = {code: item.sample for code, item in key.items.items() if item.system == system}
-    means = {name: rated(list(own.values()), [_grades(by_item[code], name) for code in own], name) for name in REPORTED}
+    means = {
+        name: _rated(list(own.values()), [_grades(by_item[code], name) for code in own], name) for name in REPORTED
+    }
     for mean in means.values():
         mean.flags += key.systems[system].flags
     return means
+
+
+def _rated(samples: Sequence[Sample], grades: Sequence[Sequence[float]], dimension: str) -> Rated:
+    """From each reply's grades on one dimension. A reply that nobody rated is unscored."""
+    statistic = mean_where(
+        [fmean(each) if each else None for each in grades],
+        [applies(dimension, sample) for sample in samples],
+        f"raters:people|agg:mean|scale:{LOWEST}-{HIGHEST}|part:{dimension}",
+        (LOWEST, HIGHEST),
+    )
+    single = [grade for each in grades for grade in each]
+    trimmed = [fmean(sorted(each)[1:-1]) for each in grades if len(each) >= ENOUGH_TO_TRIM]
+    return Rated(
+        **summarise(statistic, samples, "higher", ScoreOptions().resamples).model_dump(),
+        ratings=len(single),
+        std=stdev(single) if len(single) > 1 else None,
+        trimmed=fmean(trimmed) if trimmed else None,
+        trimmed_n=len(trimmed),
+    )
 
 
 def _against(
@@ -144,3 +177,37 @@ def _against(
         for name in REPORTED
     }
     return {name: correlation(people[name], _column(grades, name), flags) for name in REPORTED}
+
+
+def _stored_ratings(key: Key, folder: Path) -> tuple[dict[str, Grades], list[str]]:
+    """What `--scorer rubric` left in the runs, by judge, and notes on the runs that cannot be read."""
+    judges: defaultdict[str, Grades] = defaultdict(lambda: defaultdict(dict))
+    notes = []
+    for name, origin in key.systems.items():
+        if origin.replicate is None:
+            continue
+        items = {
+            (each.sample.id, each.sample.response): code for code, each in key.items.items() if each.system == name
+        }
+        try:
+            run = Replies.open(folder / origin.run)
+            if replicate_id(run.config) != origin.replicate:
+                raise DataError(f"{run.folder.path} now holds another run.")
+            for metric, described in run.metrics.items():
+                if metric.startswith("rubric/") and (statistic := run.stored(metric)):
+                    judge = judges[str(described.judge)]
+                    for sample, grade in zip(run.samples, turn_values(statistic) or (), strict=True):
+                        if grade is not None and (code := items.get((sample.id, sample.response))):
+                            judge[code][metric.split("/")[1]] = grade
+        except DataError as error:
+            notes.append(f"No model's ratings of {name} were read. {error}")
+    return dict(judges), notes
+
+
+async def _new_ratings(
+    key: Key, codes: Sequence[str], backends: Mapping[str, Backend], use_cache: bool
+) -> dict[str, Grades]:
+    samples = [replace(key.items[code].sample, id=code) for code in codes]
+    async with Engine(backends, use_cache=use_cache) as engine:
+        verdicts = await judge_each(samples, Scoring(engine, ScoreOptions(), (), "the rated replies"), rate_reply)
+        return {engine.signature("judge"): {code: each or {} for code, each in zip(codes, verdicts, strict=True)}}

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from harness.core.records import Sample
 from harness.core.storage import Versioned
+from harness.metrics.agreement import Agreement, Correlation
 from harness.runs.results.schema import Metric
 
 KEY = "key.json"
@@ -46,29 +47,6 @@ class Rated(Metric):
     trimmed: float | None
     """The same mean without each reply's highest and lowest rating, over the replies that have three or more."""
     trimmed_n: int
-
-
-class Agreement(BaseModel):
-    """Means over the pairs of raters, each on the replies that both rated."""
-
-    kappa: float | None
-    weighted_kappa: float | None
-    """With quadratic weights, so that 4 against 5 counts for less than 1 against 5."""
-    pairs: int
-    left_out: int
-    """Pairs that share too few replies, or whose kappa is undefined because both gave one grade throughout."""
-    fewest_shared: int
-
-
-class Correlation(BaseModel):
-    """Spearman's, between a model's rating of each reply and people's mean."""
-
-    rho: float | None
-    p: float | None
-    n: int
-    unscored: int
-    """Replies that people rated and the model did not."""
-    flags: list[str]
 
 
 class Ratings(Versioned):

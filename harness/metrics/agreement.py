@@ -1,40 +1,40 @@
-"""Means, agreement among raters, and agreement with a model."""
+"""How well raters agree with each other, and with a model."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from math import factorial
-from statistics import fmean, stdev
+from statistics import fmean
 
-from harness.core.records import Sample
-from harness.core.settings import ScoreOptions
-from harness.judges.criteria import GRADES, HIGHEST, LOWEST, applies
-from harness.metrics.statistic import mean_where
-from harness.runs.results.summary import summarise
-from harness.studies.rating.schema import Agreement, Correlation, Rated
+from pydantic import BaseModel
 
-ENOUGH_TO_TRIM = 3
+from harness.judges.criteria import GRADES
+
 ENOUGH_TO_AGREE = 10
 ENOUGH_TO_CORRELATE = 3
 MOST_FOR_EXACT_P = 8
 
 
-def rated(samples: Sequence[Sample], grades: Sequence[Sequence[float]], dimension: str) -> Rated:
-    """From each reply's grades on one dimension. A reply that nobody rated is unscored."""
-    statistic = mean_where(
-        [fmean(each) if each else None for each in grades],
-        [applies(dimension, sample) for sample in samples],
-        f"raters:people|agg:mean|scale:{LOWEST}-{HIGHEST}|part:{dimension}",
-        (LOWEST, HIGHEST),
-    )
-    single = [grade for each in grades for grade in each]
-    trimmed = [fmean(sorted(each)[1:-1]) for each in grades if len(each) >= ENOUGH_TO_TRIM]
-    return Rated(
-        **summarise(statistic, samples, "higher", ScoreOptions().resamples).model_dump(),
-        ratings=len(single),
-        std=stdev(single) if len(single) > 1 else None,
-        trimmed=fmean(trimmed) if trimmed else None,
-        trimmed_n=len(trimmed),
-    )
+class Agreement(BaseModel):
+    """Means over the pairs of raters, each on the replies that both rated."""
+
+    kappa: float | None
+    weighted_kappa: float | None
+    """With quadratic weights, so that 4 against 5 counts for less than 1 against 5."""
+    pairs: int
+    left_out: int
+    """Pairs that share too few replies, or whose kappa is undefined because both gave one grade throughout."""
+    fewest_shared: int
+
+
+class Correlation(BaseModel):
+    """Spearman's, between a model's rating of each reply and people's mean."""
+
+    rho: float | None
+    p: float | None
+    n: int
+    unscored: int
+    """Replies that people rated and the model did not."""
+    flags: list[str]
 
 
 def agreement(raters: Sequence[Mapping[str, float]]) -> Agreement:
