@@ -86,7 +86,9 @@ def main(
         write_file(copy.config_file, config)
     copying, started = time.perf_counter() - started, time.perf_counter()
     site = scratch / "site"
-    subprocess.run([sys.executable, "-m", "harness", "leaderboard", scratch / "runs", "--html", site], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "harness", "leaderboard", scratch / "runs", "--html", site, "--samples"], check=True
+    )
     building = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     console.show(
