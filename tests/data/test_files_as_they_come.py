@@ -150,6 +150,14 @@ def test_a_spreadsheets_error_is_no_reply_in_a_file_of_one_column(table):
         outputs.read({"a.csv": table} | REFERENCES)
 
 
+def test_a_row_is_not_taken_for_the_header_where_the_text_has_an_unknown_heading():
+    speakers, labels = ["user", "assistant"] * 2, ["", "Question"] * 2
+    path = as_csv(*records(dialogue_id="dddd", speaker=speakers, sentence=TEXTS, strategy=labels))
+    with pytest.raises(DataError, match=r"no 'text' column\. Its headings are: dialogue_id, speaker, sentence"):
+        read(path)
+    assert read(path, columns={"text": "sentence"}) == WHOLE
+
+
 def test_a_lone_unknown_heading_is_the_one_listed():
     with pytest.raises(DataError, match=r"Its headings are: text\."):
         outputs.read({"a.csv": 'text\nHello.\n"Well, no."\n'} | REFERENCES)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from harness.core.errors import DataError
 from harness.core.parsing import label_key
@@ -14,6 +14,8 @@ MAX_HEADING_CHARACTERS = 200
 HEADINGS_SHOWN = 20
 NO_COLUMN = "none"
 _PACKED_CELL = re.compile(r"""[\[{]["']""")  # JSON in a cell, whose keys may look like headings
+
+Place = TypeVar("Place")
 
 
 def keyed(columns: Mapping[str, str]) -> dict[str, str]:
@@ -35,12 +37,10 @@ def column_of(heading: object, headings: Mapping[str, str]) -> str | None:
     return headings.get(_heading_key(heading))
 
 
-def is_header(
-    cells: Sequence[Any], headings: Mapping[str, str], required: str | Collection[str], least: int = 2
-) -> bool:
+def is_header(cells: Sequence[Any], headings: Mapping[str, str], required: Collection[str], least: int = 2) -> bool:
     """Whether cells name a `required` column, among at least `least` known ones."""
     found = {column_of(cell, headings) for cell in cells} - {None}
-    return not found.isdisjoint([required] if isinstance(required, str) else required) and len(found) >= least
+    return not found.isdisjoint(required) and len(found) >= least
 
 
 def locate(names: Sequence[Any], headings: Mapping[str, str], place: str) -> dict[str, int]:
@@ -52,14 +52,28 @@ def locate(names: Sequence[Any], headings: Mapping[str, str], place: str) -> dic
     return places
 
 
-def find_header(
-    lines: Sequence[str], headings: Mapping[str, str], required: str | Collection[str]
-) -> tuple[int, str] | None:
+def find_header(lines: Sequence[str], headings: Mapping[str, str], required: Collection[str]) -> tuple[int, str] | None:
     """The header's place among the lines of a text, and its separator."""
-    for start, line in enumerate(lines[:MAX_HEADER_LINE]):
-        for separator, cells in zip(SEPARATORS, possible_headings(line), strict=True):
-            if is_header(cells, headings, required):
-                return start, separator
+    rows = (
+        ((start, separator), cells)
+        for start, line in enumerate(lines[:MAX_HEADER_LINE])
+        for separator, cells in zip(SEPARATORS, possible_headings(line), strict=True)
+    )
+    return first_header(rows, headings, required)
+
+
+def first_header(
+    rows: Iterable[tuple[Place, Sequence[Any]]], headings: Mapping[str, str], required: Collection[str]
+) -> Place | None:
+    """It must know more columns than any row above it.
+
+    Otherwise a row such as `assistant,Hello,Question` would stand in for a header that lacks the `required` column.
+    """
+    least = 2
+    for place, cells in rows:
+        if is_header(cells, headings, required, least):
+            return place
+        least = max(least, 1 + len({column_of(cell, headings) for cell in cells} - {None}))
     return None
 
 

@@ -17,6 +17,7 @@ from harness.data.reading.headings import (
     SEPARATORS,
     column_of,
     find_header,
+    first_header,
     is_header,
     keyed,
     listed,
@@ -157,7 +158,7 @@ def workbook_tables(path: Path, headings: Mapping[str, str], required: Collectio
     """The table of each sheet that has a header."""
     sheets, starts = read_sheets(path), {}
     for sheet, rows in sheets.items():
-        if start := next((at for at in islice(rows, MAX_HEADER_LINE) if is_header(rows[at], headings, required)), None):
+        if start := first_header(islice(rows.items(), MAX_HEADER_LINE), headings, required):
             starts[sheet] = start
     if sheets and not starts:
         sheet = max(sheets, key=lambda sheet: len(sheets[sheet]))

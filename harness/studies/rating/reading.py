@@ -70,7 +70,7 @@ def read_sheet(path: Path) -> list[_Filled]:
     rows = []
     for table in _tables(path):
         for row in table:
-            if row is table[0] or is_header(row.cells, _HEADINGS, ITEM):
+            if row is table[0] or is_header(row.cells, _HEADINGS, [ITEM]):
                 header, columns = row, locate(row.cells, _HEADINGS, row.place)
             else:
                 rows.append(_Filled(row, header, columns))
