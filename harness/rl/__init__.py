@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from harness.rl.iterations import Iterations, Learner, means
     from harness.rl.losses import (
         advantages_and_returns,
-        explained_variance,
         group_advantages,
         kl_estimate,
         policy_loss,
@@ -101,7 +100,6 @@ __all__ = [
     "continuation_tokens",
     "copy_weights",
     "demand",
-    "explained_variance",
     "fit",
     "fork",
     "group_advantages",

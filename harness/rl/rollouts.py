@@ -5,35 +5,25 @@ import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean, pstdev
+from statistics import fmean
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from harness.core.errors import NEW_RUN, TrainingError
+from harness.core.errors import TrainingError
 from harness.core.hashing import derive_seed
 from harness.core.records import Turn
 from harness.engine.concurrency import gather
 from harness.environments.environment import Episode
 from harness.environments.simulator import Exchange
-from harness.judges.satisfaction import rate_satisfaction
 from harness.nn import Team
 from harness.rl.curriculum import held_out
 from harness.rl.declared import held_out_cases, require_whole_groups
 from harness.rl.options import RolloutOptions
+from harness.rl.rewards import Rewards
 from harness.rl.snapshots import from_tensor, to_tensor
 from harness.runs.trainer import Training
-
-MAX_SATISFACTION = 5
-MIN_VERDICTS = 50
-MAX_UNREADABLE_SHARE = 0.2
-MIN_REWARDS_TO_JUDGE = 16
-MIN_DEVIATION_SHARE = 0.02  # of the reward's range
-MAX_MODAL_SHARE = 0.9
-FLAT_REWARD = "The reward was nearly constant during training, so there was little to learn from. "
-FLAT_MODEL = "Check it with `harness probe --task TASK --judge MODEL`, or name a stronger one with --reward."
-FLAT_ENVIRONMENT = "The environment paid the same for every reply."
 
 
 @dataclass(frozen=True)
@@ -48,6 +38,7 @@ class Action:
     """Numbers whose means over an iteration are logged."""
 
 
+Item = TypeVar("Item")
 Taken = TypeVar("Taken", bound=Action)
 Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken]]]
 Summary = dict[str, Any]
@@ -68,13 +59,7 @@ class _Progress:
     episodes: list[Episode] = field(default_factory=list)
     opened: int = 0
     iterations: int = 0
-    rewards: list[float] = field(default_factory=list)
-    unreadable: int = 0
     left_out: int = 0
-
-    @property
-    def turns(self) -> int:
-        return len(self.rewards) + self.unreadable
 
 
 class Rollouts:
@@ -89,10 +74,8 @@ class Rollouts:
         self._simulator = training.simulator(self._options.simulator)
         self._progress = _Progress()
         self._team = Team()
-        self._rate = self._reward if "reward" in training.roles else None
-        judge = training.model("reward", "") if self._rate else None
-        self._bounds = judge.bounds if judge else (-math.inf, math.inf)
-        self._is_satisfaction = judge is not None and not judge.can("reward")
+        self._rewards = Rewards(training)
+        self._rate = self._reward if self._rewards.are_rated else None
         self._held_turns, self._held_cases = [], None
         if training.follows_corpus:
             self._held_turns = [example.turn for example in held_out(training, self._options)]
@@ -134,7 +117,7 @@ class Rollouts:
         self._require_budget(size, episodes=True)
         groups: list[list[list[Step[Taken]]]] = []
         played: list[Exchange[Taken]] = []
-        while cases := self._affordable_groups(size, progress.turns + len(played)):
+        while cases := self._affordable_groups(size, self.turns + len(played)):
             branches = _branches([self._open() for _ in range(cases)], size)
             episodes = self._team.gather(await self._simulator.play(self._team.share(branches), act, self._rate))
             scored = list(map(self._whole, branches, episodes))
@@ -158,7 +141,7 @@ class Rollouts:
     @property
     def turns(self) -> int:
         """How much of the budget is spent."""
-        return self._progress.turns
+        return self._rewards.turns
 
     @property
     def held_out(self) -> str:
@@ -170,20 +153,21 @@ class Rollouts:
     @property
     def best_reward(self) -> float:
         """The top of the reward's range or, if it has none, the most that a turn has earned."""
-        return self._bounds[1] if math.isfinite(self._bounds[1]) else max(self._progress.rewards, default=0)
+        return self._rewards.best
 
     def concerns(self) -> list[str]:
         """What a reader of the results should know about the rewards so far."""
-        concerns = [self._flat_warning] if self._is_flat() else []
+        concerns = self._rewards.concerns()
         if left_out := self._progress.left_out:
             concerns.append(f"{left_out} turns were left out of training because a reward could not be read.")
         return concerns
 
     def state(self) -> dict[str, Tensor]:
-        return {"progress": to_tensor(TypeAdapter(_Progress).dump_python(self._progress))}
+        return {"progress": to_tensor(TypeAdapter(_Progress).dump_python(self._progress))} | self._rewards.state()
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self._progress = TypeAdapter(_Progress).validate_python(from_tensor(state["progress"]))
+        self._rewards.restore(state)
 
     def _require_budget(self, size: int, episodes: bool) -> None:
         require_whole_groups(self._options, size, episodes)
@@ -217,66 +201,19 @@ class Rollouts:
         return steps if len(steps) == len(exchanges) else []
 
     async def _reward(self, turn: Turn, action: Action) -> float | None:
-        judge = self._training.model("reward", turn.id)
-        verdict = await rate_satisfaction(judge, turn, action.response, action.strategy)
-        return sum(verdict.values()) if verdict else None
+        return await self._rewards.rate(turn, action.response, action.strategy)
 
     def _account(self, played: Sequence[Exchange[Taken]]) -> Summary:
-        """Count an iteration's turns, check on the rewards so far, and summarise."""
-        actions = [exchange.action for exchange in played if exchange.reward is not None]
-        rewards = [exchange.reward for exchange in played if exchange.reward is not None]
-        ended = [exchange for exchange in played if exchange.ending]
+        """Count an iteration, and summarise it."""
         self._progress.iterations += 1
-        self._progress.rewards += rewards
-        self._progress.unreadable += len(played) - len(rewards)
-        self._stop_if_unreadable()
-        if self._is_flat():
-            self._training.warn(self._flat_warning)
-        summary = _summarise(actions, rewards) | {"unscored": len(played) - len(rewards)}
+        is_last = self._progress.iterations == self._options.iterations
+        summary = self._rewards.add([exchange.reward for exchange in played], is_last)
+        summary |= _summarise([exchange.action for exchange in played if exchange.reward is not None])
+        ended = [exchange for exchange in played if exchange.ending]
         summary["episode_length"] = fmean(exchange.episode.replies for exchange in ended) if ended else None
-        if rewards and self._is_satisfaction:
-            summary["reward_histogram"] = [list(map(round, rewards)).count(n) for n in range(MAX_SATISFACTION + 1)]
         if not self._training.follows_corpus:
             summary["endings"] = dict(Counter(exchange.ending for exchange in ended))
         return summary
-
-    @property
-    def _flat_warning(self) -> str:
-        return FLAT_REWARD + (FLAT_MODEL if self._rate else FLAT_ENVIRONMENT)
-
-    def _is_flat(self) -> bool:
-        rewards, (lowest, highest) = self._progress.rewards, self._bounds
-        if len(rewards) < MIN_REWARDS_TO_JUDGE:
-            return False
-        if math.isfinite(highest - lowest) and pstdev(rewards) < MIN_DEVIATION_SHARE * (highest - lowest):
-            return True
-        modal_share = Counter(rewards).most_common(1)[0][1] / len(rewards)
-        # Other rewards may well be rare, as one for success is.
-        return modal_share > MAX_MODAL_SHARE if self._is_satisfaction else modal_share == 1
-
-    def _stop_if_unreadable(self) -> None:
-        unreadable, turns = self._progress.unreadable, self._progress.turns
-        is_over = self._progress.iterations == self._options.iterations
-        too_many = turns >= MIN_VERDICTS and unreadable > MAX_UNREADABLE_SHARE * turns
-        if not (too_many or (is_over and unreadable == turns)):
-            return
-        if not self._rate:
-            raise TrainingError(
-                f"The environment gave no reward for {unreadable} of {turns} turns. Check the models in its roles, "
-                "and that each step either has the user answer or names an ending."
-            )
-        if not self._is_satisfaction:
-            raise TrainingError(
-                f"The reward gave no score for {unreadable} of {turns} turns. "
-                f"Mend it, or name another with --reward. {NEW_RUN}"
-            )
-        raise TrainingError(
-            f"{unreadable} of the reward model's {turns} verdicts were unreadable, or were refusals. "
-            f"Name a model that follows the rubric with --reward, or use --reward local. {NEW_RUN}"
-        )
-
-
-Item = TypeVar("Item")
 
 
 def _split(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -294,14 +231,12 @@ def _return(episode: Sequence[Exchange[Any]]) -> float | None:
     return sum(rewards) if len(rewards) == len(episode) else None
 
 
-def _summarise(actions: Sequence[Action], rewards: Sequence[float]) -> Summary:
+def _summarise(actions: Sequence[Action]) -> Summary:
     if not actions:
-        return {"reward": None, "reward_std": None}
+        return {}
     strategies = Counter(str(action.strategy) for action in actions if action.strategy)
     measured = dict.fromkeys(name for action in actions for name in action.measures)
     return {
-        "reward": fmean(rewards),
-        "reward_std": pstdev(rewards),
         **({"strategies": dict(strategies)} if strategies else {}),
         "reply_tokens": fmean(action.tokens for action in actions),
         "cut_off_rate": fmean(action.cut_off for action in actions),
