@@ -1,5 +1,6 @@
 """Tiny random models with a real tokenizer, built without a download."""
 
+from functools import cache
 from importlib.resources import files
 
 import torch
@@ -14,8 +15,8 @@ TEMPLATE = (
 )
 
 
-def make_tokenizer(template=TEMPLATE):
-    """It adds a first token as its template does, and pads with its end token."""
+@cache
+def _trained_tokenizer():
     core = Tokenizer(models.BPE())
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
@@ -27,6 +28,12 @@ def make_tokenizer(template=TEMPLATE):
     )
     core.train_from_iterator([(files("harness.tasks") / "sample.jsonl").read_text()], trainer)
     core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    return core.to_str()
+
+
+def make_tokenizer(template=TEMPLATE):
+    """It adds a first token as its template does, and pads with its end token."""
+    core = Tokenizer.from_str(_trained_tokenizer())
     return PreTrainedTokenizerFast(
         tokenizer_object=core, bos_token="<s>", eos_token="</s>", pad_token="</s>", chat_template=template
     )
