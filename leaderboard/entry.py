@@ -43,5 +43,5 @@ def turns_id(config: RunConfig) -> str:
 def entry_of(side: System, entries: Sequence[Entry]) -> Entry | None:
     """The run whose replies a judge read, if it is among these."""
     alike = [entry for entry in entries if entry.identity.replicate == side.runs[0]]
-    same = [entry for entry in alike if entry.identity.replies in side.replies or not side.replies]
+    same = [entry for entry in alike if entry.identity.replies in side.replies]
     return next(iter(same or [entry for entry in alike if entry.identity.replies is None]), None)

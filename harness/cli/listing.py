@@ -83,14 +83,14 @@ def _catalogue() -> dict[str, list[Entry]]:
         "backends": (BACKENDS.all(), "models.ROLE."),
     }
     common = [
-        Plugin("task", "The options that every task has.", TaskOptions),
-        Plugin("decoding", "How replies are sampled.", Decoding),
-        Plugin("score", "How they are scored.", ScoreOptions),
-        Plugin("compare", "How `harness compare` scores and judges.", CompareOptions),
+        Plugin("task", TaskOptions, help="The options that every task has."),
+        Plugin("decoding", Decoding, help="How replies are sampled."),
+        Plugin("score", ScoreOptions, help="How they are scored."),
+        Plugin("compare", CompareOptions, help="How `harness compare` scores and judges."),
     ]
     return {
         **{kind: [_entry(spec, prefix) for spec in specs.values()] for kind, (specs, prefix) in kinds.items()},
-        "profiles": [_entry(Plugin(name, profile.help, Options), "") for name, profile in PROFILES.items()],
+        "profiles": [_entry(Plugin(name, Options, help=profile.help), "") for name, profile in PROFILES.items()],
         "settings": [_entry(spec, "score." if spec.name == "compare" else f"{spec.name}.") for spec in common],
     }
 

@@ -52,14 +52,10 @@ class Demand:
 @dataclass(frozen=True)
 class Plugin:
     name: str
-    help: str
     options: type[Options]
+    help: str = field(default="", kw_only=True)
     origin: Origin | None = field(default=None, kw_only=True)
     """Where a user's plugin came from. None for a built-in one."""
-
-
-def summary(plugin: object) -> str:
-    return " ".join((inspect.getdoc(plugin) or "").partition("\n\n")[0].split())
 
 
 def require_name(name: object, decorator: str) -> None:

@@ -2,31 +2,28 @@
 
 import importlib
 import importlib.util
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from harness.core import console
 from harness.core.errors import ConfigError, explain, unknown
 from harness.core.fingerprint.origins import Origin, Sources, forget_neighbours, loading
 from harness.core.fingerprint.watching import installed
 from harness.core.hashing import digest
+from harness.core.plugins import Plugin
 
 ENTRY_POINT_GROUP = "dialogue_harness.plugins"
 
 
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-Spec = TypeVar("Spec", bound=Named)
+Spec = TypeVar("Spec", bound=Plugin)
 
 
 @dataclass
@@ -46,12 +43,6 @@ _loading: ContextVar[Loaded | None] = ContextVar("loading", default=None)
 _failed: list[str] = []
 
 
-def origin_of(plugin: Callable[..., Any]) -> Origin | None:
-    """Of a function or class that is being registered. None for a built-in plugin."""
-    loaded = _loading.get()
-    return None if plugin.__module__.startswith("harness.") else Origin(plugin, loaded.sources if loaded else None)
-
-
 class Registry(Generic[Spec]):
     """The plugins of one kind. Built-in ones are the public modules of `packages`."""
 
@@ -60,11 +51,15 @@ class Registry(Generic[Spec]):
         self._packages = packages
         self._entries: dict[str, tuple[Spec, str]] = {}
 
-    def add(self, spec: Spec, module: str) -> None:
-        is_outsider = module.rpartition(".")[0] not in self._packages
-        if is_outsider:
+    def add(self, spec: Spec, plugin: Callable[..., Any]) -> Spec:
+        """Register a function or class. The spec gains its docstring's first paragraph, and where it came from."""
+        module, loaded = plugin.__module__, None
+        spec = replace(spec, help=" ".join((inspect.getdoc(plugin) or "").partition("\n\n")[0].split()))
+        if not module.startswith("harness."):
             _import_packages(self._packages)  # so that an outsider can never take a built-in name first
-        key, loaded = spec.name.lower(), _loading.get() if is_outsider else None
+            loaded = _loading.get()
+            spec = replace(spec, origin=Origin(plugin, loaded.sources if loaded else None))
+        key = spec.name.lower()
         # A module may register its own name again, as a notebook cell does when it is run twice.
         if key in self._entries and self._entries[key][1] != module:
             taken = f"The {self.kind} name '{spec.name}' is already taken"
@@ -72,10 +67,11 @@ class Registry(Generic[Spec]):
                 raise ConfigError(f"{taken}. Choose another.")
             console.warn(f"{taken}, so the one in {loaded.title} is left out. Choose another name for it.")
             loaded.refused.append((self.kind, key))
-            return
+            return spec
         self._entries[key] = spec, module
         if loaded:
             loaded.undo.append(lambda: self._entries.pop(key, None))
+        return spec
 
     def forget(self, module: str) -> None:
         self._entries = {key: entry for key, entry in self._entries.items() if entry[1] != module}

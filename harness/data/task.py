@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.core.errors import ConfigError
-from harness.core.plugins import Plugin, Presets, require_name, summary
-from harness.core.registry import Registry, origin_of
+from harness.core.plugins import Plugin, Presets, require_name
+from harness.core.registry import Registry
 from harness.core.settings import TaskOptions
 from harness.data.corpus import Corpus
 from harness.data.source import Source
@@ -20,9 +20,10 @@ class TaskSpec(Plugin):
     options: type[TaskOptions]
     load: Callable[[Source], Corpus]
     suffixes: tuple[str, ...] = ()
-    path: Path | None = None
     presets: Presets = field(default_factory=dict)
     environment: str | None = None
+    path: Path | None = None
+    """The user's file, if `--task` names one."""
 
 
 TASKS: Registry[TaskSpec] = Registry("task", "harness.tasks")
@@ -45,17 +46,7 @@ def task(
         raise ConfigError(f"The options of the task '{name}' must extend TaskOptions.")
 
     def register(load: TaskFunction) -> TaskFunction:
-        spec = TaskSpec(
-            name,
-            summary(load),
-            options,
-            load,
-            tuple(suffixes),
-            presets=presets or {},
-            environment=environment,
-            origin=origin_of(load),
-        )
-        TASKS.add(spec, load.__module__)
+        TASKS.add(TaskSpec(name, options, load, tuple(suffixes), presets or {}, environment), load)
         return load
 
     return register

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, TypeVar
 from harness.core.errors import ConfigError
 from harness.core.fingerprint.origins import Origin, Sources
 from harness.core.options import Options, dump
-from harness.core.plugins import Plugin, require_name, summary
+from harness.core.plugins import Plugin, require_name
 from harness.core.records import Completion
-from harness.core.registry import Registry, origin_of
+from harness.core.registry import Registry
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -205,9 +205,8 @@ def backend(name: str, *, options: type[Options] = Options) -> Callable[[Backend
     require_name(name, "backend")
 
     def register(create: BackendClass) -> BackendClass:
-        origin = origin_of(create)
+        origin = BACKENDS.add(BackendSpec(name, options, create), create).origin
         create.kind, create._sources = name, (origin and origin.loaded) or create._sources
-        BACKENDS.add(BackendSpec(name, summary(create), options, create, origin=origin), create.__module__)
         return create
 
     return register

@@ -9,9 +9,9 @@ from typing import Any, Protocol, TypeVar
 from harness.core.errors import ConfigError, unknown
 from harness.core.hashing import derive_seed
 from harness.core.options import Options
-from harness.core.plugins import Plugin, Presets, Role, require_coroutine, require_name, summary
+from harness.core.plugins import Plugin, Presets, Role, require_coroutine, require_name
 from harness.core.records import CAP, SILENCE, Dialogue, Turn, Utterance
-from harness.core.registry import Registry, origin_of
+from harness.core.registry import Registry
 from harness.core.settings import SimulatorOptions
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
@@ -185,24 +185,14 @@ def environment(
     require_name(name, "environment")
     if isinstance(endings, str) or not all(ending and isinstance(ending, str) for ending in endings):
         raise ConfigError(f"The endings of the environment '{name}' must be a list of names, such as ['deal'].")
+    own = tuple(ending for ending in dict.fromkeys(endings) if ending not in (CAP, SILENCE))
 
     def register(create: RulesClass) -> RulesClass:
         if not hasattr(create, "open"):
             raise ConfigError(f"The environment '{name}' must be a class with the methods `open` and `step`.")
         require_coroutine(getattr(create, "step", None), f"`step` of the environment '{name}'")
-        spec = EnvironmentSpec(
-            name,
-            summary(create),
-            options,
-            create,
-            roles or {},
-            tuple(ending for ending in dict.fromkeys(endings) if ending not in (CAP, SILENCE)),
-            pays,
-            tuple(scorers),
-            presets or {},
-            origin=origin_of(create),
-        )
-        ENVIRONMENTS.add(spec, create.__module__)
+        spec = EnvironmentSpec(name, options, create, roles or {}, own, pays, tuple(scorers), presets or {})
+        ENVIRONMENTS.add(spec, create)
         return create
 
     return register

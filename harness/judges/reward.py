@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from harness.core.errors import ConfigError, HarnessError, explain
 from harness.core.options import Options, dump
-from harness.core.plugins import Plugin, require_name, summary
-from harness.core.registry import Registry, origin_of
+from harness.core.plugins import Plugin, require_name
+from harness.core.registry import Registry
 from harness.engine.backend import UNBOUNDED, Backend
 from harness.engine.requests import Rewarded, RewardRequest
 
@@ -60,8 +60,7 @@ def reward(
                 f"The reward '{name}' must take (turn, reply), then `options` if it declares any, "
                 "and `strategy` if it wants that."
             ) from None
-        spec = RewardSpec(name, summary(function), options, function, extras, bounds, origin=origin_of(function))
-        REWARDS.add(spec, function.__module__)
+        REWARDS.add(RewardSpec(name, options, function, extras, bounds), function)
         return function
 
     return register

@@ -55,7 +55,6 @@ def evaluate_scorers(spelling: str) -> list[ScorerSpec]:
     return [
         ScorerSpec(
             metric.name if key == main else f"{metric.name}/{key}",
-            f"The {key} of a metric from evaluate.",
             Options,
             partial(metric.statistic, key),
             cast(Better, better),

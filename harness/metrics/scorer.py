@@ -11,9 +11,9 @@ import numpy as np
 
 from harness.core.errors import HarnessError, unknown
 from harness.core.options import Options
-from harness.core.plugins import Better, Plugin, Role, require_name, summary
+from harness.core.plugins import Better, Plugin, Role, require_name
 from harness.core.records import SILENCE, Conversation, Sample
-from harness.core.registry import Registry, origin_of
+from harness.core.registry import Registry
 from harness.metrics.statistic import PER_CONVERSATION, Scoring, Statistic, are_simulated, as_statistic
 
 ScorerFunction = TypeVar("ScorerFunction", bound=Callable[[Sequence[Any], Scoring], Any])
@@ -54,10 +54,7 @@ def scorer(
 
     def register(score: ScorerFunction) -> ScorerFunction:
         of_samples = _on_samples(score, name) if per == "conversation" else score
-        spec = ScorerSpec(
-            name, summary(score), Options, of_samples, better, roles or {}, calls, origin=origin_of(score)
-        )
-        SCORERS.add(spec, score.__module__)
+        SCORERS.add(ScorerSpec(name, Options, of_samples, better, roles or {}, calls), score)
         return score
 
     return register

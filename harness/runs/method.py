@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.core.options import Options
-from harness.core.plugins import Plugin, Presets, Role, require_coroutine, require_name, summary
+from harness.core.plugins import Plugin, Presets, Role, require_coroutine, require_name
 from harness.core.records import Example, Reply, Turn
-from harness.core.registry import Registry, origin_of
+from harness.core.registry import Registry
 from harness.data.corpus import Corpus
 from harness.data.dataset import Dataset
 from harness.engine.context import Context, Model, Trace
@@ -75,26 +75,14 @@ def method(
     A method that learns a Q value for each strategy gives them through `values`, for `harness analyse`.
     """
     require_name(name, "method")
-    responder = {} if floor else {"responder": Role("Writes the reply.")}
+    all_roles = {**({} if floor else {"responder": Role("Writes the reply.")}), **(roles or {})}
 
     def register(reply: MethodFunction) -> MethodFunction:
         require_coroutine(reply, f"method '{name}'")
         spec = MethodSpec(
-            name,
-            summary(reply),
-            options,
-            reply,
-            {**responder, **(roles or {})},
-            setup,
-            trainer,
-            presets or {},
-            tuple(scorers),
-            floor,
-            calls,
-            values,
-            origin=origin_of(reply),
+            name, options, reply, all_roles, setup, trainer, presets or {}, tuple(scorers), floor, calls, values
         )
-        METHODS.add(spec, reply.__module__)
+        METHODS.add(spec, reply)
         return reply
 
     return register

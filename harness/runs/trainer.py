@@ -10,9 +10,9 @@ from harness.core import console
 from harness.core.errors import TrainingError, naming_role
 from harness.core.launch import is_main_process
 from harness.core.options import Options
-from harness.core.plugins import Demand, Plugin, Presets, Role, require_coroutine, require_name, summary
+from harness.core.plugins import Demand, Plugin, Presets, Role, require_coroutine, require_name
 from harness.core.records import Example, Turn
-from harness.core.registry import Registry, origin_of
+from harness.core.registry import Registry
 from harness.core.settings import SimulatorOptions
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
@@ -179,20 +179,8 @@ def trainer(
 
     def register(train: TrainerFunction) -> TrainerFunction:
         require_coroutine(train, f"trainer '{name}'")
-        spec = TrainerSpec(
-            name,
-            summary(train),
-            options,
-            train,
-            roles or {},
-            presets or {},
-            budget,
-            demand,
-            distributed,
-            starts_from,
-            origin=origin_of(train),
-        )
-        TRAINERS.add(spec, train.__module__)
+        spec = TrainerSpec(name, options, train, roles or {}, presets or {}, budget, demand, distributed, starts_from)
+        TRAINERS.add(spec, train)
         return train
 
     return register

@@ -215,7 +215,7 @@ def test_every_route_to_a_turn_has_the_limit_on_its_length(cli):
     assert too_long in refusal(cli("data show cskills --data-dir ."))
     corpus = Corpus({"test": [Dialogue("1", (Utterance("user", f"{longest}x"),))]})
     with pytest.raises(DataError, match=f"dialogue '1' of 'mine': utterance 1 is {too_long}"):
-        Dataset.load(TaskSpec("mine", "", TaskOptions, lambda source: corpus), TaskOptions(), None)
+        Dataset.load(TaskSpec("mine", TaskOptions, lambda source: corpus), TaskOptions(), None)
 
 
 def test_a_dialogue_with_too_many_utterances(cli):

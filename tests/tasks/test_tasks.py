@@ -116,7 +116,7 @@ def test_a_damaged_file_gives_one_message(cli, tmp_path, content, cause):
 def test_a_task_cannot_put_one_dialogue_in_two_splits():
     corpus = Corpus(dict.fromkeys(SPLITS, small().dialogues("test")))
     with pytest.raises(DataError, match="twice"):
-        Dataset.load(TaskSpec("leaky", "", TaskOptions, lambda source: corpus), TaskOptions(), None)
+        Dataset.load(TaskSpec("leaky", TaskOptions, lambda source: corpus), TaskOptions(), None)
 
 
 @pytest.mark.corpus

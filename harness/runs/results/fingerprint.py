@@ -1,10 +1,11 @@
 """Which run is which. One record of settings, data and code decides resuming, "already finished", seeds and rows."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from harness.core.hashing import digest
 from harness.core.options import differences
+from harness.core.records import Sample
 from harness.runs.results.schema import RunConfig, Settings
 
 # Each question leaves out some parts of the one record.
@@ -83,13 +84,5 @@ def replicate_id(config: RunConfig) -> str:
     return digest([configuration(config), settings.seed, settings.checkpoint and settings.checkpoint.sha256])[:12]
 
 
-class Answered(Protocol):
-    @property
-    def id(self) -> str: ...
-
-    @property
-    def response(self) -> str: ...
-
-
-def replies_id(samples: Sequence[Answered]) -> str:
+def replies_id(samples: Sequence[Sample]) -> str:
     return digest([[sample.id, sample.response] for sample in samples])[:12]
