@@ -149,7 +149,7 @@ def test_the_length_limit_gets_the_name_that_the_server_accepts(cli, server, req
 def test_a_limit_that_is_too_large_is_not_mistaken_for_a_wrong_name(cli, server):
     server.answer = lambda body: failure(400, "max_tokens is too large")
     assert "too large" in cli(RUN, server.model).err
-    assert all("max_tokens" in body for body in server.bodies)
+    assert {"max_tokens" in body for body in server.bodies} == {True}
 
 
 def test_a_rejected_setting_is_left_out_only_on_request_and_that_is_shown(cli, server):

@@ -49,7 +49,8 @@ def names_used(path):
 )
 def test_plugins_use_only_what_outsiders_get(folder, siblings):
     public = {"harness": [*harness.__all__, "rl"], "harness.nn": harness.nn.__all__, "harness.rl": harness.rl.__all__}
-    for path in (ROOT / folder).rglob("*.py"):
-        for module, name in names_used(path):
-            is_sibling = module.startswith(tuple(f"harness.{sibling}" for sibling in siblings))
-            assert name in public.get(module, ()) or is_sibling, (path, module, name)
+    used = [(path, *each) for path in (ROOT / folder).rglob("*.py") for each in names_used(path)]
+    assert used
+    for path, module, name in used:
+        is_sibling = module.startswith(tuple(f"harness.{sibling}" for sibling in siblings))
+        assert name in public.get(module, ()) or is_sibling, (path, module, name)

@@ -52,8 +52,10 @@ def test_the_method_knows_the_target_and_the_user_sees_neither_it_nor_tags(cskil
         "a", "<Question> How was it? <Inform> Nice.", method="coct", simulator=leaving_after(2), set=settings, **cskills
     )
     assert values(result, "avg_len") == [4]
-    assert all("Your goal: " in prompt_of(request) for request in REQUESTS["a"])
-    assert not any(word in prompt_of(request) for request in REQUESTS["user-2"] for word in ("rye bread", "<Question>"))
+    assert {"Your goal: " in prompt_of(request) for request in REQUESTS["a"]} == {True}
+    told, heard = ("\n".join(map(prompt_of, REQUESTS[name])) for name in ("a", "user-2"))
+    assert "rye bread" in told
+    assert [text in heard for text in ("How was it?", "rye bread", "<Question>")] == [True, False, False]
 
 
 def test_cskills_needs_a_model_as_its_user(cli, cskills):

@@ -197,7 +197,9 @@ def test_simulated_conversations_are_compared_whole(page):
 
 def test_every_page_fits_a_phone_and_its_links_lead_somewhere(page, built):
     page.set_viewport_size({"width": 360, "height": 740})
-    for path in built.rglob("*.html"):
+    paths = list(built.rglob("*.html"))
+    assert len(paths) > 1
+    for path in paths:
         page.goto(path.as_uri(), wait_until="networkidle")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path.name
         links = page.evaluate("[...document.links].filter(a => a.protocol === 'file:').map(a => a.pathname)")

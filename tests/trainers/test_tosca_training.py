@@ -222,7 +222,7 @@ def test_a_constant_reward_is_warned_about_and_never_sees_the_strategy(tiny, cap
     result = harness.run(**arguments(tiny, reward=script("lenient", verdict(1, 1, 1, 1, 1))))
     assert capsys.readouterr().err.count("Warning: The reward was nearly constant") == 1
     assert any("nearly constant" in note for note in result.notes)
-    assert not any(label in prompt_of(request) for request in REQUESTS["lenient"] for label in STRATEGIES)
+    assert {label in prompt_of(request) for request in REQUESTS["lenient"] for label in STRATEGIES} == {False}
 
 
 def test_unreadable_verdicts_are_left_out_and_too_many_stop_training(tiny):
