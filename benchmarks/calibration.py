@@ -83,7 +83,7 @@ def calibrate(samples: Sequence[Sample], sizes: Sequence[int], trials: int, resa
 
 
 def _scored(whole: Statistic, dialogues: Sequence[np.ndarray], resamples: int) -> tuple[Metric, Measured]:
-    turns = [Sample("", str(place), "", "") for place, rows in enumerate(dialogues) for _ in rows]
+    turns = [turn for place, rows in enumerate(dialogues) for turn in [Sample("", str(place), "", "")] * len(rows)]
     statistic = replace(whole, counts=whole.counts[np.concatenate(dialogues)])
     metric = summarise(statistic, turns, "neither", resamples)
     return metric, measured(metric, leave_one_out(statistic, [turn.dialogue for turn in turns]))
