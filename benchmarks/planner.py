@@ -25,8 +25,7 @@ from harness.engine.engine import Engine
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt
 from harness.nn import Network
 from harness.rl import PlannerOptions, means
-from harness.rl.planner import Planner
-from harness.rl.replay import Transition
+from harness.rl.planner import Planner, transition
 from harness.runs.resolve.profiles import PROFILES
 from harness.trainers.dqn.loop import update
 
@@ -70,7 +69,7 @@ def learn(planner: Planner, states: Sequence[State], options: PlannerOptions, se
         ]
         rewards = [REWARD * (action == state.right) for state, action in zip(drawn, actions, strict=True)]
         planner.replay.transitions.extend(
-            map(Transition, (each.tokens for each in drawn), actions, rewards, repeat(()))
+            map(transition, (each.tokens for each in drawn), actions, rewards, repeat(()))
         )
         record = means(update(planner, options.dqn.gamma))
         console.say(f"{step}/{options.iterations} reward {fmean(rewards):.2f}, loss {record.get('dqn_loss', 0):.2f}")

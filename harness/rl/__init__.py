@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights, move_towards
     from harness.rl.passes import continuation_tokens, fork, per_row, reply_log_probs, token_log_probs, totals
     from harness.rl.planner import Choice, Planner
-    from harness.rl.replay import TensorReplay
+    from harness.rl.replay import Replay
     from harness.rl.replies import Replies
     from harness.rl.rollouts import Action, Rollouts, Step
     from harness.rl.sampler import seeded
@@ -85,6 +85,7 @@ __all__ = [
     "Optimiser",
     "Planner",
     "PlannerOptions",
+    "Replay",
     "Replies",
     "Restorable",
     "RolloutOptions",
@@ -93,7 +94,6 @@ __all__ = [
     "Step",
     "Steps",
     "SupervisedOptions",
-    "TensorReplay",
     "WeightOptions",
     "actor_demand",
     "advantages_and_returns",

@@ -16,7 +16,7 @@ from harness.rl.iterations import Learner
 from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights
 from harness.rl.options import PlannerOptions
 from harness.rl.passes import fork
-from harness.rl.replay import Replay, Transition
+from harness.rl.replay import Replay
 from harness.runs.trainer import Training
 
 
@@ -29,11 +29,21 @@ class Choice:
 
 @dataclass(frozen=True)
 class Replayed:
-    """A batch of transitions. The tensors are [transitions]."""
+    """A batch of transitions. States are the planner's prompts as token ids, and the tensors are [transitions]."""
 
-    transitions: Sequence[Transition]
+    states: Sequence[Sequence[int]]
+    actions: Sequence[int]
+    next_states: Sequence[Sequence[int]]
+    """Empty where the episode has ended."""
     rewards: Tensor
     done: Tensor
+
+
+def transition(state: Sequence[int], action: int, reward: float, next_state: Sequence[int]) -> dict[str, Tensor]:
+    ids = {"state": state, "action": [action], "next_state": next_state}
+    return {name: torch.tensor(ids[name], dtype=torch.int32) for name in ids} | {
+        "reward": torch.tensor([float(reward)])
+    }
 
 
 class Planner(Learner):
@@ -81,27 +91,29 @@ class Planner(Learner):
 
     def remember(self, turn: Turn, strategy: str | None, reward: float, following: Turn | None) -> None:
         action = self._training.strategies.index(strategy)
-        self.replay.transitions.append(Transition(self.state(turn), action, reward, self.state(following)))
+        self.replay.transitions.append(transition(self.state(turn), action, reward, self.state(following)))
 
     def batches(self) -> Iterator[Replayed]:
         """One for each of an iteration's updates, once the replay holds a batch."""
         dqn, device = self._options.dqn, self.network.device
         for _ in range(dqn.updates if len(self.replay.transitions) >= dqn.batch_size else 0):
             seed = derive_seed(self._training.seed, "replay", self.optimiser.updates)
-            batch = self.replay.sample(dqn.batch_size, seed)
-            rewards = torch.tensor([each.reward for each in batch], device=device)
-            yield Replayed(batch, rewards, torch.tensor([not each.next_state for each in batch], device=device))
+            batch = self.replay.sample(dqn.batch_size, seed, distinct=True)
+            states, next_states = ([each[name].tolist() for each in batch] for name in ("state", "next_state"))
+            rewards = torch.cat([each["reward"] for each in batch]).to(device)
+            done = torch.tensor([not state for state in next_states], device=device)
+            yield Replayed(states, [int(each["action"]) for each in batch], next_states, rewards, done)
 
     def next_values(self, batch: Replayed) -> Tensor:
         """Q_target(s', k), and 0 where there is no next state: [transitions, strategies]."""
-        values = torch.zeros(len(batch.transitions), len(self.choices), device=self.network.device)
-        if next_states := [each.next_state for each in batch.transitions if each.next_state]:
+        values = torch.zeros(len(batch.states), len(self.choices), device=self.network.device)
+        if next_states := [state for state in batch.next_states if state]:
             values[~batch.done] = torch.tensor(self._values(self.target, next_states), device=values.device)
         return values
 
     def update(self, batch: Replayed, targets: Tensor) -> dict[str, float]:
         """One step on the mean of (Q(s, a) − target)². Every `target_every` steps, the target network catches up."""
-        spans = [Span(each.state, self.choices[each.action]) for each in batch.transitions]
+        spans = [Span(state, self.choices[action]) for state, action in zip(batch.states, batch.actions, strict=True)]
 
         def loss(rows: list[int]) -> Tensor:
             return ((self.network.mean_logits([spans[row] for row in rows]) - targets[rows]) ** 2).sum() / len(spans)
@@ -114,7 +126,9 @@ class Planner(Learner):
     def concerns(self, best_reward: float) -> list[str]:
         if not self.optimiser.updates:
             return ["The planner was never updated: the replay never held train.dqn.batch_size turns."]
-        states = [transition.state for transition in self.replay.transitions][-self._options.turns_per_iteration :]
+        states = [
+            each["state"].tolist() for each in list(self.replay.transitions)[-self._options.turns_per_iteration :]
+        ]
         mean_q, patience = fmean(map(max, self.values(states))), 1 - self._options.dqn.gamma
         if not patience or mean_q <= (ceiling := max(best_reward, best_reward / patience)):
             return []

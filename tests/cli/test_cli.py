@@ -158,7 +158,7 @@ def test_a_value_is_read_by_its_declared_type():
 def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, tiny):
     outcome = cli(f"{TOSCA} --reward vowels --judge none --dry-run --model", tiny)
     assert outcome.status == 0
-    assert all(part in outcome.err for part in ("standard", "tiny", "12,800 rewarded turns", "name stronger ones"))
+    assert all(part in outcome.err for part in ("standard", "tiny", "12,800 rewarded turns", "name a stronger one"))
     assert not Path("runs").exists()
 
 

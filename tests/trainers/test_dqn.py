@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from harness.rl import PlannerOptions, means
-from harness.rl.planner import Planner
-from harness.rl.replay import Replay, Transition
+from harness.rl.planner import Planner, transition
+from harness.rl.replay import Replay
 from harness.trainers.dqn.loop import update
 from tests.support.learners import training_on
 from tests.support.tiny import tiny_backend
@@ -11,10 +11,10 @@ from tests.support.tiny import tiny_backend
 START, LATER = [1, 20, 21, 22], [1, 30, 31, 32]
 A, B = 0, 1
 TWO_STEP_TASK = [
-    Transition(START, A, 1, []),
-    Transition(START, B, 0, LATER),
-    Transition(LATER, A, 5, []),
-    Transition(LATER, B, 5, []),
+    transition(START, A, 1, []),
+    transition(START, B, 0, LATER),
+    transition(LATER, A, 5, []),
+    transition(LATER, B, 5, []),
 ]
 
 
@@ -70,4 +70,4 @@ def test_replay_forgets_the_oldest_and_survives_a_snapshot():
     restored.restore(replay.state())
     replay.transitions.extend(TWO_STEP_TASK)
     restored.restore({name: torch.clone(tensor) for name, tensor in replay.state().items()})
-    assert list(restored.transitions) == TWO_STEP_TASK[1:]
+    torch.testing.assert_close(list(restored.transitions), TWO_STEP_TASK[1:], rtol=0, atol=0)

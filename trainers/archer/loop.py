@@ -74,7 +74,7 @@ class Agent:
         self.critic, self.target = Critic(training.encoder("critic"), seed), Critic(training.encoder("critic"), seed)
         self.critic_optimiser = rl.Optimiser(self.critic.parameters, archer.critic_learning_rate)
         rl.copy_weights(self.critic.parameters, self.target.parameters)
-        self.replay = rl.TensorReplay(archer.replay_size)
+        self.replay = rl.Replay(archer.replay_size)
         self.parts: dict[str, rl.Restorable] = {
             "critic": self.critic_optimiser,
             "target": rl.FrozenWeights(self.target.parameters),

@@ -27,7 +27,7 @@ async def train(training: Training) -> None:
     rollouts, agent = rl.Rollouts(training), Agent(training)
     agent.prepare()
     td3 = TD3(agent.steering, options.td3, training.seed)
-    replay = rl.TensorReplay(options.iterations * options.turns_per_iteration)
+    replay = rl.Replay(options.iterations * options.turns_per_iteration)
     prepared = {name: tensor for name, tensor in agent.steering.state_dict().items() if not name.startswith("actor.")}
     parts = {**td3.parts, "steering": rl.FrozenWeights(prepared), "replay": replay, "rollouts": rollouts}
 
@@ -194,7 +194,7 @@ class TD3:
     def updates(self) -> int:
         return self._critic_optimiser.updates
 
-    def draw(self, replay: rl.TensorReplay) -> list[dict[str, Tensor]]:
+    def draw(self, replay: rl.Replay) -> list[dict[str, Tensor]]:
         return replay.sample(self._options.batch_size, derive_seed(self._seed, "replay", self.updates))
 
     def learn(self, batch: Sequence[dict[str, Tensor]]) -> dict[str, float]:
