@@ -81,6 +81,11 @@ class LiveBytes(TorchDispatchMode):
         return result
 
 
+def test_a_configuration_without_an_inner_width_gets_that_of_the_real_layer(tmp_path):
+    folder = save_tiny(tmp_path / "model", "gpt2")
+    assert tiny_backend(folder).shape().inner == len(plain_model(folder).transformer.h[0].mlp.c_fc.bias)
+
+
 def size_of(tensors):
     return sum(tensor.nbytes for tensor in tensors)
 

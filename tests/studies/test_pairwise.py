@@ -174,6 +174,12 @@ def test_an_unreadable_verdict_is_retried_once_and_then_counted_apart(cli):
     assert f"in no share: {failed} " in cli("compare runs/a runs/b --judge scripted:judge").out
 
 
+def test_a_verdict_in_one_order_alone_is_no_tie():
+    judge = script("judge", lambda request: "JUDGE: [[A]]" if shown(request)[0] == "Hello." else "Hard to say.")
+    found = harness.compare(saying("a", "Hello.", limit=3), "reference", judge=judge)
+    assert (found.metrics["tie"].n, found.metrics["tie"].unscored) == (0, 3)
+
+
 def test_verdicts_and_reasons_are_kept_and_an_outage_resumes():
     def flaky(request):
         if any("sorry" in reply for reply in shown(request)):
