@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.batching import Batcher, Take
-from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
+from harness.backends.hub import Stored, StoredOptions, loading
 from harness.backends.model_cache import resident
 from harness.core.errors import ConfigError
 from harness.core.options import option
@@ -49,14 +49,10 @@ class EncoderBackend(Backend):
 
         from transformers import AutoModel
 
-        from harness.nn.loading import BrokenWeights, check_files
+        from harness.nn.loading import check_files
 
-        silence_loading()
-        pinned = {"revision": self._stored.revision, "trust_remote_code": self.options.trust_remote_code}
-        try:
-            check_files(AutoModel, self._stored.location, **pinned)
-        except BrokenWeights as error:
-            raise unloadable(self.name, error) from error
+        with loading(self.name):
+            check_files(AutoModel, self._stored.location, **self._pinned)
 
     def describe(self) -> dict[str, Any]:
         found = super().describe() | {"revision": self._stored.revision, "sha256": self._stored.content_hash}
@@ -77,6 +73,10 @@ class EncoderBackend(Backend):
 
     async def close(self) -> None:
         self._encoder = None
+
+    @property
+    def _pinned(self) -> dict[str, Any]:
+        return {"revision": self._stored.revision, "trust_remote_code": self.options.trust_remote_code}
 
     def _loaded(self) -> "Encoder":
         settings = self.name, self.options, self._stored.content_hash
@@ -114,30 +114,15 @@ class EncoderBackend(Backend):
     def shape(self) -> "Shape":
         from harness.nn.footprint import Shape
 
-        return Shape.read(
-            self._stored.location,
-            self._stored.revision,
-            self.options.trust_remote_code,
-            weight_bytes=4,
-            is_encoder=True,
-        )
+        return Shape.read(self._stored.location, **self._pinned, weight_bytes=4, is_encoder=True)
 
     def encoder(self) -> "Encoder":
         from harness.nn.encoder import Encoder
         from harness.nn.hardware import choose_device
 
-        silence_loading()
-        options, device = self.options, str(choose_device(self.options.device))
-        try:
-            encoder = Encoder(
-                self._stored.location,
-                device,
-                options.max_tokens,
-                self._stored.revision,
-                trust_remote_code=options.trust_remote_code,
-            )
+        device = str(choose_device(self.options.device))
+        with loading(self.name):
+            encoder = Encoder(self._stored.location, device, self.options.max_tokens, **self._pinned)
             if self._trained:
                 encoder.load_head(self._trained)
-        except Exception as error:
-            raise unloadable(self.name, error) from error
         return encoder

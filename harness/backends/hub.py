@@ -1,6 +1,8 @@
 """Find models on the Hugging Face Hub or on disk, without loading them."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -132,6 +134,16 @@ def require_plain_weights(folder: Path) -> Path:
     if isinstance(adapter, dict) and (adapter.get("megatron_config") or not (folder / ADAPTER_WEIGHTS).is_file()):
         raise ConfigError(f"The adapter in {folder} needs safetensors weights and no Megatron settings. {RESAVE}")
     return folder
+
+
+@contextmanager
+def loading(name: str, trained: Path | None = None) -> Iterator[None]:
+    """Around reading a model's files: transformers stays quiet, and any error names the model and the way out."""
+    silence_loading()
+    try:
+        yield
+    except Exception as error:
+        raise unloadable(name, error, trained) from error
 
 
 def unloadable(name: str, error: Exception, trained: Path | None = None) -> ConfigError:

@@ -1,10 +1,11 @@
 """What back ends share when we hold the tokenizer: a prompt is the same token ids on each of them."""
 
+from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.backends.hub import MERGE, Stored, StoredOptions, silence_loading, unloadable
+from harness.backends.hub import MERGE, Stored, StoredOptions, loading
 from harness.core.errors import ConfigError
 from harness.core.hashing import folder_digest
 from harness.core.options import option
@@ -123,14 +124,11 @@ class TokenModel(Backend):
 
         from harness.nn.chat import ChatTokenizer
 
-        silence_loading()
-        try:
+        with self._loading():
             thinking, own_code = self.options.thinking, self.options.trust_remote_code
             chat = ChatTokenizer.load(location, revision, thinking, own_code, self.prompt_format, adapter)
             chat.describe()  # a template that cannot be rendered is named here
-        except Exception as error:
-            raise self._unusable(error) from error
         return chat
 
-    def _unusable(self, error: Exception) -> ConfigError:
-        return unloadable(self.name, error, self._trained or (self._own_adapter if self._named_adapter else None))
+    def _loading(self) -> AbstractContextManager[None]:
+        return loading(self.name, self._trained or (self._own_adapter if self._named_adapter else None))

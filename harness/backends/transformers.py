@@ -66,11 +66,9 @@ class TransformersBackend(TokenModel):
 
         from harness.nn.loading import check_files, language_model_class
 
-        try:
+        with self._loading():
             kind = language_model_class(AutoConfig.from_pretrained(source.location, **source.pinned))
             check_files(kind, source.location, **source.pinned)
-        except Exception as error:
-            raise self._unusable(error) from error
 
     def describe(self) -> dict[str, Any]:
         own_code = {"trust_remote_code": True} if self.options.trust_remote_code else {}
@@ -97,13 +95,11 @@ class TransformersBackend(TokenModel):
         from harness.nn.weights import Weights, shared_weights
 
         if self._network is None:
-            try:
+            with self._loading():
                 load = partial(shared_weights, self._source)
                 is_base = self._is_adapter or not self._trained
                 weights = resident(self.label, self._source, load, Weights.drop_adapters) if is_base else load()
                 adapter = weights.load_adapter(self._trained) if self._trained and self._is_adapter else None
-            except Exception as error:
-                raise self._unusable(error) from error
             self._network = Network(weights, adapter, self.options.batch_tokens, self.options.batch_size)
         return self._network
 

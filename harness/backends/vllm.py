@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from harness.backends.arguments import recorded
 from harness.backends.budget import Budget
-from harness.backends.hub import silence_loading
 from harness.backends.model_cache import resident
 from harness.backends.server import ServerOptions, shown, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
@@ -136,11 +135,8 @@ class VllmBackend(TokenModel):
         from harness.nn import adapters
         from harness.nn.loading import skeleton
 
-        silence_loading()
-        try:
+        with self._loading():
             adapters.check(skeleton(*self._weights_at, self.options.trust_remote_code), folder)
-        except Exception as error:
-            raise self._unusable(error) from error
         return Adapter.read(folder, str(self._trained_hash if trained else self._adapter_hash))
 
     @cached_property

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.batching import Batcher, Take
-from harness.backends.hub import Stored, StoredOptions, silence_loading, unloadable
+from harness.backends.hub import Stored, StoredOptions, loading
 from harness.backends.model_cache import resident
 from harness.core import console
 from harness.core.errors import ConfigError
@@ -93,13 +93,11 @@ class ClassifierBackend(Backend):
         from transformers import AutoModelForSequenceClassification
 
         from harness.nn.hardware import choose_device
-        from harness.nn.loading import BrokenWeights, check_files
+        from harness.nn.loading import check_files
 
         choose_device(self.options.device)
-        try:
+        with loading(self.name):
             check_files(AutoModelForSequenceClassification, self._stored.location, **self._pinned)
-        except BrokenWeights as error:
-            raise unloadable(self.name, error) from error
 
     def describe(self) -> dict[str, Any]:
         stored = {"revision": self._stored.revision, "sha256": self._stored.content_hash}
@@ -123,11 +121,9 @@ class ClassifierBackend(Backend):
         from transformers import AutoConfig
 
         from harness.nn.chat import load_tokenizer
-        from harness.nn.loading import require_vocabulary
 
-        silence_loading()
         location, pinned = self._stored.location, self._pinned
-        try:
+        with loading(self.name):
             config = AutoConfig.from_pretrained(location, **pinned)
             has_own_code = AUTO_CLASS in getattr(config, "auto_map", ())
             # Left alone, transformers would use its own class of that model type, and give other values.
@@ -136,10 +132,7 @@ class ClassifierBackend(Backend):
             kinds = config.architectures or ["ForSequenceClassification"]
             if not has_own_code and not any(kind.endswith("ForSequenceClassification") for kind in kinds):
                 raise ValueError(f"it is a {kinds[0]}, which is not a sequence classifier.")
-            require_vocabulary(tokenizer := load_tokenizer(location, **pinned))
-        except Exception as error:
-            raise unloadable(self.name, error) from error
-        return config, tokenizer
+            return config, load_tokenizer(location, **pinned)
 
     @cached_property
     def _reading(self) -> Reading:
@@ -178,10 +171,8 @@ class ClassifierBackend(Backend):
         from harness.nn.hardware import choose_device
 
         tokenizer, device = self._files[1], str(choose_device(self.options.device))
-        try:
+        with loading(self.name):
             return Classifier(self._stored.location, tokenizer, device, self.options.dtype, **self._pinned)
-        except Exception as error:
-            raise unloadable(self.name, error) from error
 
     def _reward_all(self, take: Take[RewardRequest]) -> Iterator[list[tuple[int, Rewarded]]]:
         requests, options = take(), self.options
