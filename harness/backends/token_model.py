@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.backends.hub import MERGE, Stored, StoredOptions, loading
+from harness.backends.hub import ADAPTER_CONFIG, MERGE, Stored, StoredOptions, loading
 from harness.core.errors import ConfigError
 from harness.core.hashing import folder_digest
 from harness.core.options import option
@@ -41,7 +41,8 @@ class TokenModel(Backend):
         self._named_adapter = Stored(options.adapter, None) if options.adapter else None
         self._short_name = (self._named_adapter or self._named).label
         self._trained = trained
-        self._is_adapter = trained is not None and (trained / "adapter_config.json").exists()
+        self._trained_adapter = trained if trained and (trained / ADAPTER_CONFIG).exists() else None
+        self._trained_copy = None if self._trained_adapter else trained
         self._count_tokens = lru_cache(maxsize=8192)(lambda text: len(self._chat.tokens(text)))
 
     def check(self) -> None:
@@ -100,8 +101,7 @@ class TokenModel(Backend):
                 f"{self.options.adapter} is not a PEFT adapter, with an adapter_config.json and no whole weights. "
                 "If it is a model, name it as one."
             )
-        is_copy = self._trained and not self._is_adapter
-        return None if is_copy else (self._named_adapter or self._named).adapter
+        return None if self._trained_copy else (self._named_adapter or self._named).adapter
 
     @cached_property
     def _adapter_hash(self) -> str | None:
@@ -111,8 +111,7 @@ class TokenModel(Backend):
     def _weights_at(self) -> tuple[str, str | None]:
         """The location and revision of the whole weights."""
         self._stored.content_hash  # noqa: B018  (a folder that is no model is named here)
-        is_copy = self._trained and not self._is_adapter
-        return (str(self._trained), None) if is_copy else (self._stored.location, self._stored.revision)
+        return (str(self._trained_copy), None) if self._trained_copy else (self._stored.location, self._stored.revision)
 
     @cached_property
     def _trained_hash(self) -> str | None:

@@ -97,9 +97,9 @@ class TransformersBackend(TokenModel):
         if self._network is None:
             with self._loading():
                 load = partial(shared_weights, self._source)
-                is_base = self._is_adapter or not self._trained
+                is_base = not self._trained_copy
                 weights = resident(self.label, self._source, load, Weights.drop_adapters) if is_base else load()
-                adapter = weights.load_adapter(self._trained) if self._trained and self._is_adapter else None
+                adapter = weights.load_adapter(self._trained_adapter) if self._trained_adapter else None
             self._network = Network(weights, adapter, self.options.batch_tokens, self.options.batch_size)
         return self._network
 
@@ -132,7 +132,7 @@ class TransformersBackend(TokenModel):
         from harness.nn.weights import Source
 
         device = choose_device(self.options.device)
-        content_hash = self._trained_hash if self._trained and not self._is_adapter else self._stored.content_hash
+        content_hash = self._trained_hash if self._trained_copy else self._stored.content_hash
         return Source(
             location=location,
             revision=revision,

@@ -48,7 +48,7 @@ class VllmBackend(TokenModel):
             raise ConfigError(
                 f"'{next(iter(options.model_extra))}' is not an option for vLLM servers. See `harness list vllm`."
             )
-        if urls and trained and not self._is_adapter:
+        if urls and self._trained_copy:
             raise ConfigError(f"A running server can load only LoRA adapters. Use vllm:{self._model}, in process.")
         self._servers = VllmServers(self.label, self._model, urls, options) if urls else None
         self._engine: VllmEngine | None = None
@@ -123,7 +123,7 @@ class VllmBackend(TokenModel):
 
     @cached_property
     def _adapter(self) -> Adapter | None:
-        trained = self._trained if self._is_adapter else None
+        trained = self._trained_adapter
         if trained and self._own_adapter:
             raise ConfigError(
                 f"vLLM applies one adapter at a time, and this checkpoint was trained on top of {self._own_adapter}. "
