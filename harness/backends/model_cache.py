@@ -1,10 +1,11 @@
-"""Keep a loaded model from one run to the next. Outside `keeping`, nothing is kept."""
+"""Share a loaded model between roles, and keep it from one run to the next. Outside `keeping`, nothing is kept."""
 
 import gc
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 Model = TypeVar("Model")
 
@@ -18,6 +19,15 @@ class _Resident:
 
 _residents: dict[str, _Resident] = {}
 _wanted: set[str] = set()
+_held: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+
+def shared(settings: Hashable, load: Callable[[], Model]) -> Model:
+    """Load a model, or return the copy with these settings that another role already holds."""
+    model: Model | None = _held.get(settings)
+    if model is None:
+        model = _held[settings] = load()
+    return model
 
 
 def resident(

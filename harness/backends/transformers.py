@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.batching import Batcher, Take
-from harness.backends.model_cache import resident
+from harness.backends.model_cache import resident, shared
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.core.hashing import digest
 from harness.core.options import option
@@ -92,11 +92,11 @@ class TransformersBackend(TokenModel):
 
     def network(self) -> "Network":
         from harness.nn import Network
-        from harness.nn.weights import Weights, shared_weights
+        from harness.nn.weights import Weights
 
         if self._network is None:
             with self._loading():
-                load = partial(shared_weights, self._source)
+                load = partial(shared, self._source, partial(Weights, self._source))
                 is_base = not self._trained_copy
                 weights = resident(self.label, self._source, load, Weights.drop_adapters) if is_base else load()
                 adapter = weights.load_adapter(self._trained_adapter) if self._trained_adapter else None

@@ -1,19 +1,20 @@
 """A model on vLLM, in this process or behind servers. It is sent token ids, so prompts match transformers'."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.arguments import recorded
 from harness.backends.budget import Budget
-from harness.backends.model_cache import resident
+from harness.backends.model_cache import resident, shared
 from harness.backends.server import ServerOptions, shown, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.backends.vllm_adapters import Adapter
-from harness.backends.vllm_engine import VllmEngine, check_arguments, sampling_settings, shared_engine
+from harness.backends.vllm_engine import VllmEngine, check_arguments, sampling_settings
 from harness.backends.vllm_rollouts import RolloutServer
 from harness.backends.vllm_servers import VllmServers
 from harness.core.errors import CallError, ConfigError
+from harness.core.hashing import digest
 from harness.core.launch import process_count
 from harness.core.options import OpenOptions, option
 from harness.engine.backend import backend
@@ -119,7 +120,8 @@ class VllmBackend(TokenModel):
         return Sampled(tuple(tokens), kept, "stop" if kept != text else "length" if finish == "length" else "end")
 
     def _start_engine(self) -> VllmEngine:
-        return resident(self.label, self._arguments, lambda: shared_engine(self.label, self._arguments))
+        start = partial(VllmEngine, self.label, self._arguments)
+        return resident(self.label, self._arguments, lambda: shared(digest(self._arguments), start))
 
     @cached_property
     def _adapter(self) -> Adapter | None:

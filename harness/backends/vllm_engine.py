@@ -7,13 +7,13 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from itertools import count
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary
 
 from harness.backends.arguments import redact
 from harness.backends.batching import Batcher, Take
 from harness.backends.vllm_adapters import Adapter, Output, require_applied
 from harness.core.errors import ConfigError, HarnessError, require_extra, unknown
-from harness.core.hashing import derive_seed, digest
+from harness.core.hashing import derive_seed
 from harness.engine.requests import Sampling
 
 Request = tuple[list[int], dict[str, Any], Adapter | None]
@@ -81,17 +81,6 @@ def _read(completion: Any) -> Output:
     tokens = list(completion.token_ids)
     log_probs = [each[token].logprob for token, each in zip(tokens, completion.logprobs or (), strict=False)]
     return Output(tokens, completion.finish_reason, log_probs)
-
-
-_running: WeakValueDictionary[str, VllmEngine] = WeakValueDictionary()
-
-
-def shared_engine(label: str, arguments: Mapping[str, Any]) -> VllmEngine:
-    """Start an engine, or return the one that another role already holds."""
-    engine = _running.get(key := digest(arguments))
-    if engine is None:
-        engine = _running[key] = VllmEngine(label, arguments)
-    return engine
 
 
 def check_arguments(arguments: Mapping[str, Any]) -> None:

@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -45,17 +44,6 @@ class Source:
     @property
     def pinned(self) -> dict[str, Any]:
         return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
-
-
-_loaded: "WeakValueDictionary[Source, Weights]" = WeakValueDictionary()
-
-
-def shared_weights(source: Source) -> "Weights":
-    """Load a model, or return the copy that another role already holds."""
-    weights = _loaded.get(source)
-    if weights is None:
-        weights = _loaded[source] = Weights(source)
-    return weights
 
 
 def _load_model(source: Source, config: Any, dtype: torch.dtype, attention: str | None) -> Any:
