@@ -11,8 +11,7 @@ from harness.backends.server import ServerOptions, shown, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.backends.vllm_adapters import Adapter
 from harness.backends.vllm_engine import VllmEngine, check_arguments, sampling_settings
-from harness.backends.vllm_rollouts import RolloutServer
-from harness.backends.vllm_servers import VllmServers
+from harness.backends.vllm_servers import RolloutServer, VllmServers
 from harness.core.errors import CallError, ConfigError
 from harness.core.hashing import digest
 from harness.core.launch import process_count

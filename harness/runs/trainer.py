@@ -23,7 +23,7 @@ from harness.environments.simulator import Simulator
 from harness.runs.training_log import Log, training_log
 
 if TYPE_CHECKING:
-    from harness.backends.vllm_rollouts import RolloutServer
+    from harness.backends.vllm_servers import RolloutServer
     from harness.nn import Encoder, Network
 
 
