@@ -7,8 +7,7 @@ from typing import Any
 
 from harness.core.hashing import derive_seed, digest
 from harness.core.records import Call, Completion, Message, Turn, whole_characters
-from harness.engine.asking import HARMLESS
-from harness.engine.asking import RESPONDER as RESPONDER
+from harness.engine.asking import HARMLESS, RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.outcomes import Refused, TooLong, Unanswered
 from harness.engine.requests import (

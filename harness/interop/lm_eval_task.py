@@ -16,9 +16,10 @@ from harness.backends.lm_eval.chat import chat_of, end_settings
 from harness.core.options import Options
 from harness.core.records import Completion, Example, Sample
 from harness.data.dataset import Dataset
+from harness.engine.asking import RESPONDER
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
-from harness.engine.context import FALLBACK, RESPONDER
+from harness.engine.context import FALLBACK
 from harness.engine.engine import Engine
 from harness.engine.messages import alternate, as_plain_text, fold_system
 from harness.engine.reasoning import left_open

@@ -182,15 +182,11 @@ class ChatTokenizer:
         shared = next((at for at, token in enumerate(prompt) if whole[at : at + 1] != [token]), len(prompt))
         return whole[:shared], whole[shared:]
 
-    def end_of_turn(self, end_tokens: Collection[int]) -> int:
+    @cached_property
+    def end_of_turn(self) -> int:
         """The token with which the template closes an answer. Some models' end of text is another."""
-        candidates = [
-            *self._between_turns,
-            *self._unambiguous_closers,
-            self.tokenizer.eos_token_id,
-            *sorted(end_tokens),
-        ]
-        return int(next(token for token in candidates if token in end_tokens))
+        likeliest = [*self._between_turns, *self._unambiguous_closers, self.tokenizer.eos_token_id]
+        return int(next(token for token in [*likeliest, *sorted(self.end_tokens)] if token in self.end_tokens))
 
     def _render(self, messages: Sequence[Message]) -> str:
         return self._template(messages) + self._final_channel

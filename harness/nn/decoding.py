@@ -56,7 +56,7 @@ class _Continuation:
 
     def append(self, token: int) -> None:
         self.tokens.append(token)
-        ended = token in self._weights.end_tokens
+        ended = token in self._weights.chat.end_tokens
         if not (ended or self.setting.stop or len(self.tokens) == self.setting.max_tokens):
             return
         text = self._weights.chat.text(self.tokens[:-1] if ended else self.tokens)

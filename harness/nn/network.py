@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -64,10 +63,10 @@ class Network:
             prompt, tokens = self._weights.chat.answered(messages, answer, max_tokens, prefill)
         return Span(prompt, [*tokens, *[self.end_token] * ends][:max_tokens])
 
-    @cached_property
+    @property
     def end_token(self) -> int:
         """The token that closes an answer."""
-        return self._weights.chat.end_of_turn(self._weights.end_tokens)
+        return self._weights.chat.end_of_turn
 
     def tokens(self, text: str) -> list[int]:
         """The token ids of a piece of text, with no template or special token around it."""

@@ -82,9 +82,8 @@ class Weights:
         self.body = text_body(self.model)
         self._has_tower = hasattr(config, "vision_config")
         self.chat = ChatTokenizer.load(source.location, **source.pinned, adapter=source.adapter)
-        self.end_tokens = self.chat.end_tokens
         # A checkpoint's own sampling defaults must never apply unrecorded.
-        self.model.generation_config = GenerationConfig(eos_token_id=sorted(self.end_tokens) or None)
+        self.model.generation_config = GenerationConfig(eos_token_id=sorted(self.chat.end_tokens) or None)
         self._is_copy = stored_as is not None
         self.shards: Shards | None = None
         self._peft: PeftModel | None = None

@@ -13,8 +13,9 @@ from harness.core.parsing import match_label
 from harness.core.records import INVALID, Concept, Example, Reply, Sample, Turn, whole_characters
 from harness.core.storage import Appender
 from harness.data.dataset import Dataset
+from harness.engine.asking import RESPONDER
 from harness.engine.concurrency import for_each, retry_advice
-from harness.engine.context import FALLBACK, RESPONDER, Context, Trace
+from harness.engine.context import FALLBACK, Context, Trace
 from harness.engine.engine import Engine
 from harness.engine.outcomes import Refused
 from harness.runs.method import METHODS, MethodSpec, Setup

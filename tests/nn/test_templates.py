@@ -88,7 +88,7 @@ def test_a_harmony_model_is_not_stopped_at_the_end_of_its_thought(tmp_path, temp
 
 def test_a_template_that_wants_the_user_to_speak_last_still_works():
     chat = chat_with("{% if messages[-1].role != 'user' %}{{ raise_exception('No.') }}{% endif %}" + TEMPLATE)
-    assert (chat.render(CHAT), chat.end_tokens, chat.end_of_turn({0})) == ("<s><user>Hi</s><assistant>", {0}, 0)
+    assert (chat.render(CHAT), chat.end_tokens, chat.end_of_turn) == ("<s><user>Hi</s><assistant>", {0}, 0)
 
 
 def test_a_marker_that_also_closes_thoughts_ends_no_turn():

@@ -92,8 +92,8 @@ def test_the_end_token_is_the_templates_own():
     template = "{% for m in messages %}{{ m.content }}<user>\n{% endfor %}"
     tokenizer = make_tokenizer(template)
     closing = tokenizer.convert_tokens_to_ids("<user>")
-    assert ChatTokenizer(tokenizer, 99).end_of_turn({0, closing}) == closing
-    assert ChatTokenizer(tokenizer, 99).end_of_turn({0}) == 0
+    assert ChatTokenizer(tokenizer, 99, listed_ends=[0, closing]).end_of_turn == closing
+    assert ChatTokenizer(make_tokenizer(), 99, listed_ends=[0, closing]).end_of_turn == 0
 
 
 def test_an_overfitted_model_returns_the_labels_and_stops_by_itself(tiny):
