@@ -2,9 +2,7 @@
 
 import logging
 import re
-import time
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.chat_answers import MAX_STOPS, OMISSIBLE, Meaning, read_answer
@@ -75,13 +73,16 @@ class ApiModel:
 
     def complete(self, prompt: Any, settings: dict[str, Any]) -> Completion:
         """Blocks. What may pass is tried `max_retries` times in all, as in lm-eval."""
-        tries = max(1, self.model.max_retries)
-        for attempt in range(tries - 1):
-            with suppress(Transient, EmptyAnswer):
-                return self._ask(prompt, settings)
-            time.sleep(min(2**attempt, LONGEST_WAIT))
+        from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+        retrying = Retrying(
+            retry=retry_if_exception_type((Transient, EmptyAnswer)),
+            stop=stop_after_attempt(self.model.max_retries),
+            wait=wait_exponential(max=LONGEST_WAIT),
+            reraise=True,
+        )
         try:
-            return self._ask(prompt, settings)
+            return retrying(self._ask, prompt, settings)
         except Transient as error:  # the other turns would each wait as long to fail
             raise HarnessError(f"{error}\nFinished work is saved. Run the same command once it answers.") from None
 
