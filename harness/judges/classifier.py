@@ -65,8 +65,6 @@ class ClassifierBackend(Backend):
     options: ClassifierOptions
 
     def __init__(self, name: str, options: ClassifierOptions) -> None:
-        if not name:
-            raise ConfigError("Name the model too, as in classifier:NAME or classifier:FOLDER.")
         super().__init__(name, options)
         self._stored = Stored(name, options.revision)
         self._classifier: Classifier | None = None

@@ -182,6 +182,12 @@ def test_pickles_and_adapters_that_act_on_the_prompt_are_refused(cli, tiny):
         assert "safetensors" in cli(RUN, flag, "adapter").err
 
 
+@pytest.mark.parametrize("model", ["openai:gpt", "lm-eval:dummy", "scripted:any"])
+def test_a_back_end_that_takes_no_adapter_says_so(cli, tiny, model):
+    save_adapter(tiny)
+    assert "needs a responder on transformers or vLLM" in cli(RUN, "--checkpoint", "adapter", "--model", model).err
+
+
 def ignoring_adapters(server, folder):
     """Make a server load adapters, and answer with the base model all the same."""
     answer = server.answer

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness.backends.hub import UnknownModel
+from harness.backends.hub import StoredOptions, UnknownModel
 from harness.core.errors import ConfigError, naming_role, unknown
 from harness.core.language import language_name
 from harness.core.options import OpenOptions, declares, parse
@@ -15,6 +15,9 @@ from harness.engine.backend import BACKENDS, CAPABILITIES, Backend, BackendSpec
 from harness.judges.reward import REWARDS, RewardSpec
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import ROLE_FLAGS, Request, role_flag
+
+WHOLE_NAMES = ("local", "replay")  # our other back ends are followed by a model's name
+NO_ADAPTER = "An adapter needs a responder on transformers or vLLM. Name its base model with --model."
 
 
 def create_backends(roles: Mapping[str, Role], request: Request, profile: str = "standard") -> dict[str, Backend]:
@@ -82,13 +85,18 @@ def _settings_of(role: str, roles: Mapping[str, Role], request: Request, profile
 
 def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -> Backend:
     spec, name = _find(spelling, usual)
+    if not name and issubclass(spec.options, StoredOptions):
+        raise ConfigError(f"Name the model too, as in {spec.name}:NAME or {spec.name}:FOLDER.")
     prefix = f"models.{role}."
-    for key in settings.keys() & Decoding.model_fields.keys():
-        if not issubclass(spec.options, OpenOptions) and not declares(spec.options, "", key):
-            hint = f"Did you mean 'decoding.{key}'?"
-            if role != RESPONDER:
-                hint = f"It cannot be set for the {role} alone: decoding.{key} would change the responder's replies."
-            raise ConfigError(f"Unknown option '{prefix}{key}'. {hint}")
+    is_open = issubclass(spec.options, OpenOptions)
+    undeclared = {key for key in settings if not (is_open or declares(spec.options, "", key))}
+    if role == RESPONDER and "adapter" in undeclared:  # which is also what --checkpoint ADAPTER sets
+        raise ConfigError(NO_ADAPTER)
+    for key in undeclared & Decoding.model_fields.keys():
+        hint = f"Did you mean 'decoding.{key}'?"
+        if role != RESPONDER:
+            hint = f"It cannot be set for the {role} alone: decoding.{key} would change the responder's replies."
+        raise ConfigError(f"Unknown option '{prefix}{key}'. {hint}")
     options = parse(spec.options, prefix, {prefix + key: value for key, value in settings.items()})
     with naming_role(role):
         return spec.create(name, options)
@@ -97,9 +105,12 @@ def _create(role: str, spelling: str, settings: Mapping[str, Any], usual: str) -
 def _find(spelling: str, usual: str) -> tuple[BackendSpec | RewardSpec, str]:
     """The plugin behind a spelling, and the model's name. `usual` is the back end of a bare hub name or folder."""
     kind, colon, name = spelling.partition(":")
-    if colon and not Path(spelling).expanduser().is_dir():
+    is_folder = Path(spelling).expanduser().is_dir()
+    if colon and not is_folder:
         return BACKENDS.get(kind), name
     backend, reward = BACKENDS.all().get(spelling.lower()), REWARDS.all().get(spelling.lower())
     if backend and reward:
         raise ConfigError(f"'{spelling}' is the name of both a back end and a reward. Rename the reward.")
+    if backend and is_folder and not backend.origin and backend.name not in WHOLE_NAMES:
+        backend = None  # alone, its name would name no model
     return (named, "") if (named := backend or reward) else (BACKENDS.get(usual), spelling)

@@ -29,7 +29,7 @@ from harness.runs.resolve.environment import (
     training_in,
 )
 from harness.runs.resolve.lookup import choose_scorers, find_method, find_task, load_plugins, named_for_judge, roles_of
-from harness.runs.resolve.models import check_backends, create_backends, require_language, unused_roles
+from harness.runs.resolve.models import NO_ADAPTER, check_backends, create_backends, require_language, unused_roles
 from harness.runs.resolve.presets import apply_presets, with_roles_in_use
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import Request
@@ -168,7 +168,7 @@ def make_plan(given: Request) -> Plan:
     )
     responder = plan.backends.get("responder")
     if is_bare_adapter and (responder is request.models["responder"] or not isinstance(responder, TokenModel)):
-        raise ConfigError("An adapter needs a responder on transformers or vLLM. Name its base model with --model.")
+        raise ConfigError(NO_ADAPTER)
     require_language(plan.backends_for(method, trainer), plan.task_options.language)
     for role in unused_roles(roles, given, declared):
         console.warn(f"This run has no {role}, so that model is not used.")
