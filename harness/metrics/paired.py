@@ -119,7 +119,7 @@ def _over_dialogues(systems: Sequence[Sequence[Measured]]) -> tuple[Array, Array
             if not shifts[place].any():
                 margin = fmean(seed.margin or 0 for seed in seeds)
                 unseen[place] = Error.behind(margin, int(counted[place].sum())).variance
-    testable, total = counted.any(axis=1), shifts.sum(axis=1)
+    testable, total = counted.sum(axis=1) > 0, shifts.sum(axis=1)
     n = np.where(np.outer(testable, testable), _both(counted.sum(axis=1)) - counted @ counted.T, np.nan)
     variance = np.maximum(cdist(shifts, shifts, "sqeuclidean") - (total[:, None] - total) ** 2 / n, 0) * (n - 1) / n
     return variance + np.where(variance > 0, _both(unseen), 0), n
