@@ -1,5 +1,6 @@
 """How scores are written and compared in every table."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -11,6 +12,7 @@ from harness.runs.results.schema import Metric, Result, RunConfig, family
 FAVOURED, FAILED = "‡", "§"
 MARKS = {"judge_is_reward": FAVOURED, FORMAT_FAILURES: FAILED, "many_unscored": FAILED}
 SMALLEST_P = 0.001
+ROUNDING_ERROR = 1e-9
 RUBRIC = "rubric/"
 OF_EARLIER = "/earlier"
 """It ends the name of a column whose scores follow an earlier definition."""
@@ -28,7 +30,7 @@ SHORT_NAMES = {
     "satisfaction": "Sat",
     "avg_len": "AvgLen",
     "rounds": "Rounds",
-    "episode_reward": "Reward",
+    "episode_reward": "Paid",
     "hit_cap": "at cap",
     "reached_target": "target",
 }
@@ -67,6 +69,9 @@ def seeds_text(seeds: Iterable[int]) -> str:
 
 
 def number(value: float | None, digits: int = 2) -> str:
+    """A reward may be on any scale, so a score too small for two decimals keeps two significant digits."""
+    if value and digits == 2 and ROUNDING_ERROR < abs(value) < 0.01:
+        digits = 1 - math.floor(math.log10(abs(value)))
     return "N/A" if value is None else f"{value:.{digits}f}"
 
 
@@ -91,7 +96,7 @@ def margin_text(metric: Metric) -> str:
     if metric.value is None or metric.low is None or metric.high is None:
         return ""
     up, down = metric.high - metric.value, metric.value - metric.low
-    is_even = number(abs(up - down)) == number(0)
+    is_even = abs(up - down) < min(0.005, max(up, down) / 20 + ROUNDING_ERROR)
     return f"±{number(max(up, down))}" if is_even else f"+{number(up)}/-{number(down)}"
 
 

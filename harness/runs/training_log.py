@@ -35,6 +35,6 @@ def training_log(folder: Path, total: int, done: int, phase: str, tensorboard: b
             for name, value in flatten(record).items():
                 if board and isinstance(value, int | float):
                     board.add_scalar(name, value, step)
-            advance(", ".join(f"{name} {record[name]:.2f}" for name in STATUS_FIELDS if record.get(name) is not None))
+            advance(", ".join(f"{name} {record[name]:.3g}" for name in STATUS_FIELDS if record.get(name) is not None))
 
         yield log

@@ -51,7 +51,7 @@ def _adjusted(metrics: list[list[float]], competing: list[bool]) -> list[list[fl
     """Each metric's difference, interval and p. Holm's p, which names the better side, is added where both compete."""
     adjusted = holm({place: found[-1] for place, found in enumerate(metrics) if competing[place]})
     return [
-        [round(each, 5) if isfinite(each) else None for each in (*found, adjusted.get(place, np.nan))]
+        [float(f"{each:.6g}") if isfinite(each) else None for each in (*found, adjusted.get(place, np.nan))]
         for place, found in enumerate(metrics)
     ]
 

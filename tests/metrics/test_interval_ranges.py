@@ -5,7 +5,7 @@ import math
 import pytest
 
 from harness import Statistic
-from harness.leaderboard.cells import beats, margin_text
+from harness.leaderboard.cells import beats, full_name, margin_text, number
 from harness.leaderboard.schema import BoardRow
 from harness.leaderboard.seeds import aggregate
 from harness.runs.results.schema import Metric
@@ -72,3 +72,12 @@ def test_a_plugins_own_range_holds_for_its_seeds_and_in_print():
     seeds = [BoardRow(name="a", metrics={"m": summarise(each, samples, "higher", 100)}) for each in statistics]
     mean = aggregate(seeds, 4).metrics["m"]
     assert (mean.low, mean.high, margin_text(mean)) == (-1, 1, "+0.46/-1.54")
+
+
+def test_a_small_score_keeps_its_digits_and_a_rounding_error_does_not():
+    values = (0.00123, -0.000045, 0.0123, 0, 1e-16)
+    assert [number(value) for value in values] == ["0.0012", "-0.000045", "0.01", "0.00", "0.00"]
+
+
+def test_a_judges_reward_is_not_taken_for_the_heading_of_an_environments():
+    assert full_name("reward") == "reward"
