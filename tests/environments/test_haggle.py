@@ -14,6 +14,7 @@ from tests.support.helpers import read_lines
 from tests.support.runs import saying
 from tests.support.scripted import REQUESTS, prompt_of, script
 from tests.support.tosca import SETTINGS
+from tests.support.trained import arguments
 
 ROOT = Path(__file__).parents[2]
 HAGGLE = ROOT / "examples/haggle.py"
@@ -163,3 +164,17 @@ def test_rl_methods_train_on_what_it_pays(tiny, method):
     assert config["settings"]["models"].keys().isdisjoint({"reward", "simulator"})
     assert config["provenance"]["reward"].startswith("environment:haggle")
     assert result.metrics["episode_reward"].n == 2
+
+
+def test_dat_trains_on_a_task_without_references(tiny):
+    settings = {"train.iterations": 1, "train.td3.updates": 2, "task.simulator.max_turns": 2}
+    result = harness.run(**arguments("dat", tiny, settings, task="market", reward=None, limit=2, plugins=[HAGGLE]))
+    assert result.metrics["episode_reward"].n == 2
+
+
+@pytest.mark.parametrize("method", ["sft", "dqn --set train.reward=imitation", "archer --role critic={encoder}"])
+def test_a_dry_run_refuses_a_method_that_needs_references(cli, tiny, method):
+    method = method.format(encoder=tiny.with_name("encoder"))
+    refusal = cli(f"run --plugin {HAGGLE} --task market --model {tiny} --judge none --dry-run --method {method}")
+    assert refusal.status == 2
+    assert "no reference replies" in refusal.err

@@ -1,6 +1,6 @@
 """ArCHer's trainer: its models, and its settings under each profile. The algorithm is in `loop.py`."""
 
-from harness import ConfigError, Demand, Role, Training
+from harness import ConfigError, DataError, Demand, Role, Training
 from harness.rl import ROLLOUT_ROLES, SERVER, rl_trainer, rollout_budget, rollout_demand
 from harness.trainers.archer.options import ArcherOptions
 
@@ -27,6 +27,12 @@ def _demand(training: Training) -> Demand:
         kind = "lora" if (training.start / "responder" / "adapter_config.json").exists() else "full"
         if kind != training.options.weights:
             raise ConfigError(f"train.start was trained with train.weights={kind}, and ArCHer carries on in that form.")
+    else:
+        try:
+            training.examples("train", 1)
+        except DataError as error:
+            advice = "ArCHer starts from SFT. Train sft on another task, and name its run with --set train.start=RUN."
+            raise DataError(f"{error} {advice}") from error
     return rollout_demand(training, ["responder", "critic"], ["critic"])
 
 

@@ -79,10 +79,17 @@ class Agent:
 
     def prepare(self) -> None:
         """Fix the states' scale, and the map from actions to prefixes."""
-        turns = [example.turn for example in self._training.examples("train", self._options.cloning.turns)]
+        training, count = self._training, self._options.cloning.turns
+        if training.follows_corpus:
+            turns = [example.turn for example in training.examples("train", count)]
+        else:
+            simulator = training.simulator(self._options.simulator, limit=count)
+            turns = [simulator.turn(simulator.open(id, id)) for id in simulator.dialogue_ids]
         states = self._states_together(turns)
+        # Openings may be all alike, and their spread would then magnify later states. So all features share one scale.
+        deviation = states.std(0 if training.follows_corpus else None, correction=0)
         self.steering.mean.copy_(states.mean(0))
-        self.steering.deviation.copy_(states.std(0, correction=0).clamp(min=MIN_DEVIATION))
+        self.steering.deviation.copy_(deviation.clamp(min=MIN_DEVIATION))
         if self._options.upmap == "pca":
             self._use_principal_components()
         else:

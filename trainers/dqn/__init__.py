@@ -24,6 +24,7 @@ def _demand(training: Training) -> Demand:
     if training.options.reward == "oracle":
         return oracle_demand(training)
     choices(training.strategies)
+    training.examples("train", 1)  # imitation needs references
     return demand(training, {}, ["planner"], ["planner"])
 
 

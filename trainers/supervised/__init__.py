@@ -27,6 +27,7 @@ def _budget(options: rl.SupervisedOptions) -> str:
 
 
 def _demand(training: Training) -> Demand:
+    training.examples("train", 1)  # a task without references is refused now, and so by --dry-run too
     calls = {"teacher": len(_teachers_turns(training))} if "teacher" in training.roles else {}
     return rl.demand(training, calls, ["responder"])
 
