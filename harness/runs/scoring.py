@@ -52,6 +52,9 @@ async def score_folder(folder: RunFolder, panel: Panel) -> Result:
     stored_analyses(folder)  # damage is reported before any judge is called
     async with same_weights(folder.path / FILE_NAME, panel.backends):
         result = await score_samples(folder.config(), samples, folder.floor_samples(samples), panel, folder)
+    if notes := [each.caveat for each in panel.backends.values() if each.caveat]:
+        with folder.amending() as config:  # the scores stay when the run is next scored without this judge
+            config.provenance.notes = list(dict.fromkeys([*config.provenance.notes, *notes]))
     write_file(folder.metrics_file, result)
     return result.model_copy(update={"folder": folder.path})
 

@@ -127,6 +127,9 @@ def test_a_run_names_the_labels_before_any_weights_load_and_says_what_it_scored(
     metric = result["metrics"]["reward"]
     assert (metric["lowest"], metric["highest"], "judge_cut_history" in metric["flags"]) == (0, 1, True)
     assert any("its probability for 'Glad'" in note for note in result["notes"])
+    cli(f"{run} --judge none --limit 4 --out later")
+    cli("score later --judge classifier:moods --set models.judge.label=Calm")
+    assert any("its probability for 'Calm'" in note for note in cli("score later --json").json["notes"])
     (folder / "model.safetensors").write_bytes(b"")
     refusal = " ".join(cli(f"{run} --judge classifier:moods").err.split())
     assert "Sad, Calm, Glad. Name the one to score by with --set models.judge.label=LABEL" in refusal
