@@ -48,11 +48,11 @@ def _size(board: Board) -> tuple[int, int]:
 def _apart(board: Board, main: Board) -> str:
     if board is main:
         return ""
-    if board.turns == main.turns:
+    if board.turns == main.turns and board.protocol != main.protocol:
         changed = differences(board.protocol, main.protocol).items()
         return f"The protocol differs: {', '.join(f'{key} is {own}, not {usual}' for key, (own, usual) in changed)}."
     if board.turns.partition("|")[0] == main.turns.partition("|")[0]:
-        return "Another environment or simulated user, or other settings of it, played these conversations."
+        return "Another environment or simulated user, or other settings or files of it, played these conversations."
     return f"These are other examples than those of {main.title}."
 
 

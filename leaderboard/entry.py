@@ -28,10 +28,16 @@ class Entry:
 
 
 def on_same_turns(entries: Sequence[Entry]) -> list[list[Entry]]:
-    groups: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+    """Runs are also kept apart if a file that the environment read for both was edited between them."""
+    groups: defaultdict[tuple[str, str], list[list[Entry]]] = defaultdict(list)
     for entry in entries:
-        groups[entry.config.settings.task.name, turns_id(entry.config)].append(entry)
-    return [groups[key] for key in sorted(groups)]
+        alike = groups[entry.config.settings.task.name, turns_id(entry.config)]
+        unlike = entry.config.provenance.environment_files_unlike
+        group = next((each for each in alike if not any(unlike(other.config.provenance) for other in each)), None)
+        if group is None:
+            alike.append(group := [])
+        group.append(entry)
+    return [group for key in sorted(groups) for group in groups[key]]
 
 
 def turns_id(config: RunConfig) -> str:

@@ -18,8 +18,10 @@ from harness.engine.engine import Engine
 from harness.runs.generation import Answerer, prepare_method
 from harness.runs.resolve.models import check_backends
 from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import Request
 
 HELP = "Type a message. /reset starts a new conversation, and /quit or Ctrl-D ends."
+OF_SIMULATION = ("environment.", "task.simulator.", "score.gamma")
 
 
 def chat(
@@ -40,7 +42,9 @@ def chat(
     given = {"method": method, "task": task, "profile": profile, "seed": seed, "plugins": plugins}
     models = {"model": model, "planner": planner, "checkpoint": checkpoint, "roles": assignments(roles or [], "--role")}
     request = flags.requested(config, settings, given | models | {"judge": "none"})
-    plan = make_plan(request.over({"task": "sample"}))
+    # The person is the user, so no environment is played, and none of its models is needed.
+    kept = {key: value for key, value in request.dotted().items() if not key.startswith(OF_SIMULATION)}
+    plan = make_plan(Request.of(kept | {"task.simulate": False}).over({"task": "sample"}))
     if plan.trainer:
         raise ConfigError(f"The method '{plan.method.name}' is trained. Give a trained run's folder as --checkpoint.")
     dataset = Dataset.load(plan.task, plan.task_options, data_dir)

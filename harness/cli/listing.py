@@ -134,7 +134,8 @@ def _show_entry(kind: str, entry: Entry, own_only: bool) -> None:
             )
         console.show(table, wrap=True)
     for condition, defaults in entry["presets"].items():
-        console.show(f"With {condition}: " + ", ".join(f"{key}={_spell(value)}" for key, value in defaults.items()))
+        spelled = ", ".join(f"{key}={_spell(value)}" for key, value in defaults.items())
+        console.show(f"With {condition}: {spelled}" if condition else f"Sets {spelled}")
     console.show("")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from inspect import iscoroutinefunction
 from random import Random
 from typing import Any, Protocol, TypeVar
 
@@ -186,10 +187,14 @@ def environment(
     if isinstance(endings, str) or not all(ending and isinstance(ending, str) for ending in endings):
         raise ConfigError(f"The endings of the environment '{name}' must be a list of names, such as ['deal'].")
     own = tuple(ending for ending in dict.fromkeys(endings) if ending not in (CAP, SILENCE))
+    if roles and not (isinstance(roles, Mapping) and all(isinstance(role, Role) for role in roles.values())):
+        raise ConfigError(f"Write the roles of the environment '{name}' as {{'simulator': Role('Plays the user.')}}.")
 
     def register(create: RulesClass) -> RulesClass:
         if not hasattr(create, "open"):
             raise ConfigError(f"The environment '{name}' must be a class with the methods `open` and `step`.")
+        if iscoroutinefunction(create.open):
+            raise ConfigError(f"`open` of the environment '{name}' calls no model. Remove its `async`.")
         require_coroutine(getattr(create, "step", None), f"`step` of the environment '{name}'")
         spec = EnvironmentSpec(name, options, create, roles or {}, own, pays, tuple(scorers), presets or {})
         ENVIRONMENTS.add(spec, create)

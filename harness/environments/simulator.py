@@ -4,13 +4,15 @@ import json
 import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Generic, Protocol, TypeVar
 
 from harness.core.errors import DataError, HarnessError, explain
 from harness.core.hashing import digest
-from harness.core.records import CAP, SILENCE, Call, Turn, Utterance
+from harness.core.records import CAP, SILENCE, Call, Dialogue, Turn, Utterance
 from harness.core.settings import SimulatorOptions
 from harness.data.dataset import Dataset
 from harness.engine.concurrency import gather
@@ -29,6 +31,9 @@ Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken]]]
 """The agent: from turns to what it does in each."""
 Rate = Callable[[Turn, Taken], Awaitable[float | None]]
 """From a turn and what the agent did to a reward, or to None if that cannot be told."""
+IN_ENVIRONMENT: ContextVar[bool] = ContextVar("in_environment", default=False)
+"""Whether an environment's code is running, which tells the files that it reads from those of the method."""
+OPENED_TWICE = 20
 
 
 class EnvironmentFault(HarnessError):
@@ -75,10 +80,13 @@ class Simulator:
         self._engine = engine
         with self._blaming("as it was created"):
             self._rules = environment.spec.create()
+        self._attributes: dict[str, Any] = {}
         self._cases = {case.id: case for case in dataset.dialogues(split)}
         playable = [id for id in self._cases if self._open(id, id)]
         if not playable:
             raise DataError(f"The task '{dataset.name}' has no {split} dialogues to open episodes with.")
+        if any(self._open(id, id) != self._open(id, id) for id in playable[:OPENED_TWICE]):
+            raise self._fault("opens one case in two ways, so no two runs would agree. Draw only from scene.random")
         taken = set(sorted(playable, key=digest)[:limit])
         self.available = len(playable)
         """How many of the split's cases the environment can play."""
@@ -143,10 +151,11 @@ class Simulator:
         return following if isinstance(following, Episode) else None
 
     def _open(self, id: str, dialogue: str) -> Episode | None:
-        case = self._cases[dialogue]
+        case = self._case(dialogue)
         scene = Scene(self._engine, Trace(id), self._dataset, case, self._environment, self._options)
         with self._blaming(f"to open the case '{dialogue}'"):
             episode = self._rules.open(case, scene)
+        self._require_no_state()
         return None if episode is None else replace(self._checked(episode), id=id, dialogue=dialogue, replies=0)
 
     async def _step(
@@ -154,11 +163,12 @@ class Simulator:
     ) -> Outcome:
         history, replies = (*episode.history, Utterance("agent", reply)), episode.replies + 1
         is_last = replies >= self._options.max_turns
-        case = self._cases[episode.dialogue]
+        case = self._case(episode.dialogue)
         scene = Scene(self._engine, trace, self._dataset, case, self._environment, self._options, is_last, cast)
         given = replace(episode, history=history, replies=replies, private=self._plain(episode.private, "private"))
         with self._blaming(f"on reply {replies} in the case '{case.id}'"):
             outcome = await self._rules.step(given, reply, scene)
+        self._require_no_state()
         if not isinstance(outcome, Outcome):
             raise self._fault(f"must return Outcome(episode, ...) from `step`, not {outcome!r:.80}")
         after = replace(self._checked(outcome.episode), id=episode.id, dialogue=episode.dialogue, replies=replies)
@@ -172,6 +182,17 @@ class Simulator:
         reward = self._paid(outcome.reward)
         return Outcome(after, None if ending == SILENCE else reward, ending, self._plain(outcome.details, "details"))
 
+    def _case(self, id: str) -> Dialogue:
+        """A copy, since a change to its private part would reach every later episode."""
+        return replace(self._cases[id], private=deepcopy(self._cases[id].private))
+
+    def _require_no_state(self) -> None:
+        """An attribute may be set late, as by loading a file, but one that changes would mix the episodes."""
+        for name, value in getattr(self._rules, "__dict__", {}).items():
+            earlier, self._attributes[name] = self._attributes.get(name), value
+            if earlier is not None and earlier is not value and repr(earlier) != repr(value):
+                raise self._fault(f"changes self.{name}, which all its episodes share. Keep that in episode.private")
+
     def _paid(self, reward: Any) -> float | None:
         if reward is not None and not (isinstance(reward, Real) and math.isfinite(reward)):
             raise self._fault(f"paid {reward!r:.80}. A reward is a finite number, or None if it cannot be told")
@@ -183,7 +204,10 @@ class Simulator:
         if not isinstance(episode, Episode) or not isinstance(episode.id, str):
             raise self._fault(f"must give an Episode(history=..., goal=..., private=...), not {episode!r:.80}")
         if not isinstance(episode.history, tuple | list) or not all(map(_is_utterance, episode.history)):
-            raise self._fault("must give a history of Utterance(speaker, text), whose speakers are user and agent")
+            raise self._fault(
+                "must give a history of Utterance(speaker, text), whose speakers are user and agent and whose texts "
+                "are strings. Of what a model generates, take .text"
+            )
         if not all(isinstance(text, str | None) for text in (episode.goal, episode.description, episode.emotion)):
             raise self._fault("must give an episode's goal, description and emotion as text")
         return replace(episode, history=tuple(episode.history), private=self._plain(episode.private, "private"))
@@ -206,12 +230,15 @@ class Simulator:
 
     @contextmanager
     def _blaming(self, when: str) -> Iterator[None]:
+        token = IN_ENVIRONMENT.set(True)
         try:
             yield
         except HarnessError:
             raise
         except Exception as error:
             raise self._fault(f"failed {when}: {explain(error).rstrip('.')}") from error
+        finally:
+            IN_ENVIRONMENT.reset(token)
 
 
 def _is_utterance(said: Any) -> bool:

@@ -19,7 +19,7 @@ from harness.runs.conversations import evaluated, prepare_player, simulate_floor
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.generation import Player, answer_with_floors, generate
 from harness.runs.identity.code import has_reward_from_a_notebook, is_from_a_notebook, plugin_files, used_sources
-from harness.runs.identity.inputs import Stage, read_for_replies, recording_inputs
+from harness.runs.identity.inputs import Stage, read_by_environment, read_for_replies, recording_inputs
 from harness.runs.identity.placing import find_folder
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import announce, describe_run, trained_twin
@@ -127,6 +127,7 @@ class Run:
         with folder.amending() as config:
             assert config.settings.code
             config.settings.code.read = read_for_replies(folder)
+            config.provenance.environment_files = read_by_environment(folder)
             config.provenance.notes = list(dict.fromkeys([*config.provenance.notes, *engine.notes()]))
         for role, used in engine.usage.items():
             console.say(

@@ -1,6 +1,8 @@
 """What the harness promises of any environment."""
 
 import asyncio
+import io
+import random
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import pytest
 from pydantic import TypeAdapter
 
+import harness
 from harness import (
     Corpus,
     Dialogue,
@@ -51,6 +54,14 @@ class Assessed:
 @scorer("turns", better="lower", per="conversation")
 def turns(conversations, scoring):
     return {"all": [len(each.turn.history) - len(each.samples[0].history) for each in conversations]}
+"""
+RECITE = """
+from pathlib import Path
+from harness import Reply, method
+
+@method("recite", roles={})
+async def recite(turn, ctx):
+    return Reply(Path("line.txt").read_text())
 """
 
 
@@ -141,6 +152,30 @@ def test_a_fault_is_named(step, message):
         play(simulator_of(step))
 
 
+def test_a_change_to_a_case_reaches_no_other_episode():
+    def open(case, scene):
+        case.private["seen"].append("opened")
+        return scene.opening()
+
+    def step(episode, scene):
+        scene.case.private["seen"].append("answered")
+        return endless(episode, scene)
+
+    simulator = simulator_of(step, open)
+    play(simulator)
+    assert simulator.open("next", "0").private == {"seen": ["opened"]}
+
+
+def test_roles_of_the_wrong_form_are_refused():
+    with pytest.raises(HarnessError, match="Write the roles"):
+        simulator_of(endless, roles={"simulator": "Plays the user."})
+
+
+def test_chance_that_the_run_does_not_seed_is_refused():
+    with pytest.raises(HarnessError, match=r"opens one case in two ways.*scene\.random"):
+        simulator_of(endless, lambda case, scene: replace(scene.opening(), private={"price": random.random()}))
+
+
 def test_an_environment_cannot_reach_a_role_that_it_did_not_declare():
     with pytest.raises(HarnessError, match=r"'responder'.*Declare it under `roles`"):
         play(simulator_of(lambda episode, scene: scene.model("responder")))
@@ -177,6 +212,57 @@ def test_another_assessor_is_another_board(cli, assessed):
     saying("a", "Please.", **assessed)
     saying("b", "Please.", roles={"assessor": script("assessor", "better")}, **assessed)
     assert len(cli("leaderboard --json").json["boards"]) == 2
+
+
+def edit(assessed, old, new):
+    assert old in ASSESSED
+    assessed["plugins"][0].write_text(ASSESSED.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("        return replace(", "        self.user = case.id\n        return replace(", r"changes self\.user"),
+        ("        won = ", "        self.at = episode.replies\n        won = ", r"changes self\.at"),
+        ('"assessor"', '"judge"', "the role 'judge', which is taken"),
+        ('"assessor"', '"responder"', "the role 'responder', which is taken"),
+    ],
+)
+def test_a_newcomers_mistake_leaves_no_score(assessed, old, new, message):
+    edit(assessed, old, new)
+    with pytest.raises(HarnessError, match=message):
+        saying("a", "Please.", **assessed)
+
+
+def test_a_file_that_a_step_reads_splits_boards_and_one_that_a_method_reads_does_not(cli, assessed):
+    edit(assessed, "1 if won", 'int(Path("prize.txt").read_text()) if won')
+    (plugin := assessed["plugins"][0]).write_text(f"from pathlib import Path{plugin.read_text()}")
+    (other := Path("recite.py")).write_text(RECITE)
+    flags = assessed | {"method": "recite", "task": "sample", "judge": "none", "plugins": [plugin, other]}
+    for name, prize, line in (
+        ("a", "1", "Please."),
+        ("b", "1", "Please!"),
+        ("never", "1", "No."),
+        ("c", "5", "Please."),
+    ):
+        Path("prize.txt").write_text(prize)
+        Path("line.txt").write_text(line)
+        harness.run(name=name, out=f"runs/{name}", **flags)
+    assert cli("leaderboard --export shared").status == 0
+    for folder in ("runs", "shared"):
+        boards = cli(f"leaderboard {folder} --json").json["boards"]
+        rows = [sorted(row["name"] for row in board["rows"] if not row["is_floor"]) for board in boards]
+        assert rows == [["a", "b", "never"], ["c"]]
+    assert cli("compare runs/a runs/b").status == 0
+    assert "prize.txt changed" in " ".join(cli("compare runs/a runs/c").err.split())
+
+
+def test_chat_needs_none_of_the_environments_models(cli, assessed, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("Hello.\n"))
+    edit(assessed, ', default="simulator"', "")
+    settings = "--set task.environment=assessed --set task.simulator.max_turns=2"
+    talk = cli(f"chat --plugin assessed.py --method direct --model {script('a', 'Welcome.')} {settings}")
+    assert "agent> Welcome." in talk.out
 
 
 def test_a_fault_that_only_a_floor_meets_leaves_no_score(assessed):

@@ -9,10 +9,12 @@ from typing import Literal
 from pydantic import BaseModel, TypeAdapter
 
 from harness.core.errors import HarnessError
-from harness.core.fingerprint.origins import by_name
+from harness.core.fingerprint.origins import Sources, by_name
 from harness.core.fingerprint.syntax import files_asked_for, parse, stores_named
 from harness.core.fingerprint.watching import ABSENT, contents, watching
+from harness.core.hashing import digest
 from harness.core.storage import Appender, read_lines, to_json, write_text
+from harness.environments.simulator import IN_ENVIRONMENT
 from harness.runs.identity.code import plugin_files, used_sources
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.folder import RunFolder
@@ -27,6 +29,8 @@ class Input(BaseModel, frozen=True):
     stage: Stage
     beside: tuple[tuple[str, str], ...] = ()
     """The name of each plugin file, and the way from its folder to this file."""
+    in_environment: str | None = None
+    """If the environment read it: a name that is the same wherever the two lie, and that tells no path."""
 
     def is_unchanged(self, plugins: Sequence[Path]) -> bool:
         """A plugin may find a file from the working directory or from its own, and either may have moved."""
@@ -52,6 +56,10 @@ def read_for_replies(folder: RunFolder) -> dict[str, str]:
     return {path.name: ABSENT for path in read} | by_name(read)
 
 
+def read_by_environment(folder: RunFolder) -> dict[str, str]:
+    return {each.in_environment: str(each.sha256) for each in _read(folder, "replies") if each.in_environment}
+
+
 @contextmanager
 def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[None]:
     """Each file is written down before anything that it shaped is."""
@@ -62,6 +70,9 @@ def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[No
     file, own, plugins = Appender(folder.inputs_file), folder.path.resolve(), plugin_files(plan)
     hashed = {own, *(each.folder for each in (plan.checkpoint, plan.start) if each)}
     hashed |= {module for each in used_sources(plan) for module in each.modules}
+    environment = plan.environment.spec.origin if plan.environment and stage == "replies" else None
+    played, home = (environment.read, environment.sources().path) if environment else ({}, None)
+    played |= {path: contents(path) for path in _stores([environment.sources()] if environment else [])}
     # A plugin that is imported once may keep in memory what it read for an earlier run of a suite.
     answering = [plan.method, *([plan.environment.spec] if plan.environment else [])]
     origins = [each.origin for each in (plan.scorers if stage == "scores" else answering) if each.origin]
@@ -73,14 +84,19 @@ def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[No
         whole = path.resolve()
         # The names in a folder around the run change with every run.
         if hashed.isdisjoint((whole, *whole.parents)) and not own.is_relative_to(whole):
-            line = Input(path=_place(path), sha256=found, stage=stage, beside=_ways(path, plugins))
+            if IN_ENVIRONMENT.get():
+                played[path] = found
+            name = (
+                f"{path.name}#{digest(_ways(path.absolute(), [home] if home else []))[:8]}" if path in played else None
+            )
+            line = Input(path=_place(path), sha256=found, stage=stage, beside=_ways(path, plugins), in_environment=name)
             if line not in known:
                 known[line], kept[path] = None, found
                 file.add(to_json(line.model_dump()))
 
     for path, found in earlier.items():
         note(path, found and contents(path))
-    stores = {path: contents(path) for path in _stores(plan)} if stage == "replies" else {}
+    stores = {path: contents(path) for path in _stores(used_sources(plan))} if stage == "replies" else {}
     for path, found in stores.items():
         note(path, found)
     with watching(note):
@@ -100,8 +116,8 @@ def recording_inputs(folder: RunFolder, stage: Stage, plan: Plan) -> Iterator[No
             )
 
 
-def _stores(plan: Plan) -> Iterator[Path]:
-    for module in sorted({module for each in used_sources(plan) for module in each.modules}):
+def _stores(sources: Sequence[Sources]) -> Iterator[Path]:
+    for module in sorted({module for each in sources for module in each.modules}):
         for name in sorted(stores_named(parse(module))):
             yield from filter(Path.is_file, (module.parent / name, Path(name)))
 

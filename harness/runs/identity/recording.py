@@ -40,6 +40,7 @@ from harness.runs.results.schema import (
 
 LIBRARIES = ("dialogue-harness", "torch", "transformers", "peft", "openai", "nltk", "pycocoevalcap", "numpy")
 EXTRAS = ("vllm", "lm_eval", "evaluate")
+PAID = "what the environment pays"
 WEAK_MODELS = {"local": "The local reward", "replay": "The replayed user"}
 
 
@@ -90,7 +91,7 @@ def _describe_environment(plan: Plan, dataset: Dataset) -> EnvironmentSection | 
         roles=list(spec.roles),
         endings=list(spec.endings),
         pays=spec.pays,
-        code=spec.origin.digest() if spec.origin else None,
+        code=digest(spec.origin.sources().files) if spec.origin else None,
         cases=dialogues_hash(dataset.dialogues(plan.selection.split)),
     )
 
@@ -139,6 +140,8 @@ def announce(plan: Plan, config: RunConfig, folder: Path) -> None:
     for role, model in config.settings.models.items():
         details = [str(getattr(model, key))[:8] for key in ("revision", "dtype") if hasattr(model, key)]
         lines[role] = model.name + (f" ({', '.join(details)})" if details else "")
+    if environment and environment.pays and plan.trains_in_environment:
+        lines["reward"] = f"{lines['reward']}, in place of {PAID}" if "reward" in lines else PAID
     if plan.checkpoint:
         lines["checkpoint"] = str(plan.checkpoint.folder)
     if plan.trainer and plan.trainer.budget:

@@ -1,9 +1,10 @@
 """Which environment a request names, and what follows from that for its other settings and its roles."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from harness.core.errors import ConfigError
 from harness.core.options import declares, dump, flatten
 from harness.core.plugins import Role
 from harness.data.task import TaskSpec
@@ -27,6 +28,16 @@ def implied_by(named: EnvironmentSpec | None) -> dict[str, Any]:
 
 def roles_of_the_user(named: EnvironmentSpec | None) -> Mapping[str, Role]:
     return named.roles if named else {"simulator": SIMULATOR}
+
+
+def require_own_roles(named: EnvironmentSpec, of_the_agent: Iterable[str]) -> None:
+    """Under one name, a single model would both belong to the user and be trained, or judge the result."""
+    if shared := named.roles.keys() & {"responder", "reward", "judge", *of_the_agent} - {"simulator"}:
+        role = min(shared)
+        raise ConfigError(
+            f"The environment '{named.name}' declares the role '{role}', which is taken by the method or the harness. "
+            f"Rename it in @environment, such as to '{named.name}_{role}'."
+        )
 
 
 def plays_episodes(trainer: TrainerSpec | None) -> bool:

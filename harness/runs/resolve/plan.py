@@ -25,6 +25,7 @@ from harness.runs.resolve.environment import (
     find_environment,
     implied_by,
     plays_episodes,
+    require_own_roles,
     roles_of_the_user,
     training_in,
 )
@@ -125,6 +126,9 @@ def make_plan(given: Request) -> Plan:
     request = request.over(presets).over({} if "limit" in request.options else subset)
 
     declared = roles_of(method, TRAINERS.all().get(str(method.trainer)))
+    if named:
+        require_own_roles(named, roles_of(method, trainer))
+        declared |= named.roles
     method, trainer = with_roles_in_use(method, request), trainer and with_roles_in_use(trainer, request)
     trains_in_environment = plays_episodes(trainer)
     if trainer and named and trains_in_environment:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 from harness.core.errors import DataError
@@ -96,6 +97,12 @@ def require_same_turns(systems: Sequence[Replies]) -> None:
     for other in systems[1:]:
         if reason := _mismatch(first.config.settings, other.config.settings):
             raise DataError(f"{first.folder.path} and {other.folder.path} are not on the same examples: {reason}.")
+    for one, other in combinations(systems, 2):
+        if edited := one.config.provenance.environment_files_unlike(other.config.provenance):
+            raise DataError(
+                f"{one.folder.path} and {other.folder.path} met different environments: {edited[0]} changed between "
+                "them. Run the earlier one again."
+            )
 
 
 def _mismatch(one: Settings, other: Settings) -> str | None:

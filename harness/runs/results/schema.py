@@ -187,6 +187,13 @@ class Provenance(BaseModel):
     notes: list[str] = []
     flags: list[str] = []
     reward: str | None = None
+    environment_files: dict[str, str] = {}
+    """The hashes of the files that the environment read as it played."""
+
+    def environment_files_unlike(self, other: "Provenance") -> list[str]:
+        """Replies decide which files an environment opens, so only those that both runs read can tell them apart."""
+        ours, theirs = self.environment_files, other.environment_files
+        return [name.rpartition("#")[0] for name in ours if theirs.get(name, ours[name]) != ours[name]]
 
 
 class RunConfig(Versioned):
