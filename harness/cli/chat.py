@@ -21,7 +21,6 @@ from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import Request
 
 HELP = "Type a message. /reset starts a new conversation, and /quit or Ctrl-D ends."
-OF_SIMULATION = ("environment.", "task.simulator.", "score.gamma")
 
 
 def chat(
@@ -42,9 +41,8 @@ def chat(
     given = {"method": method, "task": task, "profile": profile, "seed": seed, "plugins": plugins}
     models = {"model": model, "planner": planner, "checkpoint": checkpoint, "roles": assignments(roles or [], "--role")}
     request = flags.requested(config, settings, given | models | {"judge": "none"})
-    # The person is the user, so no environment is played, and none of its models is needed.
-    kept = {key: value for key, value in request.dotted().items() if not key.startswith(OF_SIMULATION)}
-    plan = make_plan(Request.of(kept | {"task.simulate": False}).over({"task": "sample"}))
+    kept = {key: value for key, value in request.dotted().items() if not key.startswith("environment.")}
+    plan = make_plan(Request.of(kept).over({"task": "sample"}), user_is_a_person=True)
     if plan.trainer:
         raise ConfigError(f"The method '{plan.method.name}' is trained. Give a trained run's folder as --checkpoint.")
     dataset = Dataset.load(plan.task, plan.task_options, data_dir)

@@ -95,7 +95,8 @@ class Plan:
             checkpoint.apply(self.backends)
 
 
-def make_plan(given: Request) -> Plan:
+def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
+    """A person takes the place of the environment, and so of its models."""
     plugins = load_plugins(given)
     if is_bare_adapter := bool(given.checkpoint and is_peft_adapter(given.checkpoint)):
         given = _adapter_as_responder(given)
@@ -122,6 +123,7 @@ def make_plan(given: Request) -> Plan:
     presets = apply_presets(request, *(each.presets for each in (task, named, method, trainer) if each))
     simulated = request.over(presets).read(task.options, "task").simulate
     _require_effect(given, simulated)
+    simulated = simulated and not user_is_a_person
     subset = {"limit": PROFILES[profile].conversations} if simulated else PROFILES[profile].subset
     request = request.over(presets).over({} if "limit" in request.options else subset)
 
