@@ -18,6 +18,9 @@ import harness
 from harness import ConfigError, HarnessError
 from harness.core.fingerprint.syntax import outline
 from harness.core.hashing import digest
+from harness.data.task import TASKS
+from harness.runs.method import METHODS
+from harness.runs.resolve.lookup import REGISTRIES
 from harness.runs.results.copies import Identity, versions
 from harness.runs.results.folder import RunFolder
 from tests.support.helpers import ROOT, read_lines
@@ -59,7 +62,7 @@ EDITS = {
 @pytest.fixture(autouse=True)
 def no_plugins_left(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for registry in harness.core.plugins.REGISTRIES:
+    for registry in REGISTRIES:
         registry.all()
         monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     yield
@@ -154,7 +157,7 @@ def test_a_copy_of_a_plugin_reads_the_file_beside_that_copy():
     write(*EDITS["read on each turn"], "a", "one")
     write(*EDITS["read on each turn"], "a b", "two")
     first = run("one")
-    harness.core.plugins.METHODS._entries.pop("mine")
+    METHODS._entries.pop("mine")
     assert (words(first), words(run("two"))) == (1, 2)
 
 
@@ -187,7 +190,7 @@ def test_a_run_is_found_from_another_directory_and_after_its_project_has_moved(m
     write("", "(HERE.parent / 'prompt.txt').read_text()", {"../prompt.txt": "a"}, folder="project/mine")
     run("project/mine", out="project/run")
     Path("project").rename("moved")
-    harness.core.plugins.METHODS._entries.pop("mine")
+    METHODS._entries.pop("mine")
     run("moved/mine", out="moved/run")
     monkeypatch.chdir("moved/mine")
     run(".", out="../run")
@@ -368,7 +371,7 @@ def test_checkpoints_of_two_versions_of_a_trainer_are_not_seeds():
 
 def test_a_changed_definition_of_a_label_makes_a_new_run(monkeypatch):
     first = run(None, method="direct")
-    question = harness.core.plugins.TASKS.get("sample").load.__globals__["STRATEGIES"][0]
+    question = TASKS.get("sample").load.__globals__["STRATEGIES"][0]
     monkeypatch.setattr(question, "definition", "ask anything")
     assert run(None, method="direct").folder != first.folder
 
