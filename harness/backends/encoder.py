@@ -20,7 +20,7 @@ TEXTS_PER_STEP = 64
 
 
 class EncoderOptions(StoredOptions):
-    max_tokens: int = option(512, "Longer texts lose their end.", ge=8)
+    max_tokens: int = option(512, "A longer text loses its end or, under a trained head, its start.", ge=8)
     device: str = option("auto", "auto, cpu, mps, cuda or cuda:N.", execution=True)
 
 

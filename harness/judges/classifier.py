@@ -173,8 +173,8 @@ class ClassifierBackend(Backend):
             return Classifier(self._stored.location, tokenizer, device, self.options.dtype, **self._pinned)
 
     def _reward_all(self, take: Take[RewardRequest]) -> Iterator[list[tuple[int, Rewarded]]]:
-        requests, options = take(), self.options
-        settings = (self._stored.location, self._stored.revision, options.dtype, options.device)
+        requests, options, stored = take(), self.options, self._stored
+        settings = (stored.location, stored.revision, stored.content_hash, options.dtype, options.device)
         classifier = self._classifier = self._classifier or resident(self.label, settings, self._load)
         rows = [self._encode(classifier, request) for request in requests]
         # No token at all is what an empty reply comes to, where the tokenizer adds none of its own.

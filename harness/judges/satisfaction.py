@@ -49,7 +49,7 @@ async def rate_satisfaction(
     for retry in (False, True):
         # At temperature 0 the same prompt would fail the same way, so the retry adds a reminder.
         answer = await judge.generate(rubric_prompt(fitted, response, retry), temperature=0, max_tokens=VERDICT_TOKENS)
-        if verdict := read_verdict(finished_lines(answer), response):
+        if not answer.truncated and (verdict := read_verdict(finished_lines(answer), response)):
             return verdict
     return None
 

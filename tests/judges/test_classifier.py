@@ -10,6 +10,7 @@ from tokenizers import processors
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
 from harness import ConfigError, Turn, Utterance, gather, rate_satisfaction
+from harness.backends.model_cache import keeping
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.judges.classifier import ClassifierBackend, ClassifierOptions
@@ -133,3 +134,10 @@ def test_a_run_names_the_labels_before_any_weights_load_and_says_what_it_scored(
     (folder / "model.safetensors").write_bytes(b"")
     refusal = " ".join(cli(f"{run} --judge classifier:moods").err.split())
     assert "Sad, Calm, Glad. Name the one to score by with --set models.judge.label=LABEL" in refusal
+
+
+def test_a_folder_that_is_rewritten_between_two_runs_of_a_suite_is_loaded_again(tmp_path):
+    with keeping({ClassifierBackend(str(save(tmp_path)), ClassifierOptions()).label}):
+        before = scores(tmp_path, input="reply", value="probability")[0]
+        after = scores(save(tmp_path, initializer_range=0.2), input="reply", value="probability")[0]
+    assert before != after == piped(tmp_path, REPLIES)

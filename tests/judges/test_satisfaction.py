@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness import Turn, Utterance, rate_satisfaction
+from harness import Completion, Turn, Utterance, rate_satisfaction
 from harness.judges.satisfaction import read_verdict
 from tests.support.helpers import load_task, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script, scripted_backend, verdict, with_context
@@ -128,3 +128,7 @@ def test_the_local_judge_separates_real_esconv_replies_from_bad_ones(cli, data_d
     assert found["split"] == "validation"
     for kind, target in targets.items():
         assert found["kinds"][kind]["auc"] >= target, kind
+
+
+def test_a_verdict_on_a_prompt_that_was_cut_is_no_score():
+    assert rate(Completion(FIVE, 10, truncated=True)) is None

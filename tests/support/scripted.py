@@ -23,6 +23,8 @@ class Scripted(Backend):
     async def generate(self, request):
         REQUESTS[self.name].append(request)
         text = SCRIPTS[self.name](request)
+        if isinstance(text, Completion):
+            return text
         return Completion(text, len(text.split()), prompt_tokens=len(prompt_of(request).split()))
 
 
