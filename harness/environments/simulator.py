@@ -100,7 +100,7 @@ class Simulator:
         raise self._fault(f"opens the case '{dialogue}' only at times. Whether it can must rest on the case alone")
 
     def turn(self, episode: Episode) -> Turn:
-        return turn_of(episode, self._dataset)
+        return turn_of(self._with_background(episode), self._dataset)
 
     async def advance(
         self, episodes: Sequence[Episode], act: Act[Taken], rate: Rate[Taken] | None = None
@@ -158,9 +158,22 @@ class Simulator:
         self._require_no_state()
         return None if episode is None else replace(self._checked(episode), id=id, dialogue=dialogue, replies=0)
 
+    def _with_background(self, episode: Episode) -> Episode:
+        """A corpus's conversation has its dialogue's background, also in an episode that a trainer built itself."""
+        if not self._environment.is_standard:  # any other may be withholding it
+            return episode
+        case = self._cases[episode.dialogue]
+        return replace(
+            episode,
+            description=episode.description or case.description,
+            emotion=episode.emotion or case.emotion,
+            goal=episode.goal or case.goal,
+        )
+
     async def _step(
         self, episode: Episode, reply: str, trace: Trace, cast: Mapping[str, Model] | None = None
     ) -> Outcome:
+        episode = self._with_background(episode)
         history, replies = (*episode.history, Utterance("agent", reply)), episode.replies + 1
         is_last = replies >= self._options.max_turns
         case = self._case(episode.dialogue)

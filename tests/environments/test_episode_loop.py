@@ -208,6 +208,11 @@ def test_nothing_private_is_in_the_turn():
     assert "PRIVATE" not in turn
 
 
+def test_an_environment_may_withhold_the_cases_goal():
+    simulator = simulator_of(endless, lambda case, scene: Episode(history=case.utterances))
+    assert simulator.turn(simulator.open("episode", "0")).goal is None
+
+
 def test_another_assessor_is_another_board(cli, assessed):
     saying("a", "Please.", **assessed)
     saying("b", "Please.", roles={"assessor": script("assessor", "better")}, **assessed)

@@ -1,4 +1,4 @@
-from harness import Options
+from harness import Episode, Options, Utterance
 from harness.environments.replay import ReplayBackend
 from tests.support.scripted import REQUESTS, prompt_of, scripted_backend, with_context
 from tests.support.simulators import simulator
@@ -37,6 +37,15 @@ def test_a_model_sees_the_generated_reply_with_roles_reversed_and_its_answer_is_
     assert "the situation" in prompt_of(request)
     assert "fear" in prompt_of(request)
     assert not any(secret in prompt_of(each) for each in REQUESTS["user"] for secret in ("SecretLabel", "gold"))
+
+
+def test_an_episode_that_a_trainer_builds_has_its_dialogues_background():
+    simulated, built = simulator(), Episode("episode", "0", (Utterance("user", "midway"),), 6)
+    turn = simulated.turn(built)
+    assert (turn.query, turn.description, turn.emotion) == ("midway", "the situation", "fear")
+    user = scripted_backend("user", "improvised")
+    with_context(user, lambda ctx: simulated.step(ctx.model("responder"), built, "generated"))
+    assert "the situation" in prompt_of(REQUESTS["user"][0])
 
 
 def test_the_end_marker_ends_an_episode():
