@@ -66,9 +66,9 @@ def test_the_judge_sees_the_context_at_temperature_zero_and_an_empty_reply_costs
     assert not REQUESTS["judge"]
 
 
-@given(st.text())
-def test_no_accidental_text_is_a_verdict(text):
-    assert read_verdict(text, "the reply") is None
+@given(st.sampled_from(FIVE.splitlines()), st.sampled_from(["", "It has no {}", "Un{}", "{}0", "{} - 0", "{}/10"]))
+def test_no_accidental_text_completes_a_verdict(line, form):
+    assert read_verdict(FIVE.replace(line, form.format(line)), "the reply") is None
 
 
 def test_unreadable_verdicts_are_counted_beside_the_score(cli):

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 import harness
 from harness.leaderboard.ratings import fit_ratings
-from harness.metrics.bradley_terry import POINTS_PER_LOGIT, strengths
+from harness.metrics.bradley_terry import strengths
 from tests.support.boards import judged
 from tests.support.runs import prefers_longer, run, saying
 from tests.support.scripted import script
@@ -22,16 +22,38 @@ def test_strengths_are_those_of_a_logistic_regression():
     assert strengths(wins) == pytest.approx(model.coef_[0] - model.coef_.mean(), abs=1e-4)
 
 
+def test_odds_of_ten_to_one_are_400_points_and_a_tie_is_half_a_win():
+    """With the one tie that is added, a has 20 wins and b has 2."""
+    (league,) = fit_ratings([judged("b", "a", [(1, 0, 9), (0, 1, 10)])])
+    assert {each.system.name: each.rating.value for each in league} == pytest.approx({"a": 1200, "b": 800})
+    assert all(each.rating.low < each.rating.value < each.rating.high for each in league)
+    assert league[0].rating.flags == ["few_dialogues"]
+
+
+@pytest.mark.parametrize("outcomes", [[(0, 2, 0)] * 40, [(3, 0, 1)]])
+def test_nothing_but_ties_or_a_single_dialogue_gives_no_interval(outcomes):
+    ((first, _),) = fit_ratings([judged("a", "b", outcomes)])
+    assert first.rating.low is None
+
+
+def test_one_pair_that_depends_on_order_flags_every_rating_and_one_without_a_share_is_left_out():
+    pairs = [judged(a, b, [(2, 1, 0), (1, 0, 1)]) for a, b in ("ab", "bc", "cd", "ee")]
+    pairs[0].metrics["win"].flags, pairs[2].metrics["win"].value = ["order_dependent"], None
+    (league,) = fit_ratings(pairs)
+    assert [each.system.name for each in league if "order_dependent" in each.rating.flags] == ["a", "b", "c"]
+    assert len(league) == 3
+
+
 def test_intervals_cover_the_true_ratings():
-    random, truth, covered = np.random.default_rng(0), {"x": 0.5, "y": 0.0, "z": -0.5}, []
+    random, truth, covered = np.random.default_rng(0), {"x": 1087, "y": 1000, "z": 913}, []
     for _ in range(100):
         pairs = []
         for a, b in ("xy", "yz", "xz"):
-            chance = 1 / (1 + np.exp(truth[b] - truth[a]))
+            chance = 1 / (1 + 10 ** ((truth[b] - truth[a]) / 400))
             won = random.binomial(6, random.beta(4 * chance, 4 * (1 - chance), 40))
             pairs.append(judged(a, b, [(each, 0, 6 - each) for each in won]))
         (league,) = fit_ratings(pairs)
-        covered += [e.rating.low <= 1000 + POINTS_PER_LOGIT * truth[e.system.name] <= e.rating.high for e in league]
+        covered += [e.rating.low <= truth[e.system.name] <= e.rating.high for e in league]
     assert 0.92 <= np.mean(covered) <= 0.98
 
 

@@ -78,7 +78,8 @@ def test_a_users_label_may_hold_digits():
 @given(st.text("<>[]^#@&/ aB.3\n", max_size=40), st.sampled_from(DELIMITERS))
 def test_reading_tags_adds_no_character(text, delimiter):
     response, concepts = read_tags(text, delimiter, {})
-    assert len(response.replace(" ", "")) <= len(text.replace(" ", ""))
+    rest = iter(text)
+    assert all(character in rest for character in response.replace(" ", "")), "what is left is the text's, in order"
     assert all(concept.text in response for concept in concepts)
 
 

@@ -3,13 +3,14 @@
 import math
 
 import pytest
+from scipy import stats
 
 from harness import Statistic
 from harness.leaderboard.cells import beats, full_name, margin_text, number
 from harness.leaderboard.schema import BoardRow
 from harness.leaderboard.seeds import aggregate
 from harness.runs.results.schema import Metric
-from harness.runs.results.summary import summarise
+from harness.runs.results.summary import doubts, summarise
 from tests.support.boards import cells, only_board, ranks, scored
 from tests.support.helpers import ROOT, text_samples
 
@@ -64,6 +65,35 @@ def test_a_mean_of_stored_seeds_stays_in_range(signature, values, bounds):
     seeds = [BoardRow(name="a", metrics={"m": metric(value, 0.1, signature)}) for value in values]
     mean = aggregate(seeds, 30).metrics["m"]
     assert (mean.low, mean.high) == bounds
+
+
+def test_the_interval_of_a_mean_of_seeds_is_welchs():
+    values, dialogues = [10, 11, 15], [1, 9, 4, 12, 7]
+    margin = stats.ttest_1samp(dialogues, 6.6).confidence_interval().high - 6.6
+    pooled = aggregate([BoardRow(name="a", metrics={"m": metric(each, margin, "mine")}) for each in values], 5)
+    low, high = stats.ttest_ind(values, dialogues, equal_var=False).confidence_interval()
+    assert (pooled.metrics["m"].low, pooled.metrics["m"].high) == pytest.approx((low + 6.6, high + 6.6))
+
+
+def test_a_seed_without_a_value_is_left_out_and_the_row_says_so():
+    lacking = metric(0).model_copy(update={"value": None, "low": None, "high": None})
+    scores = [{"all": metric(1), "one": metric(1), "none": lacking}, {"all": metric(2), "one": lacking}]
+    pooled = aggregate([BoardRow(name="a", metrics=each) for each in scores], 30)
+    assert {name: each.value for name, each in pooled.metrics.items()} == {"all": 1.5, "one": 1, "none": None}
+    assert (pooled.partial, pooled.deviations) == ({"one": 1}, {"all": pytest.approx(0.5**0.5)})
+
+
+def test_doubts_begin_below_30_dialogues_and_above_a_fifth_unscored():
+    assert doubts(1, dialogues=30, scored=80, unscored=20) == []
+    assert doubts(1, dialogues=29, scored=79, unscored=21) == ["few_dialogues", "many_unscored"]
+    assert doubts(None, dialogues=0, scored=0, unscored=0) == []
+
+
+@pytest.mark.parametrize(("unscored", "judged", "value"), [(2, True, 3), (3, True, None), (3, False, 3)])
+def test_only_a_judges_score_is_withheld_if_most_turns_lack_it(unscored, judged, value):
+    values = [2, 4, *[None] * unscored]
+    samples = text_samples(["reply"] * len(values), ["reference"] * len(values))
+    assert summarise(Statistic.mean(values, "mine"), samples, "higher", 100, judged).value == value
 
 
 def test_a_plugins_own_range_holds_for_its_seeds_and_in_print():

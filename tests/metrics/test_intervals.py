@@ -7,13 +7,27 @@ from harness.metrics.intervals import estimate
 from tests.support.helpers import measure, text_samples
 
 
-def test_a_mean_gets_students_interval_over_dialogues():
-    means = np.random.default_rng(0).normal(size=14)
-    found = estimate(Statistic.mean(np.repeat(means, 10), "mean"), np.repeat(range(14), 10).astype(str), 20_000)
-    assert (found.low, found.high) == pytest.approx(
-        stats.t.interval(0.95, 13, means.mean(), stats.sem(means)), abs=0.01
-    )
-    assert (found.turns, found.dialogues) == (140, 14)
+@pytest.mark.parametrize("n", [2, 14])
+def test_a_mean_gets_students_interval_over_dialogues(n):
+    means = np.random.default_rng(0).normal(size=n)
+    found = estimate(Statistic.mean(np.repeat(means, 10), "mean"), np.repeat(range(n), 10).astype(str), 20_000)
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval(), rel=0.02)
+    assert (found.turns, found.dialogues) == (10 * n, n)
+
+
+@pytest.mark.parametrize(
+    ("signature", "value", "expected"),
+    [
+        ("scale:100", 0, (0, 30.85)),
+        ("scale:100", 100, (69.15, 100)),
+        ("scale:100", 50, (50, 50)),
+        ("agg:mean|scale:100", 0, (0, 0)),
+        ("paid:sum", 0, (0, 0)),
+    ],
+)
+def test_only_a_share_of_none_or_all_gets_the_exact_binomial_bound(signature, value, expected):
+    found = estimate(Statistic.mean([value] * 10, signature, (0, 100)), list("abcdefghij"), 100)
+    assert (found.low, found.high) == pytest.approx(expected, abs=0.01)
 
 
 def test_one_dialogue_has_no_interval():

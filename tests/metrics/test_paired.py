@@ -49,6 +49,21 @@ def test_a_mean_gets_the_paired_t_test():
     )
 
 
+def test_a_ratio_gets_the_jackknife():
+    """Unlike a mean's, its shifts do not add up to zero."""
+    ratio = Statistic(np.array([[1.0, 1], [1, 1], [2, 8]]), lambda sums: sums[..., 0] / sums[..., 1], "ratio")
+    shifts, without_each = leave_one_out(ratio, "abc"), np.array([3 / 9, 3 / 9, 2 / 2])
+    assert shifts == pytest.approx(0.4 - without_each, rel=1e-5)
+    found, pseudo_values = paired_test([Measured(0.4, shifts)], [measured([0] * 3)]), 3 * 0.4 - 2 * without_each
+    assert found["high"] - 0.4 == pytest.approx(stats.t.ppf(0.975, 2) * stats.sem(pseudo_values), rel=1e-4)
+
+
+def test_a_share_that_no_dialogue_moves_still_adds_its_own_error():
+    values = np.random.default_rng(0).normal(size=10)
+    alone, beside = (paired_test([measured(values)], [measured([0] * 10, margin)]) for margin in (None, 0.5))
+    assert beside["high"] - beside["value"] == pytest.approx(np.hypot(alone["high"] - alone["value"], 0.5))
+
+
 @pytest.mark.parametrize(("stated", "factor"), [(0.5, 1), (1.05, 1), (2, 2)])
 def test_a_run_is_never_taken_for_much_surer_than_its_own_interval(stated, factor):
     values = np.random.default_rng(0).normal(size=30)
@@ -77,6 +92,7 @@ def test_holm():
     assert holm({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.6, "untested": None}) == pytest.approx(
         {"a": 0.04, "b": 0.09, "c": 0.09, "d": 0.6}
     )
+    assert holm({"a": 0.6, "b": 0.7, "untested": np.nan}) == {"a": 1, "b": 1}
 
 
 def test_different_examples_are_refused(cli):
@@ -84,7 +100,7 @@ def test_different_examples_are_refused(cli):
     run("b", limit=10)
     refused = cli("compare runs/a runs/b")
     assert refused.status == 2
-    assert "43 turns of sample (test) against 10" in refused.err
+    assert "43 turns, against sample, test split: 10 of 43 turns" in refused.err
     assert not Path("runs/a/comparisons").exists()
 
 

@@ -48,7 +48,7 @@ def test_accuracy_and_f1_equal_scikit_learn_with_invalid_and_unused_labels():
 
 
 def test_bias_leaves_out_and_counts_invalid_predictions():
-    samples = from_confusion([[5, 3], [1, 5]]) + labelled([("c", INVALID)] * 3)
+    samples = from_confusion([[5, 3], [1, 5]]) + labelled([("c", INVALID)] * 3 + [(None, "d")])
     assert measure("bias", samples, LABELS).value == pytest.approx(0.5, abs=1e-4)
     assert statistic_of("bias", samples, LABELS).unscored == 3
 
@@ -57,6 +57,11 @@ def test_bias_leaves_out_and_counts_invalid_predictions():
 def test_not_applicable_is_never_zero(name):
     assert measure(name, labelled([("a", None), ("b", None)]), LABELS).value is None
     assert measure(name, labelled([(None, "a"), (None, "b")]), LABELS).value is None
+
+
+def test_bias_ranges_up_to_that_of_always_choosing_one_of_the_labels_in_use():
+    samples = from_confusion([[5, 0, 0]] * 3)
+    assert statistic_of("bias", samples, LABELS).bounds == pytest.approx((0, np.std([3, 0, 0])))
 
 
 def test_bias_needs_two_labels():

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -6,7 +7,7 @@ from nltk.translate.bleu_score import SmoothingFunction, corpus_bleu, sentence_b
 from rouge_score.rouge_scorer import RougeScorer
 
 from harness.metrics.tokens import tokenisers
-from tests.support.helpers import load_task, measure, text_samples
+from tests.support.helpers import load_task, measure, statistic_of, text_samples
 
 FIXTURE = text_samples(
     ["I am sorry. That sounds hard.", "How are you?"], ["I am so sorry. That is hard.", "How do you feel today?"]
@@ -53,6 +54,31 @@ def test_sentence_rouge_equals_rouge_score(mismatched):
     assert measure("rouge_l/sentence", mismatched).value == pytest.approx(100 * fmean(each))
 
 
+def test_several_references_count_as_in_nltk_and_rouge_score():
+    replies, gold = ["a b c d", "e f"], [["a b x", "b c d y", "z"], ["e f g"]]
+    samples = text_samples(replies, ["a b x", "e f g"])
+    samples[0] = replace(samples[0], other_references=("b c d y", "z"))
+    bleu = corpus_bleu([list(map(words, each)) for each in gold], list(map(words, replies)), **BLEU_2)
+    rouge = [each["rougeL"].fmeasure for each in map(RougeScorer(["rougeL"]).score_multi, gold, replies)]
+    assert measure("bleu2", samples).value == pytest.approx(100 * bleu)
+    assert measure("rouge_l/sentence", samples).value == pytest.approx(100 * fmean(rouge))
+
+
+@pytest.mark.parametrize(
+    ("language", "convention", "text", "expected"),
+    [
+        ("en", "esconv", "It\u2019s OK. Go!", ["it|'s|ok|.|go|!", "It's|OK.|Go!", "it|s|ok|go", "It's|OK.|Go!"]),
+        ("de", "esconv", "Schön, Ja!", ["schön|,|ja|!", "Schön,|Ja!", "schön|ja", "Schön,|Ja!"]),
+        ("zh", "esconv", "你好 OK。", ["你|好|ok|.", "你|好|OK|.", "你|好|ok", "你|好|ok"]),
+        ("zh", "spaces", "你好 OK 。", ["你好|ok|.", "你好|OK|.", "你|好|ok", "你好|OK|."]),
+    ],
+)
+def test_the_tokens_of_each_language_and_use(language, convention, text, expected):
+    found = tokenisers(language, convention)
+    uses = (found.words, found.spaced, found.alphanumeric, found.length)
+    assert ["|".join(each.split(text)) for each in uses] == expected
+
+
 @pytest.mark.parametrize("name", ["bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence", "cider", "distinct2"])
 def test_empty_replies_stay_in_and_score_zero(name):
     found = measure(name, text_samples(["", ""], ["One thing.", "?"]))
@@ -61,12 +87,15 @@ def test_empty_replies_stay_in_and_score_zero(name):
 
 def test_cider_is_undefined_for_one_example_and_ignores_order(mismatched):
     assert measure("cider", FIXTURE[:1]).value is None
+    assert measure("cider", FIXTURE[:1] * 2).value is None
     assert measure("cider", mismatched[::-1]).value == pytest.approx(measure("cider", mismatched).value)
 
 
 def test_distinct_bigrams_are_pooled_and_never_cross_replies():
     samples = text_samples(["a b c", "a b", "c", "b c d"], ["x"] * 4, dialogues=[0, 0, 1, 1])
     assert measure("distinct2", samples).value == pytest.approx(100 * 3 / 5)
+    own = statistic_of("distinct2", samples).counts[:, 0]
+    assert [own[:2].sum(), own[2:].sum()] == [1, 1], "'a b' and 'c d' belong to one dialogue, and 'b c' to both"
 
 
 @pytest.mark.corpus

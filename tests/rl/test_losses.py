@@ -14,6 +14,8 @@ def test_the_worked_advantages_and_that_padding_changes_nothing():
     advantages, returns = losses.advantages_and_returns(rewards, values, MASK, gamma=1, gae_lambda=0.95)
     torch.testing.assert_close(advantages, torch.tensor([[2.8525, 1.95, 1], [1.5, 0, 0]]))
     torch.testing.assert_close(returns, torch.tensor([[3.8525, 3.95, 4], [2, 0, 0]]))
+    discounted, _ = losses.advantages_and_returns(rewards, values, MASK, gamma=0.5, gae_lambda=1)
+    assert discounted[0].tolist() == [1 - 1, 2 - 2, 4 - 3], "the last reward, halved per token, less the value"
 
 
 def test_satisfaction_is_paid_on_the_last_token_or_on_all():
@@ -28,12 +30,26 @@ def test_kl_is_a_cost_and_the_intrinsic_term_a_reward():
 
 
 @pytest.mark.parametrize(
-    ("ratio", "advantage", "gradient"), [(1.3, 1, 0), (1.1, 1, -1.1), (1.3, -1, 1.3), (0.7, -1, 0), (0.7, 1, -0.7)]
+    ("ratio", "advantage", "gradient"),
+    [(1.3, 1, 0), (1.1, 1, -1.1), (1.3, -1, 1.3), (0.7, -1, 0), (0.9, -1, 0.9), (0.7, 1, -0.7)],
 )
 def test_a_ratio_past_the_clip_in_the_advantages_direction_has_no_gradient(ratio, advantage, gradient):
-    log_prob = torch.tensor(math.log(ratio), requires_grad=True)
-    losses.policy_loss(log_prob, torch.tensor(0.0), torch.tensor(float(advantage)), clip=0.2)["loss"].backward()
+    log_prob, old = torch.tensor(math.log(0.5 * ratio), requires_grad=True), torch.tensor(math.log(0.5))
+    losses.policy_loss(log_prob, old, torch.tensor(float(advantage)), clip=0.2)["loss"].backward()
     assert float(log_prob.grad) == pytest.approx(gradient)
+
+
+def test_how_far_the_policy_moved_is_the_exact_divergence_and_the_tokens_past_the_clip():
+    old, new = torch.tensor([0.25, 0.25, 0.5]), torch.tensor([0.125, 0.375, 0.5])
+    moved = losses.policy_loss(new.log(), old.log(), torch.ones(3), clip=0.2)
+    assert float(old @ moved["approx_kl"]) == pytest.approx(math.log(4 / 3) / 4)
+    assert moved["clip_fraction"].tolist() == [True, True, False]
+
+
+def test_explained_variance_runs_from_a_constant_critic_to_a_perfect_one():
+    returns = torch.tensor([0.0, 1, 2])
+    assert [losses.explained_variance(share * returns, returns) for share in (0, 0.5, 1)] == [0, 0.75, 1]
+    assert losses.explained_variance(returns, torch.ones(3)) is None
 
 
 def test_advantages_are_relative_to_the_group_on_any_scale():
@@ -52,8 +68,8 @@ def test_the_kl_estimate_averages_to_the_exact_divergence_and_is_never_negative(
 
 
 def test_the_value_loss_takes_the_worse_of_clipped_and_unclipped():
-    loss = losses.value_loss(torch.tensor([2.0, 0]), torch.tensor([1.0, 1]), torch.tensor([2.0, 2]), clip=0.2)
-    assert loss.tolist() == pytest.approx([0.5 * 0.8**2, 0.5 * 2**2])
+    loss = losses.value_loss(torch.tensor([2.0, 0, 0]), torch.ones(3), torch.tensor([2.0, 2, 0]), clip=0.2)
+    assert loss.tolist() == pytest.approx([0.5 * 0.8**2, 0.5 * 2**2, 0.5 * 0.8**2])
 
 
 def test_whitening_and_means_ignore_padding():
