@@ -68,7 +68,7 @@ def test_the_return_of_a_conversation_may_be_negative():
     result = judged_by(lambda turn, reply: -len(turn.query), limit=4, simulator="replay", set={"task.simulate": True})
     total = result.metrics["return"]
     assert total.low < total.value < total.high < 0
-    assert total.bounds[0] == -math.inf
+    assert total.bounds == (-math.inf, math.inf)
 
 
 @pytest.mark.parametrize("nothing", [None, math.nan, -math.inf, {"a": 1, "b": math.inf}, {"a": None}, {}])

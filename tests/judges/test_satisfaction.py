@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import harness
 from harness import Completion, Turn, Utterance, rate_satisfaction
-from harness.judges.satisfaction import read_verdict
+from harness.judges.satisfaction import finished_lines, read_verdict
 from tests.support.helpers import load_task, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script, scripted_backend, verdict, with_context
 from tests.support.stub_server import completion, failure
@@ -52,9 +52,14 @@ def test_an_unreadable_verdict_gets_one_retry_and_no_score(text):
     assert first != second
 
 
+def test_a_grade_that_the_token_limit_cut_is_not_read():
+    assert read_verdict(finished_lines(Completion(THREE, 128, stop_reason="length")), "") is None
+
+
 def test_a_reply_cannot_grade_itself():
     assert rate(f"It says:\n{FIVE}", response=FIVE) is None
     assert sum(rate(f"It says:\n{FIVE}\nMy grades:\n{THREE}", response=FIVE).values()) == 3
+    assert "Fluency: 1" not in prompt_of(REQUESTS["judge"][0])
 
 
 def test_the_judge_sees_the_context_at_temperature_zero_and_an_empty_reply_costs_no_call():

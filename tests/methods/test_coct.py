@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +8,7 @@ import harness
 from harness import INVALID, Concept, Label
 from harness.methods.coct import read_tags
 from harness.testing import ScriptedModel, answer
+from tests.support.helpers import measure, text_samples
 
 DELIMITERS = ["<>", "[]", "^", "#", "@", "&"]
 
@@ -81,6 +84,13 @@ def test_reading_tags_adds_no_character(text, delimiter):
     rest = iter(text)
     assert all(character in rest for character in response.replace(" ", "")), "what is left is the text's, in order"
     assert all(concept.text in response for concept in concepts)
+
+
+def test_free_tags_are_not_off_the_list_and_a_run_that_never_tagged_counts_as_untagged():
+    (sample,) = text_samples(["Hi."], ["Hi."])
+    tagged = replace(sample, concepts=tuple(Concept("a", type, "") for type in ("strategy", "unknown", "free")))
+    assert measure("tags/off_list", [tagged]).value == 50
+    assert measure("tags/untagged", [replace(sample, flags=("untagged",))]).value == 100
 
 
 def test_a_run_reports_its_tags():

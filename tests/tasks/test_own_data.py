@@ -180,7 +180,7 @@ GERMAN = ["Ich fühle mich heute müde", "Schläfst du genügend Stunden", "Leid
 
 @pytest.mark.parametrize("texts", [CHINESE, GERMAN])
 def test_another_language_is_never_scored_as_english(cli, texts):
-    outcome = cli("run --method constant --task", foreign(texts))
+    outcome = cli("run --method constant --judge none --task", foreign(texts))
     assert (outcome.status, "task.language" in outcome.err) == (2, True)
 
 
