@@ -50,7 +50,7 @@ def test_it_is_short_and_has_no_line_about_resuming_or_processes():
 
 
 def test_the_guide_quotes_it_as_it_is():
-    (quoted,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-trainer.md").read_text(), re.DOTALL)
+    quoted, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-trainer.md").read_text(), re.DOTALL)
     assert quoted in REINFORCE.read_text()
 
 

@@ -90,9 +90,9 @@ def test_the_actor_learns_from_the_sampled_ids_under_the_strategy_in_replay(tiny
     assert {(each.top_k, each.top_p) for settings, _ in sampled for each in settings} == {(None, 1)}
 
     snapshot = load_file("run/train/checkpoint/resume.safetensors")
-    assert snapshot["replay/rewards"].tolist() == pytest.approx(rewards)
-    assert len(set(snapshot["replay/actions"].tolist())) > 1
-    for span, action in zip(spans, snapshot["replay/actions"], strict=True):
+    assert snapshot["replay/values/reward"].tolist() == pytest.approx(rewards)
+    assert len(set(snapshot["replay/values/action"].tolist())) > 1
+    for span, action in zip(spans, snapshot["replay/values/action"], strict=True):
         assert f"({STRATEGIES[action]})" in make_tokenizer().decode(span.prompt)
 
 
@@ -231,7 +231,7 @@ def test_unreadable_verdicts_are_left_out_and_too_many_stop_training(tiny):
         **arguments(tiny, reward=script("shaky", lambda request: next(answers, verdict(1, 0, 1, 0, 1))))
     )
     assert [line["unscored"] for line in log_of("run")] == [1, 0, 0, 0]
-    assert len(load_file("run/train/checkpoint/resume.safetensors")["replay/actions"]) == 23
+    assert len(load_file("run/train/checkpoint/resume.safetensors")["replay/values/action"]) == 23
     assert any("left out of training" in note for note in result.notes)
     with pytest.raises(TrainingError, match=r"5\d verdicts were unreadable"):
         harness.run(**arguments(tiny, {"train.iterations": 20}, reward=script("mute", "?"), out="mute"))
