@@ -14,7 +14,6 @@ from harness.judges.satisfaction import rate_satisfaction
 from harness.rl.snapshots import from_tensor, to_tensor
 from harness.runs.trainer import Training
 
-MAX_SATISFACTION = 5
 MIN_TURNS_TO_STOP = 50
 MAX_UNSCORED_SHARE = 0.2
 MIN_REWARDS_TO_JUDGE = 16
@@ -63,7 +62,8 @@ class Rewards:
         if paid:
             summary |= {"reward": fmean(paid), "reward_std": pstdev(paid)}
         if paid and self._are_satisfaction:
-            summary["reward_histogram"] = [list(map(round, paid)).count(n) for n in range(MAX_SATISFACTION + 1)]
+            counts = Counter(map(round, paid))
+            summary["reward_histogram"] = [counts[score] for score in range(round(self._highest) + 1)]
         return summary
 
     def concerns(self) -> list[str]:

@@ -81,7 +81,7 @@ class Request:
         return role in self.models and not self.switches_off(role)
 
     def switches_off(self, role: str) -> bool:
-        return str(self.models.get(role)).lower() == NO_MODEL and role in self.models
+        return str(self.models.get(role, "")).lower() == NO_MODEL
 
     def first_key(self, *prefixes: str) -> str | None:
         return next((key for key in self.dotted() if key.startswith(prefixes)), None)
