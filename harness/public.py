@@ -4,6 +4,8 @@ from importlib.metadata import version as _version
 
 from harness.api import compare, run
 from harness.core.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
+from harness.core.forms.fields import Answer, Number, OneOf, Repeat, Spans, Speech, Tagged, Text
+from harness.core.forms.form import Form
 from harness.core.hashing import derive_seed
 from harness.core.options import Options, option
 from harness.core.parsing import clean_reply, label_key, match_label
@@ -58,6 +60,7 @@ __version__ = _version("dialogue-harness")
 
 __all__ = [
     "INVALID",
+    "Answer",
     "Backend",
     "CallError",
     "ChoiceRequest",
@@ -77,6 +80,7 @@ __all__ = [
     "Episode",
     "Example",
     "Exchange",
+    "Form",
     "GenerateRequest",
     "HarnessError",
     "Label",
@@ -84,9 +88,12 @@ __all__ = [
     "Metric",
     "MissingColumn",
     "Model",
+    "Number",
+    "OneOf",
     "Options",
     "Outcome",
     "RateRequest",
+    "Repeat",
     "Reply",
     "Result",
     "Role",
@@ -99,9 +106,13 @@ __all__ = [
     "Simulator",
     "SimulatorOptions",
     "Source",
+    "Spans",
     "Speaker",
+    "Speech",
     "Statistic",
+    "Tagged",
     "TaskOptions",
+    "Text",
     "Training",
     "TrainingError",
     "Turn",

@@ -11,7 +11,6 @@ from harness.core.hashing import folder_digest
 from harness.core.options import option
 from harness.core.records import Completion
 from harness.engine.backend import Backend
-from harness.engine.messages import PROMPT_FORMAT
 from harness.engine.requests import GenerateRequest
 
 if TYPE_CHECKING:
@@ -32,8 +31,6 @@ class TokenModel(Backend):
     """`trained` is a PEFT adapter for the model at `location`, or a full copy of it with other weights."""
 
     options: TokenModelOptions
-    prompt_format = PROMPT_FORMAT
-    """A checkpoint sets its own, before the first use."""
 
     def __init__(self, name: str, options: TokenModelOptions, location: str, trained: Path | None) -> None:
         super().__init__(name, options)
@@ -62,8 +59,10 @@ class TokenModel(Backend):
         return {key: value for key, value in found.items() if value}
 
     def can(self, capability: str) -> bool:
-        """A started answer would land inside the thoughts, and a trainer would reward them as the reply."""
-        return super().can(capability) and not (capability in ("prefill", "weights") and self.thinks)
+        """A started answer or a grammar would land inside the thoughts, and a trainer would reward them."""
+        if not super().can(capability) or (capability in ("prefill", "grammar", "weights") and self.thinks):
+            return False
+        return capability != "grammar" or self._chat.grammars is not None
 
     @property
     def thinks(self) -> bool:

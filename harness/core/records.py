@@ -8,6 +8,7 @@ from typing_extensions import TypedDict  # pydantic validates only this one befo
 
 Speaker = Literal["user", "agent"]
 StopReason = Literal["end", "stop", "length", "refusal"]
+Format = Literal["grammar", "schema", "free", "unsupported", "refused", "ignored"]
 
 CAP, SILENCE = "cap", "silence"
 """The endings that any conversation may have: the cap on replies was reached, or the other side failed to answer."""
@@ -186,6 +187,8 @@ class Call:
     stop_reason: StopReason | None = None
     scores: dict[str, float] | None = None
     reasoning: str = ""
+    format: Format | None = None
+    """How the back end met the form, if the call had one."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,10 @@ class Decoding(Options):
     top_k: int = option(10, "Sample from this many tokens; 0 means all.", ge=0)
     max_tokens: int = option(128, "The most tokens in a completion.", ge=1)
     max_prompt_tokens: int = option(2048, "Longer prompts lose their oldest turns.", ge=32)
-    prefill: bool = option(True, "Start an answer with its format's first marker, if the back end can.")
+    format: Literal["constrained", "free"] = option(
+        "constrained", "Hold a model to the form that a method asks for, or let it write freely."
+    )
+    prefill: bool = option(True, "Start a free answer with its form's first heading, if the back end can.")
 
 
 class SimulatorOptions(Options):

@@ -12,6 +12,7 @@ from harness.core.options import Options, dump
 from harness.core.plugins import Plugin, require_name
 from harness.core.records import Completion
 from harness.core.registry import Registry
+from harness.engine.messages import PROMPT_FORMAT
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -27,6 +28,8 @@ from harness.engine.requests import (
 CAPABILITIES = {
     "generate": "generate text",
     "prefill": "continue a started answer",
+    "grammar": "keep to a regular expression",
+    "schema": "keep to a JSON schema",
     "choices": "score choices by their logits",
     "embed": "embed text",
     "weights": "be trained",
@@ -55,6 +58,8 @@ class Backend:
     """Whether its answers may be stored and used again."""
     bounds: tuple[float, float] = (0, 5)
     """The range of its scores as a reward or judge: that of satisfaction, unless it can `reward`."""
+    prompt_format = PROMPT_FORMAT
+    """A checkpoint sets its own, before the first use."""
     _sources: Sources | None = None
     """The files, or the notebook's cell, of a user's back end. They key the cache, as `describe` does."""
 

@@ -1,18 +1,24 @@
 """What a method holds while it answers one turn."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from harness.core.forms.constraint import json_schema, regex, share_out
+from harness.core.forms.echo import is_echo
+from harness.core.forms.fields import Answer, Field, OneOf, Spans, Speech
+from harness.core.forms.form import Form
 from harness.core.hashing import derive_seed, digest
-from harness.core.records import Call, Completion, Message, Turn, whole_characters
+from harness.core.records import Call, Completion, Format, Message, Turn, whole_characters
 from harness.engine.asking import HARMLESS, RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.outcomes import Refused, TooLong, Unanswered
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
+    ConstrainedSampling,
     Embedding,
     EmbedRequest,
     GenerateRequest,
@@ -66,6 +72,11 @@ class Model:
         """The least and the greatest score that it gives as a reward or judge. Either may be infinite."""
         return self._backend.bounds
 
+    @property
+    def prompt_format(self) -> int:
+        """1 for a checkpoint of format 1, which must be asked by the prompts that it was trained on. Otherwise 2."""
+        return self._backend.prompt_format
+
     def can(self, capability: str) -> bool:
         """Whether the back end has a capability, such as `prefill` or `choices`."""
         return self._backend.can(capability)
@@ -89,38 +100,60 @@ class Model:
         prompt's first token, for a model that can `steer`. In any role but the responder's, a reasoning model
         may think beyond `max_tokens`.
         """
-        decoding = self._engine.decoding
-        sampling = Sampling(
-            max_tokens=max_tokens or decoding.max_tokens,
-            temperature=float(decoding.temperature if temperature is None else temperature),
-            stop=(stop,) if isinstance(stop, str) else tuple(stop),
-        )
-        prefill = prefill if decoding.prefill and self.can("prefill") else ""
-        request = GenerateRequest(_messages(prompt), sampling, prefill)
-        if sampling.temperature > 0:
-            sampling = replace(
-                sampling,
-                top_p=decoding.top_p if top_p is None else top_p,
-                top_k=(decoding.top_k if top_k is None else top_k) or None,
+        stops = (stop,) if isinstance(stop, str) else tuple(stop)
+        sampling = self._sampling(max_tokens or self._engine.decoding.max_tokens, temperature, top_p, top_k)
+        prefill = prefill if self._engine.decoding.prefill and self.can("prefill") else ""
+        return await self._complete(GenerateRequest(_messages(prompt), replace(sampling, stop=stops), prefill), prefix)
+
+    async def fill(
+        self,
+        prompt: Prompt,
+        form: Form | None = None,
+        /,
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        top_p: float | None = None,
+        top_k: int | None = None,
+        prefix: Sequence[Sequence[float]] = (),
+        lenient: bool = False,
+        **fields: Field | None,
+    ) -> Answer:
+        """Have the model fill in a form, given whole or as its fields. The form's wording follows the prompt.
+
+        Speech gets `decoding.max_tokens`, and the other fields room of their own, unless `max_tokens` limits the
+        whole. An answer that is not sound flags the turn as a fallback, unless the call is `lenient`: the caller then
+        deals with it. The other settings are those of `generate`.
+        """
+        if form and fields:
+            raise TypeError("Give either a Form or its fields, not both.")
+        form, decoding, turn = form or Form(**fields), self._engine.decoding, self._trace.turn
+        room = share_out(form, decoding.max_tokens, max_tokens)
+        sampling = self._sampling(room.tokens, temperature, top_p, top_k)
+        prefill = form.opening if decoding.prefill and self.can("prefill") else ""
+        met: Format | None = None if form.is_plain else "free" if decoding.format == "free" else "unsupported"
+        if met == "unsupported" and self.can("grammar") and self.can("prefill"):
+            met, prefill, sampling = (
+                "grammar",
+                form.opening,
+                ConstrainedSampling(**vars(sampling), regex=regex(form, room)),
             )
-            request = replace(request, sampling=self._seeded(replace(request, sampling=sampling)))
-        if prefix:  # added after seeding, so that rounding in the vectors cannot change the seed
-            self._backend.require("steer")
-            request = SteeredRequest(request.messages, request.sampling, prefill, tuple(map(tuple, prefix)))
-        slot = self._trace.reserve_call()
-        outcome = await self._engine.asker(self._role).complete(request, self._trace.turn)
-        done = outcome.done
-        self._trace.calls[slot] = Call(
-            self._role,
-            outcome.request.messages,
-            done.text,
-            done.prompt_tokens,
-            done.tokens,
-            done.stop_reason,
-            reasoning=done.reasoning,
+        elif decoding.format == "constrained" and self.can("schema"):
+            met, prefill = "schema", ""
+            sampling = ConstrainedSampling(**vars(sampling), schema=json.dumps(json_schema(form)))
+        material = [call.text for call in self._trace.calls if call] + ([turn.transcript()] if turn else [])
+        request = GenerateRequest(tuple(form.ask(_messages(prompt))), sampling, prefill)
+        done = await self._complete(request, prefix, met)
+        answer = replace(
+            form.read(done.text, turn.strategies if turn else (), done.stop_reason == "length"), completion=done
         )
-        self._trace.flags |= outcome.flags
-        return done
+        asked = [message["content"] for message in request.messages if message["role"] != "assistant"]
+        if any(is_echo(said, asked, material) for said in _spoken(form, answer)):
+            answer = replace(answer, faults=(*answer.faults, "echo"))
+        self._trace.flags.update(answer.remarks)
+        if not (lenient or answer.is_sound):
+            self._trace.flags.update([FALLBACK, *answer.faults, *(_flag(form, name) for name in answer.missing)])
+        return answer
 
     async def score_choices(self, prompt: Prompt, choices: Sequence[str]) -> list[float]:
         """The mean raw logit of each choice's tokens, were it to start the answer."""
@@ -205,6 +238,38 @@ class Model:
             self._trace.flags.add(again.flag)
             raise Refused(str(again)) from None
 
+    def _sampling(self, max_tokens: int, temperature: float | None, top_p: float | None, top_k: int | None) -> Sampling:
+        decoding = self._engine.decoding
+        sampling = Sampling(max_tokens, float(decoding.temperature if temperature is None else temperature))
+        if sampling.temperature == 0:
+            return sampling
+        top_p, top_k = decoding.top_p if top_p is None else top_p, decoding.top_k if top_k is None else top_k
+        return replace(sampling, top_p=top_p, top_k=top_k or None)
+
+    async def _complete(
+        self, request: GenerateRequest, prefix: Sequence[Sequence[float]], met: Format | None = None
+    ) -> Completion:
+        if request.sampling.temperature > 0:
+            request = replace(request, sampling=self._seeded(request))
+        if prefix:  # added after seeding, so that rounding in the vectors cannot change the seed
+            self._backend.require("steer")
+            request = SteeredRequest(request.messages, request.sampling, request.prefill, tuple(map(tuple, prefix)))
+        slot = self._trace.reserve_call()
+        outcome = await self._engine.asker(self._role).complete(request, self._trace.turn)
+        done = outcome.done
+        self._trace.calls[slot] = Call(
+            self._role,
+            outcome.request.messages,
+            done.text,
+            done.prompt_tokens,
+            done.tokens,
+            done.stop_reason,
+            reasoning=done.reasoning,
+            format=met,
+        )
+        self._trace.flags |= outcome.flags
+        return done
+
     def _seeded(self, request: GenerateRequest) -> Sampling:
         """Seed by content and by how often this turn has asked for it, never by the order of scheduling."""
         content = digest([self._role, asdict(request)])
@@ -252,9 +317,25 @@ class Context:
             prefill=prefill,
         )
 
+    async def fill(self, prompt: Prompt, form: Form | None = None, /, **settings_and_fields: Any) -> Answer:
+        """`Model.fill` on the responder."""
+        return await self.model(RESPONDER).fill(prompt, form, **settings_and_fields)
+
     def flag(self, name: str, *, fallback: bool = True) -> None:
         """Mark this turn. The flag's rate stands beside the scores, and by default adds to the fallback rate."""
         self._trace.flags.update((name, FALLBACK) if fallback else (name,))
+
+
+def _spoken(form: Form, answer: Answer) -> list[str]:
+    said = [(each, answer.values[name]) for name, each in form.fields.items()]
+    speech = [value for each, value in said if isinstance(each, Speech) and not each.may_copy]
+    return speech + [value.text for each, value in said if isinstance(each, Spans)]
+
+
+def _flag(form: Form, name: str) -> str:
+    """Such as `invalid_strategy`, `empty_response` or `no_plan`."""
+    each = form.fields[name]
+    return f"{'invalid' if isinstance(each, OneOf) else 'empty' if isinstance(each, Speech | Spans) else 'no'}_{name}"
 
 
 def _messages(prompt: Prompt) -> tuple[Message, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.core.records import Message
 
 # A checkpoint is evaluated under the format that it was trained on. Format 1 leaves a harmony model's final channel
-# unopened, and takes Mistral's tokenizer files as transformers reads them.
+# unopened, takes Mistral's tokenizer files as transformers reads them, and has its own wording of the forms.
 PROMPT_FORMAT = 2
 
 OPENING = "(The conversation begins.)"

@@ -22,6 +22,16 @@ class Sampling:
 
 
 @dataclass(frozen=True)
+class ConstrainedSampling(Sampling):
+    """Generate only what fills a form. A back end gets the constraint that its capabilities name."""
+
+    regex: str = ""
+    """For `grammar`: all that may follow the prefill."""
+    schema: str = ""
+    """For `schema`: a JSON schema, as text, so that its fields keep their order."""
+
+
+@dataclass(frozen=True)
 class GenerateRequest:
     """Continue a chat. `prefill` starts the answer, and is only sent to back ends that can do that."""
 

@@ -22,6 +22,7 @@ from harness.core.records import Message
 from harness.engine.messages import PROMPT_FORMAT, alternate, fold_system
 from harness.engine.reasoning import CHANNELS, CLOSER_OF, FINAL_CHANNEL, is_block_marker, left_open
 from harness.nn import mistral
+from harness.nn.grammar import Grammars
 from harness.nn.loading import require_vocabulary
 
 PLAIN_TEMPLATE = (
@@ -124,6 +125,14 @@ class ChatTokenizer:
     def end_tokens(self) -> frozenset[int]:
         """The tokens that end an answer: those that the model's files list, and the template's own end of turn."""
         return self._listed_ends | frozenset(self._unambiguous_closers[:1])
+
+    @cached_property
+    def grammars(self) -> Grammars | None:
+        """None for a tokenizer that llguidance cannot read, such as one of whole words."""
+        try:
+            return Grammars(self.tokenizer, self.end_tokens)
+        except ValueError:
+            return None
 
     def tokens(self, text: str) -> list[int]:
         """Encode text as it stands. Templates write their own first token, so none is added."""

@@ -14,7 +14,8 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from harness.core.records import StopReason
 from harness.engine.reasoning import reply_and_thought
-from harness.engine.requests import Sampling
+from harness.engine.requests import ConstrainedSampling, Sampling
+from harness.nn.grammar import mask_logits
 from harness.nn.kv_cache import KVCache
 from harness.nn.limits import BatchLimits
 from harness.nn.prefix_tree import PrefixTree, Tokens
@@ -53,9 +54,13 @@ class _Continuation:
         self.tokens: list[int] = []
         self.result: Sampled | None = None
         self._weights = weights
+        regex = setting.regex if isinstance(setting, ConstrainedSampling) else ""
+        self.matcher = weights.chat.grammars.start(regex) if regex and weights.chat.grammars else None
 
     def append(self, token: int) -> None:
         self.tokens.append(token)
+        if self.matcher:
+            self.matcher.consume_token(token)
         ended = token in self._weights.chat.end_tokens
         if not (ended or self.setting.stop or len(self.tokens) == self.setting.max_tokens):
             return
@@ -119,6 +124,7 @@ def _oldest_batch(waiting: Sequence[_Continuation], limits: BatchLimits) -> list
 
 
 def _advance(rows: Sequence[_Continuation], logits: Tensor) -> None:
+    logits = mask_logits(logits, [row.matcher for row in rows])
     tokens = choose_tokens(logits, [row.setting for row in rows], [row.random.random() for row in rows])
     for row, token in zip(rows, tokens, strict=True):
         row.append(token)

@@ -1,0 +1,155 @@
+"""A form as a constraint on decoding: a regular expression for a grammar, and a JSON schema for an API.
+
+The expressions keep to what llguidance, xgrammar and Python all read alike, so they look neither ahead nor behind.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from harness.core.forms.fields import Field, Number, OneOf, Repeat, Spans, Speech, Text
+from harness.core.forms.form import Form
+
+TOKENS_PER_WORD = 1.5
+USUAL_WORDS, FEWEST_WORDS = 40, 8
+TOKENS_PER_SENTENCE = 32
+
+_WORD = r"[^ \t\r\n]+"
+_FIRST = r'[^"\t\r\n .]'  # so that the blank's dots are not copied
+# A quotation mark after a space opens a quotation within the speech, and any other closes the speech.
+_SPEECH = rf'"{_FIRST}(?:[^"\r\n ]| [^"\r\n ]| "[^"\r\n]+")*"'
+_INVENTED_TAG = r"[A-Za-z][A-Za-z -]{0,38}[A-Za-z]"
+
+
+@dataclass(frozen=True)
+class Room:
+    """How a call's tokens are shared out, so that no field can use up those of the next."""
+
+    tokens: int
+    """The call's limit."""
+    words: int
+    """The most words in a line of `Text`."""
+    speech: int
+    """The tokens that are kept for speech."""
+
+
+def share_out(form: Form, reply_tokens: int, max_tokens: int | None = None) -> Room:
+    """Speech gets `reply_tokens` beyond the rest of the form. `max_tokens` limits the whole, if it can still close."""
+    if form.is_plain:
+        return Room(max_tokens or reply_tokens, 0, max_tokens or reply_tokens)
+    fields = list(form.fields.values())
+    items = [each for field in fields for each in ([field.item] * field.most if isinstance(field, Repeat) else [field])]
+    lines = [each for each in items if isinstance(each, Text)]
+    fixed = sum(_tokens(each.heading) for each in fields) + sum(map(_value_tokens, items))
+    speech = reply_tokens * sum(isinstance(each, Speech | Spans) for each in items)
+
+    def needed(words: int) -> int:
+        return fixed + speech + round(TOKENS_PER_WORD * sum(min(each.words or words, words) for each in lines))
+
+    if max_tokens is None:
+        words = max([USUAL_WORDS, *(each.words or 0 for each in lines)])
+        return Room(fixed + speech + round(TOKENS_PER_WORD * sum(each.words or words for each in lines)), words, speech)
+    speech = min(speech, max_tokens // 2 if lines else max_tokens)
+    words = next((words for words in range(max_tokens, FEWEST_WORDS, -1) if needed(words) <= max_tokens), FEWEST_WORDS)
+    return Room(max(max_tokens, needed(words)), words, speech)
+
+
+def regex(form: Form, room: Room) -> str:
+    """What may follow `form.opening`."""
+    lines = []
+    for field in form.fields.values():
+        gap = r"\n" if isinstance(field, Repeat) else " "
+        lines.append((f"{_literal(field.heading)}:{gap}" if field.heading else "") + _pattern(field, room))
+    whole = r"\n".join(lines).removeprefix(_literal(form.opening))
+    # A model that has finished speaking but forgets its last quotation mark must not be forced to go on.
+    return f"{whole}?" if isinstance(field, Speech) else whole
+
+
+def json_schema(form: Form) -> dict[str, Any]:
+    """Within the subset that OpenAI's strict mode takes."""
+    return _object({name: _schema(field) for name, field in form.fields.items()})
+
+
+def _pattern(field: Field, room: Room) -> str:
+    match field:
+        case OneOf():
+            return _any_of(field.labels)
+        case Number():
+            return _any_of(map(str, range(field.low, field.high + 1)))
+        case Text():
+            words = min(field.words or room.words, room.words)
+            return rf"[^ \t\r\n.][^ \t\r\n]*(?: {_WORD}){{0,{words - 1}}}"
+        case Repeat():
+            item, rest = _pattern(field.item, room), ""
+            for number in range(field.most, 1, -1):
+                rest = rf"(?:\n{number}\. {item}{rest}){'?' if number > field.least else ''}"
+            return rf"1\. {item}{rest}"
+        case Spans():
+            return _spans(field, room)
+    return _SPEECH
+
+
+def _spans(field: Spans, room: Room) -> str:
+    left, right = _literal(field.delimiter[0]), _literal(field.delimiter[-1])
+    # A span ends with its sentence, or a small model would say everything under its first tag.
+    sentence = rf'"{_FIRST}(?:[^"\r\n.!?]|[.!?]+[^"\r\n .!?])*[.!?]*"'
+    every = [label for labels in field.tags.values() for label in labels]
+    span = f"{_any_of(every) if every else _INVENTED_TAG}{right} {sentence}"
+    if not field.required:
+        return rf"{left}{span}(?:\n{left}{span})*"
+    # The required tag may wait only for as long as the token limit leaves room for it.
+    earlier = max(1, room.speech // TOKENS_PER_SENTENCE - 1)
+    required = f"{_any_of(field.tags[field.required])}{right} {sentence}"
+    return rf"{left}(?:{span}\n{left}){{0,{earlier}}}{required}(?:\n{left}{span})*"
+
+
+def _schema(field: Field) -> dict[str, Any]:
+    match field:
+        case OneOf():
+            return {"type": "string", "enum": list(map(str, field.labels))}
+        case Number():
+            return {"type": "integer", "minimum": field.low, "maximum": field.high}
+        case Repeat():
+            return {"type": "array", "items": _schema(field.item), "minItems": field.least, "maxItems": field.most}
+        case Spans():
+            return _spans_schema(field)
+    return {"type": "string"}
+
+
+def _spans_schema(field: Spans) -> dict[str, Any]:
+    """A schema cannot ask that a list contain something, so the required span stands between two lists."""
+
+    def span(labels: Iterable[str]) -> dict[str, Any]:
+        names = list(dict.fromkeys(map(str, labels)))
+        return _object({"tag": {"type": "string"} | ({"enum": names} if names else {}), "text": {"type": "string"}})
+
+    spans = {"type": "array", "items": span(label for labels in field.tags.values() for label in labels)}
+    if not field.required:
+        return spans | {"minItems": 1}
+    return _object({"before": spans, field.required: span(field.tags[field.required]), "after": spans})
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _value_tokens(field: Field) -> int:
+    """The most that a field takes beside its words."""
+    if isinstance(field, Spans):
+        return 3 * max((_tokens(label) for labels in field.tags.values() for label in labels), default=8)
+    return max(map(_tokens, field.labels)) if isinstance(field, OneOf) else 4
+
+
+def _tokens(text: str) -> int:
+    """Errs high, and counts the marks around the text."""
+    return len(text.encode()) // 4 + 3
+
+
+def _any_of(texts: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(_literal, dict.fromkeys(texts)))})"
+
+
+def _literal(text: str) -> str:
+    """`re.escape` also escapes marks, such as the space, that the other libraries refuse to see escaped."""
+    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text)

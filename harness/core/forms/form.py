@@ -1,0 +1,136 @@
+"""A form: its fields in order, how a prompt asks for them, and how an answer spells them."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech, Text
+from harness.core.forms.reader import read
+from harness.core.hashing import derive_seed
+from harness.core.records import INVALID, Label, Message
+
+FILL_IN = "Fill in this form:"
+BLANK = "..."
+SPANS_SHOWN = 3
+RESERVED = frozenset(dir(Answer({})))
+
+Order = Callable[[Sequence[Label]], list[Label]]
+
+
+class Form:
+    """The fields that a model is to write, in order, such as `Form(strategy=OneOf(labels), response=Speech())`.
+
+    A field that is None, or a choice among no labels, is left out, so one form serves tasks with and without labels.
+    """
+
+    def __init__(self, **fields: Field | None) -> None:
+        for name, each in fields.items():
+            if each is not None and not isinstance(each, Field):
+                raise TypeError(f"'{name}' must be a OneOf, Number, Text, Speech, Repeat or Spans, not {each!r:.80}.")
+            if name in RESERVED:
+                raise ValueError(f"A field cannot be called '{name}', since every answer has that attribute.")
+        self.names = tuple(fields)
+        asked = {name: each for name, each in fields.items() if each and getattr(each, "labels", True)}
+        if not asked:
+            raise ValueError("A form needs a field to ask for, such as response=Speech().")
+        only = next(iter(asked.values())) if len(asked) == 1 else None
+        self.is_bare = isinstance(only, Speech | Spans) and not only.heading
+        """Whether the whole answer is speech, under no heading."""
+        self.is_plain = self.is_bare and isinstance(only, Speech)
+        """Whether any text fills it, so that it needs neither wording nor a grammar."""
+        self.fields = {
+            name: each if self.is_bare or each.heading else _headed(each, name) for name, each in asked.items()
+        }
+
+    @property
+    def opening(self) -> str:
+        """How every answer starts."""
+        first = next(iter(self.fields.values()))
+        return f"{first.heading}:" if first.heading else first.delimiter[0] if isinstance(first, Spans) else ""
+
+    def ask(self, prompt: Sequence[Message]) -> list[Message]:
+        """The prompt, followed by the request to fill in this form."""
+        if self.is_plain:
+            return list(prompt)
+        # The prompt decides the order of the labels, so training and evaluation show a turn the same one.
+        chance = random.Random(derive_seed(*(message["content"] for message in prompt)))
+
+        def shuffled(labels: Sequence[Label]) -> list[Label]:
+            return chance.sample(list(labels), len(labels))
+
+        rules = [rule for each in self.fields.values() for rule in _rules(each, each.heading, shuffled)]
+        blanks = [_line(each, _blank(each)) for each in self.fields.values()]
+        return [*prompt, Message(role="user", content="\n".join([*rules, FILL_IN, "", *blanks]))]
+
+    def write(self, **values: Any) -> str:
+        """An answer as the model is to write it, for a supervised target or a draft. Unread values are left out."""
+        if self.is_plain:
+            return str(values[next(iter(self.fields))])
+        given = [(each, values[name]) for name, each in self.fields.items()]
+        return "\n".join(_line(each, _spelled(each, value)) for each, value in given if value not in (None, INVALID))
+
+    def read(self, text: str, labels: Sequence[Label] = (), cut_off: bool = False) -> Answer:
+        """The answer in a model's text, however it is wrapped. `labels` are further ones that speech must not carry."""
+        answer = read(self.fields, text, labels, cut_off)
+        return replace(answer, values=dict.fromkeys(self.names) | dict(answer.values))
+
+
+def _headed(field: Field, name: str) -> Field:
+    heading = name.replace("_", " ").strip()
+    return replace(field, heading=heading[:1].upper() + heading[1:])
+
+
+def _line(field: Field, value: str) -> str:
+    return f"{field.heading}:{chr(10) if isinstance(field, Repeat) else ' '}{value}" if field.heading else value
+
+
+def _rules(field: Field, subject: str, shuffled: Order) -> list[str]:
+    """What a blank cannot show. No label stands in a blank, since small models copy an example."""
+    match field:
+        case OneOf():
+            return [f"{subject} is one of: {', '.join(field.labels if field.ordered else shuffled(field.labels))}."]
+        case Repeat():
+            count = f"{field.least} to {field.most}" if field.least < field.most else field.most
+            return [f"{subject} is a numbered list of {count}.", *_rules(field.item, "Each", shuffled)]
+        case Spans():
+            return [f"The {kind} tags are: {', '.join(shuffled(labels))}." for kind, labels in field.tags.items()]
+    return []
+
+
+def _blank(field: Field) -> str:
+    match field:
+        case Number():
+            return f"<{field.low} to {field.high}>"
+        case Speech():
+            return f'"{BLANK}"'
+        case Repeat():
+            return _numbered([_blank(field.item)] * max(field.least, min(2, field.most)))
+        case Spans():
+            return "\n".join([_span(field, "tag", BLANK)] * SPANS_SHOWN)
+    return BLANK
+
+
+def _spelled(field: Field, value: Any) -> str:
+    match field:
+        case Speech():
+            return f'"{_one_line(value)}"'
+        case Repeat():
+            return _numbered([_spelled(field.item, each) for each in value])
+        case Spans():
+            return "\n".join(_span(field, concept.name, _one_line(concept.text)) for concept in value.concepts)
+        case Text():
+            return _one_line(value)
+    return str(value)
+
+
+def _span(field: Spans, tag: str, text: str) -> str:
+    return f'{field.delimiter[0]}{tag}{field.delimiter[-1]} "{text}"'
+
+
+def _numbered(items: Sequence[str]) -> str:
+    return "\n".join(f"{number}. {item}" for number, item in enumerate(items, 1))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
