@@ -1,5 +1,6 @@
 """A language model whose logits are the Q values of strategies, with its target network and its replay."""
 
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -126,15 +127,15 @@ class Planner(Learner):
     def concerns(self, best_reward: float) -> list[str]:
         if not self.optimiser.updates:
             return ["The planner was never updated: the replay never held train.dqn.batch_size turns."]
-        states = [
-            each["state"].tolist() for each in list(self.replay.transitions)[-self._options.turns_per_iteration :]
-        ]
-        mean_q, patience = fmean(map(max, self.values(states))), 1 - self._options.dqn.gamma
+        replayed, patience = list(self.replay.transitions), 1 - self._options.dqn.gamma
+        states = [each["state"].tolist() for each in replayed[-self._options.turns_per_iteration :]]
+        mean_q, limit = fmean(map(max, self.values(states))), "any policy can earn: it has not converged"
+        if math.isinf(best_reward):  # a policy might earn more than any has yet, but Q can have seen no sign of that
+            best_reward = max(float(each["reward"]) for each in replayed)
+            limit = "the best reward in its replay would give if paid in every turn: it has not converged"
         if not patience or mean_q <= (ceiling := max(best_reward, best_reward / patience)):
             return []
-        return [
-            f"Mean Q ended at {mean_q:.1f}, above the {ceiling:.1f} that any policy can earn: it has not converged."
-        ]
+        return [f"Mean Q ended at {mean_q:.3g}, above the {ceiling:.3g} that {limit}."]
 
     def _values(self, network: Network, states: Sequence[Sequence[int]]) -> list[list[float]]:
         with network.gathered():

@@ -31,7 +31,7 @@ class Rewards:
         self._training = training
         self.are_rated = "reward" in training.roles
         judge = training.model("reward", "") if self.are_rated else None
-        self._lowest, self._highest = judge.bounds if judge else (-math.inf, math.inf)
+        self._lowest, self.highest = judge.bounds if judge else (-math.inf, math.inf)
         self._are_satisfaction = judge is not None and not judge.can("reward")
         self._paid: list[float] = []
         self._unscored = 0
@@ -39,10 +39,6 @@ class Rewards:
     @property
     def turns(self) -> int:
         return len(self._paid) + self._unscored
-
-    @property
-    def best(self) -> float:
-        return self._highest if math.isfinite(self._highest) else max(self._paid, default=0)
 
     async def rate(self, turn: Turn, response: str, strategy: str | None) -> float | None:
         parts = await rate_satisfaction(self._training.model("reward", turn.id), turn, response, strategy)
@@ -63,7 +59,7 @@ class Rewards:
             summary |= {"reward": fmean(paid), "reward_std": pstdev(paid)}
         if paid and self._are_satisfaction:
             counts = Counter(map(round, paid))
-            summary["reward_histogram"] = [counts[score] for score in range(round(self._highest) + 1)]
+            summary["reward_histogram"] = [counts[score] for score in range(round(self.highest) + 1)]
         return summary
 
     def concerns(self) -> list[str]:
@@ -78,7 +74,7 @@ class Rewards:
     def _are_flat(self) -> bool:
         if len(self._paid) < MIN_REWARDS_TO_JUDGE:
             return False
-        if math.isfinite(span := self._highest - self._lowest) and pstdev(self._paid) < MIN_DEVIATION_SHARE * span:
+        if math.isfinite(span := self.highest - self._lowest) and pstdev(self._paid) < MIN_DEVIATION_SHARE * span:
             return True
         modal_share = Counter(self._paid).most_common(1)[0][1] / len(self._paid)
         # Other rewards may well be rare, as one for success is.

@@ -152,8 +152,8 @@ class Rollouts:
 
     @property
     def best_reward(self) -> float:
-        """The top of the reward's range or, if it has none, the most that a turn has earned."""
-        return self._rewards.best
+        """The top of the reward's range or, if it has none, infinity."""
+        return self._rewards.highest
 
     def concerns(self) -> list[str]:
         """What a reader of the results should know about the rewards so far."""

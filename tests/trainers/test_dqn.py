@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -71,3 +73,19 @@ def test_replay_forgets_the_oldest_and_survives_a_snapshot():
     replay.transitions.extend(TWO_STEP_TASK)
     restored.restore({name: torch.clone(tensor) for name, tensor in replay.state().items()})
     torch.testing.assert_close(list(restored.transitions), TWO_STEP_TASK[1:], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("highest", "q", "note"),
+    [
+        (10, 21, "Mean Q ended at 21, above the 20 that any policy can earn"),
+        (10, 11, None),
+        (math.inf, 11, "Mean Q ended at 11, above the 10 that the best reward in its replay would give"),
+        (math.inf, 9, None),
+    ],
+)
+def test_only_a_rewards_bound_limits_what_any_policy_can_earn(tiny, highest, q, note):
+    planner = make_planner(tiny, updates=1, gamma=0.5)
+    learn(planner, TWO_STEP_TASK)
+    planner.values = lambda states: [[q, 0]] * len(states)
+    assert [each[: len(note or "")] for each in planner.concerns(highest)] == ([note] if note else [])
