@@ -46,8 +46,17 @@ def test_a_finished_run_scores_the_same(cli):
 def test_the_checkpoint_gives_the_same_replies(cli):
     moved = cli("run --config tosca.yaml --checkpoint runs/tosca")
     assert (moved.status, "not on this machine. Name your copy with" in moved.err) == (2, True)
-    assert cli(f"run --config tosca.yaml --checkpoint runs/tosca {TINY} --out again").status == 0
+    assert cli("run --config tosca.yaml --checkpoint runs/tosca --model tiny --planner tiny --out again").status == 0
     assert replies("again") == replies(STORED / "runs/tosca")
+
+
+@pytest.mark.parametrize(("flags", "dtype"), [("", "float16"), ("--set models.planner.dtype=float32", "float32")])
+def test_a_copy_of_a_checkpoints_base_runs_in_the_stored_precision(cli, flags, dtype):
+    manifest = Path("runs/tosca/train/checkpoint/checkpoint.json")
+    manifest.write_text(manifest.read_text().replace('"float32"', '"float16"'))  # which auto never chooses
+    found = cli(f"run --task sample --judge none --checkpoint runs/tosca --model tiny --planner tiny {flags} --dry-run")
+    assert "responder  tiny (float16)\n" in found.err
+    assert f"planner  tiny ({dtype})\n" in found.err
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from harness.backends.hub import Stored, require_plain_weights
 from harness.backends.token_model import TokenModel
 from harness.core.errors import ConfigError, DataError
 from harness.core.hashing import digest, file_digest
-from harness.core.options import flatten
+from harness.core.options import declares, flatten
 from harness.core.storage import Versioned, read_file
 from harness.engine.backend import BACKENDS, Backend
 from harness.runs.method import METHODS, MethodSpec
@@ -21,6 +21,7 @@ from harness.runs.resolve.request import Request
 MANIFEST = "checkpoint.json"
 NOT_EVALUATED = (MANIFEST, "resume")
 PROTOCOL = ("task.background", "decoding.max_prompt_tokens")
+WHERE_IT_WAS = ("name", "revision", "adapter")
 IN_RUN = Path("train/checkpoint")
 
 
@@ -29,6 +30,15 @@ class TrainedModel(BaseModel):
     """The values of `models.ROLE.*` that load the base model again."""
     base: str | None
     """The base model's hub commit or content hash."""
+
+    @property
+    def safe_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self.settings.items() if "remote" not in key.lower()}
+
+    @property
+    def missing_folder(self) -> Path | None:
+        folder = Path(str(self.settings.get("name")).removeprefix("encoder:"))
+        return folder if folder.is_absolute() and not folder.is_dir() else None
 
 
 class Manifest(Versioned):
@@ -134,9 +144,10 @@ class Checkpoint:
         """
         known = self.manifest.frozen | self.manifest.models
         method = METHODS.all().get(self.manifest.method.lower())
-        roles = (role for role in known if method and role in method.roles and role not in given.models)
-        unnamed = {role: known[role] for role in roles}
+        known = {role: model for role, model in known.items() if method and role in method.roles}
+        unnamed = {role: model for role, model in known.items() if role not in given.models}
         models = {role: _local(role, unnamed) for role in unnamed}
+        models |= {role: _of_a_copy(model, given.models[role]) for role, model in known.items() if role not in unnamed}
         return self._settings() | flatten({"models": models})
 
     def _settings(self) -> dict[str, Any]:
@@ -193,10 +204,21 @@ def _local(role: str, models: Mapping[str, TrainedModel]) -> dict[str, Any]:
     if spec and not spec.create.capabilities & {"weights", "encoder"}:
         naming = _naming(*alike, model="MODEL")
         raise ConfigError(f"A checkpoint may not choose {name} as its {role}. To use it, name it with {naming}.")
-    folder = Path(name.removeprefix("encoder:"))
-    if folder.is_absolute() and not folder.is_dir():
+    if folder := model.missing_folder:
         raise ConfigError(
             f"The checkpoint's {role} is the model in {folder}, which is not on this machine. "
             f"Name your copy with {_naming(*alike)}."
         )
-    return {key: value for key, value in model.settings.items() if "remote" not in key.lower()}
+    return model.safe_settings
+
+
+def _of_a_copy(model: TrainedModel, named: str | Backend) -> dict[str, Any]:
+    """How the model was run, such as its dtype, if the one that the user named must be a copy of it."""
+    if not (model.base or model.missing_folder):
+        return {}
+    spec = BACKENDS.all().get(str(named).partition(":")[0].lower())
+    return {
+        key: value
+        for key, value in model.safe_settings.items()
+        if key not in WHERE_IT_WAS and (spec is None or declares(spec.options, "", key))
+    }
