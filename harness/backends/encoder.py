@@ -49,8 +49,10 @@ class EncoderBackend(Backend):
 
         from transformers import AutoModel
 
+        from harness.nn.hardware import choose_device
         from harness.nn.loading import check_files
 
+        choose_device(self.options.device)
         with loading(self.name):
             check_files(AutoModel, self._stored.location, **self._pinned)
 

@@ -71,7 +71,7 @@ def _on_samples(score: Callable[[Sequence[Conversation], Scoring], Any], name: s
         found = await found if inspect.isawaitable(found) else found
 
         def spread(values: Any) -> Statistic:
-            statistic = as_statistic(values)
+            statistic = as_statistic(values, name)
             if (count := len(statistic.counts)) != len(conversations):
                 raise HarnessError(f"The scorer '{name}' gave {count} values for {len(conversations)} conversations.")
             return _on_last_replies(_without_silent(statistic, conversations), conversations, len(samples))

@@ -1,12 +1,14 @@
 """What a scorer receives and what it returns."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.core.errors import HarnessError
 from harness.core.language import ENGLISH
 from harness.core.records import Sample
 from harness.core.settings import ScoreOptions
@@ -90,9 +92,17 @@ def mean_where(
     return Statistic.mean(values, signature, bounds).where(applies)
 
 
-def as_statistic(values: Statistic | Iterable[float | None]) -> Statistic:
+def as_statistic(values: Any, scorer: str) -> Statistic:
     """A scorer may give plain values, whose mean is then its metric."""
-    return values if isinstance(values, Statistic) else Statistic.mean(list(values), "agg:mean")
+    if isinstance(values, Statistic):
+        return values
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        values = list(values)
+        with suppress(TypeError, ValueError):
+            return Statistic.mean(values, "agg:mean")
+    raise HarnessError(
+        f"The scorer '{scorer}' gave {values!r:.80}. It must give a list of numbers, with None for a gap."
+    )
 
 
 def are_simulated(samples: Sequence[Sample]) -> bool:

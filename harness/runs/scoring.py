@@ -142,7 +142,7 @@ async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: S
     statistics = {}
     for key, part in outcome.items() if isinstance(outcome, Mapping) else [(None, outcome)]:
         name = scorer.name if key is None else f"{scorer.name}/{key}"
-        statistic = as_statistic(part)
+        statistic = as_statistic(part, name)
         if key is not None:
             statistic = replace(statistic, signature=f"{statistic.signature}|part:{key}")
         if scorer.origin:

@@ -1,13 +1,13 @@
 """Tell the layout of a user's corpus, and read it into one shape."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness import DataError, MissingColumn, read_records, unpack_cell
 from harness.tasks.file.conversations import MAPPING_ADVICE, Conversation, from_records
-from harness.tasks.file.fields import HEADINGS, Record, heading_key, listed
+from harness.tasks.file.fields import HEADINGS, Fields, Record, heading_key, listed
 from harness.tasks.file.messages import Messages, as_labels
 from harness.tasks.file.utterance_rows import from_rows
 
@@ -41,18 +41,32 @@ def _read(path: Path, encoding: str, messages: Messages, keep_repeats: bool) -> 
             # The Hub serves a text file of JSON lines as one column of texts.
             value = inner if isinstance(inner := unpack_cell(line), dict) and _is_record(messages, inner) else value
         records.append(fields.record(place, value if isinstance(value, dict) else {"messages": value}))
+    _require_chosen(path, fields, lambda: _keys(found))
     headings = listed(name for record in records[:100] for name in record.values)
     if _is_row_per_utterance(records, messages):
         has_ids = _require_columns(path, records, messages, headings)
         conversations = from_rows(records, messages, has_ids, keep_repeats)
     else:
         conversations = from_records(records, messages)
-    present = {heading_key(name) for name in (*fields.headings(), *records[0].values)}
-    for column, heading in fields.chosen.items():
-        if heading_key(heading) not in present:
-            known_headings = listed([*records[0].values, *fields.headings()])
-            raise DataError(f"{path} has no '{heading}' for task.columns.{column}. Its headings are: {known_headings}.")
+    # A key may also lie inside a field that is never read.
+    _require_chosen(path, fields, lambda: [*records[0].values, *fields.headings()])
     return conversations
+
+
+def _require_chosen(path: Path, fields: Fields, headings: Callable[[], Iterable[Any]]) -> None:
+    for column, heading in fields.chosen.items():
+        if heading_key(heading) not in map(heading_key, headings()):
+            known = listed(headings())
+            raise DataError(f"{path} has no '{heading}' for task.columns.{column}. Its headings are: {known}.")
+
+
+def _keys(value: Any) -> Iterator[Any]:
+    """Those of every object within a value, however deep."""
+    if isinstance(value := unpack_cell(value), dict):
+        yield from value
+        value = list(value.values())
+    for each in value if isinstance(value, list | tuple) else ():
+        yield from _keys(each)
 
 
 def _is_record(messages: Messages, value: Any) -> bool:

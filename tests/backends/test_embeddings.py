@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -53,3 +55,20 @@ def test_a_servers_embeddings_are_scaled_to_unit_length(server):
 
     server.answer = embedding
     assert answer("rag", "Hello.", model=ScriptedModel("Hi."), roles={"retriever": server.model}).strategy == "Others"
+
+
+@pytest.mark.parametrize(
+    "role", ["retriever", pytest.param("judge", marks=pytest.mark.pretrained)], ids=["encoder", "local"]
+)
+def test_a_missing_device_is_refused_before_a_run_starts(tiny, role):
+    judge = "local" if role == "judge" else "none"
+    with pytest.raises(harness.ConfigError, match="no device 'gpu9'"):
+        harness.run(
+            method="rag",
+            task="sample",
+            model=ScriptedModel("Yes."),
+            roles={"retriever": tiny},
+            judge=judge,
+            set={f"models.{role}.device": "gpu9"},
+        )
+    assert not Path("runs").exists()

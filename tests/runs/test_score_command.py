@@ -112,3 +112,12 @@ def test_an_unfinished_run_is_not_scored(cli):
     write_lines(Path("run/samples.jsonl"), read_lines("run/samples.jsonl")[:-1])
     outcome = cli("score run")
     assert (outcome.status, "42 lines for 43 turns" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("per", "gives"), [("turn", "good"), ("turn", ["good"]), ("turn", 0.5), ("turn", None), ("conversation", ["good"])]
+)
+def test_a_scorer_that_gives_no_numbers_is_named(per, gives):
+    harness.scorer("wordy", better="higher", per=per)(lambda samples, scoring: gives)
+    with pytest.raises(harness.HarnessError, match=r"The scorer 'wordy' gave .* must give a list of numbers"):
+        harness.run(method="previous", task="sample", judge="none", scorers=["wordy"], limit=2)

@@ -397,3 +397,16 @@ def test_a_gap_in_a_label_column_is_no_label_and_a_sign_is_not_lost():
 def test_a_list_of_speakers_that_does_not_fit_is_left_unread_as_the_message_says():
     path = jsonl({"dialogue": TEXTS, "speakers": ["Ada", "Jun"]})
     assert read(path, columns={"speaker": "none"}) == WHOLE
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"id": 1, "role": "user", "body": "Hello."}, {"id": 1, "role": "assistant", "body": "Hi."}],
+        [{"messages": [{"role": "user", "body": "Hello."}, {"role": "assistant", "body": "Hi."}]}],
+    ],
+)
+def test_a_misspelt_heading_is_named(cli, tmp_path, records):
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
+    outcome = cli("data export a.jsonl --set task.columns.text=bdy")
+    assert (outcome.status, "no 'bdy' for task.columns.text" in outcome.err, "body" in outcome.err) == (2, True, True)

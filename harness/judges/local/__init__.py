@@ -36,6 +36,10 @@ class LocalBackend(Backend):
 
     def check(self) -> None:
         self._revisions  # noqa: B018
+        if self.options.device != "auto":  # which always exists, and spares importing torch
+            from harness.nn.hardware import choose_device
+
+            choose_device(self.options.device)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"version": VERSION, "revisions": self._revisions}
