@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from functools import partial
 
 from harness.metrics.intervals import gap
 from harness.metrics.statistic import PER_CONVERSATION
@@ -12,6 +13,7 @@ from harness.runs.results.schema import Metric, Result, RunConfig, family
 FAVOURED, FAILED = "‡", "§"
 MARKS = {"judge_is_reward": FAVOURED, FORMAT_FAILURES: FAILED, "many_unscored": FAILED}
 SMALLEST_P = 0.001
+SMALL = 0.1
 ROUNDING_ERROR = 1e-9
 RUBRIC = "rubric/"
 OF_EARLIER = "/earlier"
@@ -68,15 +70,19 @@ def seeds_text(seeds: Iterable[int]) -> str:
     return f"seed {'+'.join(map(str, seeds))}"
 
 
-def number(value: float | None, digits: int = 2) -> str:
-    """A reward may be on any scale, so a score too small for two decimals keeps two significant digits."""
-    if value and digits == 2 and ROUNDING_ERROR < abs(value) < 0.01:
+def number(value: float | None, digits: int = 2, beside: float | None = None) -> str:
+    """A reward may be on any scale, so a score too small for two decimals keeps two significant digits.
+
+    An arm or an end of an interval needs only one, if it stands `beside` a score that is not small itself.
+    """
+    small = SMALL / 10 if abs(beside or 0) >= SMALL else SMALL
+    if value and digits == 2 and ROUNDING_ERROR < abs(value) < small:
         digits = 1 - math.floor(math.log10(abs(value)))
     return "N/A" if value is None else f"{value:.{digits}f}"
 
 
 def with_interval(value: float | None, low: float | None, high: float | None, digits: int = 2) -> str:
-    interval = "" if low is None else f" [{number(low, digits)}, {number(high, digits)}]"
+    interval = "" if low is None else f" [{number(low, digits, value)}, {number(high, digits, value)}]"
     return number(value, digits) + interval
 
 
@@ -97,7 +103,8 @@ def margin_text(metric: Metric) -> str:
         return ""
     up, down = metric.high - metric.value, metric.value - metric.low
     is_even = abs(up - down) < min(0.005, max(up, down) / 20 + ROUNDING_ERROR)
-    return f"±{number(max(up, down))}" if is_even else f"+{number(up)}/-{number(down)}"
+    arm = partial(number, beside=metric.value)
+    return f"±{arm(max(up, down))}" if is_even else f"+{arm(up)}/-{arm(down)}"
 
 
 def p_text(p: float | None) -> str:

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from harness import Statistic
-from harness.leaderboard.cells import beats, full_name, margin_text, number
+from harness.leaderboard.cells import beats, full_name, margin_text, number, with_interval
 from harness.leaderboard.schema import BoardRow
 from harness.leaderboard.seeds import aggregate
 from harness.runs.results.schema import Metric
@@ -106,7 +106,9 @@ def test_a_plugins_own_range_holds_for_its_seeds_and_in_print():
 
 def test_a_small_score_keeps_its_digits_and_a_rounding_error_does_not():
     values = (0.00123, -0.000045, 0.0123, 0, 1e-16)
-    assert [number(value) for value in values] == ["0.0012", "-0.000045", "0.01", "0.00", "0.00"]
+    assert [number(value) for value in values] == ["0.0012", "-0.000045", "0.012", "0.00", "0.00"]
+    assert with_interval(0.034, 0.021, 0.047) == "0.034 [0.021, 0.047]"
+    assert with_interval(0.5, 0.047, 0.953) == "0.50 [0.05, 0.95]"
 
 
 def test_a_judges_reward_is_not_taken_for_the_heading_of_an_environments():

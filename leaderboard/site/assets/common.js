@@ -43,7 +43,7 @@ const Harness = (() => {
     history.replaceState(null, "", `#${chosen}`);
   }
 
-  const decimals = (size) => (size > 1e-9 && size < 0.01 ? 1 - Math.floor(Math.log10(size)) : 2); // as in cells.py
+  const decimals = (size) => (size > 1e-9 && size < 0.1 ? 1 - Math.floor(Math.log10(size)) : 2); // as in cells.py
   const number = (value, digits = decimals(Math.abs(value))) => (value === null || value === undefined ? "N/A" : value.toFixed(digits));
   const signed = (value, digits) => (value > 0 ? "+" : "") + number(value, digits).replace("-", "−");
   const report = (place) => (error) => place.replaceChildren(element("p", { class: "notice" }, error.message));

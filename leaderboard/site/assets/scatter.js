@@ -47,7 +47,7 @@ Harness.scatter = (points, floors, title, width) => {
   }
   for (const point of points) {
     const [left, top] = [x(point.tokens), y(point.value)];
-    const summary = `${point.name}: ${point.value.toFixed(2)} for ${Math.round(point.tokens)} tokens a turn`;
+    const summary = `${point.name}: ${Harness.number(point.value)} for ${Math.round(point.tokens)} tokens a turn`;
     const around = (width) => [0, -11, 11].flatMap((shift) => [[left + 7, top + shift], [left - 7 - width, top + shift]]);
     marks.push(shape("path", { class: "interval", d: `M${left} ${y(point.low)}V${y(point.high)}` }));
     marks.push(shape("circle", { cx: left, cy: top, r: 4 }, shape("title", {}, summary)), named(point.name, around));
