@@ -23,7 +23,7 @@ from harness.engine.engine import Engine
 class Episode:
     """A conversation under way. It is plain data, so a snapshot can hold it.
 
-    The harness sets `id`, `dialogue` and `replies`. An environment gives the other fields by name.
+    The harness sets `id`, `dialogue`, `replies` and `is_opened`. An environment gives the other fields by name.
     """
 
     id: str = ""
@@ -40,6 +40,7 @@ class Episode:
     """What only the agent sees."""
     private: dict[str, Any] = field(default_factory=dict, hash=False)
     """What only the user's side sees, as JSON values. Each step gets a copy of its own, which it may change."""
+    is_opened: bool = field(default=False, compare=False, repr=False)
 
     def answered(self, text: str, emotion: str | None = None) -> "Episode":
         """The episode once the user has said this."""
@@ -149,6 +150,8 @@ class Environment:
 
     spec: EnvironmentSpec
     options: Options
+    playable: dict[tuple[str, str, SimulatorOptions], list[str]] = field(default_factory=dict, compare=False)
+    """The ids of the cases that it can open, by task, split and settings, as far as they are known."""
 
     @property
     def is_standard(self) -> bool:

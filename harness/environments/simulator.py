@@ -82,11 +82,10 @@ class Simulator:
             self._rules = environment.spec.create()
         self._attributes: dict[str, Any] = {}
         self._cases = {case.id: case for case in dataset.dialogues(split)}
-        playable = [id for id in self._cases if self._open(id, id)]
-        if not playable:
-            raise DataError(f"The task '{dataset.name}' has no {split} dialogues to open episodes with.")
-        if any(self._open(id, id) != self._open(id, id) for id in playable[:OPENED_TWICE]):
-            raise self._fault("opens one case in two ways, so no two runs would agree. Draw only from scene.random")
+        # Finding them opens every case, and a run makes several simulators.
+        if (key := (dataset.name, split, options)) not in environment.playable:
+            environment.playable[key] = self._playable(split)
+        playable = environment.playable[key]
         taken = set(sorted(playable, key=digest)[:limit])
         self.available = len(playable)
         """How many of the split's cases the environment can play."""
@@ -100,7 +99,7 @@ class Simulator:
         raise self._fault(f"opens the case '{dialogue}' only at times. Whether it can must rest on the case alone")
 
     def turn(self, episode: Episode) -> Turn:
-        return turn_of(self._with_background(episode), self._dataset)
+        return turn_of(self._completed(episode), self._dataset)
 
     async def advance(
         self, episodes: Sequence[Episode], act: Act[Taken], rate: Rate[Taken] | None = None
@@ -150,6 +149,14 @@ class Simulator:
         following = await self.step(user, episode, response)
         return following if isinstance(following, Episode) else None
 
+    def _playable(self, split: str) -> list[str]:
+        playable = [id for id in self._cases if self._open(id, id)]
+        if not playable:
+            raise DataError(f"The task '{self._dataset.name}' has no {split} dialogues to open episodes with.")
+        if any(self._open(id, id) != self._open(id, id) for id in playable[:OPENED_TWICE]):
+            raise self._fault("opens one case in two ways, so no two runs would agree. Draw only from scene.random")
+        return playable
+
     def _open(self, id: str, dialogue: str) -> Episode | None:
         case = self._case(dialogue)
         scene = Scene(self._engine, Trace(id), self._dataset, case, self._environment, self._options)
@@ -158,22 +165,18 @@ class Simulator:
         self._require_no_state()
         return None if episode is None else replace(self._checked(episode), id=id, dialogue=dialogue, replies=0)
 
-    def _with_background(self, episode: Episode) -> Episode:
-        """A corpus's conversation has its dialogue's background, also in an episode that a trainer built itself."""
-        if not self._environment.is_standard:  # any other may be withholding it
+    def _completed(self, episode: Episode) -> Episode:
+        """An episode that a trainer built itself gets what it left out from the environment's opening of its case."""
+        if episode.is_opened:
             return episode
-        case = self._cases[episode.dialogue]
-        return replace(
-            episode,
-            description=episode.description or case.description,
-            emotion=episode.emotion or case.emotion,
-            goal=episode.goal or case.goal,
-        )
+        opening = self.open(episode.id, episode.dialogue)
+        left_out = [name for name in ("description", "emotion", "goal", "private") if not getattr(episode, name)]
+        return replace(episode, **{name: getattr(opening, name) for name in left_out})
 
     async def _step(
         self, episode: Episode, reply: str, trace: Trace, cast: Mapping[str, Model] | None = None
     ) -> Outcome:
-        episode = self._with_background(episode)
+        episode = self._completed(episode)
         history, replies = (*episode.history, Utterance("agent", reply)), episode.replies + 1
         is_last = replies >= self._options.max_turns
         case = self._case(episode.dialogue)
@@ -223,7 +226,8 @@ class Simulator:
             )
         if not all(isinstance(text, str | None) for text in (episode.goal, episode.description, episode.emotion)):
             raise self._fault("must give an episode's goal, description and emotion as text")
-        return replace(episode, history=tuple(episode.history), private=self._plain(episode.private, "private"))
+        private = self._plain(episode.private, "private")
+        return replace(episode, history=tuple(episode.history), private=private, is_opened=True)
 
     def _plain(self, values: Any, name: str) -> dict[str, Any]:
         """A copy as a snapshot would give it back. It must equal the original, or a resumed run would differ."""

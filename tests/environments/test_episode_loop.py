@@ -4,6 +4,7 @@ import asyncio
 import io
 import random
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +35,7 @@ from tests.support.scripted import REQUESTS, prompt_of, script
 
 CASE = Dialogue("0", (Utterance("user", "Hello."),), goal="agent's secret", private={"seen": []})
 ASSESSED = """
+from collections import Counter
 from dataclasses import replace
 from harness import Outcome, Role, Statistic, environment, scorer
 
@@ -297,3 +299,25 @@ def test_the_manuals_environment_runs(tmp_path):
     guard = script("guard", lambda request: prompt_of(request) if "Tell me" in prompt_of(request) else "No.")
     result = saying("a", "Tell me.", plugins=[plugin], simulator=guard, limit=2, set={"task.environment": "password"})
     assert (result.metrics["ending/told"].value, result.floors["constant"]["ending/told"].value) == (100, 0)
+
+
+def test_a_built_episode_gets_the_environments_own_opening_and_not_what_that_withholds():
+    simulator = simulator_of(endless, lambda case, scene: Episode(description="told"))
+    turn = simulator.turn(Episode("episode", "0", (Utterance("user", "midway"),)))
+    assert (turn.query, turn.description, turn.goal) == ("midway", "told", None)
+
+
+def test_a_run_looks_only_once_at_a_case_that_it_does_not_play():
+    opened = Counter()
+
+    @environment("counting")
+    class Counting:
+        def open(self, case, scene):
+            opened[case.id] += 1
+            return scene.opening() if case.id == next(iter(opened)) else None
+
+        async def step(self, episode, reply, scene):
+            return endless(episode, scene)
+
+    harness.run(method="previous", task="sample", judge="none", set={"task.environment": "counting"})
+    assert set(list(opened.values())[1:]) == {1}
