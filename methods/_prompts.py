@@ -1,21 +1,19 @@
 """The wording that the built-in methods share, so that none is favoured by its framing.
 
-Small models shaped it. They copy out a list that has a line per label, lose track of who "me" is, and follow a
-blank form better than a description of one.
+Small models shaped it. They copy out a list that has a line per label, and lose track of who "me" is.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness import Label, Message, Options, Role, Turn, option
+from harness import Label, Message, Options, Role, Speech, Turn, option
 
 LENGTH = "Keep each reply to one or two sentences."
 STRATEGIES = "Each of your messages follows one strategy. The strategies are {strategies}."
-OPTIONS = "Options: {names}.\n"
-RESPOND = "Write only your response to the user."
+RESPOND = "Write your response to the user."
 CONTINUE = "(You spoke last, so go on from there.)"
-# A small model fills unquoted speech with a label, and after a cause in the first person it replies as the user.
-BLANKS = {"Draft": '"..."', "Response": '"..."', "Cause": "the user ..."}
+# Under a heading and in quotation marks, a model that has just seen notes or a plan is less apt to go on with them.
+RESPONSE = Speech(heading="Response")
 
 
 class Reasons(Options):
@@ -47,14 +45,6 @@ def chat(turn: Turn, request: str = "", instructions: str = "") -> list[Message]
 
 def defined(labels: Sequence[Label]) -> str:
     return "; ".join(f"{label} ({label.definition})" if label.definition else label for label in labels)
-
-
-def listed(labels: Sequence[Label]) -> str:
-    return OPTIONS.format(names=", ".join(labels)) if labels else ""
-
-
-def form(*fields: str) -> str:
-    return "Fill in this form:\n\n" + "\n".join(f"{name}: {BLANKS.get(name, '...')}" for name in fields)
 
 
 def offer_strategies(turn: Turn) -> str:

@@ -4,12 +4,10 @@ The original publishes no code, so the two calls and the examples are ours. `loo
 paper, which describes CSIM as simulating the dialogue's future.
 """
 
-import re
 from typing import Literal
 
-from harness import Concept, Context, Label, Reply, Turn, clean_reply, method, option
-from harness.methods._fields import mentioned, only_response, read_label
-from harness.methods._prompts import SHORT_REASONING, Reasons, chat, form, listed
+from harness import Concept, Context, Label, OneOf, Reply, Text, Turn, method, option
+from harness.methods._prompts import RESPONSE, SHORT_REASONING, Reasons, chat
 
 SKILLS = {
     Label("topic transition", "move to a nearby topic when this one is spent", ["changing topic"]): (
@@ -30,16 +28,15 @@ NO_SKILL = Label("none")
 OFFER = "You have five skills: {}.".format(
     "; ".join(f'{skill} ({skill.definition}, as in "{example}")' for skill, example in SKILLS.items())
 )
-THINK = (
-    f"{listed([*SKILLS, NO_SKILL])}Pick the one option that your next message needs, think how to use it, and confirm "
-    f"your choice. {form('Skill name', 'How to use it', 'Final skill')}"
-)
-IMAGINE = 'Imagine the next two exchanges of this chat, in four lines that start with "Assistant:" and "User:" in turn.'
+THINK = "Think whether your next message needs one of your skills, and how to use it."
+IMAGINE = "Imagine the next two exchanges of this chat."
+FUTURE = {
+    f"line_{number}": Text(heading=heading)
+    for number, heading in enumerate(["You say", "The user answers", "Then you say", "Then the user answers"], 1)
+}
+USE = " Skill to use: {skill}."
 NOTES = {"monologue": "Your private notes", "lookahead": "The continuation that you imagined"}
 SPEAK = "({notes}: {thought})\n\nNow answer the user in your own words, in one or two sentences."
-
-_SKILL = re.compile(r"\bskill(?: name)?\W*?:(.*)", re.IGNORECASE)
-_ECHOED_NOTES = re.compile(rf"\((?:{'|'.join(NOTES.values())}):[^)]*\)?", re.IGNORECASE)
 
 
 class CsimOptions(Reasons):
@@ -49,25 +46,15 @@ class CsimOptions(Reasons):
 @method("csim", options=CsimOptions, presets=SHORT_REASONING)
 async def csim(turn: Turn, ctx: Context) -> Reply:
     """One private call about which skill to use, then one for the reply."""
-    is_monologue = ctx.options.variant == "monologue"
-    prompt = chat(turn, THINK, OFFER) if is_monologue else chat(turn, IMAGINE)
-    prefill = "Skill name:" if is_monologue else "Assistant:"
-    thought = (await ctx.generate(prompt, max_tokens=ctx.options.reasoning_tokens, prefill=prefill)).text.strip()
-    if not thought.removeprefix(prefill).strip():
-        ctx.flag("no_thought")
-    skill = _named_skill(thought) if is_monologue else NO_SKILL
-    if skill is None:
-        ctx.flag("no_skill_named")
-    completion = await ctx.generate(chat(turn, SPEAK.format(notes=NOTES[ctx.options.variant], thought=thought)))
-    concepts = [Concept(str(skill), "skill")] if skill and skill != NO_SKILL else []
-    spoken = only_response(_ECHOED_NOTES.sub("", completion.text), turn)
-    return Reply(clean_reply(spoken, list(SKILLS)), concepts=concepts)
-
-
-def _named_skill(thought: str) -> Label | None:
-    """The last skill that the monologue settles on."""
-    for line in reversed(_SKILL.findall(thought) or [thought.rpartition("\n")[2]]):
-        among_words = mentioned(line, list(SKILLS))
-        if skill := read_label(line, [*SKILLS, NO_SKILL]) or (among_words[0] if len(among_words) == 1 else None):
-            return skill
-    return None
+    variant, limit, concepts = ctx.options.variant, ctx.options.reasoning_tokens, []
+    if variant == "monologue":
+        notes = await ctx.fill(
+            chat(turn, THINK, OFFER), thought=Text(), skill=OneOf([*SKILLS, NO_SKILL]), max_tokens=limit
+        )
+        concepts = [Concept(str(notes.skill), "skill")] if notes.skill in SKILLS else []
+        thought = notes.thought + (USE.format(skill=notes.skill) if concepts else "")
+    else:
+        notes = await ctx.fill(chat(turn, IMAGINE), max_tokens=limit, **FUTURE)
+        thought = " ".join(f"{line.heading}: {notes.values[name]}" for name, line in FUTURE.items())
+    answer = await ctx.fill(chat(turn, SPEAK.format(notes=NOTES[variant], thought=thought)), response=RESPONSE)
+    return Reply(answer.response, concepts=concepts)

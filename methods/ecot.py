@@ -6,28 +6,15 @@ the five steps of Li et al. (2024), whom they cite, and we add a strategy line t
 
 from typing import Literal
 
-from harness import INVALID, Context, Message, Reply, Turn, method, option
-from harness.methods._fields import field, last_unlabelled, marked_response, read_label
-from harness.methods._prompts import (
-    SHORT_REASONING,
-    InfersEmotion,
-    Reasons,
-    chat,
-    form,
-    hide_emotion,
-    listed,
-    offer_strategies,
-)
+from harness import Answer, Context, Form, Message, OneOf, Reply, Speech, Text, Turn, method, option
+from harness.methods._prompts import SHORT_REASONING, InfersEmotion, Reasons, chat, hide_emotion, offer_strategies
 
-EMOTIONS = "The emotions are {names}."
 THINK = {
-    "state": ("Say how the user feels and why.", ["User's emotion", "Cause"]),
-    "goleman": (
-        "Sum up the context, say how the user feels and why, name your own emotion, plan an empathic answer, and "
-        "weigh its effect.",
-        ["Context", "User's emotion", "Cause", "Own emotion", "Plan", "Effect"],
-    ),
+    "state": "Say how the user feels and why.",
+    "goleman": "Sum up the context, say how the user feels and why, name your own emotion, plan an empathic answer, "
+    "and weigh its effect.",
 }
+FREE_EMOTION_WORDS = 3
 
 
 class EcotOptions(Reasons, InfersEmotion):
@@ -35,48 +22,46 @@ class EcotOptions(Reasons, InfersEmotion):
     topics: bool = option(False, "Also choose a topic before replying, as in the CoCT paper.")
 
 
-def ask(turn: Turn, options: EcotOptions) -> tuple[str, list[str]]:
-    """The request, and its fields in order."""
-    reflect, fields = THINK[options.variant]
-    choose = ""
-    if turn.strategies:
+def form(turn: Turn, options: EcotOptions, cause: bool = True) -> Form:
+    heading, step = "User's emotion", Text() if options.variant == "goleman" else None
+    return Form(
+        context=step,
+        emotion=OneOf(turn.emotions, heading=heading) if turn.emotions else Text(FREE_EMOTION_WORDS, heading=heading),
+        cause=Text() if cause else None,
+        own_emotion=step,
+        plan=step,
+        effect=step,
         # After other fields, a small model answers a bare "Strategy:" with advice, and "Strategy name:" with a label.
-        choose, fields = "pick one option, and ", [*fields, "Strategy name"]
-    if options.topics and turn.topics:
-        choose, fields = f"{choose}choose one topic ({', '.join(turn.topics)}), and ", [*fields, "Topic"]
-    length = " in at most 30 words" if options.variant == "goleman" else ""
-    task = f"{reflect} Then {choose}write your response to the user{length}."
-    return f"{task}\n{listed(turn.strategies)}{form(*fields, 'Response')}", fields
+        strategy=OneOf(turn.strategies, heading="Strategy name"),
+        topic=OneOf(turn.topics) if options.topics else None,
+        response=Speech(),
+    )
 
 
 def prompt(turn: Turn, options: EcotOptions) -> list[Message]:
-    emotions = EMOTIONS.format(names=", ".join(turn.emotions)) if turn.emotions else ""
-    return chat(hide_emotion(turn, options), ask(turn, options)[0], f"{offer_strategies(turn)} {emotions}".strip())
+    choose = "pick one strategy, and " * bool(turn.strategies) + "choose one topic, and " * (
+        options.topics and bool(turn.topics)
+    )
+    length = " in at most 30 words" if options.variant == "goleman" else ""
+    request = f"{THINK[options.variant]} Then {choose}write your response to the user{length}."
+    return chat(hide_emotion(turn, options), request, offer_strategies(turn))
 
 
 @method("ecot", options=EcotOptions, presets=SHORT_REASONING)
 async def ecot(turn: Turn, ctx: Context) -> Reply:
     """One call that gives the user's emotion with a reason, a strategy, then the reply."""
-    return await think(turn, ctx, ctx.options)
-
-
-async def think(turn: Turn, ctx: Context, options: EcotOptions) -> Reply:
-    _, fields = ask(turn, options)
-    done = await ctx.generate(prompt(turn, options), max_tokens=options.reasoning_tokens, prefill=f"{fields[0]}:")
-    text = done.text
-
-    response = marked_response(text, turn)
-    if response is None:
-        ctx.flag("no_response_marker")
-        response = last_unlabelled(text, turn)
-    emotion = read_label(field(text, "emotion"), turn.emotions)
-    if turn.emotions and not emotion:
-        ctx.flag("invalid_emotion", fallback=False)  # it is not scored, and the reply does not rest on reading it
-    strategy = read_label(field(text, "strategy"), turn.strategies)
-    topic = read_label(field(text, "topic"), turn.topics) if "Topic" in fields else None
-    return Reply(
-        response,
-        (strategy or INVALID) if turn.strategies else None,
-        (emotion or INVALID) if turn.emotions else None,
-        [topic] if topic else [],
+    options = ctx.options
+    answer = await ctx.fill(
+        prompt(turn, options), form(turn, options), max_tokens=options.reasoning_tokens, lenient=True
     )
+    return as_reply(answer, turn, ctx)
+
+
+def as_reply(answer: Answer, turn: Turn, ctx: Context) -> Reply:
+    """The reply does not rest on reading the reasoning, so a step that is missing is counted but is no fallback."""
+    for fault in answer.faults:
+        ctx.flag(fault)
+    for step in set(answer.missing) - {"strategy", "response"}:
+        ctx.flag(f"invalid_{step}" if step in ("emotion", "topic") else f"no_{step}", fallback=False)
+    topics = [answer.topic] if answer.topic in turn.topics else []
+    return Reply(answer.response, answer.strategy, answer.emotion if turn.emotions else None, topics)

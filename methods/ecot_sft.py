@@ -6,8 +6,6 @@ from harness.methods._lessons import gold_emotion, lacks_strategy
 from harness.methods._prompts import SHORT_REASONING, TRAINED_RESPONDER, InfersEmotion, Reasons
 from harness.rl import Lesson
 
-PREFILL = "User's emotion:"
-
 
 class EcotSftOptions(Reasons, InfersEmotion):
     def prompted(self) -> ecot.EcotOptions:
@@ -17,12 +15,14 @@ class EcotSftOptions(Reasons, InfersEmotion):
 def lessons(example: Example, turn: Turn, options: EcotSftOptions) -> list[Lesson]:
     if lacks_strategy(example):
         return []
-    strategy = f"Strategy name: {example.strategy}\n" if turn.strategies else ""
-    answer = f'{PREFILL} {gold_emotion(example)}\n{strategy}Response: "{example.reference}"'
-    return [Lesson(ecot.prompt(turn, options.prompted()), answer, PREFILL)]
+    form = ecot.form(turn, options.prompted(), cause=False)
+    answer = form.write(emotion=gold_emotion(example), strategy=example.strategy, response=example.reference)
+    return [Lesson(form.ask(ecot.prompt(turn, options.prompted())), answer, form.opening)]
 
 
 @method("ecot-sft", options=EcotSftOptions, roles=TRAINED_RESPONDER, trainer="ecot-sft", presets=SHORT_REASONING)
 async def ecot_sft(turn: Turn, ctx: Context) -> Reply:
     """A fine-tuned model gives the user's emotion, a strategy, then the reply."""
-    return await ecot.think(turn, ctx, ctx.options.prompted())
+    options = ctx.options.prompted()
+    prompt, form = ecot.prompt(turn, options), ecot.form(turn, options, cause=False)
+    return ecot.as_reply(await ctx.fill(prompt, form, max_tokens=options.reasoning_tokens, lenient=True), turn, ctx)

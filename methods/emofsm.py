@@ -12,11 +12,11 @@ def lessons(example: Example, turn: Turn, options: InfersEmotion) -> list[Lesson
         return []
     turn, emotion = hide_emotion(turn, options), gold_emotion(example)
     strategy = match_label(example.strategy, turn.strategies) if example.strategy else None
-    answers = [(fsm.emotion_question(turn), emotion)]
-    answers += [(fsm.strategy_question(turn, emotion), strategy)] if strategy else []
+    states = [fsm.emotion_state(turn), *([fsm.strategy_state(turn, emotion)] if strategy else [])]
+    values = {"emotion": emotion, "strategy": strategy, "response": example.reference}
     return [
-        *(Lesson(asked.prompt(turn), f"{asked.name}: {label}", f"{asked.name}:") for asked, label in answers),
-        Lesson(fsm.reply_prompt(turn, emotion, strategy), example.reference),
+        Lesson(form.ask(prompt), form.write(**values), form.opening)
+        for prompt, form in [*states, fsm.reply_state(turn, emotion, strategy)]
     ]
 
 

@@ -3,13 +3,12 @@
 The original decodes greedily. We keep the run's settings, so that methods stay comparable.
 """
 
-from harness import Context, Message, Reply, Turn, method
-from harness.methods._fields import marked_response, only_response
-from harness.methods._prompts import RESPOND, SHORT_REASONING, Reasons, chat, form
+from harness import Context, Message, Repeat, Reply, Speech, Text, Turn, method
+from harness.methods._prompts import RESPOND, RESPONSE, SHORT_REASONING, Reasons, chat
 
 REQUEST = (
-    "Work out what the user needs from you, plan your message in two short numbered steps, carry them out, "
-    f"and write your response to the user. {form('Need', 'Plan', 'Execution', 'Response')}"
+    "Work out what the user needs from you, plan your message in short steps, carry them out, "
+    "and write your response to the user."
 )
 EXTRACT = f"Leave out the plan. {RESPOND}"
 
@@ -17,10 +16,21 @@ EXTRACT = f"Leave out the plan. {RESPOND}"
 @method("ps", options=Reasons, presets=SHORT_REASONING, calls=lambda options: 1)
 async def plan_and_solve(turn: Turn, ctx: Context) -> Reply:
     """One call that finds the user's need, plans, and ends with the reply."""
-    prompt = chat(turn, REQUEST)
-    solved = await ctx.generate(prompt, max_tokens=ctx.options.reasoning_tokens, prefill="Need:")
-    if response := marked_response(solved.text, turn):
-        return Reply(response)
-    ctx.flag("no_response_marker")
-    again = [*prompt, Message(role="assistant", content=solved.text), Message(role="user", content=EXTRACT)]
-    return Reply(only_response((await ctx.generate(again, prefill="Response:")).text, turn))
+    prompt, limit = chat(turn, REQUEST), ctx.options.reasoning_tokens
+    solved = await ctx.fill(
+        prompt,
+        need=Text(),
+        plan=Repeat(Text(), 2, 3),
+        execution=Text(),
+        response=Speech(),
+        max_tokens=limit,
+        lenient=True,
+    )
+    if solved.response and not solved.faults:
+        for step in solved.missing:
+            ctx.flag(f"no_{step}", fallback=False)
+        return Reply(solved.response)
+    # The original's second call, which extracts the answer from a solution that does not mark it.
+    ctx.flag("extracted")
+    again = [*prompt, Message(role="assistant", content=solved.completion.text), Message(role="user", content=EXTRACT)]
+    return Reply((await ctx.fill(again, response=RESPONSE)).response)

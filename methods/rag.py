@@ -8,8 +8,7 @@ from operator import mul
 from typing import Literal
 
 from harness import Concept, ConfigError, Context, Label, Options, Reply, Role, Setup, Turn, gather, method, option
-from harness.methods._fields import only_response
-from harness.methods._prompts import RESPOND, chat, defined
+from harness.methods._prompts import RESPOND, RESPONSE, chat, defined
 
 REQUEST = f"In your next message, use {{documents}}. {RESPOND}"
 
@@ -58,7 +57,8 @@ async def rag(turn: Turn, ctx: Context) -> Reply:
     query = await ctx.model("retriever").embed(ctx.options.query_prefix + asked)
     ranked: list[Document] = sorted(ctx.shared, key=lambda document: -sum(map(mul, document.vector, query)))
     found = ranked[: ctx.options.top_k]
-    completion = await ctx.generate(chat(turn, REQUEST.format(documents=defined([each.label for each in found]))))
+    request = REQUEST.format(documents=defined([each.label for each in found]))
+    answer = await ctx.fill(chat(turn, request), response=RESPONSE)
     strategy = next((document.label for document in ranked if document.type == "strategy"), None)
     concepts = [Concept(str(document.label), document.type) for document in found]
-    return Reply(only_response(completion.text, turn), strategy, concepts=concepts)
+    return Reply(answer.response, strategy, concepts=concepts)

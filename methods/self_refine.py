@@ -4,12 +4,11 @@ The default is the single round of the ToSCA and CoCT papers, with feedback on s
 `feedback=traits` with `rounds=2` gives the original's ten traits and three attempts.
 """
 
-import re
 from typing import Literal
 
-from harness import Context, Reply, Turn, method, option
+from harness import Context, OneOf, Reply, Text, Turn, method, option
 from harness.methods._prompts import SHORT_REASONING, Reasons, chat
-from harness.methods.direct import BY_EXAMPLE, DirectOptions, revised, spelled, write
+from harness.methods.direct import DirectOptions, final, revised, spelled, write
 
 TRAITS = (
     "relevance, informativeness, interest, consistency, helpfulness, engagement, specificity, safety, "
@@ -19,15 +18,10 @@ CRITERIA = {
     "support": "Say what keeps it from supporting and satisfying the user, and how to mend that.",
     "traits": f"Give it 1 to 3 points, with a reason, for each of: {TRAITS}. Add up the total out of 30.",
 }
-CRITICISE = """This is your draft:
-{draft}
-
-Give short feedback on the draft. {criteria} Do not rewrite it.
-End with "Verdict: keep" or "Verdict: revise"."""
-ATTEMPT = "Draft {number}:\n{draft}\nFeedback on it: {feedback}"
+CRITICISE = "This is your draft: {draft}\n\nGive short feedback on the draft. {criteria} Do not rewrite it."
+ATTEMPT = "Draft {number}: {draft}\nFeedback on it: {feedback}"
 REFINE = "{attempts}\n\nUse the feedback to improve your response."
-
-_VERDICT = re.compile(r"\bverdict\W*(keep|revise)\b", re.IGNORECASE)
+VERDICT = OneOf(["keep", "revise"])
 
 
 class SelfRefineOptions(DirectOptions, Reasons):
@@ -35,24 +29,21 @@ class SelfRefineOptions(DirectOptions, Reasons):
     feedback: Literal["support", "traits"] = option("support", "What the feedback is about.")
 
 
-@method(
-    "self-refine",
-    options=SelfRefineOptions,
-    presets={"profile=quick": BY_EXAMPLE["profile=quick"] | SHORT_REASONING["profile=quick"]},
-)
+@method("self-refine", options=SelfRefineOptions, presets=SHORT_REASONING)
 async def self_refine(turn: Turn, ctx: Context) -> Reply:
     """Direct, then rounds of feedback and rewriting."""
-    draft = await write(turn, ctx)
-    attempts = []
-    for number in range(1, ctx.options.rounds + 1):
-        request = CRITICISE.format(draft=spelled(draft), criteria=CRITERIA[ctx.options.feedback])
-        said = await ctx.generate(chat(turn, request), max_tokens=ctx.options.reasoning_tokens, prefill="Feedback:")
-        verdicts = _VERDICT.findall(said.text)
-        if number > 1 and not verdicts:
-            ctx.flag("no_verdict")
-        elif number > 1 and verdicts[-1].lower() == "keep":
+    options, attempts = ctx.options, []
+    draft = await write(turn, ctx, lenient=True)
+    for number in range(1, options.rounds + 1):
+        review = await ctx.fill(
+            chat(turn, CRITICISE.format(draft=spelled(draft), criteria=CRITERIA[options.feedback])),
+            feedback=Text(),
+            verdict=VERDICT if number > 1 else None,  # the first round always rewrites
+            max_tokens=options.reasoning_tokens,
+        )
+        if review.verdict == "keep":
             break
-        feedback = said.text.removeprefix("Feedback:").strip()
-        attempts.append(ATTEMPT.format(number=number, draft=spelled(draft), feedback=feedback))
-        draft = revised(draft, await write(turn, ctx, REFINE.format(attempts="\n\n".join(attempts))), ctx)
-    return draft
+        attempts.append(ATTEMPT.format(number=number, draft=spelled(draft), feedback=review.feedback))
+        revision = await write(turn, ctx, REFINE.format(attempts="\n\n".join(attempts)), lenient=True)
+        draft = revised(draft, revision, ctx)
+    return final(draft, ctx)

@@ -13,15 +13,15 @@ class SftOptions(ReadsRecent):
 
 def prompt(turn: Turn, options: SftOptions) -> list[Message]:
     turn = recent(turn, options)
-    return direct.prompt(turn, {}) if options.request else chat(turn, instructions=offer_strategies(turn))
+    return direct.prompt(turn) if options.request else chat(turn, instructions=offer_strategies(turn))
 
 
 def lessons(example: Example, turn: Turn, options: SftOptions) -> list[Lesson]:
     if lacks_strategy(example):
         return []
-    if not turn.strategies:
-        return [Lesson(prompt(turn, options), example.reference)]
-    return [Lesson(prompt(turn, options), direct.spelled(Reply(example.reference, example.strategy)), direct.PREFILL)]
+    form = direct.form(turn)
+    answer = form.write(strategy=example.strategy, response=example.reference)
+    return [Lesson(form.ask(prompt(turn, options)), answer, form.opening)]
 
 
 @method(
@@ -33,4 +33,4 @@ def lessons(example: Example, turn: Turn, options: SftOptions) -> list[Lesson]:
 )
 async def sft(turn: Turn, ctx: Context) -> Reply:
     """A fine-tuned model names a strategy and writes the reply."""
-    return await direct.answer(turn, ctx, prompt(turn, ctx.options))
+    return direct.as_reply(await ctx.fill(prompt(turn, ctx.options), direct.form(turn)))

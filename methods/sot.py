@@ -3,23 +3,17 @@
 The original asks for 3 to 10 points. Reference replies average under 20 words, so we ask for 2 to 4.
 """
 
-import re
-
 from pydantic import field_validator
 
-from harness import Context, Options, Reply, Turn, gather, label_key, method, option
-from harness.methods._fields import only_response
-from harness.methods._prompts import chat, numbered
+from harness import Context, Options, Repeat, Reply, Text, Turn, gather, label_key, method, option
+from harness.methods._prompts import RESPONSE, chat, numbered
 
-OUTLINE = "Outline your response to the user as a numbered list of {least} to {most} points, of 3 to 5 words each."
+OUTLINE = "Outline your response to the user in points of 3 to 5 words each."
 EXPAND = """This is the outline of your response:
 {skeleton}
 
 Turn only point {number}, "{point}", into one or two short sentences that you say to the user."""
-
-_POINT = re.compile(r"^[*_# ]*([0-9]{1,2})[.)][*_]*[ \t]*(\S.*)", re.MULTILINE)
-_NUMBER = re.compile(r"^[*_# ]*(?:point *[0-9]{1,2}[.):]|[0-9]{1,2}[.)](?![0-9]))[*_]*", re.IGNORECASE | re.MULTILINE)
-_HEADING = re.compile(r"\s*(?:\*\*([^*\n]+)\*\*[:.]?|([^:.\n]+)[:.\n])")
+POINT = Text(words=10)  # twice what is asked for, so that a point is seldom ended for the model
 
 
 class SotOptions(Options):
@@ -37,35 +31,14 @@ class SotOptions(Options):
 @method("sot", options=SotOptions, calls=lambda options: 1 + options.points[1])
 async def skeleton_of_thought(turn: Turn, ctx: Context) -> Reply:
     """One call for a skeleton, then one independent call per point."""
-    least, most = ctx.options.points
-    skeleton = (await ctx.generate(chat(turn, OUTLINE.format(least=least, most=most)), prefill="1.")).text
-    by_number: dict[int, str] = {}
-    for number, point in _POINT.findall(skeleton):
-        by_number.setdefault(int(number), point)
-    points = list(by_number.values())[:most]
-    if not points:
-        ctx.flag("no_points")
-        points = [skeleton]
+    skeleton = await ctx.fill(chat(turn, OUTLINE), points=Repeat(POINT, *ctx.options.points))
+    points = skeleton.points or [skeleton.completion.text]
 
     async def expand(number: int, point: str) -> str:
         request = EXPAND.format(skeleton=numbered(points), number=number, point=point)
-        completion = await ctx.generate(chat(turn, request), max_tokens=ctx.options.point_tokens)
-        return only_response(_without_outline(completion.text, point), turn)
+        return str((await ctx.fill(chat(turn, request), point=RESPONSE, max_tokens=ctx.options.point_tokens)).point)
 
     expansions = await gather(expand(number, point) for number, point in enumerate(points, 1))
-    if not all(expansions):
-        ctx.flag("empty_point")
     if any(label_key(said) == label_key(point) for said, point in zip(expansions, points, strict=True)):
         ctx.flag("copied_point", fallback=False)  # it is what the model chose to say, and may be a whole sentence
     return Reply(" ".join(filter(None, expansions)))
-
-
-def _without_outline(text: str, point: str) -> str:
-    """Drop the point's number and heading, and any further point that the model went on to."""
-    lead, *parts = _NUMBER.split(text)
-    is_preamble = parts and lead.strip().endswith(":")
-    own = next((part for part in ("" if is_preamble else lead, *parts) if part.strip()), "")
-    heading, titles = _HEADING.match(own), (label_key(point), label_key(point.partition(":")[0]))
-    if heading and label_key(heading[1] or heading[2]) in titles and own[heading.end() :].strip():
-        return own[heading.end() :]
-    return own

@@ -3,16 +3,14 @@
 A breadth-first search of depth two: sample plans and vote, then sample replies to the kept plans and vote.
 """
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Self
 
 from pydantic import model_validator
 
-from harness import Context, Reply, Turn, gather, method, option
-from harness.methods._fields import only_response
-from harness.methods._prompts import RESPOND, SHORT_REASONING, Reasons, chat, form, numbered
+from harness import Answer, Context, Form, Number, Reply, Text, Turn, gather, method, option
+from harness.methods._prompts import RESPOND, RESPONSE, SHORT_REASONING, Reasons, chat, numbered
 
 PLAN = "In one short sentence, give your plan for your next message to the user."
 WRITE = f"Follow this plan: {{plan}}\n\n{RESPOND}"
@@ -21,21 +19,7 @@ VOTE = """{transcript}
 These are candidate {kind} for the assistant's next message:
 {candidates}
 
-Which candidate helps the user most? {form}"""
-BALLOT = form("Reason", "Best candidate number")
-
-_NUMBER = r"([0-9]{1,4})(?![0-9])"
-_LEADS_TO_NUMBER = r"(?:\W+(?:candidate|choice|option|plan|reply|response|one|number|no|is|would|be)\b)*\W*"
-# The surest first: the form's field, a number alone on the last line, then a sentence.
-_VOTES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"\bbest(?: \w+){{0,2}}[*_ ]*:{_LEADS_TO_NUMBER}{_NUMBER}",
-        rf"(?:\A|\n)[^\w\n]*{_NUMBER}\W*\Z",
-        rf"\bbest{_LEADS_TO_NUMBER}{_NUMBER}",
-        rf"\b{_NUMBER} is (?:the )?best\b",
-    )
-]
+Which candidate helps the user most?"""
 
 
 class TotOptions(Reasons):
@@ -54,36 +38,41 @@ class TotOptions(Reasons):
 @method("tot", options=TotOptions, presets=SHORT_REASONING)
 async def tree_of_thoughts(turn: Turn, ctx: Context) -> Reply:
     """Twenty calls: five plans, five votes, five replies to the best plan, five votes."""
+    options = ctx.options
 
-    async def sample(request: str, prefill: str = "") -> list[str]:
-        prompt, options = chat(turn, request), ctx.options
-        calls = (ctx.generate(prompt, temperature=options.temperature, prefill=prefill) for _ in range(options.samples))
-        return [completion.text.removeprefix(prefill).strip() for completion in await gather(calls)]
+    async def sample(request: str, form: Form) -> list[Answer]:
+        prompt, temperature = chat(turn, request), options.temperature
+        return await gather(
+            ctx.fill(prompt, form, temperature=temperature, lenient=True) for _ in range(options.samples)
+        )
 
-    plans = await sample(PLAN, prefill="Plan:")
-    kept = (await _rank(turn, ctx, "plans", plans))[: ctx.options.breadth]
-    written = await gather(sample(WRITE.format(plan=plan)) for plan in kept)
-    replies = [only_response(text, turn) for texts in written for text in texts]
+    plans = [each.plan for each in _sound(await sample(PLAN, Form(plan=Text())), "plans", ctx)]
+    kept = (await _rank(turn, ctx, "plans", plans))[: options.breadth]
+    written = await gather(sample(WRITE.format(plan=plan), Form(response=RESPONSE)) for plan in kept)
+    replies = [each.response for each in _sound([each for some in written for each in some], "replies", ctx)]
     return Reply((await _rank(turn, ctx, "replies", replies))[0])
+
+
+def _sound(candidates: list[Answer], kind: str, ctx: Context) -> list[Answer]:
+    """Unreadable candidates take no part in the vote, unless there are no others."""
+    sound = [each for each in candidates if each.is_sound]
+    if len(sound) < len(candidates):
+        ctx.flag("unreadable_candidate" if sound else f"no_{kind}", fallback=not sound)
+    return sound or candidates
 
 
 async def _rank(turn: Turn, ctx: Context, kind: str, candidates: Sequence[str]) -> list[str]:
     """The candidates by votes. Ties go to the earlier one."""
     options = ctx.options
-    prompt = VOTE.format(transcript=turn.transcript(), kind=kind, candidates=numbered(candidates), form=BALLOT)
+    prompt = VOTE.format(transcript=turn.transcript(), kind=kind, candidates=numbered(candidates))
+    form = Form(reason=Text(), best=Number(1, len(candidates), heading="Best candidate number"))
     ballots = await gather(
-        ctx.generate(prompt, temperature=options.temperature, max_tokens=options.reasoning_tokens, prefill="Reason:")
+        ctx.fill(prompt, form, temperature=options.temperature, max_tokens=options.reasoning_tokens, lenient=True)
         for _ in range(options.votes)
     )
-    votes = Counter(vote for ballot in ballots if (vote := read_vote(ballot.text, len(candidates))) is not None)
+    votes = Counter(ballot.best for ballot in ballots if ballot.best)
     if not votes:
         ctx.flag("no_votes")
     elif votes.total() < len(ballots):
         ctx.flag("unreadable_vote", fallback=False)  # the other votes still decide
-    return [candidates[index] for index in sorted(range(len(candidates)), key=lambda index: -votes[index])]
-
-
-def read_vote(text: str, candidates: int) -> int | None:
-    """The index that a vote ends by naming, or None."""
-    named: list[str] = next(filter(None, (pattern.findall(text) for pattern in _VOTES)), [])
-    return int(named[-1]) - 1 if named and 1 <= int(named[-1]) <= candidates else None
+    return [candidates[index] for index in sorted(range(len(candidates)), key=lambda index: -votes[index + 1])]

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from harness import Training, Turn, derive_seed, rl
 from harness.methods import direct, sft
-from harness.methods._fields import only_response
 from harness.methods._prompts import recent
 from harness.nn import Encoder, Span
 from harness.trainers.archer.options import ArcherOptions
@@ -68,7 +67,7 @@ class Agent:
     def __init__(self, training: Training, start: Path) -> None:
         self._training = training
         self._options: ArcherOptions = training.options
-        self._prefill = direct.PREFILL if training.strategies else ""
+        self._prefill = "Strategy:" if training.strategies else ""
         archer, seed = self._options.archer, derive_seed(training.seed, "critic")
         self.actor = rl.Actor(training, archer.actor_learning_rate, archer.temperature, start=start)
         self.critic, self.target = Critic(training.encoder("critic"), seed), Critic(training.encoder("critic"), seed)
@@ -84,13 +83,15 @@ class Agent:
     async def act(self, turns: Sequence[Turn], explores: bool) -> list[Utterance]:
         """Name a strategy and reply, under SFT's prompt."""
         training, utterances = self._training, []
-        chats = (sft.prompt(training.present(turn, "responder"), training.method_options) for turn in turns)
+        chats = (
+            direct.form(turn).ask(sft.prompt(training.present(turn, "responder"), training.method_options))
+            for turn in turns
+        )
         prompts = [self.actor.network.encode(chat, self._options.reply_tokens, self._prefill) for chat in chats]
         for turn, prompt, reply in zip(turns, prompts, await self.actor.sample(turns, prompts, explores), strict=True):
             text, size, cut_off = reply.reply(self._prefill), len(reply.tokens), reply.stop_reason == "length"
-            read = direct.parse_reply(text, turn)
-            response = read.response if turn.strategies else only_response(text, turn)
-            utterances.append(Utterance(response, read.strategy, size, cut_off, turn, prompt, text))
+            read = direct.form(turn).read(text, cut_off=cut_off)
+            utterances.append(Utterance(read.response, read.strategy, size, cut_off, turn, prompt, text))
         return utterances
 
     def remember(self, step: rl.Step[Utterance]) -> None:

@@ -75,7 +75,12 @@ async def train_coct_distill(training: Training) -> None:
 
     def lessons(example: Example, turn: Turn, options: coct.CoctOptions) -> list[rl.Lesson]:
         answer = answers[turn.id]
-        lesson = rl.Lesson(coct.prompt(turn, options), answer.text, options.delimiter[0], ends=not answer.cut_off)
+        lesson = rl.Lesson(
+            coct.form(turn, options).ask(coct.prompt(turn, options)),
+            answer.text,
+            options.delimiter[0],
+            ends=not answer.cut_off,
+        )
         return [lesson] if answer.tagged else []
 
     rl.fit(training, training.options, lessons, label="tag from the teacher")

@@ -43,6 +43,7 @@ async def ask_teacher(training: Training, examples: Sequence[Example]) -> dict[s
 
 async def _answer(training: Training, turn: Turn) -> Answer:
     options, seen = training.method_options, training.present(turn, "teacher")
-    done = await training.model("teacher", turn.id).generate(coct.prompt(seen, options), prefill=options.delimiter[0])
-    _, concepts = coct.read_tags(done.text, options.delimiter, coct.offered(seen, options))
-    return Answer(done.text.strip(), bool(concepts), done.stop_reason == "length")
+    form = coct.form(seen, options)
+    answer = await training.model("teacher", turn.id).fill(coct.prompt(seen, options), form)
+    cut_off = answer.completion.stop_reason == "length"
+    return Answer(form.write(response=answer.response), bool(answer.response.concepts), cut_off)
