@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from harness.core.records import Completion, Concept, Label
+from harness.core.records import Completion, Concept, Label, Speaker
 
 MAX_NUMBERS = 1001
 
@@ -68,6 +68,8 @@ class Speech(Field):
     _: KW_ONLY
     may_copy: bool = False
     """Whether it is meant to repeat text from the prompt, which otherwise counts as an echo of the instructions."""
+    speaker: Speaker = "agent"
+    """Whose words they are. A line that the other speaker's name opens is an invented turn, and is dropped."""
 
 
 @dataclass(frozen=True)
