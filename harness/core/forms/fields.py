@@ -1,8 +1,8 @@
 """The kinds of field that a form may have, and the answer that fills it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from harness.core.records import Completion, Concept, Label, Speaker
 
@@ -10,7 +10,9 @@ MAX_NUMBERS = 1001
 
 
 def _as_labels(labels: Sequence[str]) -> tuple[Label, ...]:
-    if isinstance(labels, str) or not all(isinstance(each, str) and each.strip() for each in labels):
+    # A set has another order in each process, and so would the prompt.
+    is_list = isinstance(labels, Collection) and not isinstance(labels, str | set | frozenset)
+    if not (is_list and all(isinstance(each, str) and each.strip() for each in labels)):
         raise ValueError(f"A form's labels must be a list of names, not {labels!r:.80}.")
     return tuple(each if isinstance(each, Label) else Label(each) for each in dict.fromkeys(labels))
 
@@ -71,6 +73,10 @@ class Speech(Field):
     speaker: Speaker = "agent"
     """Whose words they are. A line that the other speaker's name opens is an invented turn, and is dropped."""
 
+    def __post_init__(self) -> None:
+        if self.speaker not in get_args(Speaker):
+            raise ValueError(f"The speaker of Speech is 'agent' or 'user', not {self.speaker!r:.80}.")
+
 
 @dataclass(frozen=True)
 class Repeat(Field):
@@ -83,6 +89,8 @@ class Repeat(Field):
     def __post_init__(self) -> None:
         if not isinstance(self.item, OneOf | Number | Text | Speech) or not 1 <= self.least <= self.most:
             raise ValueError("Repeat takes a OneOf, Number, Text or Speech, then the fewest and the most of them.")
+        if isinstance(self.item, OneOf) and not self.item.labels:
+            raise ValueError("Repeat needs labels to choose from. To leave the field out, give None in its place.")
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,8 @@ class Spans(Field):
     delimiter: str = "<>"
 
     def __post_init__(self) -> None:
+        if not isinstance(self.tags, Mapping):
+            raise ValueError(f"Spans takes each kind's labels, as in {{'topic': [...]}}, not {self.tags!r:.80}.")
         if len(self.delimiter) not in (1, 2) or any(each.isalnum() or each in ' \n"' for each in self.delimiter):
             raise ValueError(f"A delimiter is one or two marks, such as <> or #, not {self.delimiter!r}.")
         offered = {kind: _as_labels(labels) for kind, labels in self.tags.items() if labels}
@@ -129,7 +139,7 @@ class Answer:
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("values", ()):
-            raise AttributeError(f"The form has no field '{name}'.")
+            raise AttributeError(f"The form has no field '{name}'. It has {', '.join(vars(self).get('values', ()))}.")
         return self.values[name]
 
     @property

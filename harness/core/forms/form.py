@@ -26,6 +26,8 @@ class Form:
 
     def __init__(self, **fields: Field | None) -> None:
         for name, each in fields.items():
+            if isinstance(each, type) and issubclass(each, Field):
+                raise TypeError(f"'{name}' lacks its brackets. Write {name}={each.__name__}(...).")
             if each is not None and not isinstance(each, Field):
                 raise TypeError(f"'{name}' must be a OneOf, Number, Text, Speech, Repeat or Spans, not {each!r:.80}.")
             if name in RESERVED:
@@ -42,6 +44,9 @@ class Form:
         self.fields = {
             name: each if self.is_bare or each.heading else _headed(each, name) for name, each in asked.items()
         }
+        headings = [each.heading for each in self.fields.values()]
+        if len({each.casefold() for each in headings}) < len(headings) or {":", "\n"} & set("".join(headings)):
+            raise ValueError(f"A form's headings must differ, and have no colon or line break. These are {headings}.")
 
     @property
     def opening(self) -> str:
@@ -65,6 +70,8 @@ class Form:
 
     def write(self, **values: Any) -> str:
         """An answer as the model is to write it, for a supervised target or a draft. Unread values are left out."""
+        if lacking := [name for name in self.fields if name not in values]:
+            raise TypeError(f"An answer needs a value for '{lacking[0]}'. None leaves it out.")
         if self.is_plain:
             return str(values[next(iter(self.fields))])
         given = [(each, values[name]) for name, each in self.fields.items()]
