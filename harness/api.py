@@ -46,14 +46,7 @@ def run(
     Each argument is the flag of the same name, and `set` holds dotted keys. Failures raise `HarnessError`.
     """
     models = {"model": model, "planner": planner, "reward": reward, "judge": judge, "simulator": simulator}
-    work = {
-        "profile": profile,
-        "split": split,
-        "limit": limit,
-        "seed": seed,
-        "scorers": scorers,
-        "plugins": plugins,
-    }
+    work = {"profile": profile, "split": split, "limit": limit, "seed": seed, "scorers": scorers, "plugins": plugins}
     flags = {"method": method, "task": task, "roles": roles, "checkpoint": checkpoint, "name": name} | models | work
     plan = make_plan(merge_request(_path(config), set or {}, flags))
     places = Places(_path(data_dir or os.environ.get("HARNESS_DATA")), _path(out), cache)
@@ -75,7 +68,7 @@ def compare(
     cache: bool = True,
 ) -> Comparison:
     """Do what `harness compare` does. A side is a folder, or what `run` returned; `b` may be "reference"."""
-    flags = {"judge": judge, "score.criterion": criterion, "limit": limit, "scorers": scorers, "plugins": plugins}
+    flags = {"judge": judge, "criterion": criterion, "limit": limit, "scorers": scorers, "plugins": plugins}
     first, second = (Path(str(side.folder) if isinstance(side, Result) else side).expanduser() for side in (a, b))
     return run_blocking(Comparing(first, second, merge_request(_path(config), set or {}, flags), seeds, cache).finish())
 

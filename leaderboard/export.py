@@ -67,7 +67,7 @@ def export(entries: Sequence[Entry], folder: Path) -> dict[str, str]:
             except DataError as error:
                 damaged[str(entry.folder.analyses_file)] = str(error)
             for path, contents in files.items():
-                write_text(path, to_json(contents.model_dump(mode="json")))
+                write_text(path, to_json(contents))
             for log in entry.folder.training_logs():
                 try:
                     write_text(copy.path / log.parent.name / log.name, "".join(map(_numbers, read_log(log))))

@@ -26,7 +26,7 @@ class Format(StrEnum):
 
 def write_table(table: PaperTable, format: Format) -> str:
     writers: dict[Format, Callable[[PaperTable], str]] = {Format.MD: _markdown, Format.CSV: _csv, Format.LATEX: _latex}
-    return writers[format](table) if format in writers else to_json(table.model_dump(mode="json"), 2)
+    return writers[format](table) if format in writers else to_json(table, 2)
 
 
 def _one_line(text: str) -> str:

@@ -1,8 +1,6 @@
 """`harness analyse`, and its tables."""
 
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +14,7 @@ from harness.core.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import RUBRIC, margin_text, mark, number, score_text, short_name
 from harness.runs.analysis.schema import Analyses, Group, Matrix, Tags, Values
+from harness.runs.resolve.request import Request
 from harness.runs.results.caveats import flag_notes
 from harness.studies.analysing import update_analyses
 from harness.studies.valuing import OWN
@@ -30,25 +29,25 @@ TITLES = {
 }
 
 
+@flags.requesting(
+    "plugin",
+    "config",
+    "set",
+    checkpoint=Annotated[
+        flags.Text, typer.Option(metavar="DIR", help="Add mean Q and reward under this trained run's planner.")
+    ],
+    reward=Annotated[flags.Text, typer.Option(metavar="MODEL", help="The reward, as in `harness run`.")],
+)
 def analyse(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
-    checkpoint: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Add mean Q and reward under this trained run's planner.")
-    ] = None,
-    reward: Annotated[str | None, typer.Option(metavar="MODEL", help="The reward, as in `harness run`.")] = None,
-    plugins: flags.Plugins = None,
-    config: flags.Config = None,
-    settings: flags.Set = None,
+    request: Request,
     no_cache: flags.NoCache = False,
     as_json: flags.Json = False,
 ) -> None:
     """Show a run's confusions, metrics per strategy, transitions and tags, and its Q values under a planner."""
-    given = {"checkpoint": checkpoint, "reward": reward, "plugins": plugins}
-    request = flags.requested(config, settings, given)
-    with redirect_stdout(sys.stderr):
-        replies, found, file = run_blocking(update_analyses(run, request, not no_cache))
+    replies, found, file = run_blocking(update_analyses(run, request, not no_cache))
     if as_json:
-        show_json(found.model_dump(mode="json"))
+        show_json(found)
         return
     if found.confusion:
         _show_matrix("Gold strategy → predicted", found.confusion)

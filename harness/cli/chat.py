@@ -3,18 +3,16 @@
 import asyncio
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from typing import Any
 
 from harness.cli import flags
 from harness.core import console
 from harness.core.console import plain
 from harness.core.errors import CallError, ConfigError, HarnessError, explain
-from harness.core.options import assignments
 from harness.core.records import Dialogue, Example, Sample, Utterance
 from harness.data.dataset import Dataset
 from harness.engine.context import FALLBACK
-from harness.engine.engine import Engine
 from harness.runs.generation import Answerer, prepare_method
 from harness.runs.resolve.models import check_backends
 from harness.runs.resolve.plan import make_plan
@@ -23,40 +21,26 @@ from harness.runs.resolve.request import Request
 HELP = "Type a message. /reset starts a new conversation, and /quit or Ctrl-D ends."
 
 
+@flags.requesting(
+    "method", "task", "profile", "seed", "plugin", "model", "planner", "role", "checkpoint", "config", "set"
+)
 def chat(
-    method: flags.Method = None,
-    task: flags.Task = None,
-    profile: flags.Profile = None,
-    seed: flags.Seed = None,
-    plugins: flags.Plugins = None,
-    model: flags.Model = None,
-    planner: flags.Planner = None,
-    roles: flags.Roles = None,
-    checkpoint: flags.Checkpoint = None,
-    config: flags.Config = None,
-    settings: flags.Set = None,
+    request: Request,
     data_dir: flags.DataDir = None,
 ) -> None:
     """Talk to a method, and see its strategy or tags. --task supplies the labels; by default they are ESConv's."""
-    given = {"method": method, "task": task, "profile": profile, "seed": seed, "plugins": plugins}
-    models = {"model": model, "planner": planner, "checkpoint": checkpoint, "roles": assignments(roles or [], "--role")}
-    request = flags.requested(config, settings, given | models | {"judge": "none"})
     kept = {key: value for key, value in request.dotted().items() if not key.startswith("environment.")}
-    plan = make_plan(Request.of(kept).over({"task": "sample"}), user_is_a_person=True)
+    plan = make_plan(Request.of(kept | {"models.judge.name": "none"}).over({"task": "sample"}), user_is_a_person=True)
     if plan.trainer:
         raise ConfigError(f"The method '{plan.method.name}' is trained. Give a trained run's folder as --checkpoint.")
     dataset = Dataset.load(plan.task, plan.task_options, data_dir)
     backends = plan.backends_for(plan.method)
     check_backends(backends)
     console.say("; ".join([plan.name, *(f"{role}: {backend.label}" for role, backend in backends.items())]))
-    # What a person types is private, so it stays out of the cache.
-    engine = Engine(
-        plan.checkpoint.apply(backends) if plan.checkpoint else backends, plan.decoding, plan.selection.seed, False
-    )
+    engine = plan.engine(plan.checkpoint, use_cache=False)  # what a person types is private
     with asyncio.Runner() as runner:
         try:
-            weights = plan.checkpoint.folder if plan.checkpoint else None
-            answer = runner.run(prepare_method(plan.method, plan.method_options, engine, dataset, weights))
+            answer = runner.run(prepare_method(plan.method, plan.method_options, engine, dataset, plan.checkpoint))
             failures = _converse(runner, answer, dataset)
         finally:
             runner.run(engine.close())
@@ -76,8 +60,7 @@ def _converse(runner: asyncio.Runner, answer: Answerer, dataset: Dataset) -> int
         asked = [*history, Utterance("user", text)]
         turn = dataset.turn(f"chat:{number}", Dialogue("chat", ()), asked)
         try:
-            with redirect_stdout(sys.stderr):
-                sample = runner.run(answer(Example(turn, ""), state))
+            sample = runner.run(answer(Example(turn, ""), state))
         except Exception as error:
             if isinstance(error, HarnessError) and not isinstance(error, CallError):
                 raise

@@ -41,11 +41,8 @@ app.command("run", help="Train if the method needs it, generate, score, and prin
 app.command("train", help="Train only. `harness run` with the same flags then evaluates the checkpoint.")(
     resumable(running.run_or_train)
 )
-app.command()(resumable(running.score))
-app.command()(resumable(compare.compare))
-app.command()(resumable(suite.suite))
-app.command()(resumable(analyse.analyse))
-app.command()(resumable(running.probe))
+for command in (running.score, compare.compare, suite.suite, analyse.analyse, running.probe):
+    app.command()(resumable(command))
 app.command()(leaderboard.leaderboard)
 app.command("list")(listing.list_plugins)
 app.command()(chat.chat)

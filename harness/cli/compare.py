@@ -1,8 +1,5 @@
 """`harness compare`, and its tables."""
 
-import sys
-from contextlib import redirect_stdout
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +12,7 @@ from harness.core.console import plain
 from harness.engine.concurrency import run_blocking
 from harness.leaderboard.cells import detailed, number, p_text, score_text, unscored_text
 from harness.metrics.paired import LEVEL
+from harness.runs.resolve.request import Request
 from harness.studies.comparing.comparison import Comparing
 from harness.studies.comparing.schema import Comparison, System
 
@@ -33,33 +31,32 @@ SHARES = {
 }
 
 
+@flags.requesting(
+    "limit",
+    "scorer",
+    "plugin",
+    "config",
+    "set",
+    judge=Annotated[flags.Text, typer.Option(metavar="MODEL", help="Have this model judge each pair.")],
+    criterion=Annotated[
+        flags.Text, typer.Option(metavar="quality|strategy", help="What the judge weighs first (quality).")
+    ],
+)
 def compare(
     a: Annotated[Path, typer.Argument(help="A run, or a folder of one configuration's seeds.")],
     b: Annotated[str, typer.Argument(help="The same, or reference, or a floor such as constant.")],
-    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="Have this model judge each pair.")] = None,
-    criterion: Annotated[
-        str | None, typer.Option(metavar="quality|strategy", help="What the judge weighs first (quality).")
-    ] = None,
+    request: Request,
     seeds: Annotated[bool, flags.switch("--seeds", "Add each run's other seeds from beside it.")] = False,
-    limit: flags.Limit = None,
-    scorers: flags.Scorers = None,
-    plugins: flags.Plugins = None,
     dry_run: flags.DryRun = False,
-    config: flags.Config = None,
-    settings: flags.Set = None,
     no_cache: flags.NoCache = False,
     as_json: flags.Json = False,
 ) -> None:
     """Give each metric's paired difference A − B or, with --judge, A's wins, ties and losses."""
-    given = {"judge": judge, "score.criterion": criterion, "limit": limit, "scorers": scorers, "plugins": plugins}
-    request = flags.requested(config, settings, given)
-    with redirect_stdout(sys.stderr):
-        comparing = Comparing(a, b, request, seeds, not no_cache)
-        expected = run_blocking(comparing.estimate()) if dry_run else {}
-        found = None if dry_run else run_blocking(comparing.finish())
+    comparing = Comparing(a, b, request, seeds, not no_cache)
+    expected = run_blocking(comparing.estimate()) if dry_run else {}
+    found = None if dry_run else run_blocking(comparing.finish())
     if as_json:
-        estimate = {"estimate": {role: asdict(work) for role, work in expected.items()}}
-        show_json(found.model_dump(mode="json") if found else estimate)
+        show_json(found or {"estimate": expected})
     elif found is None:
         show_estimate(expected, "Each unreadable answer adds a call.")
     else:

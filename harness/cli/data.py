@@ -1,7 +1,7 @@
 """`harness data`: download a corpus, describe it, or write out its turns."""
 
 import shlex
-import sys
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -37,14 +37,14 @@ class Format(StrEnum):
 
 
 @app.command()
+@flags.requesting("task", "plugin")
 def fetch(
+    request: Request,
     name: TaskName = None,
-    task: flags.Task = None,
-    plugins: flags.Plugins = None,
     data_dir: flags.DataDir = None,
 ) -> None:
     """Download a corpus and verify it."""
-    dataset = _load(_request(name or task, plugins), data_dir, download=True)
+    dataset = _load(_of_corpus(request, name), data_dir, download=True)
     folder = Source(dataset.name, dataset.options, data_dir).folder
     count = sum(len(dataset.dialogues(split)) for split in SPLITS)
     console.show(f"{dataset.name} is ready: {count:,} dialogues" + (f" in {folder}" if folder.is_dir() else ""))
@@ -52,16 +52,15 @@ def fetch(
 
 
 @app.command()
+@flags.requesting("task", "plugin", "set")
 def show(
+    request: Request,
     name: TaskName = None,
-    task: flags.Task = None,
-    plugins: flags.Plugins = None,
-    settings: flags.Set = None,
     data_dir: flags.DataDir = None,
     as_json: flags.Json = False,
 ) -> None:
     """Print a corpus's counts, overlap with its training split, concepts, licence and citation."""
-    found = describe_corpus(_load(_request(name or task, plugins, settings), data_dir))
+    found = describe_corpus(_load(_of_corpus(request, name), data_dir))
     if as_json:
         show_json(found)
         return
@@ -79,13 +78,10 @@ def show(
 
 
 @app.command()
+@flags.requesting("task", "split", "limit", "plugin", "set")
 def export(
+    request: Request,
     name: TaskName = None,
-    task: flags.Task = None,
-    split: flags.Split = None,
-    limit: flags.Limit = None,
-    plugins: flags.Plugins = None,
-    settings: flags.Set = None,
     data_dir: flags.DataDir = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE|DIR", help="For JSONL a file, by default standard output.")
@@ -94,7 +90,7 @@ def export(
 ) -> None:
     """Write turns as JSONL, which `harness score` reads once each has a `response`, or write an lm-eval task."""
     if format is Format.LM_EVAL:
-        request = _request(name or task, plugins, settings, "method", "decoding", "score", split=split, limit=limit)
+        request = _of_corpus(request, name, "split", "limit", "method", "decoding", "score")
         folder = out or Path("lm_eval_tasks")
         exported, path = export_task(request, data_dir, folder)
         run = f"lm_eval --include_path {shlex.quote(str(folder))} --tasks {exported} --apply_chat_template"
@@ -105,8 +101,7 @@ def export(
         return
     if out and out.exists():
         raise ConfigError(f"{out} already exists. Choose another --out.")
-    request = _request(name or task, plugins, settings, split=split, limit=limit)
-    dataset, work = _load(request, data_dir), request.selection()
+    dataset, work = _load(_of_corpus(request, name, "split", "limit"), data_dir), request.selection()
     lines = []
     for example in evaluated(dataset, work.split, work.limit)[0]:
         turn = dataset.for_method(example.turn)
@@ -126,15 +121,12 @@ def export(
         write_text(out, "".join(lines))
         console.say(f"Wrote {len(lines):,} turns to {out}")
     else:
-        sys.stdout.writelines(lines)
+        console.write("".join(lines))
 
 
-def _request(
-    task: str | None, plugins: list[str] | None, settings: list[str] | None = None, *sections: str, **more: str | None
-) -> Request:
-    request = flags.requested(None, settings, {"task": task, "plugins": plugins, **more})
-    request.require_only("a corpus", "task", "plugins", *sections, *more)
-    return request
+def _of_corpus(request: Request, name: str | None, *sections: str) -> Request:
+    request.require_only("a corpus", "task", "plugins", *sections)
+    return replace(request, task=name or request.task)
 
 
 def _load(request: Request, data_dir: Path | None, download: bool = False) -> Dataset:

@@ -1,6 +1,5 @@
 """`harness leaderboard`."""
 
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -103,9 +102,9 @@ def leaderboard(
             console.say(f"Open {(html / 'index.html').resolve().as_uri()}")
         if table and format:
             left_out = {public_text(place): public_text(why) for place, why in skipped.items()}
-            sys.stdout.write(write_table(table.model_copy(update={"skipped": left_out}), format))
+            console.write(write_table(table.model_copy(update={"skipped": left_out}), format))
         elif as_json:
-            show_json({"boards": [board.model_dump(mode="json") for board in boards], "skipped": skipped})
+            show_json({"boards": boards, "skipped": skipped})
         elif not (site or figures or export_to):
             show_boards(boards, skipped)
             return

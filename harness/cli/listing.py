@@ -1,6 +1,6 @@
 """`harness list`: the plugins and their options."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
@@ -14,34 +14,35 @@ from harness.core.errors import unknown
 from harness.core.options import Options, fields
 from harness.core.plugins import Plugin
 from harness.core.settings import Decoding, ScoreOptions, TaskOptions
-from harness.data.task import TASKS
-from harness.engine.backend import BACKENDS
-from harness.environments.environment import ENVIRONMENTS
-from harness.judges.reward import REWARDS
-from harness.metrics.scorer import SCORERS
-from harness.runs.method import METHODS
-from harness.runs.resolve.lookup import load_plugins
+from harness.runs.resolve.lookup import BY_KIND, load_plugins
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import Request
-from harness.runs.trainer import TRAINERS
 from harness.studies.comparing.comparison import CompareOptions
 
 Entry = dict[str, Any]
 
+PREFIXES = {
+    "method": "method.",
+    "task": "task.",
+    "environment": "environment.",
+    "trainer": "train.",
+    "scorer": "score.",
+}
 NO_REWARDS = (
     "No reward plugin is loaded; `harness new reward NAME` writes one. "
     "The back ends local and classifier, and any chat model, also serve as --reward or --judge."
 )
 
 
+@flags.requesting("plugin")
 def list_plugins(
+    request: Request,
     name: Annotated[str | None, typer.Argument(help="Show only this kind or plugin.")] = None,
     brief: Annotated[bool, flags.switch("--brief", "One line per plugin, without its options.")] = False,
-    plugins: flags.Plugins = None,
     as_json: flags.Json = False,
 ) -> None:
     """Show the methods, tasks, environments, trainers, scorers, rewards and back ends, and their options."""
-    load_plugins(Request(plugins=tuple(plugins or ())))
+    load_plugins(request)
     catalogue = _catalogue()
     if name:
         wanted = name.lower()
@@ -73,14 +74,9 @@ def list_plugins(
 
 
 def _catalogue() -> dict[str, list[Entry]]:
-    kinds: dict[str, tuple[Mapping[str, Plugin], str]] = {
-        "methods": (METHODS.all(), "method."),
-        "tasks": (TASKS.all(), "task."),
-        "environments": (ENVIRONMENTS.all(), "environment."),
-        "trainers": (TRAINERS.all(), "train."),
-        "scorers": (SCORERS.all(), "score."),
-        "rewards": (REWARDS.all(), "models.ROLE."),
-        "backends": (BACKENDS.all(), "models.ROLE."),
+    kinds = {
+        f"{kind}s": [_entry(spec, PREFIXES.get(kind, "models.ROLE.")) for spec in registry.all().values()]
+        for kind, registry in BY_KIND.items()
     }
     common = [
         Plugin("task", TaskOptions, help="The options that every task has."),
@@ -89,7 +85,7 @@ def _catalogue() -> dict[str, list[Entry]]:
         Plugin("compare", CompareOptions, help="How `harness compare` scores and judges."),
     ]
     return {
-        **{kind: [_entry(spec, prefix) for spec in specs.values()] for kind, (specs, prefix) in kinds.items()},
+        **kinds,
         "profiles": [_entry(Plugin(name, Options, help=profile.help), "") for name, profile in PROFILES.items()],
         "settings": [_entry(spec, "score." if spec.name == "compare" else f"{spec.name}.") for spec in common],
     }

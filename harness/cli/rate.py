@@ -1,8 +1,6 @@
 """`harness rate`: blind sheets for people, and their results."""
 
 import shlex
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -61,22 +59,23 @@ def export_sheets(
 
 @app.command("import")
 @resumable
+@flags.requesting(
+    "plugin",
+    "config",
+    "set",
+    judge=Annotated[flags.Text, typer.Option(metavar="MODEL", help="Have this chat model rate them too.")],
+)
 def import_sheets(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Filled sheets, or folders of them.")],
+    request: Request,
     key: Annotated[Path | None, typer.Option(metavar="FILE", help=f"By default the {KEY} above the sheets.")] = None,
-    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="Have this chat model rate them too.")] = None,
-    plugins: flags.Plugins = None,
-    config: flags.Config = None,
-    settings: flags.Set = None,
     no_cache: flags.NoCache = False,
     as_json: flags.Json = False,
 ) -> None:
     """Give the means, the raters' agreement, and their correlation with a model's ratings."""
-    request = flags.requested(config, settings, {"judge": judge, "plugins": plugins})
-    with redirect_stdout(sys.stderr):
-        ratings = run_blocking(import_ratings(paths, key, request, not no_cache))
+    ratings = run_blocking(import_ratings(paths, key, request, not no_cache))
     if as_json:
-        show_json(ratings.model_dump(mode="json"))
+        show_json(ratings)
         return
     counts = ", ".join(f"{name} {count:,}" for name, count in ratings.raters.items())
     console.show(

@@ -1,6 +1,5 @@
 """The tables that end a command."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,7 +80,7 @@ def show_probe(probe: "Probe") -> None:
 
 
 def show_json(value: Any) -> None:
-    sys.stdout.write(to_json(value, 2))
+    console.write(to_json(value, 2))
 
 
 def saved_in(file: Path | None, manner: str = "") -> str:

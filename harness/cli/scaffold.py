@@ -7,30 +7,25 @@ from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from harness.core import console
 from harness.core.errors import ConfigError, unknown
-from harness.core.registry import Registry
-from harness.data.task import TASKS
-from harness.engine.backend import BACKENDS
-from harness.environments.environment import ENVIRONMENTS
-from harness.judges.reward import REWARDS
-from harness.metrics.scorer import SCORERS
-from harness.runs.method import METHODS
-from harness.runs.trainer import TRAINERS
+from harness.runs.resolve.lookup import BY_KIND
 
-# The registries in which each kind's name must be free, and the flags that try it.
-KINDS: dict[str, tuple[list[Registry[Any]], str]] = {
-    "method": ([METHODS], "--method $name --task sample"),
-    "task": ([TASKS], "--method direct --task $name"),
-    "environment": ([ENVIRONMENTS], "--method direct --task sample --set task.environment=$name"),
-    "trainer": ([TRAINERS, METHODS], "--method $name --task sample"),
-    "scorer": ([SCORERS], "--method previous --task sample --scorer $name"),
-    "reward": ([REWARDS, BACKENDS], "--method previous --task sample --judge $name"),
-    "backend": ([BACKENDS], "--method direct --task sample --model $name:HuggingFaceTB/SmolLM2-135M-Instruct"),
+# A trainer's scaffold adds a method of its name, and a reward is named wherever a back end may be.
+ALSO_FREE_AS = {"trainer": "method", "reward": "backend"}
+# The flags that try each kind.
+KINDS = {
+    "method": "--method $name --task sample",
+    "task": "--method direct --task $name",
+    "environment": "--method direct --task sample --set task.environment=$name",
+    "trainer": "--method $name --task sample",
+    "scorer": "--method previous --task sample --scorer $name",
+    "reward": "--method previous --task sample --judge $name",
+    "backend": "--method direct --task sample --model $name:HuggingFaceTB/SmolLM2-135M-Instruct",
 }
 
 
@@ -45,7 +40,7 @@ def new(
         raise unknown("kind of plugin", kind, KINDS)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
         raise ConfigError(f"'{name}' cannot be a name. Start with a letter, then use letters, digits, - and _.")
-    registries, how = KINDS[kind]
+    registries = (BY_KIND[each] for each in (kind, ALSO_FREE_AS.get(kind, kind)))
     if taken := [registry.kind for registry in registries if name.lower() in registry.all()]:
         raise ConfigError(f"The {taken[0]} name '{name}' is already taken. Choose another.")
     module = name.lower().replace("-", "_")
@@ -69,6 +64,6 @@ def new(
         raise ConfigError(f"Cannot write to {out}: {error.strerror}.") from error
     console.show(
         f"Wrote {plugin} and {test}. Try them:",
-        f"  harness run --plugin {plugin} {Template(how).substitute(name=name)} --limit 5",
+        f"  harness run --plugin {plugin} {Template(KINDS[kind]).substitute(name=name)} --limit 5",
         f"  pytest {test}" + ("" if find_spec("pytest") else "    # after: pip install pytest"),
     )

@@ -1,7 +1,5 @@
 """`harness suite`."""
 
-import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +16,7 @@ from harness.core.launch import is_main_process
 from harness.leaderboard.boards import build_boards
 from harness.leaderboard.entries import find_runs
 from harness.leaderboard.terminal import show_boards
+from harness.runs.resolve.request import Request
 from harness.runs.runner import Places
 from harness.studies.suites.file import read_suite
 from harness.studies.suites.forecast import Forecast, forecast
@@ -26,13 +25,10 @@ from harness.studies.suites.matches import make_matches
 from harness.studies.suites.runner import Outcome, run_suite
 
 
+@flags.requesting("model", "limit", "seed", "plugin", "set")
 def suite(
     file: Annotated[Path, typer.Argument(metavar="FILE.yaml", help="Its defaults, runs and comparisons.")],
-    model: flags.Model = None,
-    limit: flags.Limit = None,
-    seed: flags.Seed = None,
-    plugins: flags.Plugins = None,
-    settings: flags.Set = None,
+    request: Request,
     dry_run: Annotated[bool, flags.switch("--dry-run", "Check every run, total the calls, and stop.")] = False,
     train_only: Annotated[
         bool, flags.switch("--train-only", "Only train, which torchrun or accelerate launch can share.")
@@ -43,15 +39,13 @@ def suite(
     as_json: flags.Json = False,
 ) -> None:
     """Do many runs and comparisons, then show their leaderboard. Flags win over the file. Run it again to resume."""
-    overrides = flags.requested(None, settings, {"model": model, "limit": limit, "seed": seed, "plugins": plugins})
     places = Places(data_dir, use_cache=not no_cache, runs=out or Path("runs") / file.stem)
-    with redirect_stdout(sys.stderr):
-        read = read_suite(file)
-        jobs = make_jobs(read, overrides)
-        matches = make_matches(read, jobs, overrides)
-        for line in filter(None, (read.about, read.hardware and f"It needs: {read.hardware}")):
-            console.say(line.strip())
-        found = forecast(jobs, matches, data_dir) if dry_run else run_suite(jobs, matches, places, train_only)
+    read = read_suite(file)
+    jobs = make_jobs(read, request)
+    matches = make_matches(read, jobs, request)
+    for line in filter(None, (read.about, read.hardware and f"It needs: {read.hardware}")):
+        console.say(line.strip())
+    found = forecast(jobs, matches, data_dir) if dry_run else run_suite(jobs, matches, places, train_only)
     if isinstance(found, Forecast):
         _show_forecast(found, len(jobs), as_json)
     elif is_main_process():
@@ -85,10 +79,8 @@ def _show_outcome(found: Outcome, runs: Path, train_only: bool, as_json: bool) -
     boards = build_boards(entries, None)
     if as_json:
         failed = [{"work": title, "reason": why} for title, why in found.failures]
-        dumped = [board.model_dump(mode="json") for board in boards]
-        compared = [each.model_dump(mode="json") for each in found.comparisons]
-        done = {"runs": list(map(str, folders)), "comparisons": compared, "failed": failed}
-        show_json(done | {"boards": dumped, "skipped": skipped})
+        done = {"runs": folders, "comparisons": found.comparisons, "failed": failed}
+        show_json(done | {"boards": boards, "skipped": skipped})
     elif boards:
         for comparison in (each for each in found.comparisons if not each.judge):  # a board lists the others
             show_comparison(comparison)

@@ -1,10 +1,12 @@
 """Messages and progress on standard error, and results on standard output."""
 
 import re
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Protocol
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from typing import Protocol, TextIO
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -27,6 +29,7 @@ LOG_SECONDS = 10
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=not is_main_process())
+_stdout: ContextVar[TextIO | None] = ContextVar("stdout", default=None)
 
 
 class Advance(Protocol):
@@ -62,7 +65,7 @@ def table(*headings: str, numeric: bool = True) -> Table:
 
 def show(*results: RenderableType, wrap: bool = False) -> None:
     """Print results. Unless it may `wrap`, a wide table runs over rather than breaking up numbers."""
-    stdout = Console(markup=False, highlight=False, emoji=False)
+    stdout = Console(file=_stdout.get(), markup=False, highlight=False, emoji=False)
     terminal_width = stdout.width
     for result in results:
         if isinstance(result, str | Text):
@@ -71,6 +74,22 @@ def show(*results: RenderableType, wrap: bool = False) -> None:
             needed = Measurement.get(stdout, stdout.options.update(width=1000), result).maximum
             stdout.width = max(terminal_width, 0 if wrap else needed)
             stdout.print(result)
+
+
+def write(text: str) -> None:
+    """Results as they stand, for another program to read."""
+    (_stdout.get() or sys.stdout).write(text)
+
+
+@contextmanager
+def results_apart() -> Iterator[None]:
+    """Within this, only `show` and `write` reach standard output. Whatever else is printed goes to standard error."""
+    token = _stdout.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _stdout.reset(token)
 
 
 @contextmanager

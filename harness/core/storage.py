@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ from harness.core.text import json_records, read_text
 
 FORMAT = 1
 
+_as_json = partial(TypeAdapter(Any).dump_python, mode="json")
+
 
 class Versioned(BaseModel):
     format: int = FORMAT
@@ -30,23 +33,23 @@ Line = TypeVar("Line")
 def write_text(path: Path, text: str) -> None:
     """Replace a file in one step, so that a kill leaves the old contents or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    partial.unlink(missing_ok=True)  # in someone else's folder it could be a link
+    draft = path.with_name(f"{path.name}.partial")
+    draft.unlink(missing_ok=True)  # in someone else's folder it could be a link
     try:
-        partial.write_text(text, "utf-8")
+        draft.write_text(text, "utf-8")
     except OSError as error:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from None  # a failed write names no file
-    partial.replace(path)
+    draft.replace(path)
 
 
 def write_file(path: Path, contents: Versioned) -> None:
-    write_text(path, to_json(contents.model_dump(mode="json"), indent=2))
+    write_text(path, to_json(contents, indent=2))
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    """Strict JSON and a line break. It is ASCII, so it is safe to print whatever text it holds."""
-    return json.dumps(value, indent=indent, allow_nan=False) + "\n"
+    """Strict JSON, also of records, and a line break. It is ASCII, so it is safe to print whatever text it holds."""
+    return json.dumps(value, indent=indent, allow_nan=False, default=_as_json) + "\n"
 
 
 def read_file(path: Path, kind: type[Stored]) -> Stored:

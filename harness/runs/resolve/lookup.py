@@ -20,6 +20,7 @@ from harness.runs.results.schema import EnvironmentSection
 from harness.runs.trainer import TRAINERS, TrainerSpec
 
 REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, ENVIRONMENTS, TRAINERS, SCORERS, REWARDS, BACKENDS)
+BY_KIND = {registry.kind.replace(" ", ""): registry for registry in REGISTRIES}
 DEFAULT_SCORERS = (
     *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
     *("cider", "distinct2", "length"),

@@ -25,6 +25,7 @@ _SYNONYMS = {
     "task.name": "task",
     "environment": "task.environment",
     "environment.name": "task.environment",
+    "criterion": "score.criterion",
     "scorer": "scorers",
     "plugin": "plugins",
 }
