@@ -13,7 +13,6 @@ from harness.core.records import Completion, Dialogue, Example, Message, Sample,
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
-from harness.engine.engine import Engine
 from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, GenerateRequest
 from harness.runs.generation import prepare_method
 from harness.runs.resolve.plan import make_plan
@@ -100,7 +99,7 @@ def answer(
     turn = dataset.turn(f"test:{len(said)}", Dialogue("test", (), description, emotion), said)
 
     async def ask() -> Sample:
-        async with Engine(plan.backends_for(plan.method), plan.decoding, plan.selection.seed) as engine:
+        async with plan.engine(None) as engine:
             reply = await prepare_method(plan.method, plan.method_options, engine, dataset)
             return await reply(Example(turn, ""), {})
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from harness.core.errors import CallError, HarnessError
@@ -14,6 +13,7 @@ from harness.engine.engine import Engine
 from harness.environments.environment import Environment, standard_environment
 from harness.environments.simulator import EnvironmentFault, Exchange, Simulator
 from harness.runs.generation import Player, floor_methods, generate, leave_out, prepare_method, singly
+from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.schema import Floors
@@ -35,7 +35,7 @@ def evaluated(
     return [Example(simulator.turn(simulator.open(id, id)), "") for id in simulator.dialogue_ids], simulator.available
 
 
-async def prepare_player(plan: Plan, engine: Engine, dataset: Dataset, checkpoint: Path | None = None) -> Player:
+async def prepare_player(plan: Plan, engine: Engine, dataset: Dataset, checkpoint: Checkpoint | None = None) -> Player:
     answer = await prepare_method(plan.method, plan.method_options, engine, dataset, checkpoint)
     if not (plan.environment and dataset.options.simulate):
         return singly(answer)

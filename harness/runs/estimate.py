@@ -148,8 +148,7 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
             floor_methods() if dataset.options.simulate else (await answer_with_floors(traced, dataset)).replies
         )
         async with Engine(meters, plan.decoding, plan.selection.seed) as engine:
-            weights = plan.checkpoint.folder if plan.checkpoint else None
-            play = await prepare_player(plan, engine, dataset, weights)
+            play = await prepare_player(plan, engine, dataset, plan.checkpoint)
             collect(1)
             for example in traced:
                 samples += await play(example)

@@ -19,6 +19,7 @@ from harness.engine.context import FALLBACK, Context, Trace
 from harness.engine.engine import Engine
 from harness.engine.outcomes import Refused
 from harness.runs.method import METHODS, MethodSpec, Setup
+from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.results.samples import read_samples, sample_lines, with_missing_strategies, write_samples
 from harness.runs.results.schema import FloorReply, Floors
 
@@ -28,15 +29,18 @@ Player = Callable[[Example], Coroutine[Any, Any, list[Sample]]]
 """From an example to its one sample, or to those of the conversation that it opens."""
 
 
+async def set_up(
+    method: MethodSpec, options: Options, engine: Engine, dataset: Dataset | None, checkpoint: Checkpoint | None
+) -> Any:
+    weights = checkpoint.folder if checkpoint else None
+    return await method.setup(Setup(engine, dataset, options, weights)) if method.setup else None
+
+
 async def prepare_method(
-    method: MethodSpec,
-    options: Options,
-    engine: Engine,
-    dataset: Dataset | None,
-    checkpoint: Path | None = None,
+    method: MethodSpec, options: Options, engine: Engine, dataset: Dataset | None, checkpoint: Checkpoint | None = None
 ) -> Answerer:
     """Run the method's set-up, and return a function that answers one example."""
-    shared = await method.setup(Setup(engine, dataset, options, checkpoint)) if method.setup else None
+    shared = await set_up(method, options, engine, dataset, checkpoint)
 
     async def answer(example: Example, state: dict[str, Any]) -> Sample:
         trace = Trace(example.turn.id)

@@ -23,7 +23,7 @@ from harness.runs.identity.inputs import Stage, read_by_environment, read_for_re
 from harness.runs.identity.placing import find_folder
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import announce, describe_run, trained_twin
-from harness.runs.identity.versions import answering_backends, find_version
+from harness.runs.identity.versions import find_version
 from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.schema import Result
@@ -108,10 +108,10 @@ class Run:
 
     async def _generate(self, checkpoint: Checkpoint | None) -> None:
         plan, dataset, examples, folder = self._plan, self._dataset, self._examples, self.folder
-        engine = Engine(answering_backends(plan, checkpoint), plan.decoding, plan.selection.seed, self._use_cache)
+        engine = plan.engine(checkpoint, self._use_cache)
 
         async def prepare() -> Player:
-            player = await prepare_player(plan, engine, dataset, checkpoint.folder if checkpoint else None)
+            player = await prepare_player(plan, engine, dataset, checkpoint)
             with folder.amending() as config:  # only now is it known what the method was trained on, or has read
                 config.provenance = provenance(config.settings, dataset, examples, checkpoint, plan.backends.values())
             return player

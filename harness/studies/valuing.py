@@ -18,7 +18,8 @@ from harness.engine.engine import Engine
 from harness.metrics.satisfaction import JUDGE, satisfaction
 from harness.metrics.statistic import Statistic
 from harness.runs.analysis.schema import Values
-from harness.runs.method import METHODS, Setup
+from harness.runs.generation import set_up
+from harness.runs.method import METHODS
 from harness.runs.resolve.checkpoint import IN_RUN, MANIFEST, Checkpoint, Manifest
 from harness.runs.resolve.models import check_backends, create_backends, require_language, unused_roles
 from harness.runs.resolve.presets import with_roles_in_use
@@ -115,11 +116,7 @@ class Valuing:
         method, turns = self._method, list({sample.turn: sample for sample in samples}.values())
         known: dict[Turn, Sequence[float]] = {}
         async with Engine(self._backends, self._decoding, seed=0, use_cache=self._use_cache) as engine:
-            shared = (
-                await method.setup(Setup(engine, None, self._options, self._checkpoint.folder))
-                if method.setup
-                else None
-            )
+            shared = await set_up(method, self._options, engine, None, self._checkpoint)
             with console.progress("Planning", len(turns)) as advance:
 
                 async def plan(sample: Sample) -> None:

@@ -14,9 +14,7 @@ from pathlib import Path
 from harness.core.errors import CallError, DataError
 from harness.core.records import Example, Sample
 from harness.data.dataset import Dataset
-from harness.engine.backend import Backend
 from harness.engine.concurrency import for_each
-from harness.engine.engine import Engine
 from harness.runs.conversations import prepare_player
 from harness.runs.identity.code import is_from_a_notebook
 from harness.runs.resolve.checkpoint import Checkpoint
@@ -53,13 +51,6 @@ async def find_version(
     return next(each for number in count(1) if (each := f"{guess}-{number}") not in versions)
 
 
-def answering_backends(plan: Plan, checkpoint: Checkpoint | None) -> dict[str, Backend]:
-    """The method's models, with their trained weights, and the environment's."""
-    backends = plan.backends_for(plan.method)
-    backends = checkpoint.apply(backends) if checkpoint else backends
-    return backends | plan.user_backends()
-
-
 def _written(folder: RunFolder) -> int:
     return folder.samples_file.stat().st_size if folder.samples_file.exists() else 0
 
@@ -84,9 +75,8 @@ async def _agrees(
         for each in examples
         if (key := each.turn.dialogue if stored.is_simulated else each.turn.id) in kept
     ]
-    async with Engine(answering_backends(plan, checkpoint), plan.decoding, stored.seed or 0, use_cache) as engine:
-        weights = checkpoint.folder if checkpoint else None
-        play = await prepare_player(plan, engine, dataset, weights)
+    async with plan.engine(checkpoint, use_cache, stored.seed or 0) as engine:
+        play = await prepare_player(plan, engine, dataset, checkpoint)
 
         async def compare(pair: tuple[Example, list[Sample]]) -> None:
             example, samples = pair

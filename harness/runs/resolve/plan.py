@@ -16,6 +16,7 @@ from harness.core.options import Options, dump, flatten, parse
 from harness.core.settings import Decoding, ScoreOptions, Selection, TaskOptions
 from harness.data.task import TaskSpec
 from harness.engine.backend import Backend
+from harness.engine.engine import Engine
 from harness.environments.environment import STANDARD, Environment, EnvironmentSpec, standard_environment
 from harness.metrics.scorer import ScorerSpec
 from harness.runs.method import MethodSpec
@@ -70,6 +71,12 @@ class Plan:
     def user_backends(self) -> dict[str, Backend]:
         """The environment's models, if evaluation simulates."""
         return self.backends_for(self.environment.spec) if self.environment and self.task_options.simulate else {}
+
+    def engine(self, checkpoint: Checkpoint | None, use_cache: bool = False, seed: int | None = None) -> Engine:
+        """For answering: the method's models with their trained weights, and the environment's."""
+        backends = checkpoint.apply(self.backends_for(self.method)) if checkpoint else self.backends_for(self.method)
+        seed = self.selection.seed if seed is None else seed
+        return Engine(backends | self.user_backends(), self.decoding, seed, use_cache)
 
     def describe_training(self) -> dict[str, Any]:
         """The trainer's options, with a starting checkpoint under its hash, since its path says nothing."""
