@@ -12,7 +12,7 @@ from harness.engine.backend import BACKENDS
 from harness.leaderboard.privacy import HIDDEN
 from harness.runs.method import METHODS
 from harness.runs.resolve.lookup import CONVERSATION_SCORERS, DEFAULT_SCORERS
-from harness.runs.resolve.presets import apply_presets
+from harness.runs.resolve.profiles import apply_presets
 from harness.runs.resolve.request import ROLE_FLAGS, Request
 from harness.runs.results.schema import RunConfig, Settings
 from harness.runs.trainer import TRAINERS

@@ -10,7 +10,7 @@ from harness.leaderboard.cells import OF_EARLIER, short_name
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.recomputing import EARLIER
-from harness.metrics.ranges import OWN_SCALE
+from harness.metrics.statistic import OWN_SCALE
 from harness.runs.results.copies import Identity
 from harness.runs.results.fingerprint import configuration
 from harness.runs.results.schema import Metric, family

@@ -16,8 +16,7 @@ from harness.leaderboard.cells import RUBRIC, margin_text, mark, number, score_t
 from harness.runs.analysis.schema import Analyses, Group, Matrix, Tags, Values
 from harness.runs.resolve.request import Request
 from harness.runs.results.caveats import flag_notes
-from harness.studies.analysing import update_analyses
-from harness.studies.valuing import OWN
+from harness.studies.analysing import OWN, update_analyses
 
 TAGS_SHOWN = 10
 GROUP_NOTE = "± gives the 95% interval. D-2 falls as a group grows, so it compares only between groups of one size."

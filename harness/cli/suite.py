@@ -18,9 +18,8 @@ from harness.leaderboard.entries import find_runs
 from harness.leaderboard.terminal import show_boards
 from harness.runs.resolve.request import Request
 from harness.runs.runner import Places
-from harness.studies.suites.file import read_suite
 from harness.studies.suites.forecast import Forecast, forecast
-from harness.studies.suites.jobs import make_jobs
+from harness.studies.suites.jobs import make_jobs, read_suite
 from harness.studies.suites.matches import make_matches
 from harness.studies.suites.runner import Outcome, run_suite
 

@@ -13,8 +13,7 @@ from harness.core.hashing import digest
 from harness.core.language import language_name, require_english
 from harness.core.records import Dialogue, Example, Label, Turn, Utterance
 from harness.core.settings import TaskOptions
-from harness.data.corpus import Corpus, dialogue_hash
-from harness.data.overlap import all_turn_hashes, recover_turn_hashes, seen_positions
+from harness.data.corpus import Corpus, all_turn_hashes, dialogue_hash, recover_turn_hashes, seen_positions
 from harness.data.reading.tables import MAX_CELL_CHARACTERS
 from harness.data.source import Source
 from harness.data.task import TaskSpec

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.metrics.ranges import is_share
-from harness.metrics.statistic import Array, Statistic
+from harness.metrics.statistic import Array, Statistic, is_share
 
 RESAMPLING_SEED = 0
 RESAMPLES_AT_ONCE = 100

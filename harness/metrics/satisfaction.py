@@ -9,9 +9,8 @@ from harness.core.typography import PLAIN
 from harness.engine.context import Model
 from harness.judges.satisfaction import rate_satisfaction
 from harness.metrics.judging import Verdict, judge_each, judge_flags
-from harness.metrics.ranges import OWN_SCALE
 from harness.metrics.scorer import scorer
-from harness.metrics.statistic import Scoring, Statistic
+from harness.metrics.statistic import OWN_SCALE, Scoring, Statistic
 
 JUDGE = Role("Scores the results.", needs=("generate|rate",))
 

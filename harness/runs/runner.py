@@ -28,8 +28,7 @@ from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.schema import Result
 from harness.runs.scoring import Panel, score_folder
-from harness.runs.together import all_together
-from harness.runs.training import train, training_simulator
+from harness.runs.training import all_together, train, training_simulator
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ from harness.runs.results.eligibility import reviewed
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.leave_one_out import LeaveOneOut, stored_leave_one_out
 from harness.runs.results.replies import Replies
+from harness.runs.results.samples import write_scores
 from harness.runs.results.schema import EnvironmentSection, Metric, Result, RunConfig, Settings
-from harness.runs.results.scores import write_scores
 from harness.runs.results.summary import summarise
 
 PLAIN_SUFFIX = "/plain-text"

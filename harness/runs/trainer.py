@@ -1,7 +1,7 @@
 """The trainer plugin: a coroutine that writes a checkpoint, and what it is handed."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from harness.core import console
 from harness.core.errors import TrainingError, naming_role
 from harness.core.launch import is_main_process
-from harness.core.options import Options
+from harness.core.options import Options, flatten
 from harness.core.plugins import Demand, Plugin, Presets, Role, require_coroutine, require_name
 from harness.core.records import Example, Turn
 from harness.core.registry import Registry
 from harness.core.settings import SimulatorOptions
+from harness.core.storage import Appender, to_json, write_text
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.requests import Sampling
 from harness.environments.environment import Environment, standard_environment
 from harness.environments.simulator import Simulator
-from harness.runs.training_log import Log, training_log
+from harness.runs.results.folder import read_log
 
 if TYPE_CHECKING:
     from harness.backends.vllm_servers import RolloutServer
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 
 
 VALIDATION_TURNS_PER_DIALOGUE = 4
+STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
+
+Log = Callable[[int, Mapping[str, Any]], None]
 
 
 class Training:
@@ -123,7 +127,7 @@ class Training:
         """
         if not is_main_process():
             return nullcontext(lambda step, record: None)
-        return training_log(self.checkpoint.parent, total, done, phase, tensorboard)
+        return _training_log(self.checkpoint.parent, total, done, phase, tensorboard)
 
     def warn(self, message: str) -> None:
         """Tell the user now, once."""
@@ -184,3 +188,29 @@ def trainer(
         return train
 
     return register
+
+
+@contextmanager
+def _training_log(folder: Path, total: int, done: int, phase: str, tensorboard: bool) -> Iterator[Log]:
+    """A file of JSON lines, a progress bar and, on request, TensorBoard."""
+    path = folder / (f"log-{phase}.jsonl" if phase else "log.jsonl")
+    write_text(path, "".join(to_json(line) for line in read_log(path) if line["step"] <= done))
+    title = f"Training ({phase})" if phase else "Training"
+    if done:
+        console.say(f"Resuming {title.lower()} after step {done}.")
+    file = Appender(path)
+    with console.progress(title, total, done) as advance, ExitStack() as stack:
+        board = None
+        if tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            board = stack.enter_context(SummaryWriter(str(folder / "tensorboard" / phase), purge_step=done + 1))
+
+        def log(step: int, record: Mapping[str, Any]) -> None:
+            file.add(to_json({"step": step, **record}))
+            for name, value in flatten(record).items():
+                if board and isinstance(value, int | float):
+                    board.add_scalar(name, value, step)
+            advance(", ".join(f"{name} {record[name]:.3g}" for name in STATUS_FIELDS if record.get(name) is not None))
+
+        yield log

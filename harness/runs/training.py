@@ -1,19 +1,19 @@
-"""Run a trainer, and turn what it wrote into a checkpoint."""
+"""Run a trainer, with a launcher's processes in step, and turn what it wrote into a checkpoint."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from harness.core import console
 from harness.core.errors import CallError, TrainingError, naming_role
 from harness.core.hashing import file_digest
-from harness.core.launch import is_main_process
+from harness.core.launch import is_main_process, process_count
 from harness.core.options import dump, flatten
 from harness.core.settings import SimulatorOptions
 from harness.core.storage import write_file
-from harness.data.corpus import dialogue_hash
+from harness.data.corpus import all_turn_hashes, dialogue_hash
 from harness.data.dataset import Dataset
-from harness.data.overlap import all_turn_hashes
 from harness.engine.engine import Engine
 from harness.engine.messages import PROMPT_FORMAT
 from harness.environments.environment import Environment
@@ -30,7 +30,6 @@ from harness.runs.resolve.checkpoint import (
 )
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.folder import RunFolder
-from harness.runs.together import wait_for_all
 from harness.runs.trainer import Training
 
 REPLAY_NOTE = "Training replayed the corpus's user turns, so the user did not react to the replies."
@@ -135,3 +134,20 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         protocol={key: settings[key] for key in PROTOCOL},
         sha256=contents_digest(training.checkpoint),
     )
+
+
+def all_together() -> AbstractContextManager[None]:
+    """A single process does not import torch for this."""
+    if process_count() == 1:
+        return nullcontext()
+
+    from harness.nn.team import in_step
+
+    return in_step()
+
+
+def wait_for_all() -> None:
+    if process_count() > 1:
+        from harness.nn import Team
+
+        Team().wait()

@@ -16,12 +16,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from harness.core.errors import DataError
 from harness.core.records import Sample, Utterance
-from harness.core.storage import read_file, read_lines, reason
+from harness.core.storage import read_lines, reason
 from harness.leaderboard.entry import Entry
 from harness.leaderboard.privacy import public_text
-from harness.runs.results.outlines import read_outlines
-from harness.runs.results.schema import Floors
-from harness.runs.results.scores import read_scores
+from harness.runs.results.samples import read_outlines, read_scores
 from harness.studies.comparing.schema import Comparison, JudgedPair
 
 CHUNK_BYTES = 1_000_000
@@ -45,7 +43,7 @@ def write_turns(site: Path, name: str, entry: Entry) -> None:
     """An index to search, and the samples as they are, in chunks of whole dialogues."""
     folder = entry.folder
     by_dialogue: defaultdict[str, list[tuple[Sample, bytes]]] = defaultdict(list)
-    for outline, line in read_outlines(folder, entry.result.examples):
+    for outline, line in read_outlines(folder.samples_file, entry.result.examples):
         by_dialogue[outline.dialogue].append((outline, line))
     chunks: list[list[bytes]] = [[]]
     dialogues, size = [], 0
@@ -67,7 +65,7 @@ def write_turns(site: Path, name: str, entry: Entry) -> None:
             if each
         },
     }
-    floors = read_file(folder.floors_file, Floors) if folder.floors_file.exists() else Floors(replies={})
+    floors = folder.floors()
     for number, lines in enumerate(chunks):
         _write(site, f"{name}/{number}", b"[%b]" % b",".join(lines))
     write_data(site, f"{name}/index", index)

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from harness import Statistic
+from harness.leaderboard.boards import aggregate
 from harness.leaderboard.cells import beats, full_name, margin_text, number, with_interval
 from harness.leaderboard.schema import BoardRow
-from harness.leaderboard.seeds import aggregate
 from harness.runs.results.schema import Metric
 from harness.runs.results.summary import doubts, summarise
 from tests.support.boards import cells, only_board, ranks, scored

@@ -8,7 +8,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 import harness
 from harness import Corpus, Dialogue, Label, Reply, Sample, TaskOptions, Utterance
 from harness.data.dataset import Dataset
-from harness.runs.analysis.transitions import transitions
+from harness.runs.analysis.analyse import transitions
 from harness.runs.generation import make_sample
 from tests.support.helpers import load_task, measure, read_lines
 from tests.support.runs import run

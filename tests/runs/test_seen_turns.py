@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from harness import Dialogue, Utterance
-from harness.data.overlap import all_turn_hashes, seen_positions
+from harness.data.corpus import all_turn_hashes, seen_positions
 from harness.testing import ScriptedModel
 from tests.support.corpora import SAMPLE, chat, jsonl
 from tests.support.helpers import load_task

@@ -6,8 +6,7 @@ import pytest
 from harness.core.yaml_text import dump_yaml
 from harness.runs.method import METHODS
 from harness.runs.resolve.request import Request
-from harness.studies.suites.file import read_suite
-from harness.studies.suites.jobs import make_jobs
+from harness.studies.suites.jobs import make_jobs, read_suite
 from harness.studies.suites.matches import make_matches
 from tests.support.helpers import ROOT, read_lines
 from tests.support.runs import prefers_longer, varied

@@ -1,16 +1,18 @@
 """The analyses that need no model. Every scoring of a run brings them up to date."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
 
 from harness.core.errors import DataError
-from harness.core.records import INVALID
+from harness.core.records import INVALID, Sample
 from harness.core.storage import read_file
 from harness.metrics.diversity import distinct2
 from harness.metrics.statistic import PER_CONVERSATION, Scoring, Statistic, turn_values
-from harness.runs.analysis.schema import Analyses, Group
-from harness.runs.analysis.strategies import confusion, per_strategy
-from harness.runs.analysis.transitions import tag_statistics, transitions
+from harness.metrics.strategy import preferences
+from harness.runs.analysis.schema import Analyses, Group, Matrix, StrategyScores, Tags
 from harness.runs.results.eligibility import FORMAT_FAILURES
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.replies import Replies
@@ -19,6 +21,8 @@ from harness.runs.results.summary import summarise
 
 RESAMPLES = 200  # there are many groups, and every run pays for them
 OF_THE_WHOLE = ("few_dialogues", "many_unscored", FORMAT_FAILURES)
+MOST_TAG_NAMES = 40
+MOST_CHAINS = 10
 
 
 def stored_analyses(folder: RunFolder) -> Analyses:
@@ -84,3 +88,87 @@ def _rounds(run: Replies) -> list[str]:
         seen[sample.dialogue] += 1
         numbers.append(str(seen[sample.dialogue]))
     return numbers
+
+
+def confusion(samples: Sequence[Sample], labels: Sequence[str]) -> Matrix | None:
+    pairs = [(each.gold_strategy, each.strategy or INVALID) for each in samples if each.gold_strategy]
+    return Matrix.of(pairs, labels, [*labels, INVALID]) if pairs and any(each.strategy for each in samples) else None
+
+
+def per_strategy(matrix: Matrix) -> dict[str, StrategyScores]:
+    counts = np.array(matrix.counts, np.float64)
+    valid = counts[:, :-1]
+    present = np.flatnonzero(valid.sum(axis=0) + valid.sum(axis=1))
+    liking = dict(zip(present, preferences(valid[np.ix_(present, present)]), strict=True)) if len(present) > 1 else {}
+    scores = {}
+    for place, label in enumerate(matrix.rows):
+        hits, support, predicted = counts[place, place], int(counts[place].sum()), int(counts[:, place].sum())
+        scores[label] = StrategyScores(
+            support=support,
+            predicted=predicted,
+            precision=_percent(hits, predicted),
+            recall=_percent(hits, support),
+            f1=_percent(2 * hits, support + predicted),
+            preference=liking.get(place),
+        )
+    return scores
+
+
+def _percent(part: float, whole: int) -> float | None:
+    return 100 * part / whole if whole else None
+
+
+def transitions(samples: Sequence[Sample], labels: Sequence[str], tags: Tags | None) -> dict[str, Matrix]:
+    """Strategies keep the task's order, which for ESConv is that of its stages."""
+    successive = list(_successive(samples))
+    pairs = {
+        "user_to_agent": [(each.user_strategy, each.strategy) for each in samples],
+        "agent_to_agent": [(earlier.strategy, later.strategy) for earlier, later in successive],
+        "reference/user_to_agent": [(each.user_strategy, each.gold_strategy) for each in samples],
+        "reference/agent_to_agent": [(earlier.gold_strategy, later.gold_strategy) for earlier, later in successive],
+    }
+    labelled = {kind: [(one, other) for one, other in each if one and other] for kind, each in pairs.items()}
+    found = {kind: Matrix.of(each, labels, labels) for kind, each in labelled.items() if each}
+    return found | (_of_tags(samples, labels, tags.counts) if tags else {})
+
+
+def tag_statistics(samples: Sequence[Sample]) -> Tags | None:
+    names: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for sample in samples:
+        for concept in sample.concepts:
+            names[concept.type][concept.name] += 1
+    if not names:
+        return None
+    chains = Counter(" → ".join(concept.type for concept in each.concepts) for each in samples if each.concepts)
+    return Tags(
+        per_reply=dict(sorted(Counter(len(sample.concepts) for sample in samples).items())),
+        counts={kind: dict(each.most_common()) for kind, each in sorted(names.items())},
+        chains=dict(chains.most_common(MOST_CHAINS)),
+    )
+
+
+def _of_tags(
+    samples: Sequence[Sample], labels: Sequence[str], counts: Mapping[str, Mapping[str, int]]
+) -> dict[str, Matrix]:
+    found = {}
+    for kind in (kind for kind in counts if kind != "unknown"):
+        chains = ([concept.name for concept in sample.concepts if concept.type == kind] for sample in samples)
+        names = labels if kind == "strategy" else list(counts[kind])[:MOST_TAG_NAMES]
+        found[f"tags/{kind}"] = Matrix.of((pair for chain in chains for pair in pairwise(chain)), names, names)
+    return found
+
+
+def _successive(samples: Sequence[Sample]) -> Iterator[tuple[Sample, Sample]]:
+    """Two replies of a dialogue with no other between them, even one that the run left out."""
+    if not any(sample.history for sample in samples):  # a file's own references stand in their order
+        latest: dict[str, Sample] = {}
+        for sample in samples:
+            if earlier := latest.get(sample.dialogue):
+                yield earlier, sample
+            latest[sample.dialogue] = sample
+        return
+    by_place = {(sample.dialogue, len(sample.history)): sample for sample in samples}
+    for sample in samples:
+        place = max((at for at, said in enumerate(sample.history) if said.speaker == "agent"), default=-1)
+        if earlier := by_place.get((sample.dialogue, place)):
+            yield earlier, sample

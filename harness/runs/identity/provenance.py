@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from harness.core.language import is_english, language_name
 from harness.core.options import flatten
 from harness.core.records import Example
-from harness.data.corpus import dialogue_hash
+from harness.data.corpus import all_turn_hashes, dialogue_hash, seen_positions
 from harness.data.dataset import Dataset
-from harness.data.overlap import all_turn_hashes, seen_positions
 from harness.engine.backend import Backend
 from harness.runs.resolve.checkpoint import Checkpoint, Manifest
 from harness.runs.resolve.profiles import QUICK_CAVEAT

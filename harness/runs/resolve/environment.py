@@ -9,7 +9,7 @@ from harness.core.options import declares, dump, flatten
 from harness.core.plugins import Role
 from harness.data.task import TaskSpec
 from harness.environments.environment import ENVIRONMENTS, STANDARD, EnvironmentSpec
-from harness.runs.resolve.presets import apply_presets, with_roles_in_use
+from harness.runs.resolve.profiles import apply_presets, with_roles_in_use
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TrainerSpec
 

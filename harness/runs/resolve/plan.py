@@ -32,8 +32,7 @@ from harness.runs.resolve.environment import (
 )
 from harness.runs.resolve.lookup import choose_scorers, find_method, find_task, load_plugins, named_for_judge, roles_of
 from harness.runs.resolve.models import NO_ADAPTER, check_backends, create_backends, require_language, unused_roles
-from harness.runs.resolve.presets import apply_presets, with_roles_in_use
-from harness.runs.resolve.profiles import PROFILES
+from harness.runs.resolve.profiles import PROFILES, apply_presets, with_roles_in_use
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TRAINERS, TrainerSpec
 

@@ -1,10 +1,17 @@
-"""The three profiles. A plugin adds its own settings to one with `presets`."""
+"""The three profiles, and the plugins' presets: defaults and roles that depend on a profile or on other settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from harness.core.plugins import Presets
+from harness.environments.environment import EnvironmentSpec
+from harness.runs.method import MethodSpec
+from harness.runs.resolve.request import Request
+from harness.runs.trainer import TrainerSpec
 
 QUICK_CAVEAT = "A quick run is too short to judge the method by."
+WithRoles = TypeVar("WithRoles", MethodSpec, TrainerSpec, EnvironmentSpec)
 
 
 @dataclass(frozen=True)
@@ -37,3 +44,27 @@ PROFILES = {
         },
     ),
 }
+
+
+def apply_presets(request: Request, *sources: Presets) -> dict[str, Any]:
+    applied: dict[str, Any] = {}
+    for presets in sources:
+        for conditions, defaults in presets.items():
+            if _hold(conditions, request.over(applied)):
+                applied |= defaults
+    return applied
+
+
+def with_roles_in_use(plugin: WithRoles, request: Request) -> WithRoles:
+    roles = {
+        name: role
+        for name, role in plugin.roles.items()
+        if (request.names(name) or not role.optional) and not (role.unless and _hold(role.unless, request))
+    }
+    return replace(plugin, roles=roles)
+
+
+def _hold(conditions: str, request: Request) -> bool:
+    values = request.dotted()
+    pairs = [condition.split("=") for condition in conditions.split()]
+    return all(str(values.get(key)).lower() == expected.lower() for key, expected in pairs)

@@ -15,7 +15,7 @@ from harness.engine.served import FILE_NAME as SERVERS
 from harness.engine.served import ServedFile, Weights
 from harness.runs.results.fingerprint import configuration_id, replicate_id, replies_id
 from harness.runs.results.folder import RunFolder
-from harness.runs.results.outlines import read_outlines
+from harness.runs.results.samples import read_outlines
 from harness.runs.results.schema import Result, RunConfig
 
 FILE = "identity.json"
@@ -46,7 +46,7 @@ class Identity:
     @cached_property
     def _hashes(self) -> tuple[str | None, str | None]:
         with suppress(DataError):
-            outlines = [outline for outline, _ in read_outlines(self._folder, self._result.examples)]
+            outlines = [outline for outline, _ in read_outlines(self._folder.samples_file, self._result.examples)]
             return replies_id(outlines), digest([outline.strategy for outline in outlines])[:12]
         return (self._recorded.replies, self._recorded.strategies) if self._recorded else (None, None)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from harness.engine.context import FALLBACK
 from harness.metrics.intervals import is_bound_of_a_share
-from harness.metrics.ranges import is_share
+from harness.metrics.statistic import is_share
 from harness.runs.results.caveats import FLAG_NOTES
 from harness.runs.results.schema import Metric, Result
 from harness.runs.results.summary import MANY

@@ -125,9 +125,12 @@ class RunFolder:
             )
         return samples
 
+    def floors(self) -> Floors:
+        return read_file(self.floors_file, Floors) if self.floors_file.exists() else Floors(replies={})
+
     def floor_samples(self, samples: Sequence[Sample]) -> dict[str, list[Sample]]:
         """Each floor's replies to the same turns, or its own simulated conversations."""
-        floors = read_file(self.floors_file, Floors) if self.floors_file.exists() else Floors(replies={})
+        floors = self.floors()
         if any(sample.id not in replies for replies in floors.replies.values() for sample in samples):
             raise DataError(f"{self.floors_file} is damaged: its turns are not the run's.")
         return floors.samples(samples) | {name: read_samples(self.floor_file(name)) for name in floors.simulated}

@@ -12,8 +12,8 @@ from harness.metrics.statistic import Statistic
 from harness.runs.results.caveats import run_flags
 from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
 from harness.runs.results.folder import RunFolder
+from harness.runs.results.samples import read_scores
 from harness.runs.results.schema import Metric, RunConfig, Settings
-from harness.runs.results.scores import read_scores
 
 REFERENCE = "reference"
 OF_THE_TURNS = ("subset", "no_dialogues")

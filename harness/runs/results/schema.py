@@ -13,7 +13,7 @@ from harness.core.plugins import Better
 from harness.core.records import Sample
 from harness.core.settings import ScoreOptions
 from harness.core.storage import Versioned
-from harness.metrics.ranges import stated_range
+from harness.metrics.statistic import stated_range
 
 
 class Turns(BaseModel):

@@ -1,4 +1,4 @@
-"""Multiply a suite's entries out into runs, and check each without touching a model."""
+"""Read a suite's file, multiply its entries out into runs, and check each without touching a model."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,21 +8,47 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ConfigDict, ValidationError
+
 from harness.core import console
 from harness.core.errors import ConfigError, HarnessError, unknown
+from harness.core.storage import reason
 from harness.runs.method import MethodSpec
 from harness.runs.resolve.lookup import find_method, load_plugins
 from harness.runs.resolve.plan import Plan, make_plan
-from harness.runs.resolve.request import LISTS, Dotted, Request, merged
+from harness.runs.resolve.request import LISTS, Dotted, Request, merged, read_config
 from harness.runs.trainer import TRAINERS
 from harness.studies.suites.defaults import OF_PLUGINS, applicable, list_options
-from harness.studies.suites.file import Suite
 
 MAX_RUNS = 5000
 LINKS = {"checkpoint_from": "checkpoint", "start_from": "train.start"}
 """How an entry names another's checkpoint, and the setting that then receives the folder."""
 IN_OTHER_COLUMNS = ("method", "task", "seed", "models.responder.name")
 OF_TRAINING = ("method", "train.", "models.")
+
+
+class Suite(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    about: str = ""
+    hardware: str = ""
+    defaults: dict[str, Any] = {}
+    runs: list[dict[str, Any]]
+    compare: list[dict[str, Any]] = []
+
+
+def read_suite(path: Path) -> Suite:
+    sections = {str(key).strip().lower(): value for key, value in read_config(path).items() if value is not None}
+    for key in sections.keys() - Suite.model_fields.keys():
+        raise unknown(f"section of {path}:", key, Suite.model_fields)
+    if not sections.get("runs"):
+        raise ConfigError(
+            f"{path} lists no runs. Add `runs:`, then lines such as `- {{method: direct, task: esconv}}`."
+        )
+    try:
+        return Suite.model_validate(sections)
+    except ValidationError as error:
+        raise ConfigError(f"{path} is not a suite: {reason(error)}.") from error
 
 
 @dataclass(frozen=True, eq=False)

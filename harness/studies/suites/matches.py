@@ -12,8 +12,7 @@ from harness.runs.resolve.models import named_judge
 from harness.runs.resolve.request import Dotted, Request, as_list, merge_request, merged
 from harness.runs.results.replies import REFERENCE
 from harness.studies.comparing.comparison import CompareOptions, require_judge_for
-from harness.studies.suites.file import Suite
-from harness.studies.suites.jobs import Job, closest, located, named
+from harness.studies.suites.jobs import Job, Suite, closest, located, named
 
 NARROWING = ("task", "model", "seed")
 

@@ -14,7 +14,7 @@ from harness.engine.concurrency import run_blocking
 from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import Request
 from harness.runs.runner import Places, Run
-from harness.runs.together import wait_for_all
+from harness.runs.training import wait_for_all
 from harness.studies.comparing.comparison import Comparing
 from harness.studies.comparing.schema import Comparison
 from harness.studies.suites.jobs import Job
