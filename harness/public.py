@@ -28,6 +28,7 @@ from harness.core.records import (
 from harness.core.settings import SimulatorOptions, TaskOptions
 from harness.core.text import read_json
 from harness.data.corpus import Corpus
+from harness.data.reading.headings import heading_key, listed
 from harness.data.reading.packing import unpack_cell
 from harness.data.reading.tables import MissingColumn, Row, read_records, read_rows
 from harness.data.source import Source
@@ -123,7 +124,9 @@ __all__ = [
     "derive_seed",
     "environment",
     "gather",
+    "heading_key",
     "label_key",
+    "listed",
     "match_label",
     "method",
     "option",

@@ -24,11 +24,44 @@ class EncoderOptions(StoredOptions):
     device: str = option("auto", "auto, cpu, mps, cuda or cuda:N.", execution=True)
 
 
+class SmallModel(Backend):
+    """An encoder or a classifier, from the hub or a folder. `auto_class` names the class that loads it."""
+
+    auto_class: str
+    options: Any
+    _stored: Stored
+
+    def check(self) -> None:
+        self.describe()
+
+        import transformers
+
+        from harness.nn.loading import check_files
+
+        self._device()
+        with loading(self.name):
+            check_files(getattr(transformers, self.auto_class), self._stored.location, **self._pinned)
+
+    def describe(self) -> dict[str, Any]:
+        found = super().describe() | {"revision": self._stored.revision, "sha256": self._stored.content_hash}
+        return {key: value for key, value in found.items() if value}
+
+    @property
+    def _pinned(self) -> dict[str, Any]:
+        return {"revision": self._stored.revision, "trust_remote_code": self.options.trust_remote_code}
+
+    def _device(self) -> str:
+        from harness.nn.hardware import choose_device
+
+        return str(choose_device(self.options.device))
+
+
 @backend("encoder", options=EncoderOptions)
-class EncoderBackend(Backend):
+class EncoderBackend(SmallModel):
     """A hub name or a folder in a role that embeds: the mean of its last layer, as E5 requires."""
 
     capabilities = frozenset({"embed", "encoder"})
+    auto_class = "AutoModel"
     options: EncoderOptions
 
     def __init__(self, name: str, options: EncoderOptions, trained: Path | None = None) -> None:
@@ -43,22 +76,6 @@ class EncoderBackend(Backend):
     @property
     def label(self) -> str:
         return self._named.label
-
-    def check(self) -> None:
-        self.describe()
-
-        from transformers import AutoModel
-
-        from harness.nn.hardware import choose_device
-        from harness.nn.loading import check_files
-
-        choose_device(self.options.device)
-        with loading(self.name):
-            check_files(AutoModel, self._stored.location, **self._pinned)
-
-    def describe(self) -> dict[str, Any]:
-        found = super().describe() | {"revision": self._stored.revision, "sha256": self._stored.content_hash}
-        return {key: value for key, value in found.items() if value}
 
     async def embed(self, request: EmbedRequest) -> Embedding:
         return await self._texts.submit(request.text)
@@ -75,10 +92,6 @@ class EncoderBackend(Backend):
 
     async def close(self) -> None:
         self._encoder = None
-
-    @property
-    def _pinned(self) -> dict[str, Any]:
-        return {"revision": self._stored.revision, "trust_remote_code": self.options.trust_remote_code}
 
     def _loaded(self) -> "Encoder":
         settings = self.name, self.options, self._stored.content_hash
@@ -120,9 +133,8 @@ class EncoderBackend(Backend):
 
     def encoder(self) -> "Encoder":
         from harness.nn.encoder import Encoder
-        from harness.nn.hardware import choose_device
 
-        device = str(choose_device(self.options.device))
+        device = self._device()
         with loading(self.name):
             encoder = Encoder(self._stored.location, device, self.options.max_tokens, **self._pinned)
             if self._trained:

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.backends.batching import Batcher, Take
+from harness.backends.encoder import SmallModel
 from harness.backends.hub import Stored, StoredOptions, loading
 from harness.backends.model_cache import resident
 from harness.core import console
 from harness.core.errors import ConfigError
 from harness.core.options import option
 from harness.core.records import Utterance, whole_characters
-from harness.engine.backend import UNBOUNDED, Backend, backend
+from harness.engine.backend import UNBOUNDED, backend
 from harness.engine.requests import Rewarded, RewardRequest
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
     from harness.nn.classifier import Classifier, Encoded, Form
 
-AUTO_CLASS = "AutoModelForSequenceClassification"
 READS = {"chat": "the dialogue and the reply as a chat", "pair": "the dialogue and the reply", "reply": "the reply"}
 
 
@@ -58,10 +58,11 @@ class Reading:
 
 
 @backend("classifier", options=ClassifierOptions)
-class ClassifierBackend(Backend):
+class ClassifierBackend(SmallModel):
     """A sequence classifier or reward model from the hub or a folder, as --reward or --judge."""
 
     capabilities = frozenset({"rate", "reward"})
+    auto_class = "AutoModelForSequenceClassification"
     options: ClassifierOptions
 
     def __init__(self, name: str, options: ClassifierOptions) -> None:
@@ -85,22 +86,9 @@ class ClassifierBackend(Backend):
         sign, of_label = "minus " if self.options.negate else "", f" for '{reading.label}'" if reading.label else ""
         return f"{self.label} read {READS[reading.form]}, and the score is {sign}its {reading.value}{of_label}."
 
-    def check(self) -> None:
-        self.describe()
-
-        from transformers import AutoModelForSequenceClassification
-
-        from harness.nn.hardware import choose_device
-        from harness.nn.loading import check_files
-
-        choose_device(self.options.device)
-        with loading(self.name):
-            check_files(AutoModelForSequenceClassification, self._stored.location, **self._pinned)
-
     def describe(self) -> dict[str, Any]:
-        stored = {"revision": self._stored.revision, "sha256": self._stored.content_hash}
-        reading = self._reading
-        found = super().describe() | stored | {"label": reading.label, "input": reading.form, "value": reading.value}
+        stored, reading = super().describe(), self._reading
+        found = stored | {"label": reading.label, "input": reading.form, "value": reading.value}
         return {key: each for key, each in found.items() if each}
 
     async def reward(self, request: RewardRequest) -> Rewarded:
@@ -108,10 +96,6 @@ class ClassifierBackend(Backend):
 
     async def close(self) -> None:
         self._classifier = None
-
-    @property
-    def _pinned(self) -> dict[str, Any]:
-        return {"revision": self._stored.revision, "trust_remote_code": self.options.trust_remote_code}
 
     @cached_property
     def _files(self) -> tuple[Any, Any]:
@@ -123,7 +107,7 @@ class ClassifierBackend(Backend):
         location, pinned = self._stored.location, self._pinned
         with loading(self.name):
             config = AutoConfig.from_pretrained(location, **pinned)
-            has_own_code = AUTO_CLASS in getattr(config, "auto_map", ())
+            has_own_code = self.auto_class in getattr(config, "auto_map", ())
             # Left alone, transformers would use its own class of that model type, and give other values.
             if has_own_code and not self.options.trust_remote_code:
                 raise ValueError("it needs trust_remote_code.")
@@ -166,9 +150,8 @@ class ClassifierBackend(Backend):
 
     def _load(self) -> "Classifier":
         from harness.nn.classifier import Classifier
-        from harness.nn.hardware import choose_device
 
-        tokenizer, device = self._files[1], str(choose_device(self.options.device))
+        tokenizer, device = self._files[1], self._device()
         with loading(self.name):
             return Classifier(self._stored.location, tokenizer, device, self.options.dtype, **self._pinned)
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from harness.core import console
 from harness.core.errors import HarnessError, explain
@@ -63,25 +62,37 @@ class TrainingNeeds:
     """The memory needed on each GPU, by their number."""
 
 
-class Meter(Backend):
+class Outline(Backend):
+    """A model's abilities without the model. Counting calls needs no tokeniser."""
+
+    kind = "outline"
+
+    def __init__(self, model: Backend) -> None:
+        super().__init__(model.label, model.options)
+        self._model = model
+
+    def describe(self) -> dict[str, object]:
+        return {}
+
+    def can(self, capability: str) -> bool:
+        return capability in self._model.capabilities
+
+    def speaks(self, language: str) -> bool:
+        return self._model.speaks(language)
+
+
+class Meter(Outline):
     """Counts what a model would be asked."""
 
     kind = "meter"
 
     def __init__(self, model: Backend, answer: str = "") -> None:
-        super().__init__(model.name, model.options)
-        self._model = model
+        super().__init__(model)
         self._answer = answer
         self.tally: Tally = Counter()
 
-    def describe(self) -> dict[str, Any]:
-        return {}
-
     def can(self, capability: str) -> bool:
         return self._model.can(capability)
-
-    def speaks(self, language: str) -> bool:
-        return self._model.speaks(language)
 
     @property
     def context_window(self) -> int:

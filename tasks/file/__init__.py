@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import field_validator
 
-from harness import Corpus, DataError, Source, Speaker, TaskOptions, label_key, option, task
+from harness import Corpus, DataError, Source, Speaker, TaskOptions, heading_key, label_key, listed, option, task
 from harness.tasks._splits import VALIDATION_SHARE, Splits, hold_out, three_ways
 from harness.tasks._topics import TOPICS
 from harness.tasks.file.conversations import MAPPING_ADVICE
 from harness.tasks.file.dialogues import Cast, cast, require_text, tell, without_bad_replies
-from harness.tasks.file.fields import HEADINGS, Fields, heading_key, listed
+from harness.tasks.file.fields import HEADINGS, Fields
 from harness.tasks.file.labels import Labels
 from harness.tasks.file.layouts import COLUMNS, read_conversations
 from harness.tasks.file.messages import Messages

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from harness import DataError, Row, label_key, unpack_cell
+from harness import DataError, Row, heading_key, label_key, listed, unpack_cell
 from harness.tasks.file.content import read_message
-from harness.tasks.file.fields import Record, Tally, heading_key, is_blank, listed, truth
+from harness.tasks.file.fields import Record, Tally, is_blank, truth
 from harness.tasks.file.messages import Messages, spoken, wording
 from harness.tasks.file.speakers import ROLES
 from harness.tasks.file.transcripts import read_transcript

@@ -2,15 +2,13 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
-from harness import DataError, Row, label_key
+from harness import DataError, Row, heading_key, listed
 
 NO_COLUMN = "none"
-FIELDS_SHOWN = 20
 PROSE_WORDS = 6
 
 # The headings of each column. Those before a bar go first, and those between two bars must agree.
@@ -57,11 +55,6 @@ _TRUTHS = {
     **dict.fromkeys(("true", "1", "good", "desirable"), True),
     **dict.fromkeys(("false", "0", "bad", "undesirable"), False),
 }
-
-
-@lru_cache(maxsize=4096)
-def heading_key(heading: object) -> str:
-    return label_key(str(heading)[:200]).replace(" ", "")
 
 
 def is_blank(value: Any) -> bool:
@@ -174,11 +167,6 @@ class Record:
     def row(self, *columns: str) -> Row:
         present = filter(self.layout.get, columns)
         return Row(self.place, {column: value for column in present if (value := self.take(column)) is not None})
-
-
-def listed(headings: Iterable[Any]) -> str:
-    names = list(dict.fromkeys(filter(None, (" ".join(str(name)[:40].split()) for name in headings))))
-    return ", ".join(names[:FIELDS_SHOWN]) + (", ..." if len(names) > FIELDS_SHOWN else "")
 
 
 def truth(value: Any) -> bool | None:

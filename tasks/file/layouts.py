@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import DataError, MissingColumn, read_records, unpack_cell
+from harness import DataError, MissingColumn, heading_key, listed, read_records, unpack_cell
 from harness.tasks.file.conversations import MAPPING_ADVICE, Conversation, from_records
-from harness.tasks.file.fields import HEADINGS, Fields, Record, heading_key, listed
+from harness.tasks.file.fields import HEADINGS, Fields, Record
 from harness.tasks.file.messages import Messages, as_labels
 from harness.tasks.file.utterance_rows import from_rows
 

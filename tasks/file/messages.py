@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness import DataError, Row, Speaker, label_key, unpack_cell
+from harness import DataError, Row, Speaker, label_key, listed, unpack_cell
 from harness.tasks.file.content import is_action, read_message
-from harness.tasks.file.fields import Fields, Record, is_blank, listed
+from harness.tasks.file.fields import Fields, Record, is_blank
 from harness.tasks.file.speakers import ROLES, SYSTEM, Part, other
 from harness.tasks.file.transcripts import read_transcript
 

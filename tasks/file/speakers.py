@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from harness import DataError, Row, Speaker, label_key
-from harness.tasks.file.fields import listed
+from harness import DataError, Row, Speaker, label_key, listed
 
 Part = Literal["user", "agent", "instructions", "tool", "skip"]
 

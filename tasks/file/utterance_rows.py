@@ -6,10 +6,10 @@ from datetime import datetime
 from itertools import pairwise
 from unicodedata import normalize
 
-from harness import DataError, Row, label_key
+from harness import DataError, Row, heading_key, label_key
 from harness.tasks.file.content import read_message
 from harness.tasks.file.conversations import REPEATED_ROWS, Conversation
-from harness.tasks.file.fields import Record, Tally, heading_key
+from harness.tasks.file.fields import Record, Tally
 from harness.tasks.file.messages import Messages, wording
 
 COLUMNS = ("dialogue_id", "turn", "description", "split", "annotator", "parent_id", "timestamp")

@@ -19,22 +19,23 @@ Place = TypeVar("Place")
 
 
 def keyed(columns: Mapping[str, str]) -> dict[str, str]:
-    return {_heading_key(heading): column for heading, column in columns.items()}
+    return {heading_key(heading): column for heading, column in columns.items()}
 
 
 def listed(headings: Iterable[Any]) -> str:
-    """Headings as a message shows them."""
+    """Headings, or other names from a file, as a message shows them: each once, shortened, and not too many."""
     names = list(dict.fromkeys(filter(None, (" ".join(str(name)[:40].split()) for name in headings))))
     return ", ".join(names[:HEADINGS_SHOWN]) + (", ..." if len(names) > HEADINGS_SHOWN else "")
 
 
-@lru_cache(maxsize=1024)
-def _heading_key(heading: object) -> str:
+@lru_cache(maxsize=4096)
+def heading_key(heading: object) -> str:
+    """The same for a heading in any case, spacing and punctuation."""
     return label_key(str(heading)[:MAX_HEADING_CHARACTERS]).replace(" ", "")
 
 
 def column_of(heading: object, headings: Mapping[str, str]) -> str | None:
-    return headings.get(_heading_key(heading))
+    return headings.get(heading_key(heading))
 
 
 def is_header(cells: Sequence[Any], headings: Mapping[str, str], required: Collection[str], least: int = 2) -> bool:
@@ -46,7 +47,7 @@ def is_header(cells: Sequence[Any], headings: Mapping[str, str], required: Colle
 def locate(names: Sequence[Any], headings: Mapping[str, str], place: str) -> dict[str, int]:
     places: dict[str, int] = {}
     for index, name in enumerate(names):
-        if (column := headings.get(_heading_key(name))) and places.setdefault(column, index) != index:
+        if (column := headings.get(heading_key(name))) and places.setdefault(column, index) != index:
             first, second = listed([names[places[column]]]), listed([name])
             raise DataError(f"{place}: both '{first}' and '{second}' could be the {column}. Rename one.")
     return places

@@ -11,7 +11,7 @@ from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.runs.conversations import evaluated
-from harness.runs.estimate import declared_demand, estimate_work, training_calls
+from harness.runs.estimate import Outline, declared_demand, estimate_work, training_calls
 from harness.runs.resolve.models import check_backends
 from harness.studies.suites.jobs import Job, located
 from harness.studies.suites.matches import Match
@@ -37,29 +37,10 @@ class Forecast:
         return dict(sum((Counter(each.calls) for each in self.work), Counter()))
 
 
-class _Outline(Backend):
-    """A model's abilities without the model. Counting calls needs no tokeniser."""
-
-    kind = "outline"
-
-    def __init__(self, model: Backend) -> None:
-        super().__init__(model.label, model.options)
-        self._model = model
-
-    def describe(self) -> dict[str, object]:
-        return {}
-
-    def can(self, capability: str) -> bool:
-        return capability in self._model.capabilities
-
-    def speaks(self, language: str) -> bool:
-        return self._model.speaks(language)
-
-
 def forecast(jobs: Sequence[Job], matches: Sequence[Match], data_dir: Path | None) -> Forecast:
     found, datasets, sizes = Forecast(), {}, {}
     for job in jobs:
-        plan = replace(job.plan, backends={role: _Outline(each) for role, each in job.plan.backends.items()})
+        plan = replace(job.plan, backends={role: Outline(each) for role, each in job.plan.backends.items()})
         calls: defaultdict[str, int] = defaultdict(int)
         with located(job.title):
             if (key := digest([plan.task.name, plan.task_options.model_dump(mode="json")])) not in datasets:
