@@ -19,9 +19,8 @@ from harness.engine.engine import Engine
 from harness.metrics.intervals import combined
 from harness.metrics.paired import Measured, leave_one_out, paired_test
 from harness.metrics.scorer import SCORERS
-from harness.runs.results.leave_one_out import measured
 from harness.runs.results.schema import Metric
-from harness.runs.results.summary import summarise
+from harness.runs.results.summary import measured, summarise
 
 METRICS = ("accuracy", "bleu2", "rouge_l", "bias")
 LABELS = tuple("abcdefgh")

@@ -31,8 +31,7 @@ from harness.data.corpus import Corpus
 from harness.data.reading.headings import heading_key, listed
 from harness.data.reading.packing import unpack_cell
 from harness.data.reading.tables import MissingColumn, Row, read_records, read_rows
-from harness.data.source import Source
-from harness.data.task import task
+from harness.data.task import Source, task
 from harness.engine.backend import Backend, backend
 from harness.engine.concurrency import gather
 from harness.engine.context import Context, Model

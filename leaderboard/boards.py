@@ -19,9 +19,8 @@ from harness.metrics.intervals import Error
 from harness.metrics.paired import LEVEL, Measured, Shifts
 from harness.runs.results.copies import Identity, originals, versions
 from harness.runs.results.eligibility import FORMAT_FAILURES, with_failures
-from harness.runs.results.leave_one_out import LeaveOneOut, measured
 from harness.runs.results.schema import Metric, RunConfig
-from harness.runs.results.summary import doubts
+from harness.runs.results.summary import LeaveOneOut, doubts, measured
 from harness.studies.comparing.schema import System
 
 USUAL_ORDER = ("bleu2", "episode_reward", "return", "rounds")

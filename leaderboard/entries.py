@@ -11,8 +11,8 @@ from harness.leaderboard.recomputing import on_one_definition
 from harness.runs.results.copies import Identity
 from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
 from harness.runs.results.folder import RunFolder, find_folders
-from harness.runs.results.leave_one_out import LeaveOneOut, stored_leave_one_out
 from harness.runs.results.schema import Result
+from harness.runs.results.summary import LeaveOneOut, stored_leave_one_out
 from harness.studies.comparing.schema import Comparison, System, comparison_files
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from harness.leaderboard.privacy import public
 from harness.runs.results.copies import Identity
 from harness.runs.results.folder import RunFolder
-from harness.runs.results.leave_one_out import LeaveOneOut
 from harness.runs.results.schema import Result, RunConfig
+from harness.runs.results.summary import LeaveOneOut
 from harness.studies.comparing.schema import Comparison, System
 
 

@@ -15,7 +15,7 @@ from harness.core.console import plain
 from harness.core.errors import ConfigError
 from harness.core.storage import to_json, write_text
 from harness.data.dataset import SPLITS, Dataset
-from harness.data.source import Source
+from harness.data.task import Source
 from harness.interop.lm_eval_export import export_task
 from harness.runs.conversations import evaluated
 from harness.runs.resolve.lookup import find_task, load_plugins

@@ -15,8 +15,7 @@ from harness.core.records import Dialogue, Example, Label, Turn, Utterance
 from harness.core.settings import TaskOptions
 from harness.data.corpus import Corpus, all_turn_hashes, dialogue_hash, recover_turn_hashes, seen_positions
 from harness.data.reading.tables import MAX_CELL_CHARACTERS
-from harness.data.source import Source
-from harness.data.task import TaskSpec
+from harness.data.task import Source, TaskSpec
 
 SPLITS = ("train", "validation", "test")
 MAX_UTTERANCES = 5000  # each turn holds its history, so that a dialogue costs the square of its length

@@ -1,4 +1,4 @@
-"""What the replies look like, whatever the references say."""
+"""What the replies look like, whatever the references say: their variety, their length and their tags."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -42,3 +42,28 @@ def length(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """Mean words per reply, or characters in a language without spaces."""
     lengths = [len(scoring.tokens.length.split(sample.response)) for sample in samples]
     return Statistic.mean(lengths, f"{scoring.tokens.length.signature}|agg:mean", (0, np.inf))
+
+
+@scorer("tags", better="neither")
+def tags(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """Concept tags per reply."""
+    return _ratio(samples, [(len(sample.concepts), 1) for sample in samples], "per:reply", np.inf)
+
+
+@scorer("tags/off_list", better="neither")
+def off_list(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """The share of tags that are on none of the offered lists."""
+    types = [[concept.type for concept in sample.concepts if concept.type != "free"] for sample in samples]
+    return _ratio(samples, [(100 * each.count("unknown"), len(each)) for each in types], "of:tags|scale:100", 100)
+
+
+@scorer("tags/untagged", better="neither")
+def untagged(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """The share of replies without a tag."""
+    return _ratio(samples, [(0 if sample.concepts else 100, 1) for sample in samples], "of:replies|scale:100", 100)
+
+
+def _ratio(samples: Sequence[Sample], counts: Sequence[tuple[int, int]], signature: str, highest: float) -> Statistic:
+    if not any(sample.concepts or "untagged" in sample.flags for sample in samples):
+        return Statistic.not_applicable(len(samples), signature)  # the method does not tag at all
+    return Statistic(np.array(counts, np.float64), lambda sums: sums[..., 0] / sums[..., 1], signature, (0, highest))

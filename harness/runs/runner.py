@@ -20,10 +20,9 @@ from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, esti
 from harness.runs.generation import Player, answer_with_floors, generate
 from harness.runs.identity.code import has_reward_from_a_notebook, is_from_a_notebook, plugin_files, used_sources
 from harness.runs.identity.inputs import Stage, read_by_environment, read_for_replies, recording_inputs
-from harness.runs.identity.placing import find_folder
+from harness.runs.identity.placing import find_folder, find_version
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import announce, describe_run, trained_twin
-from harness.runs.identity.versions import find_version
 from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.schema import Result

@@ -23,11 +23,10 @@ from harness.runs.analysis.analyse import analyse, stored_analyses
 from harness.runs.results.caveats import caveats, run_flags
 from harness.runs.results.eligibility import reviewed
 from harness.runs.results.folder import RunFolder
-from harness.runs.results.leave_one_out import LeaveOneOut, stored_leave_one_out
 from harness.runs.results.replies import Replies
 from harness.runs.results.samples import write_scores
 from harness.runs.results.schema import EnvironmentSection, Metric, Result, RunConfig, Settings
-from harness.runs.results.summary import summarise
+from harness.runs.results.summary import LeaveOneOut, stored_leave_one_out, summarise
 
 PLAIN_SUFFIX = "/plain-text"
 PLAIN_NOTE = (

@@ -19,8 +19,7 @@ from harness.leaderboard.output import rewriting
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.ratings import distinct
 from harness.leaderboard.schema import Board
-from harness.leaderboard.site.data import write_data, write_turns, write_verdicts
-from harness.leaderboard.site.pairs import write_pairs
+from harness.leaderboard.site.data import write_data, write_pairs, write_turns, write_verdicts
 from harness.runs.analysis.analyse import stored_analyses
 from harness.runs.analysis.schema import Analyses
 from harness.runs.results.caveats import FLAG_NOTES

@@ -10,9 +10,8 @@ from harness import Corpus, DataError, Source, Speaker, TaskOptions, heading_key
 from harness.tasks._splits import VALIDATION_SHARE, Splits, hold_out, three_ways
 from harness.tasks._topics import TOPICS
 from harness.tasks.file.conversations import MAPPING_ADVICE
-from harness.tasks.file.dialogues import Cast, cast, require_text, tell, without_bad_replies
+from harness.tasks.file.dialogues import Cast, Labels, cast, require_text, tell, without_bad_replies
 from harness.tasks.file.fields import HEADINGS, Fields
-from harness.tasks.file.labels import Labels
 from harness.tasks.file.layouts import COLUMNS, read_conversations
 from harness.tasks.file.messages import Messages
 from harness.tasks.file.repeats import Repeats, Told, find_families, score_each_turn_once, settle_repeated_lines

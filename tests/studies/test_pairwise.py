@@ -10,7 +10,7 @@ from harness import CallError, HarnessError, Turn, Utterance
 from harness.engine.window import prompt_tokens
 from harness.judges.verdicts import Question, ask, prompt, read_verdict
 from harness.metrics.tokens import tokenisers
-from harness.studies.comparing.outcomes import judged_metrics, outcomes_by_dialogue
+from harness.studies.comparing.differences import judged_metrics, outcomes_by_dialogue
 from harness.studies.comparing.pairwise import Pair, judge_pair
 from harness.studies.comparing.schema import JudgedPair, Verdict
 from tests.support.helpers import read_lines

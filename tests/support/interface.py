@@ -22,8 +22,8 @@ from harness.runs.analysis.schema import Analyses
 from harness.runs.method import METHODS
 from harness.runs.resolve.checkpoint import Manifest
 from harness.runs.resolve.profiles import PROFILES
-from harness.runs.results.leave_one_out import LeaveOneOut
 from harness.runs.results.schema import Floors, Result, RunConfig
+from harness.runs.results.summary import LeaveOneOut
 from harness.runs.trainer import TRAINERS
 from harness.studies.comparing.comparison import CompareOptions
 from harness.studies.comparing.schema import Comparison, JudgedPair

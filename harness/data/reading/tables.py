@@ -25,8 +25,7 @@ from harness.data.reading.headings import (
     possible_headings,
 )
 from harness.data.reading.packing import Record, unpack_records
-from harness.data.reading.parquet import read_parquet
-from harness.data.reading.workbook import Unreadable, read_sheets
+from harness.data.reading.workbook import Unreadable, read_parquet, read_sheets
 
 MAX_CELL_CHARACTERS = 20_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")

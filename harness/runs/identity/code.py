@@ -30,7 +30,7 @@ def describe_code(plan: Plan, dataset: Dataset) -> Code:
     own, others = _sources([method], []), _sources(beside, players)
     version = None
     if own and not own[0].are_certain:
-        version = digest(own[0].files)[:12]  # only a first guess, which `versions.py` puts to the test
+        version = digest(own[0].files)[:12]  # only a first guess, which `placing.py` puts to the test
     files = _files(others if version else [*own, *others])
     # Other cells may have changed, and these cannot be asked again cheaply to find out.
     if any(map(is_from_a_notebook, beside)) or (trainer and has_reward_from_a_notebook(players)):

@@ -21,16 +21,21 @@ from harness.environments.environment import STANDARD, Environment, EnvironmentS
 from harness.metrics.scorer import ScorerSpec
 from harness.runs.method import MethodSpec
 from harness.runs.resolve.checkpoint import Checkpoint, is_peft_adapter
-from harness.runs.resolve.environment import (
+from harness.runs.resolve.lookup import (
     as_in_evaluation,
+    choose_scorers,
     find_environment,
+    find_method,
+    find_task,
     implied_by,
+    load_plugins,
+    named_for_judge,
     plays_episodes,
     require_own_roles,
+    roles_of,
     roles_of_the_user,
     training_in,
 )
-from harness.runs.resolve.lookup import choose_scorers, find_method, find_task, load_plugins, named_for_judge, roles_of
 from harness.runs.resolve.models import NO_ADAPTER, check_backends, create_backends, require_language, unused_roles
 from harness.runs.resolve.profiles import PROFILES, apply_presets, with_roles_in_use
 from harness.runs.resolve.request import Request

@@ -24,8 +24,7 @@ from harness.runs.results.caveats import LOCAL_NOTE, flag_notes
 from harness.runs.results.eligibility import takes_a_rank
 from harness.runs.results.replies import REFERENCE
 from harness.runs.scoring import signed
-from harness.studies.comparing.differences import differences, share_dialogues
-from harness.studies.comparing.outcomes import judged_metrics, outcomes_by_dialogue
+from harness.studies.comparing.differences import differences, judged_metrics, outcomes_by_dialogue, share_dialogues
 from harness.studies.comparing.pairwise import judge_pair, judge_pairs, make_pairs
 from harness.studies.comparing.schema import (
     Comparison,

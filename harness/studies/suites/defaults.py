@@ -9,8 +9,14 @@ from harness.engine.backend import BACKENDS
 from harness.environments.environment import ENVIRONMENTS
 from harness.metrics.scorer import SCORERS
 from harness.runs.method import METHODS, MethodSpec
-from harness.runs.resolve.environment import find_environment, implied_by, plays_episodes, roles_of_the_user
-from harness.runs.resolve.lookup import find_task, roles_of
+from harness.runs.resolve.lookup import (
+    find_environment,
+    find_task,
+    implied_by,
+    plays_episodes,
+    roles_of,
+    roles_of_the_user,
+)
 from harness.runs.resolve.request import ROLE_FLAGS, Dotted, Request
 from harness.runs.trainer import TRAINERS
 
