@@ -13,7 +13,7 @@ from harness.runs.results.caveats import run_flags
 from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.samples import read_scores
-from harness.runs.results.schema import Metric, RunConfig, Settings
+from harness.runs.results.schema import Metric, RunConfig, Settings, with_reply
 
 REFERENCE = "reference"
 OF_THE_TURNS = ("subset", "no_dialogues")
@@ -57,18 +57,7 @@ class Replies:
             raise DataError(
                 f"The conversations in {self.folder.path} are simulated, so they have no reference replies."
             )
-        samples = [
-            replace(
-                each,
-                response=each.reference,
-                strategy=each.gold_strategy,
-                emotion=None,
-                concepts=(),
-                flags=(),
-                calls=(),
-            )
-            for each in self.samples
-        ]
+        samples = [with_reply(each, each.reference, each.gold_strategy) for each in self.samples]
         return replace(self, samples=samples, metrics={}, stand_in=REFERENCE)
 
     def flagged_turns(self) -> Counter[str]:

@@ -259,6 +259,11 @@ class Result(Versioned):
     folder: Path | None = Field(default=None, exclude=True)
 
 
+def with_reply(sample: Sample, response: str, strategy: str | None) -> Sample:
+    """The same turn under another's reply, with nothing left of the method's own."""
+    return replace(sample, response=response, strategy=strategy, emotion=None, concepts=(), flags=(), calls=())
+
+
 class FloorReply(BaseModel):
     response: str
     strategy: str | None
@@ -273,9 +278,6 @@ class Floors(Versioned):
     def samples(self, run: Sequence[Sample]) -> dict[str, list[Sample]]:
         """A run's samples with each floor's replies in place of its own."""
         return {
-            name: [
-                replace(sample, emotion=None, concepts=(), flags=(), calls=(), **replies[sample.id].model_dump())
-                for sample in run
-            ]
+            name: [with_reply(sample, **replies[sample.id].model_dump()) for sample in run]
             for name, replies in self.replies.items()
         }
