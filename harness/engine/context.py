@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from harness.core.forms.constraint import json_schema, regex, share_out
-from harness.core.forms.echo import is_echo
 from harness.core.forms.fields import Answer, Field, OneOf, Spans, Speech
 from harness.core.forms.form import Form
 from harness.core.hashing import derive_seed, digest
@@ -141,15 +140,11 @@ class Model:
         elif decoding.format == "constrained" and self.can("schema"):
             met, prefill = "schema", ""
             sampling = ConstrainedSampling(**vars(sampling), schema=json.dumps(json_schema(form)))
-        material = [call.text for call in self._trace.calls if call] + ([turn.transcript()] if turn else [])
+        drafts = [call.text for call in self._trace.calls if call]
         request = GenerateRequest(tuple(form.ask(_messages(prompt))), sampling, prefill)
         done = await self._complete(request, prefix, met)
-        answer = replace(
-            form.read(done.text, turn.strategies if turn else (), done.stop_reason == "length"), completion=done
-        )
-        asked = [message["content"] for message in request.messages if message["role"] != "assistant"]
-        if any(is_echo(said, asked, material) for said in _spoken(form, answer)):
-            answer = replace(answer, faults=(*answer.faults, "echo"))
+        answer = form.read_after(request.messages, done.text, turn, done.stop_reason == "length", drafts)
+        answer = replace(answer, completion=done)
         self._trace.flags.update(answer.remarks)
         if not (lenient or answer.is_sound):
             self._trace.flags.update([FALLBACK, *answer.faults, *(_flag(form, name) for name in answer.missing)])
@@ -324,12 +319,6 @@ class Context:
     def flag(self, name: str, *, fallback: bool = True) -> None:
         """Mark this turn. The flag's rate stands beside the scores, and by default adds to the fallback rate."""
         self._trace.flags.update((name, FALLBACK) if fallback else (name,))
-
-
-def _spoken(form: Form, answer: Answer) -> list[str]:
-    said = [(each, answer.values[name]) for name, each in form.fields.items()]
-    speech = [value for each, value in said if isinstance(each, Speech) and not each.may_copy]
-    return speech + [value.text for each, value in said if isinstance(each, Spans)]
 
 
 def _flag(form: Form, name: str) -> str:

@@ -1,14 +1,17 @@
 """A form: its fields in order, how a prompt asks for them, and how an answer spells them."""
 
+import copy
 import random
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from harness.core.forms.echo import is_echo
 from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech, Text
 from harness.core.forms.reader import read
 from harness.core.hashing import derive_seed
-from harness.core.records import INVALID, Label, Message
+from harness.core.records import INVALID, Label, Message, Turn
 
 FILL_IN = "Fill in this form:"
 BLANK = "..."
@@ -41,6 +44,7 @@ class Form:
         """Whether the whole answer is speech, under no heading."""
         self.is_plain = self.is_bare and isinstance(only, Speech)
         """Whether any text fills it, so that it needs neither wording nor a grammar."""
+        self._is_worded = not self.is_plain
         self.fields = {
             name: each if self.is_bare or each.heading else _headed(each, name) for name, each in asked.items()
         }
@@ -54,9 +58,15 @@ class Form:
         first = next(iter(self.fields.values()))
         return f"{first.heading}:" if first.heading else first.delimiter[0] if isinstance(first, Spans) else ""
 
+    def unworded(self) -> "Form":
+        """The same form, but it adds no request to a prompt. It suits a model that was trained to fill it in."""
+        form = copy.copy(self)
+        form._is_worded = False
+        return form
+
     def ask(self, prompt: Sequence[Message]) -> list[Message]:
         """The prompt, followed by the request to fill in this form."""
-        if self.is_plain:
+        if not self._is_worded:
             return list(prompt)
         # The prompt decides the order of the labels, so training and evaluation show a turn the same one.
         chance = random.Random(derive_seed(*(message["content"] for message in prompt)))
@@ -69,7 +79,10 @@ class Form:
         return [*prompt, Message(role="user", content="\n".join([*rules, FILL_IN, "", *blanks]))]
 
     def write(self, **values: Any) -> str:
-        """An answer as the model is to write it, for a supervised target or a draft. Unread values are left out."""
+        """An answer as the model is to write it, for a supervised target or a draft. Unread values are left out.
+
+        Text is respelled where the grammar would not allow it: it loses line breaks, opening dots and stray quotes.
+        """
         if lacking := [name for name in self.fields if name not in values]:
             raise TypeError(f"An answer needs a value for '{lacking[0]}'. None leaves it out.")
         if self.is_plain:
@@ -81,6 +94,20 @@ class Form:
         """The answer in a model's text, however it is wrapped. `labels` are further ones that speech must not carry."""
         answer = read(self.fields, text, labels, cut_off)
         return replace(answer, values=dict.fromkeys(self.names) | dict(answer.values))
+
+    def read_after(
+        self, prompt: Sequence[Message], text: str, turn: Turn | None, cut_off: bool = False, drafts: Sequence[str] = ()
+    ) -> Answer:
+        """`read` as `fill` does it. Speech that copies the prompt, apart from its dialogue and `drafts`, is an echo."""
+        answer = self.read(text, turn.strategies if turn else (), cut_off)
+        asked = [message["content"] for message in prompt if message["role"] != "assistant"]
+        material = [*drafts, *([turn.transcript()] if turn else [])]
+        values = [(each, answer.values[name]) for name, each in self.fields.items()]
+        spoken = [value for each, value in values if isinstance(each, Speech) and not each.may_copy]
+        spoken += [value.text for each, value in values if isinstance(each, Spans)]
+        if any(is_echo(said, asked, material) for said in spoken):
+            return replace(answer, faults=(*answer.faults, "echo"))
+        return answer
 
 
 def _headed(field: Field, name: str) -> Field:
@@ -121,13 +148,13 @@ def _blank(field: Field) -> str:
 def _spelled(field: Field, value: Any) -> str:
     match field:
         case Speech():
-            return f'"{_one_line(value)}"'
+            return f'"{_quotable(value)}"'
         case Repeat():
             return _numbered([_spelled(field.item, each) for each in value])
         case Spans():
-            return "\n".join(_span(field, concept.name, _one_line(concept.text)) for concept in value.concepts)
+            return "\n".join(_span(field, each.name, said) for each in value.concepts for said in _sentences(each.text))
         case Text():
-            return _one_line(value)
+            return " ".join(_one_line(value).split()[: field.words])
     return str(value)
 
 
@@ -140,4 +167,15 @@ def _numbered(items: Sequence[str]) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    line = " ".join(text.split())
+    return line.lstrip(". ") or (line and "\N{HORIZONTAL ELLIPSIS}")
+
+
+def _quotable(text: str) -> str:
+    """A quotation that follows a space keeps its marks. Any other mark would close the speech."""
+    return re.sub(r'((?<= )"[^"]+")|"', lambda found: found[1] or "'", _one_line(text))
+
+
+def _sentences(text: str) -> list[str]:
+    parts = re.split(r"(?<=[.!?]) ", _one_line(text).replace('"', "'"))
+    return [_one_line(part) for part in parts if part.strip(".")]
