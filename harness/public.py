@@ -6,9 +6,10 @@ from harness.api import compare, run
 from harness.core.errors import CallError, ConfigError, DataError, HarnessError, TrainingError
 from harness.core.forms.fields import Answer, Number, OneOf, Repeat, Spans, Speech, Tagged, Text
 from harness.core.forms.form import Form
+from harness.core.forms.reader import clean_reply
 from harness.core.hashing import derive_seed
 from harness.core.options import Options, option
-from harness.core.parsing import clean_reply, label_key, match_label
+from harness.core.parsing import label_key, match_label
 from harness.core.plugins import Demand, Role
 from harness.core.records import (
     INVALID,

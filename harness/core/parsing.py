@@ -1,4 +1,4 @@
-"""Read labels and replies out of what models write."""
+"""Find the label that a text names."""
 
 import re
 import unicodedata
@@ -7,18 +7,27 @@ from itertools import islice
 
 from harness.core.records import Label
 
-COLON = r"[*_ ]*+[:\uff1a][*_]*"
+COLON = r"[*_ ]*+[:\uff1a][*_]*+"
 INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 
-_OPTION_NUMBER = re.compile(r"^[\W_]*+(?:option|strategy)?\W*+([0-9]{1,3})_*\b", re.IGNORECASE)
-_EXPLANATION = re.compile(r"\s[-–—]\s|[:;.(\n]")
+_LONGEST = 2000
 _MARKS_TRIED = 4
-_OWN_PREFIX = re.compile(rf"^(?:[\s*_#]*(?:assistant|agent|supporter|response|reply|助手|回复){COLON})+", re.IGNORECASE)
-_OTHER_SPEAKER = re.compile(rf"^[*_ ]*(?:user|seeker|用户){COLON}", re.IGNORECASE | re.MULTILINE)
-_LABEL_BEFORE = re.compile(rf"^(?:[(\[<]([^)\]>\n]+)[)\]>]:?|\*\*([^*\n]+)\*\*:?|(.{{1,200}}?)(?:{COLON}| [-–—] ))")
-_LABEL_AFTER = re.compile(r"[(\[<]([^()\[\]<>\n]+)[)\]>]$")
-_STRATEGY_LINE = re.compile(r"^[*_#(\[ ]*strategy[*_ ]*:.*$", re.IGNORECASE | re.MULTILINE)
-_QUOTED = re.compile(r'["“„]([^"“”„]*)["”“]')
+_OPTION_NUMBER = re.compile(r"^[\W_]*+(?:option|strategy)?\W*+([0-9]{1,3})_*\b", re.IGNORECASE)
+_EXPLANATION = re.compile(r"\s[-–—]\s|[—:\uff1a;.!()\n]|(?P<weak>,|\s(?:because|since|as|due to|about|over|from)\b)")
+_PARAGRAPH = re.compile(r"\n\s*\n")
+
+# These read keys, which have no punctuation, and in which @ stands for the label.
+_DOUBT = re.compile(
+    r"\b(?:not|no|\w+n t|cannot|never|neither|nor|hardly|doubt|unlikely|avoid|worst|least|wrong|than|instead|"
+    r"if|whether|unless|until|once|when|hope|wish|says|said)\b"
+)
+_CHOSEN = re.compile(
+    r"(?:(?<!here )(?<!that )(?<!there )\bis|\b(?:it s|would be|has been|was|looks|stands|remains|seems|appears|feels?|"
+    r"feeling|choose|chose|pick|select|use|prefer|recommend|say|go with))"
+    r"(?: (?:a|an|the|to be|now|still|clearly|mostly|very|reply|option))* @"
+    r"(?: (?:strategy|here|now))?(?: (?:because|since|as|about|due|which|to)\b|$)"
+    r"|^(?:the |reply |option )?@(?: strategy)? (?:(?:is|seems|would be) (?:the )?(?:best|most|right)|fits|suits)\b"
+)
 
 
 def label_key(text: str) -> str:
@@ -29,27 +38,86 @@ def label_key(text: str) -> str:
 
 def match_label(text: str, labels: Sequence[Label]) -> Label | None:
     """The label that `text` names by name, alias or option number, or None. It never guesses."""
-    spellings = {label_key(name): label for label in labels for name in (*label.aliases, label)}
+    if label := named_label(text, labels):
+        return label
     number = _OPTION_NUMBER.match(text)
-    rest = text[number.end() :].lstrip(" .):-") if number else text.lstrip(" (")
-    # The longest first, as a label may hold such marks itself: "Question (open): it fits".
-    openings = [rest[: mark.start()] for mark in islice(_EXPLANATION.finditer(rest), _MARKS_TRIED)]
-    for candidate in (text, rest, *reversed(openings)):
-        if label_key(candidate) in spellings:
-            return spellings[label_key(candidate)]
-    is_numbered = not any(label_key(label).isdigit() for label in labels)
-    if number and is_numbered and not label_key(rest) and 1 <= int(number[1]) <= len(labels):
-        return labels[int(number[1]) - 1]
+    if not number or label_key(text[number.end() :]) or any(label_key(label).isdigit() for label in labels):
+        return None
+    return labels[int(number[1]) - 1] if 1 <= int(number[1]) <= len(labels) else None
+
+
+def named_label(text: str, labels: Sequence[Label]) -> Label | None:
+    """The one label that a text opens with, or that its first sentences choose."""
+    text = text.strip()[:_LONGEST]
+    for written in (text, text.strip("*_`\"'. ")):
+        if written in labels:  # A+ and A- have one key
+            return labels[labels.index(Label(written))]
+    names = Spellings(labels)
+    for start in [0, *(mark.end() for mark in islice(re.finditer(r"[:\uff1a\n]\s*", text), _MARKS_TRIED))]:
+        if names.mentions(text[:start])[1] or _DOUBT.search(label_key(text[:start])):
+            break
+        paragraph = _PARAGRAPH.split(text[start:])[0]
+        if label := _opening(paragraph, names) or _chosen(paragraph, names):
+            return label
     return None
 
 
-def clean_reply(text: str, strategies: Sequence[Label] = ()) -> str:
-    """Keep only what the user would read: no speaker prefix, strategy label or invented next turn."""
-    text = _OWN_PREFIX.sub("", _STRATEGY_LINE.sub("", text)).strip()
-    text = _OTHER_SPEAKER.split(text)[0].strip()
-    for place in (_LABEL_BEFORE, _LABEL_AFTER):
-        found = place.search(text)
-        if found and label_key("".join(found.groups(""))) in map(label_key, strategies):
-            text = place.sub("", text).strip()
-    quoted = _QUOTED.fullmatch(text)
-    return quoted[1].strip() if quoted else text
+class Spellings:
+    """The labels by name and alias, in the singular or the plural."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        aliases = {label_key(name): label for label in labels for name in getattr(label, "aliases", ())}
+        exact = aliases | {label_key(label): label for label in labels}
+        others = {key.removesuffix("s") if key.endswith("s") else f"{key}s": exact[key] for key in exact if key[3:]}
+        self.by_key = {key: label for key, label in (others | exact).items() if key}
+
+    def get(self, text: str) -> Label | None:
+        return self.by_key.get(label_key(text))
+
+    def mentions(self, text: str) -> tuple[str, set[Label]]:
+        """The text's key with @ in place of each label, and those labels."""
+        key, found = f" {label_key(text)} ", set()
+        for name in sorted(self.by_key, key=len, reverse=True):  # "not solved" before "solved"
+            if f" {name} " in key:
+                key = key.replace(f" {name} ", " @ ")
+                found.add(self.by_key[name])
+        return key.strip(), found
+
+
+def _opening(text: str, names: Spellings) -> Label | None:
+    """A label, and then perhaps a reason."""
+    number = _OPTION_NUMBER.match(text)
+    rest = text[number.end() :].lstrip(" .):-") if number else text.lstrip(" (")
+    if label := names.get(text) or names.get(rest):
+        return label
+    # The longest first, as a label may hold such marks itself: "Question (open): it fits".
+    for line in dict.fromkeys((rest, text)):
+        for mark in reversed(list(islice(_EXPLANATION.finditer(line), _MARKS_TRIED))):
+            if label := names.get(line[: mark.start()]):
+                return None if _rivals(line[mark.start() :], bool(mark["weak"]), names) - {label} else label
+    # A label may run on into its reason, but one word is too weak a sign: "Others often feel this way".
+    key, found = names.mentions(rest)
+    is_long = any(" " in name and label_key(rest).startswith(f"{name} ") for name in names.by_key)
+    return found.pop() if is_long and len(found) == 1 and not _DOUBT.search(key) else None
+
+
+def _rivals(reason: str, runs_on: bool, names: Spellings) -> set[Label]:
+    """The labels that stand beside the first as further answers, and not within a reason."""
+    line, *others = reason.split("\n")
+    pieces = [*_EXPLANATION.split(line), *(_EXPLANATION.split(each.lstrip("0123456789.)"))[0] for each in others)]
+    listed = (names.get(re.sub(r"^\W*(?:or|and|maybe) ", "", each)) for each in pieces if each)
+    return set(filter(None, listed)) | (names.mentions(line)[1] if runs_on else set())
+
+
+def _chosen(text: str, names: Spellings) -> Label | None:
+    """The only label in a paragraph, if a sentence asserts it or stresses it."""
+    found = names.mentions(text)[1]
+    if len(found) != 1:
+        return None
+    for sentence in re.split(r"(?<=[.!?\n])\s", text):
+        key = names.mentions(sentence)[0]
+        if "@" in key:
+            is_stressed = any(map(names.get, re.findall(r"(?:\*\*|\[\[)([^*\[\]]+)(?:\*\*|\]\])", sentence)))
+            is_denied = "?" in sentence or _DOUBT.search(re.split(r"@ (?:because|since|as|which)\b", key)[0])
+            return found.pop() if (is_stressed or _CHOSEN.search(key) or key == "@") and not is_denied else None
+    return None

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from harness.core.forms.reader import clean_reply
 from harness.core.hashing import derive_seed
-from harness.core.parsing import clean_reply
 from harness.core.records import Message, Turn
 from harness.engine.requests import Sampling
 from harness.nn import Network, Sampled, Span, Team
