@@ -16,6 +16,7 @@ from harness.core.errors import CallError, ConfigError
 from harness.core.hashing import digest
 from harness.core.launch import process_count
 from harness.core.options import OpenOptions, option
+from harness.core.records import Message
 from harness.engine.backend import backend
 from harness.engine.requests import GenerateRequest
 
@@ -38,7 +39,7 @@ class VllmBackend(TokenModel):
     vllm:NAME@URL,URL for one or more servers whose URLs end in /v1.
     """
 
-    capabilities = frozenset({"generate", "prefill", "rollouts"})
+    capabilities = frozenset({"generate", "prefill", "grammar", "rollouts"})
     options: VllmOptions
 
     def __init__(self, name: str, options: VllmOptions, trained: Path | None = None) -> None:
@@ -161,7 +162,19 @@ class VllmBackend(TokenModel):
         lora = {"enable_lora": True, "max_lora_rank": self._adapter.slot_rank} if self._adapter else {}
         usual = {"enable_prefix_caching": True, "max_model_len": self.context_window, **lora}
         usual["language_model_only"] = True  # an image tower would take memory, and need its processor's files
+        if self._suits_llguidance:
+            usual["structured_outputs_config"] = {"backend": "guidance"}
         return usual | self._passed_on | {"model": location, "revision": revision}
+
+    @property
+    def _suits_llguidance(self) -> bool:
+        """It masks our expressions many times faster than xgrammar, which vLLM would choose.
+
+        But in vLLM it lets only the tokenizer's own end token end an answer, and cannot read Mistral's older files.
+        """
+        chat = self._chat
+        is_old_mistral = "[INST]" in chat.render([Message(role="user", content="")]) and len(chat.tokenizer) < 2**16
+        return bool(chat.grammars) and chat.end_of_turn == chat.tokenizer.eos_token_id and not is_old_mistral
 
     @cached_property
     def _chat(self) -> "ChatTokenizer":

@@ -14,7 +14,9 @@ from harness.backends.batching import Batcher, Take
 from harness.backends.vllm_adapters import Adapter, Output, require_applied
 from harness.core.errors import ConfigError, HarnessError, require_extra, unknown
 from harness.core.hashing import derive_seed
-from harness.engine.requests import Sampling
+from harness.engine.requests import ConstrainedSampling, Sampling
+
+STRUCTURED = "structured_outputs"
 
 Request = tuple[list[int], dict[str, Any], Adapter | None]
 
@@ -68,9 +70,11 @@ class _Steps:
     def _add(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> str:
         from vllm import SamplingParams
         from vllm.lora.request import LoRARequest
-        from vllm.sampling_params import RequestOutputKind
+        from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 
         id = next(self._ids)
+        if STRUCTURED in settings:
+            settings = settings | {STRUCTURED: StructuredOutputsParams(**settings[STRUCTURED])}
         params = SamplingParams(**settings, detokenize=bool(settings["stop"]), output_kind=RequestOutputKind.FINAL_ONLY)
         lora = adapter and LoRARequest(adapter.name, derive_seed(adapter.name) or 1, str(adapter.folder))
         self._engine.add_request(id, {"type": "token", "prompt_token_ids": prompt}, params, lora_request=lora)
@@ -102,7 +106,8 @@ def _import_vllm() -> Any:
 
 def sampling_settings(sampling: Sampling, end_tokens: Collection[int]) -> dict[str, Any]:
     """Every setting is given, or a server would fill the gaps from the checkpoint's own defaults."""
-    return {
+    constraint = {STRUCTURED: {"regex": sampling.regex}} if isinstance(sampling, ConstrainedSampling) else {}
+    return constraint | {
         "max_tokens": sampling.max_tokens,
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
