@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
@@ -49,8 +50,8 @@ def match_label(text: str, labels: Sequence[Label]) -> Label | None:
 def named_label(text: str, labels: Sequence[Label]) -> Label | None:
     """The one label that a text opens with, or that its first sentences choose."""
     text = text.strip()[:_LONGEST]
-    for written in (text, text.strip("*_`\"'. ")):
-        if written in labels:  # A+ and A- have one key
+    for written in (text, text.partition("\n")[0].strip("*_`\"'[]. ")):
+        if written in labels and (written == text or not Spellings(labels).get(written)):  # A+ and A- share a key
             return labels[labels.index(Label(written))]
     names = Spellings(labels)
     for start in [0, *(mark.end() for mark in islice(re.finditer(r"[:\uff1a\n]\s*", text), _MARKS_TRIED))]:
@@ -67,12 +68,15 @@ class Spellings:
 
     def __init__(self, labels: Sequence[Label]) -> None:
         aliases = {label_key(name): label for label in labels for name in getattr(label, "aliases", ())}
-        exact = aliases | {label_key(label): label for label in labels}
+        keys = Counter(map(label_key, labels))
+        exact = aliases | {label_key(label): label for label in labels if keys[label_key(label)] == 1}
         others = {key.removesuffix("s") if key.endswith("s") else f"{key}s": exact[key] for key in exact if key[3:]}
         self.by_key = {key: label for key, label in (others | exact).items() if key}
+        self._by_stems = {_stems(key): label for key, label in exact.items() if " " in key}
 
     def get(self, text: str) -> Label | None:
-        return self.by_key.get(label_key(text))
+        key = label_key(text)
+        return self.by_key.get(key) or self._by_stems.get(_stems(key))
 
     def mentions(self, text: str) -> tuple[str, set[Label]]:
         """The text's key with @ in place of each label, and those labels."""
@@ -82,6 +86,11 @@ class Spellings:
                 key = key.replace(f" {name} ", " @ ")
                 found.add(self.by_key[name])
         return key.strip(), found
+
+
+def _stems(key: str) -> str:
+    """The same for "provide suggestion" as for "providing suggestions"."""
+    return re.sub(r"(?<=\w{3})(?:ing|es?|s)\b", "", key)
 
 
 def _opening(text: str, names: Spellings) -> Label | None:

@@ -34,6 +34,8 @@ class OneOf(Field):
     labels: Sequence[Any]
     _: KW_ONLY
     ordered: bool = False
+    needs_heading: bool = False
+    """Whether a label counts only under its heading or key. Otherwise prose that chooses one is read too."""
 
     def __post_init__(self) -> None:
         vars(self)["labels"] = _as_labels(self.labels)

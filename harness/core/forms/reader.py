@@ -89,6 +89,8 @@ class _Reader:
         """A label or a number that is given in two ways is unread."""
         values = {value for each in given for value in _stated(field, self._whole(each))}
         is_only_choice = sum(isinstance(each, OneOf | Number) for each in self.fields.values()) == 1
+        if isinstance(field, OneOf) and field.needs_heading:
+            return _only(field, values)
         if not values and is_only_choice and not self.spoken:
             values = self._implied(field, given)
         elif not given and self._may_be_lead(name) and isinstance(field, OneOf):

@@ -135,8 +135,9 @@ def _keyed(fields: Fields, text: str) -> Layout | None:
     lead = _FENCE.sub("", text[: start.start()]).strip()
     around = _headed(fields, f"{lead}\n{_FENCE.sub('', rest or '')}")
     sections = list(_by_key(_names(fields), value))
-    if len(fields) == 1 and not sections and (not around.lead.strip() or wrappers.PREAMBLE.match(lead)):
-        name = next(iter(fields))
+    name = next(iter(fields))
+    takes_any_key = len(fields) == 1 and not getattr(fields[name], "needs_heading", False)
+    if takes_any_key and not sections and (not around.lead.strip() or wrappers.PREAMBLE.match(lead)):
         values = list(value.values()) if isinstance(value, dict) and not isinstance(fields[name], Spans) else [value]
         sections = [Section(name, each) for each in values]
     # An object within an answer that has its own headings is only quoted.

@@ -73,7 +73,7 @@ def read_speech(text: str, reading: Reading, is_marked: bool = False) -> str:
     if reading.is_label(text) and not text.endswith(("?", "!")):
         reading.faults.append("only_label")
         return ""
-    if wrappers.REMARK.match(text) or _opens_turn(text):
+    if wrappers.REMARK.match(text) or _opens_turn(text) or _is_field(text[:LONGEST_LINE]):
         reading.faults.append("not_a_response")
     return "" if wrappers.BLANK.fullmatch(text) else text
 
@@ -85,8 +85,13 @@ def after_preamble(text: str, reading: Reading) -> str:
     if lead := next(filter(None, (each.match(text) for each in leads)), None):
         end = lead.end()
         reading.faults += [GUESSED] * bool(lead.groupdict().get("several"))
-    elif _is_about_strategy(line, reading.labels) or (line != text and _is_field(line)):
+    elif _is_about_strategy(line, reading.labels):
         end = len(line)
+    elif line != text and _is_field(line):
+        end = len(line)
+        reading.faults.append(GUESSED)  # the field may have more lines
+    elif not _is_field(line) and not _opens_turn(line) and (lead := wrappers.TITLE.match(text)):
+        end = lead.end()
     elif lead := wrappers.LIKELY_PREAMBLE.match(text):
         end = lead.end()
         reading.faults.append(GUESSED)
@@ -102,7 +107,9 @@ def before_commentary(text: str, reading: Reading) -> str:
         rest = text[gap.end() : gap.end() + LONGEST_LINE]
         if _is_commentary(rest, reading, opens_line="\n" in gap[0]):
             reading.remarks.append(UNWRAPPED)
-            return text[: gap.start()].strip()
+            kept = text[: gap.start()].strip()
+            reading.faults += [GUESSED] * kept.endswith(":")  # it announced what was cut
+            return kept
         if gap[0].count("\n") > 1 and wrappers.NOTE.match(rest) and not re.search(r"\byour?\b", rest, re.IGNORECASE):
             reading.faults.append(GUESSED)  # it is kept, though nothing shows that it is meant for the user
     return text
@@ -133,7 +140,7 @@ def _is_about_strategy(line: str, labels: Sequence[Label]) -> bool:
 
 
 def _is_field(line: str) -> bool:
-    return ":" in line[:30] and bool(wrappers.COMMENTARY.match(line))
+    return bool((heading := wrappers.COMMENTARY.match(line)) and re.match(r"[^:.]{1,25}:", heading[0]))
 
 
 def _without_asides(text: str, reading: Reading) -> str:

@@ -30,6 +30,8 @@ TURN = {
     for speaker, names in _NAMES.items()
 }
 HEADING = _compile(rf"[*_# ]*+(?:me|you|friend|system|answer|output|point \d|{_REPLY}|回复){_ASIDE}{COLON}")
+# Such as the point of an outline that the reply expands.
+TITLE = _compile(r"\*\*(?!tip|warning|note|important|remember)[^*\n:]{1,60}(?::\*\*|\*\*:)(?![\s\S]*\*\*)")
 PREAMBLE = _compile(
     # Here is a possible response:
     rf"(?:[^\n]{{0,160}}?[.!,]\s+)??(?:here(?:'s| is| are)|below is) (?:(?!another|alternat|your)[^\s:.]+ ){{0,7}}?"
@@ -65,7 +67,7 @@ REMARK = _compile(
     rf"[*_(\[ ]*+(?:(?:in )?(?:this|the above|my) (?:revised |improved )?{_REPLY}(?:,| (?:aims|acknowledges|validates|"
     r"shows|uses|invites|encourages|offers|follows|keeps|reflects|provides|expresses)\b)"
     r"|I (?:chose|used|picked|selected|kept) (?:this|the|it to)\b[^.\n]{0,40}\b(?:strategy|response|sentences?)\b"
-    r"|(?:please )?(?:let me know|would you like|do you want|want me|shall I|should I|feel free|I can|if you)"
+    r"|(?:please )?(?:let me know|would you like|do you want|want me|shall I|should I|feel free|if you)"
     r"[^.?!\n]{0,80}\b(?:(?:another|different|alternative|shorter|longer|other|more \w+) (?:version|variation|"
     rf"{_REPLY}|phrasing|tone)s?(?! of)|(?:adjust|revise|rephrase|tweak|refine|change) (?:the|this|my) "
     rf"(?:tone|wording|{_REPLY})|(?:rephrase|reword|tweak) (?:it|this))\b)"
@@ -84,4 +86,4 @@ ABOUT_THE_REPLY = _compile(
     rf"\b(?:the (?:user|seeker)|(?:this|the|my) {_REPLY}|strategy|as (?:requested|instructed)|sentences?|tone|tags?|"
     r"empath\w+|open-ended|I(?:'ve| have)? (?:chose|kept|used|avoided|aimed|tried))\b"
 )
-BLANK = _compile(rf"[\s\"“”*_`<\[(]*+(?:[.…]{{3,}}|…|(?:your )?{_REPLY}(?: here)?|strategy)?[\s\"“”*_`>\]):]*+")
+BLANK = _compile(rf"[\s\"“”*_`<\[(]*+(?:(?:[.…]{{3,}}|…|(?:your )?{_REPLY}(?: here)?|strategy)[\s\"“”*_`>\]):]*+)?")
