@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import DataError
-from harness.data.reading import parquet as parquet_reader
+from harness.data.reading import workbook
 from tests.support.corpora import (
     A1,
     A2,
@@ -354,7 +354,7 @@ def test_parquet_that_is_damaged_or_unpacks_to_too_much(monkeypatch):
     Path("b.parquet").write_text("not Parquet")
     with pytest.raises(DataError, match="not a readable Parquet file"):
         read("b.parquet")
-    monkeypatch.setattr(parquet_reader, "MAX_CELLS", 5)
+    monkeypatch.setattr(workbook, "MAX_CELLS", 5)
     with pytest.raises(DataError, match="limit of 5 values"):
         read(as_parquet(*CHATS))
 
