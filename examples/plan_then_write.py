@@ -5,7 +5,7 @@ harness run --plugin examples/plan_then_write.py --method plan-then-write --task
 
 import random
 
-from harness import Context, Message, Options, Reply, Role, Training, Turn, clean_reply, method, option, trainer
+from harness import Context, Message, Options, Reply, Role, Speech, Training, Turn, method, option, trainer
 
 PLANNER = Role("Scores the strategies.", needs=("choices", "weights"), default="HuggingFaceTB/SmolLM2-135M-Instruct")
 
@@ -59,5 +59,5 @@ async def plan_then_write(turn: Turn, ctx: Context) -> Reply:
     scores = await planner.score_choices(planner_prompt(planner.fit(turn)), turn.strategies)
     strategy = turn.strategies[scores.index(max(scores))]
     request = f"Reply briefly in a {ctx.options.tone} tone, and {strategy.definition or strategy}."
-    completion = await ctx.generate(turn.messages(turn.persona, request))
-    return Reply(clean_reply(completion.text, turn.strategies), strategy)
+    answer = await ctx.fill(turn.messages(turn.persona, request), response=Speech())
+    return Reply(answer.response, strategy)

@@ -7,7 +7,7 @@ from functools import partial
 
 from torch import Tensor
 
-from harness import Context, Message, Reply, Role, Training, Turn, clean_reply, method, option
+from harness import Context, Message, Reply, Role, Speech, Training, Turn, method, option
 from harness.rl import Actor, ActorOptions, Iterations, rl_trainer
 
 
@@ -40,5 +40,5 @@ async def train(training: Training) -> None:
 @method("reinforce", trainer="reinforce", roles={"responder": Role("Is trained.", needs=("generate", "weights"))})
 async def reinforce(turn: Turn, ctx: Context) -> Reply:
     """A responder trained by REINFORCE."""
-    completion = await ctx.generate(prompt(turn))
-    return Reply(clean_reply(completion.text, turn.strategies))
+    answer = await ctx.fill(prompt(turn), response=Speech())
+    return Reply(answer.response)

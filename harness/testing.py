@@ -1,5 +1,6 @@
 """Test a plugin without a download or a service. Nothing here is available to the commands."""
 
+import json
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
@@ -20,13 +21,16 @@ from harness.runs.resolve.request import merge_request
 
 __all__ = ["ScriptedModel", "answer", "tiny_model"]
 
+Scripted = str | Mapping[str, Any]
+
 
 class ScriptedModel(Backend):
     """A model that says what a test tells it to. Pass it wherever `harness.run` or `answer` takes a model.
 
-    `answers` are given in turn, and start again when they run out. Each is a text, an exception to raise, or
-    a function from the prompt to a text. `scores` maps a prompt and a choice to a number, and `vectors` maps
-    a text to its embedding. `prompts` keeps every prompt as one text, and `requests` keeps the requests.
+    `answers` are given in turn, and start again when they run out. Each is a dict of a form's values, such as
+    `{"strategy": "Question", "response": "Why?"}`, a text, a function from the prompt to either, or an exception
+    to raise. `scores` maps a prompt and a choice to a number, and `vectors` maps a text to its embedding.
+    `prompts` keeps every prompt as one text, and `requests` keeps the requests.
     """
 
     kind = "scripted"
@@ -35,7 +39,7 @@ class ScriptedModel(Backend):
 
     def __init__(
         self,
-        *answers: str | Exception | Callable[[str], str],
+        *answers: Scripted | Exception | Callable[[str], Scripted],
         scores: Callable[[str, str], float] | None = None,
         vectors: Callable[[str], Sequence[float]] | None = None,
     ) -> None:
@@ -55,7 +59,9 @@ class ScriptedModel(Backend):
         scripted = next(self._answers, ConfigError("This ScriptedModel was given no answers."))
         if isinstance(scripted, Exception):
             raise scripted
-        text = scripted(prompt) if callable(scripted) else scripted
+        said = scripted(prompt) if callable(scripted) else scripted
+        # As a server with structured outputs would answer, so that the values meet the reader's checks.
+        text = said if isinstance(said, str) else json.dumps(dict(said), ensure_ascii=False)
         return Completion(text, len(text.split()), prompt_tokens=len(prompt.split()))
 
     async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
@@ -86,7 +92,10 @@ def answer(
     description: str | None = None,
     emotion: str | None = None,
 ) -> Sample:
-    """Have a method answer one turn, with a task's labels. Texts in `history` alternate, from the user."""
+    """Have a method answer one turn, with a task's labels. Texts in `history` alternate, from the user.
+
+    The sample has the reply, the `flags` that its forms raised, and the `calls` with each prompt as it was sent.
+    """
     flags = {"method": method, "task": task, "model": model, "roles": roles, "plugins": plugins, "judge": "none"}
     plan = make_plan(merge_request(None, set or {}, flags))
     if plan.trainer:
