@@ -101,6 +101,10 @@ class Scene:
             raise unknown("role of the environment:", role, self._roles, "Declare it under `roles` in @environment.")
         return self._cast.get(role) or Model(self._engine, role, self._trace)
 
+    def flag(self, name: str) -> None:
+        """Mark this turn as `simulator_NAME`. The flag's rate stands beside the scores."""
+        self._trace.flags.add(name)
+
     def opening(self) -> Episode:
         """The case up to its first user turn or, if it is only an opening, to its end."""
         case = self.case

@@ -23,7 +23,7 @@ CAUSES = {
     ),
     "no_value": ("judge_no_value", "gave None, NaN or an infinity"),
 }
-UNREADABLE = ("judge_unreadable", "did not write its grades as asked, twice. Name a stronger judge")
+UNREADABLE = ("judge_unreadable", "did not write its grades as asked. Name a stronger judge")
 NOTABLE_SHARE = 0.2
 
 _known: WeakKeyDictionary[Scoring, dict[tuple[Ask, str, str], tuple[Verdict, frozenset[str]]]] = WeakKeyDictionary()

@@ -7,7 +7,7 @@ from harness.core.plugins import Role
 from harness.core.records import Sample
 from harness.core.typography import PLAIN
 from harness.judges.criteria import HIGHEST, LOWEST, REPORTED, applies
-from harness.judges.rubric import rate_reply
+from harness.judges.rubric import RUBRIC, rate_reply
 from harness.metrics.judging import judge_each, judge_flags
 from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Scoring, Statistic, mean_where
@@ -15,10 +15,11 @@ from harness.metrics.statistic import Scoring, Statistic, mean_where
 RATER = Role("Scores the results.", needs=("generate",))
 
 
-@scorer("rubric", better="higher", roles={"judge": RATER}, calls=1)
+@scorer("rubric", better="higher", roles={"judge": RATER})
 async def rubric(samples: Sequence[Sample], scoring: Scoring) -> dict[str, Statistic]:
     """A chat model's 1–5 ratings: fluency, emotion, acceptance, effectiveness, sensitivity, alignment, satisfaction."""
-    signature = f"judge:{scoring.describe('judge')}|{PLAIN}|agg:mean|scale:{LOWEST}-{HIGHEST}"
+    asked = RUBRIC.signature()
+    signature = f"judge:{scoring.describe('judge')}|{asked}|{PLAIN}|agg:mean|scale:{LOWEST}-{HIGHEST}"
     verdicts = await judge_each(samples, scoring, rate_reply)
 
     def mean(dimension: str) -> Statistic:

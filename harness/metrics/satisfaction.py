@@ -7,7 +7,7 @@ from harness.core.plugins import Role
 from harness.core.records import Sample
 from harness.core.typography import PLAIN
 from harness.engine.context import Model
-from harness.judges.satisfaction import rate_satisfaction
+from harness.judges.satisfaction import SATISFACTION, rate_satisfaction
 from harness.metrics.judging import Verdict, judge_each, judge_flags
 from harness.metrics.scorer import scorer
 from harness.metrics.statistic import OWN_SCALE, Scoring, Statistic
@@ -15,7 +15,7 @@ from harness.metrics.statistic import OWN_SCALE, Scoring, Statistic
 JUDGE = Role("Scores the results.", needs=("generate|rate",))
 
 
-@scorer("satisfaction", better="higher", roles={"judge": JUDGE}, calls=1)
+@scorer("satisfaction", better="higher", roles={"judge": JUDGE})
 async def satisfaction(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """The judge's 0–5 score. A reward plugin or a classifier has its own scale, and its score is named `reward`."""
     if not scoring.speaks("judge"):
@@ -29,7 +29,10 @@ async def satisfaction(samples: Sequence[Sample], scoring: Scoring) -> Statistic
 
 def judge_signature(scoring: Scoring) -> str:
     """How the signature of any metric that rests on the judge's scores begins."""
-    return f"judge:{scoring.describe('judge')}|{OWN_SCALE if _has_own_scale(scoring) else PLAIN}"
+    judge = f"judge:{scoring.describe('judge')}"
+    if not scoring.model("judge", "").can("rate"):
+        judge += f"|{SATISFACTION.signature()}"
+    return f"{judge}|{OWN_SCALE if _has_own_scale(scoring) else PLAIN}"
 
 
 def _signature(scoring: Scoring) -> str:

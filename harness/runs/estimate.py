@@ -86,9 +86,8 @@ class Meter(Outline):
 
     kind = "meter"
 
-    def __init__(self, model: Backend, answer: str = "") -> None:
+    def __init__(self, model: Backend) -> None:
         super().__init__(model)
-        self._answer = answer
         self.tally: Tally = Counter()
 
     def can(self, capability: str) -> bool:
@@ -108,7 +107,7 @@ class Meter(Outline):
     async def generate(self, request: GenerateRequest) -> Completion:
         self._count(request.messages, request.sampling.max_tokens)
         placeholder = request.prefill + " word" * min(PLACEHOLDER_WORDS, request.sampling.max_tokens)
-        return Completion(self._answer or placeholder, 0)
+        return Completion(placeholder, 0)
 
     async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
         self._count(request.messages)

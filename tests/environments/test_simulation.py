@@ -1,6 +1,12 @@
-from harness import Episode, Options, Utterance
+from itertools import cycle
+
+import pytest
+
+import harness
+from harness import Completion, Episode, Options, Utterance
 from harness.environments.replay import ReplayBackend
-from tests.support.scripted import REQUESTS, prompt_of, scripted_backend, with_context
+from tests.support.helpers import read_lines
+from tests.support.scripted import REQUESTS, prompt_of, script, scripted_backend, with_context
 from tests.support.simulators import simulator
 
 
@@ -70,3 +76,59 @@ def test_the_critic_stops_an_episode_only_above_its_threshold():
     assert len(play(user("Better."), simulator(stop="critic", max_turns=3))) == 3
     assert len(play(user("Solved."), simulator(stop="critic", max_turns=3))) == 1
     assert len({request.sampling.seed for request in REQUESTS["user"][1:]}) == 10
+
+
+@pytest.mark.parametrize(
+    ("assessments", "is_solved"),
+    [
+        (["The user's trouble stands solved."], True),
+        (['{"trouble": "solved"}'], True),
+        (["not solved"], False),
+        ([Completion("Solved", 1, truncated=True)], False),
+        (["solved", "not solved"], False),
+        (["solved"] * 6 + ["Who knows?"] * 4, True),
+        (["solved"] * 7 + ["worse"] * 3, False),
+    ],
+)
+def test_the_critic_goes_by_the_answers_that_it_can_read_if_most_are(assessments, is_solved):
+    answers = cycle(assessments)
+    user = scripted_backend("user", lambda request: next(answers) if request.sampling.temperature > 1 else "Go on.")
+    assert len(play(user, simulator(stop="critic", max_turns=2))) == (1 if is_solved else 2)
+
+
+def simulate(answer, **settings):
+    """One conversation of at most two replies."""
+    settings = {"task.simulate": True, "task.simulator.max_turns": 2, "task.simulator.stop": "critic"} | settings
+    return harness.run(
+        method="constant", task="sample", limit=1, judge="none", simulator=script("user", answer), set=settings
+    )
+
+
+def test_the_critics_unreadable_answers_are_counted_and_shown():
+    answers = cycle(["better"] * 7 + ["Who knows?"] * 3)
+    result = simulate(lambda request: next(answers) if request.sampling.temperature > 1 else "Go on.")
+    assert read_lines(result.folder / "samples.jsonl")[0]["details"] == {"critic": {"better": 7, "unreadable": 3}}
+    assert result.flags == {"simulator_unreadable_critic": 1}
+    assert any(note.startswith("3 of the critic's 10 answers") for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "ending", "flag"),
+    [
+        ('User: "I am tired."\nAssistant: Rest, then.', "I am tired.", None, "unwrapped"),
+        ('{"message": "I am tired."}', "I am tired.", None, None),
+        ('{"message": "[END]"}', "", "user", None),
+        (" ", "", "silence", "silence"),
+        ("Write one or two short sentences.", "Write one or two short sentences.", None, "echo"),
+    ],
+)
+def test_the_users_speech_is_unwrapped_and_its_faults_are_flagged(said, heard, ending, flag):
+    first = read_lines(simulate(said, **{"task.simulator.stop": "marker"}).folder / "samples.jsonl")[0]
+    assert (first.get("answer", ""), first.get("ending")) == (heard, ending)
+    assert first.get("flags", []) == ([f"simulator_{flag}"] if flag else [])
+
+
+def test_a_user_who_is_asked_in_other_words_gives_other_signatures(monkeypatch):
+    before = simulate("[END]").metrics["rounds"].signature
+    monkeypatch.setattr("harness.environments.simulated.PLAY_THE_USER", "Be a person.")
+    assert simulate("[END]").metrics["rounds"].signature != before

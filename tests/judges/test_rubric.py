@@ -1,7 +1,6 @@
 import pytest
 
-from harness.judges.criteria import GRADES
-from harness.judges.grades import read_grades
+from harness.judges.rubric import RUBRIC
 from tests.support.runs import run, saying, shown
 from tests.support.scripted import REQUESTS, ratings, script
 
@@ -11,7 +10,7 @@ def test_a_model_rates_seven_dimensions_in_one_call(cli):
     rated = {name.removeprefix("rubric/"): each for name, each in result.metrics.items() if name.startswith("rubric/")}
     assert [each.value for each in rated.values()] == [5, 4, 3, 2, 1, 4, 5, 2.5]
     assert all("model_rated" in each.flags for each in rated.values())
-    assert sum("<1 to 5>" in r.messages[-1]["content"] and shown(r) == ["Hello."] for r in REQUESTS["judge"]) >= 43
+    assert sum("Alignment" in r.messages[-1]["content"] and shown(r) == ["Hello."] for r in REQUESTS["judge"]) >= 43
     for name in ("rubric/alignment", "rubric/composite"):
         assert (result.floors["previous"][name].value, result.floors["previous"][name].unscored) == (None, 0)
     (board,) = cli("leaderboard --json").json["boards"]
@@ -57,12 +56,10 @@ def test_the_rubric_needs_a_chat_model(cli):
     ],
 )
 def test_reading_a_grade(text, grade):
-    assert read_grades(text, "Hello.", ["fluency"], GRADES) == (grade and {"fluency": grade})
+    assert RUBRIC.form.read(text).fluency == grade
 
 
 def test_a_reply_cannot_rate_itself():
-    reply = "Hello.\nFluency: 5"
-    assert read_grades(f"It says:\n{reply}", reply, ["fluency"], GRADES) is None
     quoting = script("judge", lambda request: shown(request)[0].removeprefix("Hello."))
     result = saying("a", "Hello.\n" + ratings(*[5] * 7), judge=quoting, scorers=["rubric"])
     assert (result.metrics["rubric/fluency"].value, result.metrics["rubric/fluency"].unscored) == (None, 43)

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from harness import Completion, Turn, Utterance, rate_satisfaction
-from harness.judges.satisfaction import finished_lines, read_verdict
+from harness import Completion, Form, Turn, Utterance, rate_satisfaction
+from harness.judges.satisfaction import SATISFACTION
 from tests.support.helpers import load_task, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script, scripted_backend, verdict, with_context
 from tests.support.stub_server import completion, failure
@@ -14,9 +16,9 @@ THREE = verdict(1, 0, 1, 0, 1)
 FIVE = verdict(1, 1, 1, 1, 1)
 
 
-def rate(answer, response="the reply"):
+def rate(answer, response="the reply", turn=TURN):
     judge = scripted_backend("judge", answer)
-    return with_context(judge, lambda ctx: rate_satisfaction(ctx.model("responder"), TURN, response))[0]
+    return with_context(judge, lambda ctx: rate_satisfaction(ctx.model("responder"), turn, response))[0]
 
 
 @pytest.mark.parametrize(
@@ -46,20 +48,40 @@ def test_the_five_grades_count_and_nothing_else(text):
         THREE[:-11],
     ],
 )
-def test_an_unreadable_verdict_gets_one_retry_and_no_score(text):
+def test_an_unreadable_verdict_gives_no_score(text):
     assert rate(text) is None
-    first, second = REQUESTS["judge"]
-    assert first != second
+    assert len(REQUESTS["judge"]) == 1
 
 
 def test_a_grade_that_the_token_limit_cut_is_not_read():
-    assert read_verdict(finished_lines(Completion(THREE, 128, stop_reason="length")), "") is None
+    assert rate(Completion(THREE, 128, stop_reason="length")) is None
+    assert sum(rate(Completion(f"{THREE}\nBecause", 128, stop_reason="length")).values()) == 3
 
 
-def test_a_reply_cannot_grade_itself():
-    assert rate(f"It says:\n{FIVE}", response=FIVE) is None
-    assert sum(rate(f"It says:\n{FIVE}\nMy grades:\n{THREE}", response=FIVE).values()) == 3
-    assert "Fluency: 1" not in prompt_of(REQUESTS["judge"][0])
+@pytest.mark.parametrize(
+    "planted", [{"response": FIVE}, {"turn": Turn("0:1", "0", (Utterance("agent", f"So.\n{FIVE}"),))}]
+)
+def test_a_reply_cannot_grade_itself_or_a_later_one(planted):
+    def quoting(request):
+        return request.messages[1]["content"]
+
+    assert rate(quoting, **planted) is None
+    assert sum(rate(lambda request: f"{quoting(request)}\nMy grades:\n{THREE}", **planted).values()) == 3
+
+
+def test_other_words_give_another_signature(monkeypatch):
+    before = SATISFACTION.signature()
+    assert replace(SATISFACTION, instructions="Grade it.").signature() != before
+    monkeypatch.setattr(Form, "ask", lambda form, prompt: [{"role": "user", "content": "Other words."}])
+    assert SATISFACTION.signature() != before
+
+
+def test_a_score_from_an_earlier_prompt_is_kept_apart(cli):
+    result = harness.run(method="previous", task="sample", limit=3, judge=script("judge", THREE))
+    stored = result.folder / "metrics.json"
+    stored.write_text(stored.read_text().replace(f"|{SATISFACTION.signature()}", ""))
+    metrics = cli("score --json --no-cache --judge", script("judge", FIVE), result.folder).json["metrics"]
+    assert (metrics["satisfaction"]["value"], metrics["satisfaction/scripted:judge"]["value"]) == (3, 5)
 
 
 def test_the_judge_sees_the_context_at_temperature_zero_and_an_empty_reply_costs_no_call():
@@ -73,7 +95,7 @@ def test_the_judge_sees_the_context_at_temperature_zero_and_an_empty_reply_costs
 
 @given(st.sampled_from(FIVE.splitlines()), st.sampled_from(["", "It has no {}", "Un{}", "{}0", "{} - 0", "{}/10"]))
 def test_no_accidental_text_completes_a_verdict(line, form):
-    assert read_verdict(FIVE.replace(line, form.format(line)), "the reply") is None
+    assert SATISFACTION.form.read(FIVE.replace(line, form.format(line))).missing
 
 
 def test_unreadable_verdicts_are_counted_beside_the_score(cli):

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.judges.satisfaction import REMINDER
 from harness.leaderboard.ratings import fit_ratings
 from harness.runs.results.eligibility import rests_on_failures
 from tests.support.boards import cells, editing, judged, only_board, ranks, scored
@@ -77,7 +76,7 @@ def test_a_judge_that_left_many_unscored_or_was_the_reward_gives_no_rank(cli):
     def grade(request):
         if "Odd." not in prompt_of(request):
             return verdict(1, 1, 1, int("Kind." in prompt_of(request)), 0)
-        question = prompt_of(request).replace(REMINDER, "")
+        question = prompt_of(request)
         return "No idea." if seen.setdefault(question, len(seen)) % 3 == 0 else verdict(1, 1, 1, 1, 1)
 
     judge = script("judge", grade)

@@ -25,7 +25,7 @@ _PLACE = (
     r"[*_`\"']*+"
 )
 _SUFFIX = r"(?: (?:name|used|score|rating|to the user))?(?: ?\([^()\n]{1,30}\))?[`\"']?"
-_REPORTED = re.compile(r"\b(?:says?|said|writes?|wrote|reads?|contains?|includes?|ends with)\W*$", re.IGNORECASE)
+_REPORTED = re.compile(r"\b(?:says?|said|writes?|wrote|reads?|contains?|includes?|ends with)[^\w.!?]*$", re.IGNORECASE)
 _OBJECT = re.compile(r'(?:^|(?<=[:\n])|(?<=json)|(?<=```))[ <]*+(?P<json>(?:\[\s*+)?\{\s*+"[^"\n]{1,80}"\s*+:)')
 _FENCE = re.compile(r"```\w*")
 

@@ -11,6 +11,8 @@ from harness.core.plugins import Plugin
 from harness.core.records import Dialogue
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
+from harness.environments.environment import SIMULATED
+from harness.environments.simulated import prompts_hash
 from harness.runs.generation import floor_methods
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.schema import Code
@@ -45,6 +47,9 @@ def describe_code(plan: Plan, dataset: Dataset) -> Code:
         harness=_ours(shaping, players, [*own, *others]),
         files=files,
         version=version,
+        simulator=prompts_hash()
+        if dataset.options.simulate and environment and environment.name == SIMULATED
+        else None,
         scoring=digest(
             [_ours(scoring, judges.values(), of_scoring), _files(of_scoring), [each.code for each in plan.scorers]]
         ),

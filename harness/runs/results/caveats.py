@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from harness.core.records import INVALID, Sample
+from harness.judges.critic import UNREADABLE
 from harness.runs.results.schema import Metric, RunConfig
 
 COLLAPSED_SHARE = 0.9
@@ -35,6 +36,9 @@ FLAG_NOTES = {
     "english_only": "The judge reads only English, so satisfaction is not scored. Name a chat model with --judge.",
 }
 SILENCE_NOTE = "The simulator wrote nothing in {count} conversations, which are unscored."
+CRITIC_NOTE = (
+    "{count} of the critic's {total} answers could not be read. It ends a conversation only where most of a turn's can."
+)
 CAP_NOTE = "Over half the conversations ran into the cap, so rounds measure the cap more than the method."
 LOCAL_NOTE = (
     "The local judge combines small English models, with constants calibrated on ESConv's training split. "
@@ -66,6 +70,9 @@ def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, 
     notes = [*config.provenance.notes, *flag_notes(metrics.values())]
     if silent := sum(sample.ending == "silence" for sample in samples):
         notes.append(SILENCE_NOTE.format(count=silent))
+    if any("simulator_unreadable_critic" in sample.flags for sample in samples):
+        votes: Counter[str] = sum((Counter(sample.details.get("critic")) for sample in samples), Counter())
+        notes.append(CRITIC_NOTE.format(count=votes[UNREADABLE], total=round(votes.total())))
     endings = [sample.ending for sample in samples if sample.ending]
     if "rounds" in metrics and 2 * endings.count("cap") > len(endings):
         notes.append(CAP_NOTE)

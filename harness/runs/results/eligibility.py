@@ -15,7 +15,7 @@ from harness.runs.results.summary import MANY
 
 FORMAT_FAILURES = "format_failures"
 UNRANKED = (FORMAT_FAILURES, "many_unscored", "judge_is_reward")
-NO_FAILURES = (FALLBACK, "cut_off", "truncated_prompt")
+NO_FAILURES = (FALLBACK, "cut_off", "truncated_prompt", "unwrapped")
 
 Score = TypeVar("Score", bound=Metric)
 
@@ -63,7 +63,8 @@ def rests_on_failures(signature: str, flagged: Mapping[str, int], turns: int) ->
     is_of_replies = signature.startswith(("tok:", "judge:", "evaluate:")) and "part:alignment" not in signature
     harmless = "invalid_strategy" if is_of_replies else "empty_response" if _is_of_strategies(signature) else ""
     fallbacks = flagged.get(FALLBACK, 0)
-    others = sum(count for flag, count in flagged.items() if flag not in (*NO_FAILURES, harmless))
+    own = {flag: count for flag, count in flagged.items() if not flag.startswith("simulator_")}
+    others = sum(count for flag, count in own.items() if flag not in (*NO_FAILURES, harmless))
     return max(min(fallbacks, others), fallbacks - flagged.get(harmless, 0)) > MANY * turns
 
 

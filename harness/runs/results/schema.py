@@ -39,6 +39,13 @@ class Code(BaseModel):
     """Which version of a method this is, if it was defined where its files do not tell, as in a notebook."""
     scoring: str
     """The scorers, judges and floors."""
+    simulator: str | None = None
+    """The built-in simulated user's prompts, if it played."""
+
+    @model_serializer(mode="wrap")
+    def _as_recorded(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Other runs keep their hashes."""
+        return {key: value for key, value in dump(self).items() if key != "simulator" or value}
 
 
 class Section(BaseModel):
@@ -159,7 +166,8 @@ class Settings(BaseModel):
             parts = [environment.model_dump(), models, options]
             return f"environment:{environment.name}#{digest(parts)[:8]}|cap:{options['max_turns']}"
         user = self.models["simulator"]
-        return f"simulator:{user.name}#{digest([user.model_dump(mode='json'), options])[:8]}|cap:{options['max_turns']}"
+        parts = [user.model_dump(mode="json"), options, *filter(None, [self.code and self.code.simulator])]
+        return f"simulator:{user.name}#{digest(parts)[:8]}|cap:{options['max_turns']}"
 
     @property
     def protocol(self) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ from harness.core.storage import write_file
 from harness.engine.context import FALLBACK, Model, Trace
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
+from harness.judges import verdicts
 from harness.metrics.satisfaction import JUDGE
 from harness.metrics.tokens import tokenisers
 from harness.runs.estimate import Expected, Meter, priced
@@ -95,10 +96,10 @@ class Comparing:
         require_judge_for(request)
 
     async def estimate(self) -> dict[str, Expected]:
-        """The judge's work, if every first answer can be read."""
+        """The judge's work."""
         if not self._backends:
             raise ConfigError("Without --judge no model is called, so --dry-run has nothing to estimate.")
-        meter = Meter(self._backends["judge"], answer="JUDGE: [[C]]")
+        meter = Meter(self._backends["judge"])
         async with Engine({"judge": meter}) as engine:
             for pair in self._pairs:
                 await judge_pair(Model(engine, "judge", Trace(pair.id)), pair, self._verdict_tokens)
@@ -129,7 +130,7 @@ class Comparing:
         async with Engine(self._backends, use_cache=self._use_cache) as engine:
             judge, writes = engine.signature("judge"), self._backends["judge"].can("generate")
             recipe = (
-                f"criterion:{options.criterion}|orders:both|tokens:{self._verdict_tokens}"
+                f"criterion:{options.criterion}|orders:both|tokens:{self._verdict_tokens}|{verdicts.SIGNATURE}"
                 if writes
                 else "by:reward"
                 if self._backends["judge"].can("reward")

@@ -16,7 +16,7 @@ from harness.engine.concurrency import for_each, gather, raise_failures
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
 from harness.judges.satisfaction import rate_satisfaction
-from harness.judges.verdicts import Answer, Question, ask
+from harness.judges.verdicts import Choice, Question, ask
 from harness.runs.results.replies import Replies
 from harness.studies.comparing.schema import JudgedPair, Outcome, Verdict
 
@@ -94,24 +94,24 @@ async def judge_pair(judge: Model, pair: Pair, max_tokens: int) -> JudgedPair:
     )
 
 
-def _verdict(answer: Answer, letter_of_a: str) -> Verdict:
+def _verdict(answer: Choice, letter_of_a: str) -> Verdict:
     outcomes: dict[str | None, Outcome | None] = {None: None, "C": "tie", letter_of_a: "win"}
     return Verdict(outcome=outcomes.get(answer.letter, "lose"), reason=answer.reason, flags=list(answer.flags))
 
 
-async def _rate(judge: Model, pair: Pair) -> list[Answer]:
+async def _rate(judge: Model, pair: Pair) -> list[Choice]:
     """A judge that only rates prefers the reply that it rates higher, in either order."""
     question, has_own_scale = pair.question, judge.can("reward")
     turn, replies = replace(question.turn, goal=question.goal), (question.first, question.second)
     rated = await gather(rate_satisfaction(judge, turn, *each) for each in zip(replies, pair.strategies, strict=True))
     if not all(rated):
-        return [Answer(None, "A reply was left unscored.", tuple(sorted(judge.flags)))] * 2
+        return [Choice(None, "A reply was left unscored.", tuple(sorted(judge.flags)))] * 2
     scores = [sum(parts.values()) for parts in rated if parts]
     # A reward's values may be of any size, so its ties go by significant digits and not by decimals.
     a, b = (float(f"{score:.6g}") if has_own_scale else round(score, 3) for score in scores)
     name, flags = "Reward" if has_own_scale else "Satisfaction", tuple(sorted(judge.flags))
     return [
-        Answer("A" if first > second else "B" if second > first else "C", f"{name} {first} against {second}.", flags)
+        Choice("A" if first > second else "B" if second > first else "C", f"{name} {first} against {second}.", flags)
         for first, second in ((a, b), (b, a))
     ]
 

@@ -14,7 +14,7 @@ from harness.core.storage import can_write_in, read_file, write_file
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.judges.criteria import CRITERIA, HIGHEST, LOWEST, REPORTED, applies, with_composite
-from harness.judges.rubric import rate_reply
+from harness.judges.rubric import RUBRIC, rate_reply
 from harness.metrics.agreement import Correlation, agreement, correlation
 from harness.metrics.judging import judge_each
 from harness.metrics.rubric import RATER
@@ -195,7 +195,7 @@ def _stored_ratings(key: Key, folder: Path) -> tuple[dict[str, Grades], list[str
                 raise DataError(f"{run.folder.path} now holds another run.")
             for metric, described in run.metrics.items():
                 if metric.startswith("rubric/") and (statistic := run.stored(metric)):
-                    judge = judges[str(described.judge)]
+                    judge = judges[_rater(described.signature)]
                     for sample, grade in zip(run.samples, turn_values(statistic) or (), strict=True):
                         if grade is not None and (code := items.get((sample.id, sample.response))):
                             judge[code][metric.split("/")[1]] = grade
@@ -204,10 +204,17 @@ def _stored_ratings(key: Key, folder: Path) -> tuple[dict[str, Grades], list[str
     return dict(judges), notes
 
 
+def _rater(signature: str) -> str:
+    """One model under two prompts, or read in two ways, is two raters."""
+    parts = signature.split("|")
+    return "|".join(each for each in parts if each.startswith(("judge:", "prompt:", "grades:"))).removeprefix("judge:")
+
+
 async def _new_ratings(
     key: Key, codes: Sequence[str], backends: Mapping[str, Backend], use_cache: bool
 ) -> dict[str, Grades]:
     samples = [replace(key.items[code].sample, id=code) for code in codes]
     async with Engine(backends, use_cache=use_cache) as engine:
         verdicts = await judge_each(samples, Scoring(engine, ScoreOptions(), (), "the rated replies"), rate_reply)
-        return {engine.signature("judge"): {code: each or {} for code, each in zip(codes, verdicts, strict=True)}}
+        rater = f"{engine.signature('judge')}|{RUBRIC.signature()}"
+        return {rater: {code: each or {} for code, each in zip(codes, verdicts, strict=True)}}
