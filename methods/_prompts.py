@@ -6,14 +6,14 @@ Small models shaped it. They copy out a list that has a line per label, and lose
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness import Label, Message, Options, Role, Speech, Turn, option
+from harness import Form, Label, Message, Options, Role, Speech, Turn, option
 
 LENGTH = "Keep each reply to one or two sentences."
 STRATEGIES = "Each of your messages follows one strategy. The strategies are {strategies}."
-RESPOND = "Write your response to the user."
+REMINDER = "Answer in the form."
 CONTINUE = "(You spoke last, so go on from there.)"
 # Under a heading and in quotation marks, a model that has just seen notes or a plan is less apt to go on with them.
-RESPONSE = Speech(heading="Response")
+RESPONSE = Form(response=Speech(heading="Response")).up_front()
 
 
 class Reasons(Options):
@@ -41,6 +41,11 @@ def chat(turn: Turn, request: str = "", instructions: str = "") -> list[Message]
     if request and turn.history and turn.history[-1].speaker == "agent":
         request = f"{CONTINUE}\n{request}"
     return turn.messages(f"{turn.persona} {LENGTH}\n{instructions}".strip(), request)
+
+
+def aside(turn: Turn, request: str = "", instructions: str = "") -> list[Message]:
+    """`chat` for a form that stands up front. In brackets, the request is less often taken for the user's words."""
+    return chat(turn, f"({request}{' ' * bool(request)}{REMINDER})", instructions)
 
 
 def defined(labels: Sequence[Label]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from harness import INVALID, Context, Form, Label, Message, Options, Reply, Spans, Tagged, Turn, method, option
-from harness.methods._prompts import chat, defined
+from harness.methods._prompts import aside, defined
 
 OFFER = "You tag your sentences with concepts."
 DEFINED = " The strategies are {strategies}."
@@ -37,7 +37,7 @@ async def coct(turn: Turn, ctx: Context) -> Reply:
 
 
 def form(turn: Turn, options: CoctOptions) -> Form:
-    return Form(response=Spans(offered(turn, options), required="strategy", delimiter=options.delimiter))
+    return Form(response=Spans(offered(turn, options), required="strategy", delimiter=options.delimiter)).up_front()
 
 
 def prompt(turn: Turn, options: CoctOptions) -> list[Message]:
@@ -45,7 +45,7 @@ def prompt(turn: Turn, options: CoctOptions) -> list[Message]:
     *kinds, last = ["concept" if kind == "extra" else kind for kind in lists] or ["concept"]
     request = REQUEST.format(kinds=f"{', '.join(kinds)} or {last}" if kinds else last)
     definitions = DEFINED.format(strategies=defined(lists["strategy"])) if "strategy" in lists else ""
-    return chat(turn, request, OFFER + definitions if lists else INVENT)
+    return aside(turn, instructions=f"{OFFER + definitions if lists else INVENT} {request}")
 
 
 def as_reply(tagged: Tagged, lists: Lists) -> Reply:

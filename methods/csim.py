@@ -7,7 +7,7 @@ paper, which describes CSIM as simulating the dialogue's future.
 from typing import Literal
 
 from harness import Concept, Context, Label, OneOf, Reply, Text, Turn, method, option
-from harness.methods._prompts import RESPONSE, SHORT_REASONING, Reasons, chat
+from harness.methods._prompts import RESPONSE, SHORT_REASONING, Reasons, aside, chat
 
 SKILLS = {
     Label("topic transition", "move to a nearby topic when this one is spent", ["changing topic"]): (
@@ -36,7 +36,7 @@ FUTURE = {
 }
 USE = " Skill to use: {skill}."
 NOTES = {"monologue": "Your private notes", "lookahead": "The continuation that you imagined"}
-SPEAK = "({notes}: {thought})\n\nNow answer the user in your own words, in one or two sentences."
+SPEAK = "{notes}: {thought} Now answer the user in your own words."
 
 
 class CsimOptions(Reasons):
@@ -56,5 +56,5 @@ async def csim(turn: Turn, ctx: Context) -> Reply:
     else:
         notes = await ctx.fill(chat(turn, IMAGINE), max_tokens=limit, **FUTURE)
         thought = " ".join(f"{line.heading}: {notes.values[name]}" for name, line in FUTURE.items())
-    answer = await ctx.fill(chat(turn, SPEAK.format(notes=NOTES[variant], thought=thought)), response=RESPONSE)
+    answer = await ctx.fill(aside(turn, SPEAK.format(notes=NOTES[variant], thought=thought)), RESPONSE)
     return Reply(answer.response, concepts=concepts)

@@ -7,9 +7,8 @@ The ToSCA paper calls Direct unguided but gives it a strategy accuracy, which th
 from dataclasses import replace
 
 from harness import INVALID, Answer, Context, Form, Message, OneOf, Options, Reply, Speech, Turn, method, option
-from harness.methods._prompts import RESPOND, chat, offer_strategies
+from harness.methods._prompts import aside, chat, offer_strategies
 
-REQUEST = "Pick one strategy, and write your response to the user."
 BY_EXAMPLE = "These examples show the form:\n\n{examples}\n"
 ASKING, ADVISING = "How did that start?", "A short walk might help."
 # Under ESConv's strategies, and under DailyDialog's acts.
@@ -28,12 +27,11 @@ async def direct(turn: Turn, ctx: Context) -> Reply:
 
 
 def form(turn: Turn) -> Form:
-    return Form(strategy=OneOf(turn.strategies), response=Speech())
+    return Form(strategy=OneOf(turn.strategies), response=Speech()).up_front()
 
 
 def prompt(turn: Turn, preface: str = "") -> list[Message]:
-    request = REQUEST if turn.strategies else preface and RESPOND
-    return chat(turn, f"{preface}\n{request}".strip(), offer_strategies(turn))
+    return aside(turn, preface.strip(), offer_strategies(turn)) if turn.strategies else chat(turn, preface)
 
 
 async def write(turn: Turn, ctx: Context, preface: str = "", lenient: bool = False) -> Answer:

@@ -8,7 +8,7 @@ from harness import Context, OneOf, Reply, Speech, Turn, method, option
 from harness.methods._prompts import Reasons, chat, offer_strategies
 from harness.methods.direct import DirectOptions, as_offered, final, revised, spelled, write
 
-REVISE = "This is your draft: {draft}\n\nImprove it, so that it supports the user more."
+REVISE = "Your draft was {draft}. Say it better, so that it supports the user more."
 BOTH = "Draft your response to the user, then improve it so that it supports them more."
 
 

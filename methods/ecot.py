@@ -7,7 +7,7 @@ the five steps of Li et al. (2024), whom they cite, and we add a strategy line t
 from typing import Literal
 
 from harness import Answer, Context, Form, Message, OneOf, Reply, Speech, Text, Turn, method, option
-from harness.methods._prompts import SHORT_REASONING, InfersEmotion, Reasons, chat, hide_emotion, offer_strategies
+from harness.methods._prompts import SHORT_REASONING, InfersEmotion, Reasons, aside, hide_emotion, offer_strategies
 
 THINK = {
     "state": "Say how the user feels and why.",
@@ -27,7 +27,7 @@ def form(turn: Turn, options: EcotOptions, cause: bool = True) -> Form:
     return Form(
         context=step,
         emotion=OneOf(turn.emotions, heading=heading) if turn.emotions else Text(FREE_EMOTION_WORDS, heading=heading),
-        cause=Text() if cause else None,
+        cause=Text(heading="Why the user feels it") if cause else None,
         own_emotion=step,
         plan=step,
         effect=step,
@@ -35,7 +35,7 @@ def form(turn: Turn, options: EcotOptions, cause: bool = True) -> Form:
         strategy=OneOf(turn.strategies, heading="Strategy name"),
         topic=OneOf(turn.topics) if options.topics else None,
         response=Speech(),
-    )
+    ).up_front()
 
 
 def prompt(turn: Turn, options: EcotOptions) -> list[Message]:
@@ -44,7 +44,7 @@ def prompt(turn: Turn, options: EcotOptions) -> list[Message]:
     )
     length = " in at most 30 words" if options.variant == "goleman" else ""
     request = f"{THINK[options.variant]} Then {choose}write your response to the user{length}."
-    return chat(hide_emotion(turn, options), request, offer_strategies(turn))
+    return aside(hide_emotion(turn, options), instructions=f"{offer_strategies(turn)} {request}".strip())
 
 
 @method("ecot", options=EcotOptions, presets=SHORT_REASONING)

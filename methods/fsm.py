@@ -5,7 +5,7 @@ machine of Wang et al. (2024), which the ToSCA paper cites. Its repair of malfor
 """
 
 from harness import INVALID, Context, Form, Label, Message, OneOf, Reply, Text, Turn, label_key, method
-from harness.methods._prompts import RESPOND, RESPONSE, InfersEmotion, chat, defined, hide_emotion, offer_strategies
+from harness.methods._prompts import RESPONSE, InfersEmotion, aside, chat, defined, hide_emotion, offer_strategies
 
 NAME_EMOTION = "Which emotion does the user feel?"
 NAME_STRATEGY = "Which strategy suits your next message?"
@@ -37,7 +37,7 @@ def strategy_state(turn: Turn, emotion: str) -> State:
 def reply_state(turn: Turn, emotion: str, strategy: str | None) -> State:
     """The machine goes on without a label that it could not read."""
     follow = FOLLOW.format(strategy=defined([strategy])) if isinstance(strategy, Label) else ""
-    return chat(turn, _feeling(emotion) + follow + RESPOND), Form(response=RESPONSE)
+    return aside(turn, (_feeling(emotion) + follow).strip()), RESPONSE
 
 
 def _feeling(emotion: str) -> str:

@@ -8,9 +8,9 @@ from operator import mul
 from typing import Literal
 
 from harness import Concept, ConfigError, Context, Label, Options, Reply, Role, Setup, Turn, gather, method, option
-from harness.methods._prompts import RESPOND, RESPONSE, chat, defined
+from harness.methods._prompts import RESPONSE, aside, defined
 
-REQUEST = f"In your next message, use {{documents}}. {RESPOND}"
+REQUEST = "In your next message, use {documents}."
 
 
 class RagOptions(Options):
@@ -58,7 +58,7 @@ async def rag(turn: Turn, ctx: Context) -> Reply:
     ranked: list[Document] = sorted(ctx.shared, key=lambda document: -sum(map(mul, document.vector, query)))
     found = ranked[: ctx.options.top_k]
     request = REQUEST.format(documents=defined([each.label for each in found]))
-    answer = await ctx.fill(chat(turn, request), response=RESPONSE)
+    answer = await ctx.fill(aside(turn, request), RESPONSE)
     strategy = next((document.label for document in ranked if document.type == "strategy"), None)
     concepts = [Concept(str(document.label), document.type) for document in found]
     return Reply(answer.response, strategy, concepts=concepts)

@@ -20,7 +20,7 @@ CRITERIA = {
 }
 CRITICISE = "This is your draft: {draft}\n\nGive short feedback on the draft. {criteria} Do not rewrite it."
 ATTEMPT = "Draft {number}: {draft}\nFeedback on it: {feedback}"
-REFINE = "{attempts}\n\nUse the feedback to improve your response."
+REFINE = "{attempts}\n\nWith that feedback in mind, respond to the user again."
 VERDICT = OneOf(["keep", "revise"])
 
 

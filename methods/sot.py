@@ -5,8 +5,8 @@ The original asks for 3 to 10 points. Reference replies average under 20 words, 
 
 from pydantic import field_validator
 
-from harness import Context, Options, Repeat, Reply, Text, Turn, gather, label_key, method, option
-from harness.methods._prompts import RESPONSE, chat, numbered
+from harness import Context, Form, Options, Repeat, Reply, Text, Turn, gather, label_key, method, option
+from harness.methods._prompts import RESPONSE, aside, numbered
 
 OUTLINE = "Outline your response to the user in points of 3 to 5 words each."
 EXPAND = """This is the outline of your response:
@@ -31,12 +31,16 @@ class SotOptions(Options):
 @method("sot", options=SotOptions, calls=lambda options: 1 + options.points[1])
 async def skeleton_of_thought(turn: Turn, ctx: Context) -> Reply:
     """One call for a skeleton, then one independent call per point."""
-    skeleton = await ctx.fill(chat(turn, OUTLINE), points=Repeat(POINT, *ctx.options.points))
+    outline = Form(points=Repeat(POINT, *ctx.options.points, heading="Outline of your response")).up_front()
+    skeleton = await ctx.fill(aside(turn, instructions=OUTLINE), outline)
     points = skeleton.points or [skeleton.completion.text]
 
     async def expand(number: int, point: str) -> str:
         request = EXPAND.format(skeleton=numbered(points), number=number, point=point)
-        return str((await ctx.fill(chat(turn, request), point=RESPONSE, max_tokens=ctx.options.point_tokens)).point)
+        answer = await ctx.fill(aside(turn, request), RESPONSE, max_tokens=ctx.options.point_tokens, lenient=True)
+        for fault in (*answer.faults, *["empty_point"] * len(answer.missing)):
+            ctx.flag(fault)
+        return str(answer.response)
 
     expansions = await gather(expand(number, point) for number, point in enumerate(points, 1))
     if any(label_key(said) == label_key(point) for said, point in zip(expansions, points, strict=True)):

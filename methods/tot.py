@@ -10,10 +10,11 @@ from typing import Self
 from pydantic import model_validator
 
 from harness import Answer, Context, Form, Number, Reply, Text, Turn, gather, method, option
-from harness.methods._prompts import RESPOND, RESPONSE, SHORT_REASONING, Reasons, chat, numbered
+from harness.methods._prompts import RESPONSE, SHORT_REASONING, Reasons, aside, numbered
 
 PLAN = "In one short sentence, give your plan for your next message to the user."
-WRITE = f"Follow this plan: {{plan}}\n\n{RESPOND}"
+PLAN_FORM = Form(plan=Text(words=30, heading="Plan for your next message")).up_front()
+WRITE = "Follow this plan: {plan}"
 VOTE = """{transcript}
 
 These are candidate {kind} for the assistant's next message:
@@ -41,14 +42,14 @@ async def tree_of_thoughts(turn: Turn, ctx: Context) -> Reply:
     options = ctx.options
 
     async def sample(request: str, form: Form) -> list[Answer]:
-        prompt, temperature = chat(turn, request), options.temperature
+        prompt, temperature = aside(turn, request), options.temperature
         return await gather(
             ctx.fill(prompt, form, temperature=temperature, lenient=True) for _ in range(options.samples)
         )
 
-    plans = [each.plan for each in _sound(await sample(PLAN, Form(plan=Text())), "plans", ctx)]
+    plans = [each.plan for each in _sound(await sample(PLAN, PLAN_FORM), "plans", ctx)]
     kept = (await _rank(turn, ctx, "plans", plans))[: options.breadth]
-    written = await gather(sample(WRITE.format(plan=plan), Form(response=RESPONSE)) for plan in kept)
+    written = await gather(sample(WRITE.format(plan=plan), RESPONSE) for plan in kept)
     replies = [each.response for each in _sound([each for some in written for each in some], "replies", ctx)]
     return Reply((await _rank(turn, ctx, "replies", replies))[0])
 
@@ -65,7 +66,7 @@ async def _rank(turn: Turn, ctx: Context, kind: str, candidates: Sequence[str]) 
     """The candidates by votes. Ties go to the earlier one."""
     options = ctx.options
     prompt = VOTE.format(transcript=turn.transcript(), kind=kind, candidates=numbered(candidates))
-    form = Form(reason=Text(), best=Number(1, len(candidates), heading="Best candidate number"))
+    form = Form(reason=Text(words=30), best=Number(1, len(candidates), heading="Best candidate number"))
     ballots = await gather(
         ctx.fill(prompt, form, temperature=options.temperature, max_tokens=options.reasoning_tokens, lenient=True)
         for _ in range(options.votes)

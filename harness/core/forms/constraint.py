@@ -14,11 +14,15 @@ from harness.core.forms.form import Form
 TOKENS_PER_WORD = 1.5
 USUAL_WORDS, FEWEST_WORDS = 40, 8
 TOKENS_PER_SENTENCE = 32
+MAX_SPANS = 12
 
 _WORD = r"[^ \t\r\n]+"
 _FIRST = r'[^"\t\r\n .]'  # so that the blank's dots are not copied
 # A quotation mark after a space opens a quotation within the speech, and any other closes the speech.
 _SPEECH = rf'"{_FIRST}(?:[^"\r\n ]| [^"\r\n ]| "[^"\r\n]+")*"'
+_CLAUSE = r'(?:[^"\r\n.!?]|\.[0-9])*'
+# A span is a sentence. It may take a second, since a model that is denied its space writes nonsense instead.
+_SPAN = rf'"{_FIRST}{_CLAUSE}(?:[.!?]{{1,3}} {_CLAUSE})?[.!?]{{0,3}}"'
 _INVENTED_TAG = r"[A-Za-z][A-Za-z -]{0,38}[A-Za-z]"
 
 
@@ -92,16 +96,25 @@ def _pattern(field: Field, room: Room) -> str:
 
 def _spans(field: Spans, room: Room) -> str:
     left, right = _literal(field.delimiter[0]), _literal(field.delimiter[-1])
-    # A span ends with its sentence, or a small model would say everything under its first tag.
-    sentence = rf'"{_FIRST}(?:[^"\r\n.!?]|[.!?]+[^"\r\n .!?])*[.!?]*"'
     every = [label for labels in field.tags.values() for label in labels]
-    span = f"{_any_of(every) if every else _INVENTED_TAG}{right} {sentence}"
+    tag = f"{_any_of(every) if every else _INVENTED_TAG}{right} "
+    # Small models go on with a list for ever, and the required tag must come while there is room for it.
+    most = most_spans(room)
+
+    def further(count: int) -> str:
+        return rf"(?:\n{left}{tag}{_SPAN}){{0,{count}}}" if count else ""
+
     if not field.required:
-        return rf"{left}{span}(?:\n{left}{span})*"
-    # The required tag may wait only for as long as the token limit leaves room for it.
-    earlier = max(1, room.speech // TOKENS_PER_SENTENCE - 1)
-    required = f"{_any_of(field.tags[field.required])}{right} {sentence}"
-    return rf"{left}(?:{span}\n{left}){{0,{earlier}}}{required}(?:\n{left}{span})*"
+        return f"{left}{tag}{_SPAN}{further(most - 1)}"
+    required = f"{_any_of(field.tags[field.required])}{right} {_SPAN}"
+    rest = required
+    for after in range(1, most):
+        rest = rf"(?:{required}{further(after)}|{tag}{_SPAN}\n{left}{rest})"
+    return f"{left}{rest}"
+
+
+def most_spans(room: Room) -> int:
+    return min(MAX_SPANS, max(2, room.speech // TOKENS_PER_SENTENCE))
 
 
 def _schema(field: Field) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from harness.core.hashing import derive_seed
 from harness.core.records import INVALID, Label, Message, Turn
 
 FILL_IN = "Fill in this form:"
+FILL_IN_ALWAYS = "Answer in this form:"
 BLANK = "..."
-SPANS_SHOWN = 3
+SPANS_SHOWN = 2
 RESERVED = frozenset(dir(Answer({})))
 
 Order = Callable[[Sequence[Label]], list[Label]]
@@ -44,7 +45,7 @@ class Form:
         """Whether the whole answer is speech, under no heading."""
         self.is_plain = self.is_bare and isinstance(only, Speech)
         """Whether any text fills it, so that it needs neither wording nor a grammar."""
-        self._is_worded = not self.is_plain
+        self._is_worded, self._is_up_front = not self.is_plain, False
         self.fields = {
             name: each if self.is_bare or each.heading else _headed(each, name) for name, each in asked.items()
         }
@@ -64,19 +65,33 @@ class Form:
         form._is_worded = False
         return form
 
+    def up_front(self) -> "Form":
+        """The same form, but its wording joins the system message, where all of a dialogue's turns share its tokens.
+
+        The user's words then stand nearer the end, so that a small model answers them, and not the form.
+        """
+        form = copy.copy(self)
+        form._is_up_front = True
+        return form
+
     def ask(self, prompt: Sequence[Message]) -> list[Message]:
-        """The prompt, followed by the request to fill in this form."""
+        """The prompt with the request to fill in this form."""
         if not self._is_worded:
             return list(prompt)
+        if not (self._is_up_front and prompt[0]["role"] == "system"):
+            return [*prompt, Message(role="user", content=self._wording(prompt, FILL_IN))]
+        wording = self._wording(prompt[:2], FILL_IN_ALWAYS)
+        return [Message(role="system", content=f"{prompt[0]['content']}\n\n{wording}"), *prompt[1:]]
+
+    def _wording(self, around: Sequence[Message], request: str) -> str:
         # The prompt decides the order of the labels, so training and evaluation show a turn the same one.
-        chance = random.Random(derive_seed(*(message["content"] for message in prompt)))
+        chance = random.Random(derive_seed(*(message["content"] for message in around)))
 
         def shuffled(labels: Sequence[Label]) -> list[Label]:
             return chance.sample(list(labels), len(labels))
 
         rules = [rule for each in self.fields.values() for rule in _rules(each, each.heading, shuffled)]
-        blanks = [_line(each, _blank(each)) for each in self.fields.values()]
-        return [*prompt, Message(role="user", content="\n".join([*rules, FILL_IN, "", *blanks]))]
+        return "\n".join([*rules, request, "", *(_line(each, _blank(each)) for each in self.fields.values())])
 
     def write(self, **values: Any) -> str:
         """An answer as the model is to write it, for a supervised target or a draft. Unread values are left out.
