@@ -26,7 +26,7 @@ _CHOSEN = re.compile(
     r"(?:(?<!here )(?<!that )(?<!there )\bis|\b(?:it s|would be|has been|was|looks|stands|remains|seems|appears|feels?|"
     r"feeling|choose|chose|pick|select|use|prefer|recommend|say|go with))"
     r"(?: (?:a|an|the|to be|now|still|clearly|mostly|very|reply|option))* @"
-    r"(?: (?:strategy|here|now))?(?: (?:because|since|as|about|due|which|to)\b|$)"
+    r"(?: (?:strategy|here|now))*(?: (?:because|since|as|about|due|which|to)\b|$)"
     r"|^(?:the |reply |option )?@(?: strategy)? (?:(?:is|seems|would be) (?:the )?(?:best|most|right)|fits|suits)\b"
 )
 

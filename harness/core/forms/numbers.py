@@ -10,7 +10,7 @@ _FILLER = r"(?:(?:candidate|choice|option|plan|reply|response|one|number|no\.?|i
 _CUE = r"\b(?:best|score|rating|grade|answer|rate|give|choose|pick|vote)[ :]++"
 # Words may follow a number, but not another number or scale, as in "3 - 4" or "4 (out of 10)".
 _REMARK = (
-    r"(?: points?| stars?)?(?:[.!]?\s*+$|(?:\s+[-–—(=|]|[,;:]|\.\s| (?:because|since|as|is)\b)"
+    r"(?: points?| stars?)?(?:[.!]?\s*+$|(?:\s+[-–—(=|]|\.?[,;:]|\.\s| (?:because|since|as|is)\b)"
     r"(?!\W*+(?:or|to|and|maybe|out of|on a scale of)?\s*+\d))"
 )
 

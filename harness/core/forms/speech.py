@@ -174,7 +174,8 @@ def _unquoted(text: str, reading: Reading, is_marked: bool) -> str | None:
     if not rest.strip(" \n,.;}`*"):
         return inner
     ends_line, ends_sentence = rest.lstrip(" ,").startswith("\n"), inner.endswith(tuple(".!?"))
-    if _is_commentary(rest.strip(), reading, opens_line=True) or (is_marked and ends_line and '"' not in rest):
+    is_comment = _STRATEGY.match(rest) or _is_commentary(rest.strip(), reading, opens_line=True)
+    if is_comment or (is_marked and ends_line and '"' not in rest):
         reading.remarks.append(UNWRAPPED)
         return inner
     if is_marked and not curly and not ends_line and text.endswith('"') and text.count('"') % 2:

@@ -59,7 +59,8 @@ def _split(field: Spans, text: str, names: Spellings, reading: Reading) -> tuple
     if not (first := tag.search(text)):
         return text, []
     lead = text[: first.start()].strip(" ").removesuffix('"')
-    text = before_commentary(text[first.start() :], reading)
+    text = text[first.start() :]
+    text = text[: len(before_commentary(tag.sub(lambda each: "~" * len(each[0]), text), reading))]
     spans: list[tuple[str, str]] = []
     name, start, is_quoted, seen = "", 0, False, 0
     for each in tag.finditer(text):

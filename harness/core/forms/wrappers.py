@@ -75,7 +75,7 @@ REMARK = _compile(
 # These end it only at the start of a line.
 COMMENTARY = _compile(
     r"[*_#(\[ -]*+(?:(?:explanation|reasoning|rationale|justification|analysis|feedback|verdict|thoughts?|word count|"
-    rf"why (?:this|it) works|(?:the )?user's \w+|alternative(?: \w+)?|(?:\w+ )?{_REPLY}(?: \d)?)"
+    rf"why (?:this|it) works|(?:the )?user's \w+|alternative(?: \w+)?|(?:another |second )?{_REPLY}(?: \d)?)"
     rf"(?:{COLON}|[*_ ]*+(?=\n))"
     rf"|(?:strategy|emotion|topic|skill|tone)(?: name| used)?{COLON} *+(?:[^\s.!?]++ *+){{0,5}}(?=\n|\Z)"
     rf"|(?:here(?:'s| is) an(?:other| alternative) (?:\w+ )?|this )(?:{_REPLY}|version)\b"
