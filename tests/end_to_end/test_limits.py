@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from openpyxl import Workbook
 
-from harness import ConfigError, Corpus, DataError, Dialogue, TaskOptions, Turn, Utterance, clean_reply, match_label
+from harness import ConfigError, Corpus, DataError, Dialogue, TaskOptions, Utterance
 from harness.core.options import read_untyped
 from harness.core.text import MAX_FILE_BYTES
 from harness.core.yaml_text import MAX_DEPTH, MAX_YAML_BYTES
@@ -20,15 +20,10 @@ from harness.data.reading import workbook
 from harness.data.reading.headings import MAX_HEADER_LINE
 from harness.data.reading.tables import MAX_CELL_CHARACTERS
 from harness.data.task import TaskSpec
-from harness.judges.grades import read_grades
-from harness.judges.verdicts import read_verdict
-from harness.methods._fields import field, only_response, read_label
-from harness.methods.coct import read_tags
 from harness.runs.resolve.request import read_config
 from harness.studies.rating.reading import read_sheet
 from harness.tasks import dailydialog, empatheticdialogues
 from harness.tasks._files import MAX_CORPUS_BYTES
-from harness.tasks.esconv import STRATEGIES
 from tests.support.corpora import EXPECTED, HEADER, ROWS, save, turns, zipped
 from tests.support.helpers import load_task, write_lines
 
@@ -227,15 +222,3 @@ def test_a_dialogues_turns_share_their_utterances():
     first, second, _ = (example.turn for example in load_task("a.csv").examples("test"))
     assert first.history[0] is second.history[0]
     assert (first.emotion, second.emotion, first.history[0].emotion) == ("mood 0", "mood 2", None)
-
-
-@pytest.mark.parametrize("run", [" ", "*", "_", "-", "* ", "<reply>"])
-def test_a_model_that_repeats_one_sign_is_read_in_one_pass(run):
-    text = run * (100_000 // len(run)) + "x"
-    for each in (text, f"x{text}"):
-        assert match_label(each, STRATEGIES) is read_label(each, STRATEGIES) is field(each, "strategy") is None
-        assert clean_reply(each, STRATEGIES) == only_response(each, Turn("1", "1", ())) == each.strip()
-    assert field(f"Strategy: x{text}", "strategy") == f"x{text}"
-    assert read_tags(f"<Question> x{text}", "<>", {"strategy": STRATEGIES})[1][0].name == "Question"
-    assert read_verdict(f"JUDGE:{text}") is None
-    assert read_grades(f"Fluency: 3 - {text}", "Hello.", ["fluency"], range(6)) == {"fluency": 3}

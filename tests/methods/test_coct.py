@@ -1,12 +1,10 @@
+import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import harness
-from harness import INVALID, Concept, Label
-from harness.methods.coct import read_tags
+from harness import INVALID, Concept
 from harness.testing import ScriptedModel, answer
 from tests.support.helpers import measure, text_samples
 
@@ -31,34 +29,19 @@ def test_tags_become_ordered_concepts_and_leave_the_reply(delimiter):
     )
     assert (sample.response, sample.strategy) == ("That hurts. What happened?", "Reflection of feelings")
     assert (sample.flags, sample.emotion) == ((), None)
-    assert f"{left}strategy{right}" in prompt
+    assert re.search(rf"{re.escape(left)}\w+{re.escape(right)}", prompt), "the form shows the delimiter"
 
 
-@pytest.mark.parametrize(
-    ("text", "delimiter"),
-    [("I <3 it, 2 < 5", "<>"), ("Mail me@home or you@work", "@"), ("Use C# or F#", "#"), ("Q&A at R&D", "&")],
-)
-def test_text_that_only_looks_like_a_tag_stays(text, delimiter):
-    sample, _ = ask(text, delimiter=delimiter)
-    assert (sample.response, sample.concepts, sample.strategy) == (text, (), INVALID)
+def test_a_reply_without_tags_is_left_intact_and_falls_back():
+    sample, _ = ask("I <3 it, 2 < 5")
+    assert (sample.response, sample.concepts, sample.strategy) == ("I <3 it, 2 < 5", (), INVALID)
     assert {"untagged", "fallback"} <= set(sample.flags)
 
 
-def test_leading_text_chained_off_list_and_closing_tags():
-    sample, _ = ask("Oh. <SADNESS><Hugs> I see.</Hugs> <food & drink> Eat. <question>: Why?</question>")
-    assert sample.response == "Oh. I see. Eat. Why?"
-    assert [(each.name, each.type) for each in sample.concepts] == [
-        ("sadness", "emotion"),
-        ("Hugs", "unknown"),
-        ("food and drink", "topic"),
-        ("Question", "strategy"),
-    ]
-    assert sample.strategy == "Question"
-
-
-@pytest.mark.parametrize("end", ["", " <Reflection of", " <", " </Question", ' <fear> "..."'])
-def test_the_forms_quotes_and_a_cut_tag_stay_out_of_the_reply(end):
-    assert ask(f'<Others> "Hello." <Question> "Why?"{end}')[0].response == "Hello. Why?"
+def test_the_first_strategy_tag_is_the_prediction():
+    assert ask("<sadness> Oh. <Hugs> So. <Others> Hi. <Question> Why?")[0].strategy == "Others"
+    sample, _ = ask("<sadness> Oh.")
+    assert (sample.strategy, sample.response, "fallback" in sample.flags) == (INVALID, "Oh.", True)
 
 
 def test_the_options_choose_what_is_offered():
@@ -72,18 +55,6 @@ def test_the_options_choose_what_is_offered():
     sample, prompt = ask(text, free=True)
     assert (sample.strategy, sample.response, {each.type for each in sample.concepts}) == (None, "Ha. Why?", {"free"})
     assert not any(name in prompt for name in ("anxiety", "travel", "Question"))
-
-
-def test_a_users_label_may_hold_digits():
-    assert read_tags("<step_2> Go.", "<>", {"strategy": [Label("step_2")]})[0] == "Go."
-
-
-@given(st.text("<>[]^#@&/ aB.3\n", max_size=40), st.sampled_from(DELIMITERS))
-def test_reading_tags_adds_no_character(text, delimiter):
-    response, concepts = read_tags(text, delimiter, {})
-    rest = iter(text)
-    assert all(character in rest for character in response.replace(" ", "")), "what is left is the text's, in order"
-    assert all(concept.text in response for concept in concepts)
 
 
 def test_free_tags_are_not_off_the_list_and_a_run_that_never_tagged_counts_as_untagged():

@@ -1,9 +1,7 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import harness
-from harness import INVALID, Turn, Utterance, clean_reply, match_label
+from harness import INVALID, Turn, Utterance
 from harness.methods.direct import DirectOptions, direct
 from harness.methods.tosca import ToscaOptions, planner_prompt, responder_prompt
 from harness.tasks.esconv import STRATEGIES
@@ -29,27 +27,22 @@ def ask_direct(completion, **options):
     ("completion", "strategy", "response", "fell_back"),
     [
         ("Strategy: Question\nResponse: What happened?", "Question", "What happened?", False),
+        ("Strategy: Providing Suggestion\nResponse: Rest.", "Providing Suggestions", "Rest.", False),
         (
-            '**Strategy:** reflection of FEELINGS.\n\n**Response:** "It hurts."',
-            "Reflection of feelings",
-            "It hurts.",
+            "Strategy: Others\nResponse: An idea.\nPlan: write it down.",
+            "Others",
+            "An idea.\nPlan: write it down.",
             False,
         ),
-        ("Strategy: (4) Response: Me too.\nUser: Really?", "Self-disclosure", "Me too.", False),
-        ("Response: Hello.\nStrategy: Others", "Others", "Hello.", False),
-        ("Strategy: Question\nResponse: Why?\n\nStrategy: Others\nResponse: Bye.", "Question", "Why?", False),
-        ("Strategy: Question\nResponse: Here is my reply: why?", "Question", "Here is my reply: why?", False),
-        ("Strategy: Hugging\nResponse: There, there.", INVALID, "There, there.", False),
+        ("Strategy: Hugging\nResponse: There, there.", INVALID, "There, there.", True),
         ("Strategy: Question\nWhat happened?", "Question", "What happened?", True),
-        ("Strategy: Hugging", INVALID, "", True),
-        ("Strategy: I am so sorry to hear that.", INVALID, "I am so sorry to hear that.", True),
         ("Just a reply.", INVALID, "Just a reply.", True),
     ],
 )
 def test_direct_reads_a_label_and_a_reply_from_one_call(completion, strategy, response, fell_back):
     reply, trace = ask_direct(completion)
     assert (reply.strategy, reply.response) == (strategy, response)
-    assert ("no_response_marker" in trace.flags) == fell_back
+    assert ("fallback" in trace.flags) == fell_back
     assert len(trace.calls) == 1
 
 
@@ -68,48 +61,10 @@ def test_bare_direct_offers_no_strategies():
 
 
 def test_a_copied_example_is_flagged():
-    assert ask_direct("Strategy: Question\nResponse: How did that start?", examples=True)[1].flags == {"copied_example"}
-
-
-@pytest.mark.parametrize(
-    ("text", "label"),
-    [
-        ("[QUESTION]", "Question"),
-        ("self disclosure", "Self-disclosure"),
-        ("Affirmation & reassurance", "Affirmation and Reassurance"),
-        ("Other", "Others"),
-        ("2", "Restatement or Paraphrasing"),
-        ("1. Information", "Information"),
-        ("Providing Suggestions - she needs a plan", "Providing Suggestions"),
-        ("9", None),
-        ("0", None),
-        ("3 things come to mind", None),
-        ("Others often feel this way", None),
-        ("Question, Information, Others", None),
-        ("", None),
-    ],
-)
-def test_labels_are_matched_but_never_guessed(text, label):
-    assert match_label(text, STRATEGIES) == label
-
-
-@given(st.text())
-def test_parsers_survive_any_text(text):
-    assert match_label(text, STRATEGIES) in (*STRATEGIES, None)
-    assert len(clean_reply(text, STRATEGIES)) <= len(text)
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("(Question) How so?", "How so?"),
-        ("Self-disclosure: I know.", "I know."),
-        ("One thing: rest.", "One thing: rest."),
-        ('"Rest" is not "quit"', '"Rest" is not "quit"'),
-    ],
-)
-def test_only_labels_and_wrapping_are_cleaned_away(text, expected):
-    assert clean_reply(text, STRATEGIES) == expected
+    assert ask_direct("Strategy: Question\nResponse: How did that start?", examples=True)[1].flags == {
+        "echo",
+        "fallback",
+    }
 
 
 def test_toscas_prompts():

@@ -6,7 +6,6 @@ import re
 import pytest
 
 from harness import INVALID, Concept, ConfigError, Utterance
-from harness.methods.tot import read_vote
 from harness.runs.method import METHODS
 from harness.tasks.esconv import STRATEGIES
 from harness.testing import ScriptedModel, answer
@@ -47,7 +46,7 @@ def test_direct_refine_in_a_single_call():
 
 
 def test_self_refine_always_makes_three_calls_in_one_round():
-    sample, prompts = ask("self-refine", DRAFT, "Feedback: MARKER\nVerdict: keep", BETTER)
+    sample, prompts = ask("self-refine", DRAFT, "Feedback: MARKER", BETTER)
     assert (sample.strategy, sample.response, len(prompts)) == ("Information", "SECOND", 3)
     assert "FIRST" in prompts[1]
     assert "MARKER" in prompts[2]
@@ -60,7 +59,7 @@ def test_self_refine_sees_all_attempts_and_stops_on_a_later_keep():
         BETTER,
         "FAULT TWO. Verdict: revise",
         DRAFT.replace("FIRST", "THIRD"),
-        "Verdict: keep",
+        "Feedback: Fine.\nVerdict: keep",
     )
     sample, prompts = ask("self-refine", *script, rounds=5)
     assert (sample.response, len(prompts), sample.flags) == ("THIRD", 6, ())
@@ -72,19 +71,24 @@ def test_self_refine_can_use_the_ten_traits():
     assert "specificity" not in ask("self-refine", DRAFT)[1][1]
 
 
-REASONED = "Emotion: anxiety, because of THE REASON\nStrategy: Question\nResponse: What keeps you up?"
+REASONED = "Emotion: anxiety\nCause: THE REASON\nStrategy: Question\nResponse: What keeps you up?"
 
 
-def request_of(prompts):
-    return prompts[0].rpartition(HISTORY[-1])[2]
+def asks_in_order(prompt, *words):
+    """Whether the form's blanks have headings with these words, in this order."""
+    return re.search("".join(rf"^[^:\n]*{word}[^:\n]*: \W+$.*" for word in words), prompt, re.I | re.M | re.S)
 
 
 def test_ecot_reasons_in_order_and_keeps_that_out_of_the_reply():
-    sample, prompts = ask("ecot", REASONED)
+    sample, (prompt,) = ask("ecot", REASONED)
     assert (sample.emotion, sample.strategy, sample.response) == ("anxiety", "Question", "What keeps you up?")
-    assert (len(prompts), sample.flags) == (1, ())
-    request = request_of(prompts)
-    assert request.index("emotion:") < request.index("Strategy name:") < request.index("Response:")
+    assert sample.flags == ()
+    assert asks_in_order(prompt, "emotion", "strategy", "response")
+
+
+def test_a_missing_step_of_ecot_is_counted_but_is_no_fallback():
+    sample, _ = ask("ecot", "Emotion: ennui\nStrategy: Question\nResponse: Why?")
+    assert (sample.emotion, sample.response, sample.flags) == (INVALID, "Why?", ("invalid_emotion", "no_cause"))
 
 
 @pytest.mark.parametrize("method", ["ecot", "fsm"])
@@ -106,9 +110,7 @@ def test_ecots_variants():
     )
     sample, prompts = ask("ecot", steps, variant="goleman")
     assert (sample.emotion, sample.strategy, sample.response) == ("fear", "Others", "Hello.")
-    names = [line.partition(":")[0] for line in steps.splitlines()]
-    places = [request_of(prompts).index(f"\n{name}") for name in names]
-    assert places == sorted(places)
+    assert asks_in_order(prompts[0], "context", "emotion", "own emotion", "plan", "effect", "strategy", "response")
 
     sample, prompts = ask("ecot", REASONED.replace("Response", "Topic: travel\nResponse"), topics=True)
     assert "hobbies and crafts" in prompts[0]
@@ -116,7 +118,7 @@ def test_ecots_variants():
 
 
 def test_fsm_carries_each_label_into_the_next_state():
-    sample, prompts = ask("fsm", "Emotion: jealousy", "Strategy: Self-disclosure", "Me too.")
+    sample, prompts = ask("fsm", "Emotion: jealousy", "The best strategy is **Self-disclosure**.", "Me too.")
     assert (sample.emotion, sample.strategy, sample.response) == ("jealousy", "Self-disclosure", "Me too.")
     assert (len(prompts), sample.flags) == (3, ())
     assert all(part in prompts[1] for part in ("jealousy", *(label.definition for label in STRATEGIES)))
@@ -124,20 +126,17 @@ def test_fsm_carries_each_label_into_the_next_state():
     assert [label for label in STRATEGIES if label.definition in prompts[2]] == ["Self-disclosure"]
 
 
-def test_fsm_repairs_a_label_once_and_then_goes_on_without_it():
-    sample, prompts = ask("fsm", "fear", "Hugging", "Question", "Why?")
-    assert (sample.strategy, len(prompts), sample.flags) == ("Question", 4, ("fallback", "repaired_strategy"))
-    assert "Hugging" in prompts[2]
-    sample, prompts = ask("fsm", "fear", "Hugging", "Patting", "Why?")
-    assert (sample.strategy, sample.response, len(prompts)) == (INVALID, "Why?", 4)
-    assert "Patting" not in prompts[3]
+def test_fsm_goes_on_without_a_label_that_it_cannot_read():
+    sample, prompts = ask("fsm", "fear", "Hugging", "Why?")
+    assert (sample.strategy, sample.response, sample.flags) == (INVALID, "Why?", ("fallback", "invalid_strategy"))
+    assert not any(word in prompts[2] for word in ("Hugging", INVALID))
 
 
 def test_plan_and_solve_extracts_the_reply_only_without_the_marker():
-    sample, prompts = ask("ps", "Need: rest\nPlan: 1. THE PLAN\nExecution: so\nResponse: Try to rest.")
+    sample, prompts = ask("ps", "Need: rest\nPlan: 1. THE PLAN\n2. Ask\nExecution: so\nResponse: Try to rest.")
     assert (sample.response, sample.strategy, len(prompts), sample.flags) == ("Try to rest.", None, 1, ())
     sample, prompts = ask("ps", "Need: rest\nPlan: 1. THE PLAN", "Try to rest.")
-    assert (sample.response, len(prompts), "no_response_marker" in sample.flags) == ("Try to rest.", 2, True)
+    assert (sample.response, len(prompts), "extracted" in sample.flags) == ("Try to rest.", 2, True)
     assert "THE PLAN" in prompts[1]
 
 
@@ -160,15 +159,21 @@ def test_sot_expands_each_point_alone_and_keeps_their_order():
     for prompt in prompts[1:]:
         assert all(point in prompt for point in ("Alpha", "Beta", "Gamma", "Delta"))
         assert not any(other in prompt for other in ("Again", "Epsilon", "Said"))
-    assert {request.sampling.max_tokens for request in model.requests[1:]} == {64}
+    assert all(64 <= request.sampling.max_tokens < 80 for request in model.requests[1:]), "and room for the heading"
     assert len(ask("sot", expansion, points="[3, 10]")[1]) == 6
 
 
 def test_sot_drops_headings_and_takes_an_unnumbered_skeleton_as_one_point():
-    assert ask("sot", "1. Show care", "**Show care:** I am sorry.\n2. Next")[0].response == "I am sorry."
+    assert ask("sot", "1. Show care", "1. **Show care:** I am sorry.")[0].response == "I am sorry."
     sample, prompts = ask("sot", "Be kind", "I am sorry.")
     assert (sample.response, len(prompts), "no_points" in sample.flags) == ("I am sorry.", 2, True)
     assert "Be kind" in prompts[1]
+
+
+def test_sot_counts_a_point_that_is_only_repeated_and_one_that_is_empty():
+    assert ask("sot", "1. Offer help\n2. Ask", "Offer help", "Why?")[0].flags == ("copied_point",)
+    sample, _ = ask("sot", "1. Offer help\n2. Ask", 'Response: "..."', "Why?")
+    assert (sample.response, sample.flags) == ("Why?", ("empty_point", "fallback"))
 
 
 def tree(plan_votes, reply_votes, replies=5, **options):
@@ -199,18 +204,10 @@ def test_tots_breadth_ties_and_spoilt_votes():
     assert (sample.response, sample.flags) == ("REPLY1", ("fallback", "no_votes"))
 
 
-@pytest.mark.parametrize(
-    ("text", "index"),
-    [
-        ("The best is number 2", 1),
-        ("The best is 1, I thought. But the best choice is **4**.", 3),
-        ("Number 2 is vague.\n3", 2),
-        ("Number 2 is vague.", None),
-        ("The best is number 6", None),
-    ],
-)
-def test_reading_a_vote(text, index):
-    assert read_vote(text, 5) == index
+def test_tot_leaves_an_unreadable_candidate_out_of_the_vote():
+    script = ("PLAN1", "PLAN2", "Reason: So.\nBest: 1", 'Response: "..."', "REPLY2", "Reason: So.\nBest: 1")
+    sample, _ = ask("tot", *script, samples=2, votes=1)
+    assert (sample.response, sample.flags) == ("REPLY2", ("unreadable_candidate",))
 
 
 def retrieve(*history, description=None, **options):
@@ -247,11 +244,12 @@ def test_csims_monologue_steers_the_reply_and_stays_private():
     assert (sample.response, sample.strategy, sample.flags) == ("That is hard.", None, ())
     assert (sample.concepts, len(prompts)) == ((Concept("empathy", "skill"),), 2)
     assert "MONOLOGUE" in prompts[1]
-    assert "no_skill_named" in ask("csim", "Thought: MONOLOGUE", "That is hard.")[0].flags
+    assert "invalid_skill" in ask("csim", "Thought: MONOLOGUE", "That is hard.")[0].flags
 
 
 def test_csim_can_look_ahead():
-    sample, prompts = ask("csim", "Assistant: FUTURE\nUser: Yes.", "That is hard.", variant="lookahead")
+    future = "Line 1: FUTURE\nLine 2: Yes.\nLine 3: So.\nLine 4: No."
+    sample, prompts = ask("csim", future, "That is hard.", variant="lookahead")
     assert (sample.response, sample.flags) == ("That is hard.", ())
     assert "FUTURE" in prompts[1]
     assert "empathy" not in prompts[0]

@@ -105,8 +105,8 @@ class _Reader:
         if isinstance(field, Number):
             return opening or implied_numbers(field, text)
         # Reasons weigh several labels, so only their last sentence chooses, and only if it is known to be the last.
-        ending = None if given or self.cut_off else named_label(re.split(r"\n|(?<=[.!?]) ", text)[-1], field.labels)
-        return opening | ({ending} if ending else set())
+        ending = [named_label(each, field.labels) for each in re.split(r"\n|(?<=[.!?]) ", text)[-2:]]
+        return opening if given or self.cut_off or not ending[-1] else opening | set(filter(None, ending))
 
     def _whole(self, section: Section) -> str:
         text = _text(section.value)

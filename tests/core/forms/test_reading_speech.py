@@ -264,3 +264,12 @@ def test_any_text_gives_values_of_the_fields_kinds(text, cut_off):
     assert answer.score in (None, 1, 2, 3, 4, 5)
     assert all(isinstance(each, str) for each in (answer.thought, answer.reply, answer.said.text, *answer.points))
     assert len(clean_reply(text, STRATEGIES)) <= len(text)
+
+
+@pytest.mark.parametrize("run", [" ", "*", "_", "-", "* ", "<reply>", "\n", "(", "“", '{"a":', "1"])
+def test_a_model_that_repeats_one_sign_is_read_in_one_pass(run):
+    text = f"x{run * (50_000 // len(run))}x"
+    assert clean_reply(text, STRATEGIES) == text
+    assert DIRECT.read(text[1:]).strategy == INVALID
+    assert Form(said=Spans({})).read(f"<Question> {text}").said.concepts[0].name == "Question"
+    assert Form(fluency=Number(0, 5)).read(f"Fluency: 3 - {text}").fluency == 3

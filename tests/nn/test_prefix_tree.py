@@ -1,0 +1,32 @@
+"""What holds for the prefix tree of any sequences."""
+
+from itertools import pairwise
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.nn.prefix_tree import PrefixTree, shared_batches
+
+SEQUENCES = st.lists(st.lists(st.integers(0, 2), max_size=5), max_size=8)
+
+
+def prefixes(sequences):
+    return sorted({tuple(each[:end]) for each in sequences for end in range(1, len(each) + 1)})
+
+
+@given(SEQUENCES, st.data())
+def test_every_block_of_the_mask_equals_a_brute_force_one(sequences, data):
+    nodes, tree = prefixes(sequences), PrefixTree.build(sequences)
+    for start, stop in pairwise(sorted({0, len(nodes)} | data.draw(st.sets(st.integers(0, len(nodes)))))):
+        sees = [[query[: len(key)] == key for key in nodes] for query in nodes[start:stop]]
+        seen = [key for key in range(len(nodes)) if any(row[key] for row in sees)]
+        keys, mask = tree.visible(start, stop)
+        assert (keys.tolist(), mask.tolist()) == (seen, [[row[key] for key in seen] for row in sees])
+
+
+@given(SEQUENCES, st.integers(1, 12), st.integers(1, 4))
+def test_batches_cut_the_sorted_input_and_none_could_take_the_next_sequence(sequences, max_tokens, max_rows):
+    batches = [[sequences[index] for index in batch] for batch in shared_batches(sequences, max_tokens, max_rows)]
+    assert [each for batch in batches for each in batch] == sorted(sequences)
+    for batch, following in pairwise(batches):
+        assert len(batch) == max_rows or len(prefixes([*batch, following[0]])) > max_tokens
