@@ -58,7 +58,7 @@ def _split(field: Spans, text: str, names: Spellings, reading: Reading) -> tuple
     text = _without_cut_tag(field, text.strip(), names)
     if not (first := tag.search(text)):
         return text, []
-    lead = text[: first.start()].strip(" ").removesuffix('"')
+    lead = text[: first.start()].strip(" ")
     text = text[first.start() :]
     text = text[: len(before_commentary(tag.sub(lambda each: "~" * len(each[0]), text), reading))]
     spans: list[tuple[str, str]] = []
@@ -71,10 +71,11 @@ def _split(field: Spans, text: str, names: Spellings, reading: Reading) -> tuple
             name, start = each[1], each.end()
     spans = [(name, _balanced(said)) for name, said in [*spans[1:], (name, text[start:])]]
     # Speech before the first tag runs on into it, or at least is quoted if the rest is.
-    if lead.rstrip(" \n`*").endswith(":") or ("\n" in lead and '"' not in lead and spans and spans[0][1][:1] == '"'):
+    is_announcement = re.search(r':[*`]*+\s*?["\n][\s`]*+\Z', lead[-20:])
+    if is_announcement or ("\n" in lead and '"' not in lead and spans[0][1].startswith('"')):
         reading.remarks.append(UNWRAPPED)
         lead = ""
-    return "" if wrappers.BLANK.fullmatch(re.sub(r"```\w*", "", lead)) else lead, spans
+    return "" if wrappers.BLANK.fullmatch(re.sub(r"```\w*", "", lead)) else _balanced(lead), spans
 
 
 def _balanced(span: str) -> str:

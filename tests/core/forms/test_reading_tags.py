@@ -96,6 +96,7 @@ def test_leading_text_and_chained_off_list_and_invented_tags():
     assert tagged.text == "Oh. I see. Eat."
     kinds = {"sadness": "emotion", "Others": "strategy", "Hugs": "unknown", "food and drink": "topic"}
     assert [(each.name, each.type) for each in tagged.concepts] == list(kinds.items())
+    assert read("One idea: <Others> rest.").response.text == "One idea: rest."
     assert read("<Hugs> Hi.", tags={}).response.concepts == (Concept("Hugs", "free", "Hi."),)
 
 
