@@ -40,7 +40,7 @@ async def write_run(folder: RunFolder, dataset: Dataset, turns: int, seed: int) 
     examples = dataset.select("train", turns, None)
     samples = []
     for example, other in zip(examples, random.Random(seed).sample(examples, len(examples)), strict=True):
-        prompt = tuple(direct.prompt(example.turn, {}))
+        prompt = tuple(direct.prompt(example.turn))
         call = Call("responder", prompt, other.reference, len(str(prompt)) // 4, len(other.reference) // 4)
         samples.append(replace(make_sample(example, Reply(other.reference, other.strategy)), calls=(call,)))
     settings = Settings(

@@ -1,5 +1,5 @@
-# The baseline for sft-cpu.yaml: the same model, turns and decoding. Without examples this model ignores the form.
-method: {name: direct, examples: true}
+# The baseline for sft-cpu.yaml: the same model, turns and decoding.
+method: direct
 task: esconv
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 judge: none

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from harness import Context, Reply, Role, Setup, Turn, clean_reply, method
+from harness import Context, Reply, Role, Setup, Speech, Turn, method
 from harness.methods._prompts import SHORT_HISTORY, ReadsRecent
 from harness.methods.tosca import responder_prompt
 
@@ -31,5 +31,5 @@ async def dat(turn: Turn, ctx: Context) -> Reply:
     state = await responder.state(prompt)
     if not ctx.shared:
         ctx.flag("unsteered")
-    completion = await responder.generate(prompt, prefix=ctx.shared.choose(state) if ctx.shared else ())
-    return Reply(clean_reply(completion.text, turn.strategies))
+    answer = await responder.fill(prompt, response=Speech(), prefix=ctx.shared.choose(state) if ctx.shared else ())
+    return Reply(answer.response)

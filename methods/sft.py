@@ -1,7 +1,7 @@
 """SFT: Direct, fine-tuned on the corpus's strategies and replies."""
 
-from harness import Context, Example, Message, Reply, Turn, method, option
-from harness.methods import direct
+from harness import Context, Example, Form, Message, Reply, Turn, method, option
+from harness.methods import _format_1, direct
 from harness.methods._lessons import lacks_strategy
 from harness.methods._prompts import TRAINED_RESPONDER, ReadsRecent, chat, offer_strategies, recent
 from harness.rl import Lesson
@@ -11,17 +11,20 @@ class SftOptions(ReadsRecent):
     request: bool = option(True, "End with Direct's request for the form. Without it, turns share far more tokens.")
 
 
-def prompt(turn: Turn, options: SftOptions) -> list[Message]:
+def question(turn: Turn, options: SftOptions, prompt_format: int = 2) -> tuple[list[Message], Form]:
+    """The prompt and the form, in training and in evaluation alike."""
     turn = recent(turn, options)
-    return direct.prompt(turn) if options.request else chat(turn, instructions=offer_strategies(turn))
+    if prompt_format == 1:
+        return _format_1.sft(turn, options.request)
+    if options.request:
+        return direct.prompt(turn), direct.form(turn)
+    return chat(turn, instructions=offer_strategies(turn)), direct.form(turn).unworded()
 
 
 def lessons(example: Example, turn: Turn, options: SftOptions) -> list[Lesson]:
     if lacks_strategy(example):
         return []
-    form = direct.form(turn)
-    answer = form.write(strategy=example.strategy, response=example.reference)
-    return [Lesson(form.ask(prompt(turn, options)), answer, form.opening)]
+    return [Lesson.of(*question(turn, options), strategy=example.strategy, response=example.reference)]
 
 
 @method(
@@ -33,4 +36,6 @@ def lessons(example: Example, turn: Turn, options: SftOptions) -> list[Lesson]:
 )
 async def sft(turn: Turn, ctx: Context) -> Reply:
     """A fine-tuned model names a strategy and writes the reply."""
-    return direct.as_reply(await ctx.fill(prompt(turn, ctx.options), direct.form(turn)))
+    if ctx.model("responder").prompt_format == 1:
+        return direct.as_reply(await _format_1.fill(turn, ctx, *question(turn, ctx.options, prompt_format=1)))
+    return direct.as_reply(await ctx.fill(*question(turn, ctx.options)))

@@ -1,15 +1,17 @@
 """ToSCA (arXiv:2608.21969): a planner picks a strategy by its Q value, and a responder writes under it.
 
 The trainer uses these same prompts. They hold what the paper's do, in our words and in another order:
-the fixed text comes first, so that turns share their first tokens.
+the fixed text comes first, so that turns share their first tokens. Checkpoints of every format were trained on them,
+so they must not change.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from harness import ConfigError, Context, Label, Message, Reply, Role, Turn, clean_reply, method, option
-from harness.methods._prompts import SHORT_HISTORY, ReadsRecent, chat, recent
+from harness import ConfigError, Context, Label, Message, Reply, Role, Speech, Turn, method, option
+from harness.methods._format_1 import chat
+from harness.methods._prompts import SHORT_HISTORY, ReadsRecent, recent
 
 PLANNER_ROLE = "Choose the best strategy for the assistant's next message from these options:\n{options}"
 PLANNER_REQUEST = "Which number?"
@@ -57,8 +59,8 @@ async def plan(turn: Turn, ctx: Context) -> Label:
 
 
 async def respond(turn: Turn, ctx: Context, strategy: Label | None) -> Reply:
-    completion = await ctx.generate(responder_prompt(turn, strategy, ctx.options))
-    return Reply(clean_reply(completion.text, turn.strategies), strategy)
+    answer = await ctx.fill(responder_prompt(turn, strategy, ctx.options), response=Speech())
+    return Reply(answer.response, strategy)
 
 
 @method(

@@ -8,7 +8,7 @@ defaults:
   task: esconv
   model: meta-llama/Meta-Llama-3-70B-Instruct
   judge: none
-  decoding: {max_prompt_tokens: 3584, prefill: false}
+  decoding: {max_prompt_tokens: 3584, prefill: false, format: free}
 runs:
   - method: coct
   - {method: coct-distill, roles: {teacher: "openai:gpt-4o"}, train.gradient_checkpointing: true}

@@ -6,7 +6,7 @@ defaults:
   judge: none
   simulator: openai:gpt-4o
   # With the 512 tokens of a call that reasons, this is the paper's window of 4,096.
-  decoding: {max_prompt_tokens: 3584, prefill: false}
+  decoding: {max_prompt_tokens: 3584, prefill: false, format: free}
 runs:
   # Table 2 on Llama 3
   - <<: &llamas

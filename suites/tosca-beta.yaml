@@ -11,6 +11,7 @@ defaults:
   planner: meta-llama/Llama-3.2-1B-Instruct
   reward: openai:gpt-4o
   simulator: openai:gpt-4o
+  decoding: {format: free}
 runs:
   - name: tosca
   - set: {train.ppo.beta1: [0, 0.001, 0.1]}

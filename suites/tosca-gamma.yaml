@@ -11,5 +11,6 @@ defaults:
   planner: meta-llama/Llama-3.2-1B-Instruct
   reward: openai:gpt-4o
   simulator: openai:gpt-4o
+  decoding: {format: free}
 runs:
   - set: {train.dqn.gamma: [0.7, 0.8, 0.85, 0.9, 0.95]}

@@ -7,6 +7,7 @@ defaults:
   planner: meta-llama/Llama-3.2-1B-Instruct
   reward: openai:gpt-4o
   simulator: openai:gpt-4o
+  decoding: {format: free}
 runs:
   # Table 3. On DailyDialog the paper's window is 1,024 tokens.
   - method: [direct, direct-refine, self-refine, ecot, sot, tot, ps, fsm, sft, ecot-sft, emofsm, dqn, dat, tosca]

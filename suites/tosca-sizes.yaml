@@ -11,6 +11,7 @@ defaults:
   planner: meta-llama/Llama-3.2-1B-Instruct
   reward: openai:gpt-4o
   simulator: openai:gpt-4o
+  decoding: {format: free}
 runs:
   - planner: [meta-llama/Llama-3.2-1B-Instruct, meta-llama/Llama-3.2-3B-Instruct, meta-llama/Llama-3.1-8B-Instruct]
   - model: [meta-llama/Llama-3.2-1B-Instruct, meta-llama/Llama-3.2-3B-Instruct]

@@ -14,6 +14,7 @@ from harness.core.errors import CallError, ConfigError
 from harness.core.records import Message
 from harness.engine.requests import Sampling
 from harness.nn.attention import TreeLayout
+from harness.nn.chat import ChatTokenizer
 from harness.nn.decoding import Finished, Prompts, Sampled, decode
 from harness.nn.limits import BatchLimits
 from harness.nn.prefix_tree import PrefixTree, Tokens
@@ -41,8 +42,16 @@ class Network:
     Networks may share weights, so finish one's backward pass before running another.
     """
 
-    def __init__(self, weights: Weights, adapter: str | None, batch_tokens: int, batch_size: int) -> None:
+    def __init__(
+        self,
+        weights: Weights,
+        adapter: str | None,
+        batch_tokens: int,
+        batch_size: int,
+        chat: ChatTokenizer | None = None,
+    ) -> None:
         self._weights = weights
+        self._chat = chat or weights.chat  # roles that share weights may differ in their prompts' format
         self._adapter = adapter
         self._limits = BatchLimits(batch_tokens, batch_size, weights.shares_prefixes)
         self.device = weights.device
@@ -53,24 +62,24 @@ class Network:
     def encode(self, messages: Sequence[Message], reserve: int, prefill: str = "") -> list[int]:
         """The prompt's token ids exactly as evaluation builds them, leaving room for `reserve` more."""
         with _misfit_as_bad_input():
-            return self._weights.chat.prompt(messages, reserve, prefill)[0]
+            return self._chat.prompt(messages, reserve, prefill)[0]
 
     def span(
         self, messages: Sequence[Message], answer: str, max_tokens: int, prefill: str = "", ends: bool = True
     ) -> Span:
         """A prompt and the answer to teach. The end token follows if it `ends`, and has room within `max_tokens`."""
         with _misfit_as_bad_input():
-            prompt, tokens = self._weights.chat.answered(messages, answer, max_tokens, prefill)
+            prompt, tokens = self._chat.answered(messages, answer, max_tokens, prefill)
         return Span(prompt, [*tokens, *[self.end_token] * ends][:max_tokens])
 
     @property
     def end_token(self) -> int:
         """The token that closes an answer."""
-        return self._weights.chat.end_of_turn
+        return self._chat.end_of_turn
 
     def tokens(self, text: str) -> list[int]:
         """The token ids of a piece of text, with no template or special token around it."""
-        return self._weights.chat.tokens(text)
+        return self._chat.tokens(text)
 
     def batches(self, sequences: Sequence[Tokens], max_tokens: int) -> list[list[int]]:
         """Group indices so that one pass over a group computes about `max_tokens` tokens at most."""
@@ -212,7 +221,7 @@ class Network:
                 adapter = weights.load_adapter(start) if start else weights.add_adapter(lora_rank, top_layers)
         if recompute:
             recompute_activations(weights.model)
-        return Network(weights, adapter, self._limits.tokens, self._limits.rows)
+        return Network(weights, adapter, self._limits.tokens, self._limits.rows, self._chat)
 
     def parameters(self) -> dict[str, torch.nn.Parameter]:
         """A fork's own float32 weights, under names that are the same for every fork of its kind."""

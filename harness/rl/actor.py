@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from harness.core.forms.reader import clean_reply
+from harness.core.forms.fields import Speech
+from harness.core.forms.form import Form
 from harness.core.hashing import derive_seed
 from harness.core.records import Message, Turn
 from harness.engine.requests import Sampling
@@ -61,13 +62,15 @@ class Actor(Learner):
     async def act(
         self, prompt: Callable[[Turn], Sequence[Message]], turns: Sequence[Turn], explores: bool
     ) -> list[SampledReply]:
-        """A reply in each turn. `prompt` gets the turn as the method would."""
-        chats = (prompt(self._training.present(turn, self.role)) for turn in turns)
+        """A reply in each turn. `prompt` gets the turn as the method would, and the reply is read as plain `Speech`."""
+        seen = [self._training.present(turn, self.role) for turn in turns]
+        chats, form = list(map(prompt, seen)), Form(response=Speech())
         prompts = [self.network.encode(chat, self._options.reply_tokens) for chat in chats]
-        replies = []
-        for turn, ids, sampled in zip(turns, prompts, await self.sample(turns, prompts, explores), strict=True):
-            response, cut_off = clean_reply(sampled.reply(), turn.strategies), sampled.stop_reason == "length"
-            replies.append(SampledReply(response, None, len(sampled.tokens), cut_off, Span(ids, sampled.tokens)))
+        samples, replies = await self.sample(turns, prompts, explores), []
+        for turn, chat, ids, sampled in zip(seen, chats, prompts, samples, strict=True):
+            cut_off, span = sampled.stop_reason == "length", Span(ids, sampled.tokens)
+            read = form.read_after(chat, sampled.reply(), turn, cut_off)
+            replies.append(SampledReply(read.response, None, len(sampled.tokens), cut_off, span, faults=read.faults))
         return replies
 
     async def sample(self, turns: Sequence[Turn], prompts: Sequence[Sequence[int]], explores: bool) -> list[Sampled]:

@@ -1,10 +1,14 @@
 """Which turns training reads, and in what order. A dialogue's turns stay together, to share their tokens."""
 
 import random
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
+from harness.core.forms.constraint import regex, share_out
+from harness.core.forms.form import Form
 from harness.core.hashing import derive_seed
 from harness.core.records import Example, Message
 from harness.rl.options import FitOptions, LoopOptions
@@ -21,6 +25,20 @@ class Lesson:
     """The start of the answer, which evaluation may supply."""
     ends: bool = True
     """False for an answer that was cut off, after which the model should not learn to stop."""
+    form: Form | None = field(default=None, compare=False)
+    """The form that evaluation will hold the answer to."""
+
+    @classmethod
+    def of(cls, prompt: Sequence[Message], form: Form, /, **values: Any) -> "Lesson":
+        """Teach a model to answer `fill(prompt, form)` with these values."""
+        return cls(form.ask(prompt), form.write(**values), form.opening, form=form)
+
+    def is_allowed(self, reply_tokens: int) -> bool:
+        """Whether its form's grammar would let a model write the answer, given that `decoding.max_tokens`."""
+        if self.form is None or self.form.is_plain:
+            return True
+        allowed = regex(self.form, share_out(self.form, reply_tokens))
+        return self.answer.startswith(self.prefill) and bool(re.fullmatch(allowed, self.answer[len(self.prefill) :]))
 
 
 def held_out(training: Training, options: LoopOptions) -> list[Example]:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from harness.core.errors import TrainingError
 from harness.core.hashing import derive_seed
-from harness.core.records import Turn
+from harness.core.records import INVALID, Turn
 from harness.engine.concurrency import gather
 from harness.environments.environment import Episode
 from harness.environments.simulator import Exchange
@@ -36,12 +36,21 @@ class Action:
     cut_off: bool
     measures: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     """Numbers whose means over an iteration are logged."""
+    faults: Sequence[str] = field(default=(), kw_only=True)
+    """Those of the `Answer` that the reply was read from, such as `echo`. They are counted in the log."""
+
+    @property
+    def flags(self) -> list[str]:
+        """What would make this turn a fallback in evaluation."""
+        lacking = {"empty_response": not self.response.strip(), "invalid_strategy": self.strategy == INVALID}
+        return [*self.faults, *(name for name, happened in lacking.items() if happened)]
 
 
 Item = TypeVar("Item")
 Taken = TypeVar("Taken", bound=Action)
 Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken]]]
 Summary = dict[str, Any]
+NOTABLE_FALLBACKS = 0.05  # of the turns played
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,7 @@ class _Progress:
     opened: int = 0
     iterations: int = 0
     left_out: int = 0
+    fallbacks: int = 0
 
 
 class Rollouts:
@@ -160,6 +170,11 @@ class Rollouts:
         concerns = self._rewards.concerns()
         if left_out := self._progress.left_out:
             concerns.append(f"{left_out} turns were left out of training because a reward could not be read.")
+        if (fallbacks := self._progress.fallbacks) > NOTABLE_FALLBACKS * self.turns:
+            concerns.append(
+                f"{fallbacks:,} of the {self.turns:,} replies in training were empty, unreadable or an echo of the "
+                "instructions. Each was rewarded as it was read, and train/log.jsonl counts each kind."
+            )
         return concerns
 
     def state(self) -> dict[str, Tensor]:
@@ -208,7 +223,9 @@ class Rollouts:
         self._progress.iterations += 1
         is_last = self._progress.iterations == self._options.iterations
         summary = self._rewards.add([exchange.reward for exchange in played], is_last)
-        summary |= _summarise([exchange.action for exchange in played if exchange.reward is not None])
+        rewarded = [exchange.action for exchange in played if exchange.reward is not None]
+        self._progress.fallbacks += sum(bool(action.flags) for action in rewarded)
+        summary |= _summarise(rewarded)
         ended = [exchange for exchange in played if exchange.ending]
         summary["episode_length"] = fmean(exchange.episode.replies for exchange in ended) if ended else None
         if not self._training.follows_corpus:
@@ -235,10 +252,13 @@ def _summarise(actions: Sequence[Action]) -> Summary:
     if not actions:
         return {}
     strategies = Counter(str(action.strategy) for action in actions if action.strategy)
+    flags = Counter(flag for action in actions for flag in action.flags)
     measured = dict.fromkeys(name for action in actions for name in action.measures)
     return {
         **({"strategies": dict(strategies)} if strategies else {}),
         "reply_tokens": fmean(action.tokens for action in actions),
         "cut_off_rate": fmean(action.cut_off for action in actions),
+        "fallback_rate": fmean(bool(action.flags) for action in actions),
+        **({"fallbacks": dict(flags)} if flags else {}),
         **{name: fmean(each.measures[name] for each in actions if name in each.measures) for name in measured},
     }

@@ -18,6 +18,7 @@ from harness.runs.trainer import Training
 
 Lessons = Callable[[Example, Turn, Any], Sequence[Lesson]]
 """What to teach of an example, given its turn as the method would get it, and the method's options."""
+UNFIT = "A form needs every field, labels from its lists, and no more words than a Text allows."
 
 
 def fit(
@@ -25,13 +26,15 @@ def fit(
 ) -> None:
     """Fine-tune the responder on each turn's lessons. `label` names what a turn without lessons lacks.
 
+    A turn with an answer that its form does not allow is left out and counted.
     A `phase` before the main one keeps its weights in its own folder, and adds no notes to the checkpoint.
     """
     teach, offered = _teaching(training, lessons), training_turns(training, options)
-    examples = [example for example in offered if teach(example)]
+    examples = [example for example in offered if _can_be_taught(training, teach(example))]
     if not examples:
-        raise DataError(f"None of the {len(offered):,} training turns has a {label} to learn from.")
-    checked = [example for example in held_out(training, options) if teach(example)]
+        lack = f"an answer that fits its form. {UNFIT}" if any(map(teach, offered)) else f"a {label} to learn from."
+        raise DataError(f"None of the {len(offered):,} training turns has {lack}")
+    checked = [example for example in held_out(training, options) if _can_be_taught(training, teach(example))]
     network = fork(training.network("responder"), options, derive_seed(training.seed, "responder"))
     schedule = batches(examples, options, training.seed)
     optimiser = Optimiser(network.parameters(), options.learning_rate, len(schedule))
@@ -68,9 +71,16 @@ def turns_left_out(training: Training, options: FitOptions, lessons: Lessons, la
     notes, teach, offered = [], _teaching(training, lessons), training_turns(training, options)
     if len(offered) < (available := len(training.examples("train"))):
         notes.append(f"Fine-tuning read {len(offered):,} of the {available:,} training turns.")
-    if unlabelled := sum(not teach(example) for example in offered):
+    left_out = [bool(each) for each in map(teach, offered) if not _can_be_taught(training, each)]
+    if unlabelled := left_out.count(False):
         notes.append(f"{unlabelled:,} of {len(offered):,} training turns had no {label}, and were left out.")
+    if unfit := left_out.count(True):
+        notes.append(f"{unfit:,} of {len(offered):,} training answers did not fit the form, and were left out. {UNFIT}")
     return notes
+
+
+def _can_be_taught(training: Training, lessons: Sequence[Lesson]) -> bool:
+    return bool(lessons) and all(lesson.is_allowed(training.sampling.max_tokens) for lesson in lessons)
 
 
 def _teaching(training: Training, lessons: Lessons) -> Callable[[Example], Sequence[Lesson]]:

@@ -122,7 +122,7 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         train=plan.describe_training() | _describe(_trained_in(plan)) | {"seed": plan.selection.seed, "code": code},
         models=models,
         frozen=frozen,
-        prompt_format=PROMPT_FORMAT,
+        prompt_format=earlier.prompt_format if earlier else PROMPT_FORMAT,
         reward=reward,
         notes=training._notes,
         dialogues=sorted({*map(dialogue_hash, dataset.dialogues("train")), *(earlier.dialogues if earlier else ())}),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from harness import Training, Turn, derive_seed, rl
-from harness.methods import direct, sft
+from harness.methods import sft
 from harness.methods._prompts import recent
 from harness.nn import Encoder, Span
 from harness.trainers.archer.options import ArcherOptions
@@ -67,7 +67,9 @@ class Agent:
     def __init__(self, training: Training, start: Path) -> None:
         self._training = training
         self._options: ArcherOptions = training.options
-        self._prefill = "Strategy:" if training.strategies else ""
+        self._prompt_format = training.model("responder", "").prompt_format  # that of `train.start`
+        any_turn = Turn("", "", (), strategies=training.strategies)
+        self._prefill = sft.question(any_turn, training.method_options, self._prompt_format)[1].opening
         archer, seed = self._options.archer, derive_seed(training.seed, "critic")
         self.actor = rl.Actor(training, archer.actor_learning_rate, archer.temperature, start=start)
         self.critic, self.target = Critic(training.encoder("critic"), seed), Critic(training.encoder("critic"), seed)
@@ -81,17 +83,18 @@ class Agent:
         }
 
     async def act(self, turns: Sequence[Turn], explores: bool) -> list[Utterance]:
-        """Name a strategy and reply, under SFT's prompt."""
+        """Name a strategy and reply, under SFT's prompt. Sampling follows no grammar, since scoring follows none."""
         training, utterances = self._training, []
-        chats = (
-            direct.form(turn).ask(sft.prompt(training.present(turn, "responder"), training.method_options))
-            for turn in turns
-        )
+        seen = [training.present(turn, "responder") for turn in turns]
+        questions = [sft.question(turn, training.method_options, self._prompt_format) for turn in seen]
+        chats = [form.ask(prompt) for prompt, form in questions]
         prompts = [self.actor.network.encode(chat, self._options.reply_tokens, self._prefill) for chat in chats]
-        for turn, prompt, reply in zip(turns, prompts, await self.actor.sample(turns, prompts, explores), strict=True):
+        for at, reply in enumerate(await self.actor.sample(turns, prompts, explores)):
             text, size, cut_off = reply.reply(self._prefill), len(reply.tokens), reply.stop_reason == "length"
-            read = direct.form(turn).read(text, cut_off=cut_off)
-            utterances.append(Utterance(read.response, read.strategy, size, cut_off, turn, prompt, text))
+            read = questions[at][1].read_after(chats[at], text, seen[at], cut_off)
+            utterances.append(
+                Utterance(read.response, read.strategy, size, cut_off, turns[at], prompts[at], text, faults=read.faults)
+            )
         return utterances
 
     def remember(self, step: rl.Step[Utterance]) -> None:

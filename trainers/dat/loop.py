@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from harness import ConfigError, Training, Turn, clean_reply, derive_seed, rl
+from harness import ConfigError, Form, Message, Speech, Training, Turn, derive_seed, rl
 from harness.methods._steering import FILE, SLOTS, Steering, perceptron
 from harness.methods.tosca import responder_prompt
 from harness.nn import Span, Team
@@ -140,8 +140,9 @@ class Agent:
             with self.network.steered(prompts, self.steering.prefixes(states, actions)) as steered:
                 replies = self.network.sample(steered, rl.seeded(self._sampling, self._training.seed, turns))
         for turn, reply, state, action in zip(turns, replies, states.cpu(), actions.cpu(), strict=True):
-            response, cut_off = clean_reply(reply.reply(), turn.strategies), reply.stop_reason == "length"
-            taken.append(Steered(response, None, len(reply.tokens), cut_off, state, action))
+            seen, cut_off = self._training.present(turn, "responder"), reply.stop_reason == "length"
+            read = Form(response=Speech()).read_after(self._chat(seen), reply.reply(), seen, cut_off)
+            taken.append(Steered(read.response, None, len(reply.tokens), cut_off, state, action, faults=read.faults))
         return taken
 
     def transitions(self, steps: Sequence[rl.Step[Steered]]) -> list[dict[str, Tensor]]:
@@ -164,9 +165,11 @@ class Agent:
             path.parent.mkdir(exist_ok=True)
             self.steering.save(path)
 
+    def _chat(self, seen: Turn) -> list[Message]:
+        return responder_prompt(seen, None, self._training.method_options)
+
     def _prompts(self, turns: Sequence[Turn]) -> list[list[int]]:
-        training = self._training
-        chats = (responder_prompt(training.present(turn, "responder"), None, training.method_options) for turn in turns)
+        chats = (self._chat(self._training.present(turn, "responder")) for turn in turns)
         return [self.network.encode(chat, self._sampling.max_tokens + SLOTS) for chat in chats]
 
     def _states_together(self, turns: Sequence[Turn]) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness import Training, Turn, clean_reply, gather, rl
+from harness import Speech, Training, Turn, gather, rl
 from harness.methods.tosca import choices, planner_prompt, responder_prompt
 
 
@@ -11,10 +11,13 @@ async def train(training: Training) -> None:
     planner = rl.Planner(training, planner_prompt, choices(training.strategies))
 
     async def reply(turn: Turn, choice: rl.Choice) -> rl.Action:
-        prompt = responder_prompt(training.present(turn, "responder"), choice.strategy, training.method_options)
-        written = await training.model("responder", turn.id).generate(prompt, max_tokens=options.reply_tokens)
-        response, cut_off = clean_reply(written.text, turn.strategies), written.stop_reason == "length"
-        return rl.Action(response, choice.strategy, written.tokens, cut_off, measures={"mean_q": choice.best_value})
+        responder = training.model("responder", turn.id)
+        seen = responder.fit(training.present(turn, "responder"))  # which tells its reader the turn
+        prompt = responder_prompt(seen, choice.strategy, training.method_options)
+        read = await responder.fill(prompt, response=Speech(), max_tokens=options.reply_tokens)
+        tokens, cut_off = read.completion.tokens, read.completion.stop_reason == "length"
+        measures = {"mean_q": choice.best_value}
+        return rl.Action(read.response, choice.strategy, tokens, cut_off, measures=measures, faults=read.faults)
 
     async def act(turns: Sequence[Turn], explores: bool) -> list[rl.Action]:
         chosen = planner.choose(turns, options.epsilon(iterations.step) if explores else 0)

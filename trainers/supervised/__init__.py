@@ -5,6 +5,7 @@ from typing import Any
 
 from harness import Demand, Example, Role, Training, Turn, rl, trainer
 from harness.methods import coct, ecot_sft, emofsm, sft
+from harness.methods._lessons import UNSTATED, gold_emotion
 
 QUICK = {
     "train.epochs": 1,
@@ -68,28 +69,29 @@ async def train_emofsm(training: Training) -> None:
 
 @trainer("coct-distill", roles={"teacher": Role("Writes the tagged replies.")}, **_declared(96, QUICK_TEACHER))
 async def train_coct_distill(training: Training) -> None:
-    """Cross-entropy on a teacher's CoCT replies, tags included. Replies without a tag are left out."""
+    """Cross-entropy on a teacher's CoCT replies, tags included. Answers that are not sound are left out."""
     from harness.trainers.supervised.teacher import ask_teacher  # imports torch, which listing plugins must not
 
     answers = await ask_teacher(training, _teachers_turns(training))
 
     def lessons(example: Example, turn: Turn, options: coct.CoctOptions) -> list[rl.Lesson]:
-        answer = answers[turn.id]
-        lesson = rl.Lesson(
-            coct.form(turn, options).ask(coct.prompt(turn, options)),
-            answer.text,
-            options.delimiter[0],
-            ends=not answer.cut_off,
-        )
-        return [lesson] if answer.tagged else []
+        tagged = answers[turn.id].tagged
+        lesson = rl.Lesson.of(coct.prompt(turn, options), coct.form(turn, options), response=tagged)
+        return [lesson] if tagged.concepts else []
 
-    rl.fit(training, training.options, lessons, label="tag from the teacher")
+    rl.fit(training, training.options, lessons, label="sound answer from the teacher")
+    taught = [answers[example.turn.id] for example in rl.training_turns(training, training.options)]
+    if cut_off := sum(answer.cut_off for answer in taught):
+        training.note(f"The teacher was cut off on {cut_off:,} of {len(taught):,} turns. Only whole spans were taught.")
 
 
 def _note_missing_emotions(training: Training) -> None:
     turns = rl.training_turns(training, training.options)
-    if missing := sum(not example.turn.emotion for example in turns):
-        training.note(f"{missing:,} of {len(turns):,} training turns give no emotion, which was taught as unstated.")
+    if missing := sum(gold_emotion(example) is UNSTATED for example in turns):
+        training.note(
+            f"{missing:,} of {len(turns):,} training turns give no emotion, or one that the task does not list, "
+            "which was taught as unstated."
+        )
 
 
 def _teachers_turns(training: Training) -> list[Example]:

@@ -1,22 +1,31 @@
 """Have a teacher answer turns by CoCT. Its answers are kept in the run, so that none is paid for twice."""
 
 import json
+import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
-from harness import Example, Training, Turn, gather, read_json
+from harness import Concept, Example, Tagged, Training, Turn, gather, read_json
 from harness.methods import coct
 from harness.nn import Team
 
 FILE = "teacher.json"
 TURNS_PER_SAVE = 256
+FINISHED_SENTENCES = re.compile(r".*(?:[.!?](?!\S)|[\u3002\uff01\uff1f])", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Answer:
     text: str
-    tagged: bool
+    """What the teacher wrote."""
+    spans: list[dict[str, str]]
+    """The concepts to teach. An answer that is not sound has none."""
     cut_off: bool
+
+    @property
+    def tagged(self) -> Tagged:
+        concepts = tuple(Concept(**span) for span in self.spans)
+        return Tagged(" ".join(concept.text for concept in concepts), concepts)
 
 
 async def ask_teacher(training: Training, examples: Sequence[Example]) -> dict[str, Answer]:
@@ -32,7 +41,8 @@ async def ask_teacher(training: Training, examples: Sequence[Example]) -> dict[s
         for step, chunk in enumerate(chunks[done:], done + 1):
             written = team.gather(await gather(_answer(training, turn) for turn in team.share(chunk)))
             answers.update(zip((turn.id for turn in chunk), written, strict=True))
-            log(step, {"turns": len(chunk), "untagged": sum(not answer.tagged for answer in written)})
+            unsound, cut_off = sum(not each.spans for each in written), sum(each.cut_off for each in written)
+            log(step, {"turns": len(chunk), "unsound": unsound, "cut_off": cut_off})
             if team.is_main:
                 partial = path.with_suffix(".partial")
                 partial.write_text(json.dumps({id: asdict(answer) for id, answer in answers.items()}))
@@ -42,8 +52,24 @@ async def ask_teacher(training: Training, examples: Sequence[Example]) -> dict[s
 
 
 async def _answer(training: Training, turn: Turn) -> Answer:
-    options, seen = training.method_options, training.present(turn, "teacher")
-    form = coct.form(seen, options)
-    answer = await training.model("teacher", turn.id).fill(coct.prompt(seen, options), form)
+    options, teacher = training.method_options, training.model("teacher", turn.id)
+    seen = teacher.fit(training.present(turn, "teacher"))  # which tells its reader the turn
+    answer = await teacher.fill(coct.prompt(seen, options), coct.form(seen, options))
     cut_off = answer.completion.stop_reason == "length"
-    return Answer(form.write(response=answer.response), bool(answer.response.concepts), cut_off)
+    spans = _with_words(answer.response.concepts) if answer.is_sound else []
+    if cut_off and spans:
+        *whole, last = spans
+        finished = FINISHED_SENTENCES.match(last.text)
+        spans = [*whole, replace(last, text=finished[0])] if finished else whole
+    return Answer(answer.completion.text, list(map(asdict, spans)), cut_off)
+
+
+def _with_words(concepts: Sequence[Concept]) -> list[Concept]:
+    """A form's span has one tag. Of several tags in a row, the first strategy gets the words, or else the last tag."""
+    spans, row = [], []
+    for concept in concepts:
+        row.append(concept)
+        if concept.text:
+            spans.append(replace(next((each for each in row if each.type == "strategy"), concept), text=concept.text))
+            row = []
+    return spans

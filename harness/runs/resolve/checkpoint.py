@@ -9,7 +9,6 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from harness.backends.hub import Stored, require_plain_weights
-from harness.backends.token_model import TokenModel
 from harness.core.errors import ConfigError, DataError
 from harness.core.hashing import digest, file_digest
 from harness.core.options import declares, flatten
@@ -182,10 +181,14 @@ class Checkpoint:
                     f"{role} unnamed. If that model has changed since, name a copy as it was with {_naming(role)}."
                 )
         for role in self.manifest.models:
-            applied[role] = trained = backends[role].with_trained(self.folder / role)
-            if isinstance(trained, TokenModel):
-                trained.prompt_format = self.manifest.prompt_format
+            applied[role] = backends[role].with_trained(self.folder / role)
+        self.keep_prompts(applied)
         return applied
+
+    def keep_prompts(self, backends: Mapping[str, Backend]) -> None:
+        """Have each trained role asked as it was in training, whether it is evaluated or trained further."""
+        for role in self.manifest.models.keys() & backends.keys():
+            backends[role].prompt_format = self.manifest.prompt_format
 
     def describe(self) -> dict[str, Any]:
         return {"sha256": self.manifest.sha256, "task": self.manifest.task, "train": self.manifest.train}

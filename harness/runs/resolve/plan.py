@@ -136,7 +136,7 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
     _require_effect(given, simulated)
     simulated = simulated and not user_is_a_person
     subset = {"limit": PROFILES[profile].conversations} if simulated else PROFILES[profile].subset
-    request = request.over(presets).over({} if "limit" in request.options else subset)
+    request = request.over(presets).over({} if "limit" in request.options else subset).over(PROFILES[profile].settings)
 
     declared = roles_of(method, TRAINERS.all().get(str(method.trainer)))
     if named:
@@ -163,6 +163,8 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
         roles = {name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in roles.items()}
     method_options = request.read(method.options, "method")
     backends = create_backends(roles, request, profile)
+    if start:
+        start.keep_prompts(backends)
     plan = Plan(
         name=request.name or _default_name(method, method_options, presets),
         profile=profile,

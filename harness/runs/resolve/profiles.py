@@ -22,6 +22,8 @@ class Profile:
     """The turns to evaluate when the user sets no limit."""
     conversations: int | None = None
     """How many conversations to simulate when the user sets no limit."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Defaults for every method."""
 
 
 _FREE = {"reward": "local", "judge": "local", "simulator": "replay"}
@@ -42,6 +44,7 @@ PROFILES = {
             "planner": "meta-llama/Llama-3.2-1B-Instruct",
             "judge": "local",
         },
+        settings={"decoding.format": "free"},
     ),
 }
 
