@@ -113,7 +113,8 @@ def _changed(settings: Settings) -> dict[str, Any]:
     kinds["task."] = task.options if task else TaskOptions
     kinds |= {prefix: plugin.options for prefix, plugin in (("method.", method), ("train.", trainer)) if plugin}
     declared = {key: value for prefix, kind in kinds.items() for key, value in _defaults(kind, prefix).items()}
-    sections = settings.model_dump(include={"method", "task", "decoding", "train", "score"}, exclude_none=True)
+    sections = settings.model_dump(include={"method", "task", "train", "score"}, exclude_none=True)
+    sections["decoding"] = settings.decoded
     stored = {key: value for key, value in flatten(sections).items() if key not in RECORDED_ONLY}
     stored |= flatten(settings.environment.options, "environment.") if settings.environment else {}
     declared |= {"task.simulate": None} if settings.environment else {}  # an environment changes its default

@@ -5,14 +5,14 @@ import math
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
 from harness.backends.complaints import Transient
 from harness.core.errors import NEW_RUN, CallError
 from harness.core.options import Options, option
-from harness.core.records import Completion, StopReason
+from harness.core.records import Completion, Step, StopReason
 from harness.engine.outcomes import EmptyAnswer
 from harness.engine.requests import Embedding
 
@@ -75,9 +75,39 @@ class _Message(BaseModel):
         return isinstance(self.content, list) and any(part.type in ("thinking", "reasoning") for part in self.content)
 
 
+class _Token(BaseModel):
+    token: str
+    logprob: float
+    spelling: list[Annotated[int, Field(ge=0, lt=256)]] | None = Field(None, alias="bytes")
+    top_logprobs: list["_Token"] | None = None
+
+    @property
+    def written(self) -> bytes:
+        return bytes(self.spelling) if self.spelling else self.token.encode(errors="replace")
+
+    def as_step(self) -> Step:
+        """Without its rivals, a token's own probability would pass for certainty."""
+        rivals = [(each.written, each.logprob) for each in self.top_logprobs or ()]
+        is_listed = not rivals or self.written in dict(rivals)
+        return Step.of(self.written, rivals if is_listed else [*rivals, (self.written, self.logprob)])
+
+
+class _LogProbs(BaseModel):
+    content: list[_Token]
+
+
 class _Choice(BaseModel):
     message: _Message | None = None
     finish_reason: str | None = None
+    logprobs: Any = None
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """Probabilities in another shape count as none, and do not spoil the text."""
+        try:
+            return tuple(each.as_step() for each in _LogProbs.model_validate(self.logprobs).content)
+        except ValidationError:
+            return ()
 
 
 class _Details(BaseModel):
@@ -160,7 +190,7 @@ def read_answer(
         done = replace(done, reasoning=HIDDEN_THOUGHTS)
     if is_blank(done):
         raise EmptyAnswer(label)
-    return done
+    return replace(done, steps=choice.steps)
 
 
 def is_blank(done: Completion) -> bool:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from harness.core.errors import CallError, ConfigError, HarnessError
-from harness.engine.outcomes import Refused, RejectedSetting, TooLong, Unanswered
+from harness.engine.outcomes import Refused, RejectedSetting, ServerError, TooLong, Unanswered
 
 # Where a server names two, the earlier is the one to give up: temperature matters more than top_p.
 SETTINGS = ("max_completion_tokens", "max_tokens", "top_k", "top_p", "temperature", "seed", "stop", "reasoning_effort")
 WORDS = ("error", "errors", "message", "msg", "detail", "metadata", "raw", "reasons")
 CODES = ("code", "type", "error_type", "status")
 MAY_PASS = (408, 409, 425, 429)
+EXTRAS = ("response_format", "structured_outputs", "logprobs")
 
 _SPENT = re.compile(r"insufficient_quota|billing_hard_limit|credit balance is too low", re.I)
 _FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|data_inspection_failed", re.I)
@@ -25,6 +26,7 @@ _TOO_LONG = re.compile(
     re.I,
 )
 _TOO_FEW_TOKENS = re.compile(r"output limit was reached|max_output_tokens.{0,20} below minimum", re.I)
+_OF_AN_EXTRA = re.compile(r"response.format|schema|structured.output|guided|grammar|regex|logprobs", re.I)
 _NOT_ACCEPTED = re.compile(
     r"unsupported|unrecogni[sz]ed|unknown|unexpected|extra|invalid|deprecated|cannot|only|must be|should be"
     r"|not (?:support|allow|permit|accept)",
@@ -34,6 +36,10 @@ _NOT_ACCEPTED = re.compile(
 
 class Transient(CallError):
     """The same request may succeed in a moment."""
+
+
+class _Breakdown(Transient, ServerError):
+    pass
 
 
 class NoRoomToThink(CallError):
@@ -101,8 +107,11 @@ class Complaint:
             return TooLong(failed, ConfigError(f"{failed}\n{advice}"))
         if status == 429:
             return Transient(f"{failed}\nIf that lasts, lower models.ROLE.concurrency.")
+        names_an_extra = _OF_AN_EXTRA.search(f"{self.setting} {said}") and any(name in sent for name in EXTRAS)
+        if names_an_extra and status not in MAY_PASS and not self._rejected(sent):
+            return Unanswered(failed, HarnessError(failed))  # retries would not help, and `refusals` tests it
         if not 400 <= status < 500 or status in MAY_PASS:
-            return Transient(failed)
+            return _Breakdown(failed) if status in (500, 501) else Transient(failed)
         if status in (404, 405):
             return no_access
         if status == 403:  # also how a firewall or a guardrail blocks one prompt

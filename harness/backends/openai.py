@@ -1,5 +1,6 @@
 """OpenAI's chat API, or any server that speaks it."""
 
+import json
 import os
 import re
 from dataclasses import replace
@@ -23,7 +24,7 @@ from harness.core.records import Completion
 from harness.engine.backend import Backend, backend
 from harness.engine.messages import alternate, fold_system
 from harness.engine.outcomes import EmptyAnswer, RejectedSetting, TooLong, Unanswered
-from harness.engine.requests import Embedding, EmbedRequest, GenerateRequest, ReducedRequest
+from harness.engine.requests import ConstrainedSampling, Embedding, EmbedRequest, GenerateRequest, ReducedRequest
 from harness.engine.window import prompt_tokens
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -45,7 +46,7 @@ class OpenAIOptions(ChatOptions, ServerOptions):
 class OpenAIBackend(Backend):
     """openai:NAME for OpenAI, or openai:NAME@URL for a compatible server whose URL ends in /v1."""
 
-    capabilities = frozenset({"generate", "embed"})
+    capabilities = frozenset({"generate", "schema", "probabilities", "embed"})
     options: OpenAIOptions
 
     def __init__(self, name: str, options: OpenAIOptions) -> None:
@@ -90,6 +91,14 @@ class OpenAIBackend(Backend):
 
     def pinned(self) -> dict[str, Any]:
         return super().pinned() | {"name": shown(f"{self.kind}:{self.name}")}
+
+    def can(self, capability: str) -> bool:
+        """Where a template opens a thought, a schema could take the place of the thinking that was asked for."""
+        return super().can(capability) and not (capability == "schema" and self.opens_thoughts)
+
+    @property
+    def is_server(self) -> bool:
+        return True
 
     @property
     def thinks(self) -> bool:
@@ -185,6 +194,11 @@ class OpenAIBackend(Backend):
             "stop": list(sampling.stop[:MAX_STOPS]) or None,
             "reasoning_effort": self.options.reasoning_effort,
         }
+        if isinstance(sampling, ConstrainedSampling) and sampling.schema:
+            schema = {"name": "form", "strict": True, "schema": json.loads(sampling.schema)}
+            settings["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if isinstance(sampling, ConstrainedSampling) and sampling.alternatives:
+            settings |= {"logprobs": True, "top_logprobs": sampling.alternatives}
         omit = (*self.options.omit, *(request.omit if isinstance(request, ReducedRequest) else ()))
         sent = {name: value for name, value in settings.items() if value is not None and name not in omit}
         # A refused turn leaves an empty message in its conversation, which many servers but OpenAI's reject.

@@ -9,7 +9,7 @@ from harness.backends.hub import ADAPTER_CONFIG, MERGE, Stored, StoredOptions, l
 from harness.core.errors import ConfigError
 from harness.core.hashing import folder_digest
 from harness.core.options import option
-from harness.core.records import Completion
+from harness.core.records import Completion, Step
 from harness.engine.backend import Backend
 from harness.engine.requests import GenerateRequest
 
@@ -62,7 +62,7 @@ class TokenModel(Backend):
         """A started answer or a grammar would land inside the thoughts, and a trainer would reward them."""
         if not super().can(capability) or (capability in ("prefill", "grammar", "weights") and self.thinks):
             return False
-        return capability != "grammar" or self._chat.grammars is not None
+        return capability not in ("grammar", "probabilities") or self._chat.grammars is not None
 
     @property
     def thinks(self) -> bool:
@@ -78,8 +78,24 @@ class TokenModel(Backend):
     async def generate(self, request: GenerateRequest) -> Completion:
         ids, truncated = self._chat.prompt(request.messages, request.sampling.max_tokens, request.prefill)
         sampled = await self._continue(ids, request)
-        text = self._chat.opening + request.prefill + sampled.text
-        return Completion(text, len(sampled.tokens), sampled.stop_reason, len(ids), truncated)
+        text = self._chat.opening + request.prefill + self._lost_space(request.prefill, sampled) + sampled.text
+        steps = self._steps(sampled)
+        return Completion(text, len(sampled.tokens), sampled.stop_reason, len(ids), truncated, steps=steps)
+
+    def _lost_space(self, prefill: str, sampled: "Sampled") -> str:
+        """SentencePiece drops the space that opens a text, which after a prefill stands between two words."""
+        if not (prefill and sampled.tokens and self._chat.grammars) or sampled.text.startswith(" "):
+            return ""
+        return " " if sampled.text and self._chat.grammars.spelling(sampled.tokens[0]).startswith(b" ") else ""
+
+    def _steps(self, sampled: "Sampled") -> tuple[Step, ...]:
+        if len(sampled.alternatives) != len(sampled.tokens) or not (sampled.tokens and self._chat.grammars):
+            return ()
+        spelling = self._chat.grammars.spelling
+        return tuple(
+            Step.of(spelling(token), ((spelling(each), value) for each, value in likeliest.items()))
+            for token, likeliest in zip(sampled.tokens, sampled.alternatives, strict=True)
+        )
 
     async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
         raise NotImplementedError

@@ -42,7 +42,7 @@ class TransformersOptions(TokenModelOptions):
 class TransformersBackend(TokenModel):
     """A hub name or a folder, on CUDA, MPS or CPU."""
 
-    capabilities = frozenset({"generate", "prefill", "grammar", "choices", "weights", "steer"})
+    capabilities = frozenset({"generate", "prefill", "grammar", "probabilities", "choices", "weights", "steer"})
     options: TransformersOptions
 
     def __init__(self, name: str, options: TransformersOptions, trained: Path | None = None) -> None:

@@ -16,7 +16,7 @@ from harness.core.errors import CallError, ConfigError
 from harness.core.hashing import digest
 from harness.core.launch import process_count
 from harness.core.options import OpenOptions, option
-from harness.core.records import Message
+from harness.core.records import Message, StopReason
 from harness.engine.backend import backend
 from harness.engine.requests import GenerateRequest
 
@@ -39,7 +39,7 @@ class VllmBackend(TokenModel):
     vllm:NAME@URL,URL for one or more servers whose URLs end in /v1.
     """
 
-    capabilities = frozenset({"generate", "prefill", "grammar", "rollouts"})
+    capabilities = frozenset({"generate", "prefill", "grammar", "probabilities", "rollouts"})
     options: VllmOptions
 
     def __init__(self, name: str, options: VllmOptions, trained: Path | None = None) -> None:
@@ -72,6 +72,10 @@ class VllmBackend(TokenModel):
     def describe(self) -> dict[str, Any]:
         checked = {"applied": True} if self._adapter else {}  # unchecked, the answers may be the base model's
         return super().describe() | self._engine_settings | checked
+
+    @property
+    def is_server(self) -> bool:
+        return bool(self._servers)
 
     @property
     def may_change(self) -> bool:
@@ -108,16 +112,18 @@ class VllmBackend(TokenModel):
         settings = sampling_settings(sampling, self._chat.end_tokens)
         async with self._budget.spending(len(prompt) + sampling.max_tokens) as charge:
             if self._servers:
-                tokens, finish, _ = await self._servers.complete(prompt, settings, adapter, request.messages)
+                output = await self._servers.complete(prompt, settings, adapter, request.messages)
             else:
                 self._engine = self._engine or self._start_engine()
-                tokens, finish, _ = await self._engine.complete(prompt, settings, adapter)
+                output = await self._engine.complete(prompt, settings, adapter)
+            tokens, finish = output.tokens, output.finish_reason
             charge.tokens = len(prompt) + len(tokens)
         if finish not in ("stop", "length"):
             raise CallError(f"{self.label} gave no whole answer (finish_reason: {finish}).")
         text = self._chat.text(tokens)
         kept = sampling.before_stop(text)
-        return Sampled(tuple(tokens), kept, "stop" if kept != text else "length" if finish == "length" else "end")
+        reason: StopReason = "stop" if kept != text else "length" if finish == "length" else "end"
+        return Sampled(tuple(tokens), kept, reason, alternatives=output.alternatives)
 
     def _start_engine(self) -> VllmEngine:
         start = partial(VllmEngine, self.label, self._arguments)

@@ -34,6 +34,8 @@ class Output(NamedTuple):
     finish_reason: str | None
     log_probs: list[float]
     """Of the new tokens, if they were asked for."""
+    alternatives: tuple[dict[int, float], ...] = ()
+    """The same for the likeliest tokens in each place."""
 
 
 Complete = Callable[[list[int], dict[str, Any], Adapter | None], Awaitable[Output]]

@@ -14,6 +14,7 @@ from harness.backends.batching import Batcher, Take
 from harness.backends.vllm_adapters import Adapter, Output, require_applied
 from harness.core.errors import ConfigError, HarnessError, require_extra, unknown
 from harness.core.hashing import derive_seed
+from harness.engine.outcomes import Unanswered
 from harness.engine.requests import ConstrainedSampling, Sampling
 
 STRUCTURED = "structured_outputs"
@@ -28,7 +29,7 @@ class VllmEngine:
         except Exception as error:
             reason = redact(str(error).strip().partition("\n")[0], arguments)
             raise ConfigError(f"vLLM could not start {label}: {reason}") from None
-        self._requests: Batcher[Request, Output] = Batcher(_Steps(label, self._llm.llm_engine))
+        self._requests: Batcher[Request, Output | Unanswered] = Batcher(_Steps(label, self._llm.llm_engine))
         self._label = label
         self._applied: set[str] = set()
         self._checking = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()  # an engine may outlive a run
@@ -36,9 +37,14 @@ class VllmEngine:
     async def complete(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> Output:
         async with self._checking.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
             if adapter and adapter.name not in self._applied:
-                await require_applied(adapter, self._label, lambda *request: self._requests.submit(request))
+                await require_applied(adapter, self._label, self._submit)
                 self._applied.add(adapter.name)
-        return await self._requests.submit((prompt, settings, adapter))
+        return await self._submit(prompt, settings, adapter)
+
+    async def _submit(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> Output:
+        if isinstance(output := await self._requests.submit((prompt, settings, adapter)), Unanswered):
+            raise output
+        return output
 
 
 class _Steps:
@@ -49,13 +55,19 @@ class _Steps:
         self._engine = engine
         self._ids = map(str, count())
 
-    def __call__(self, take: Take[Request]) -> Iterator[list[tuple[int, Output]]]:
+    def __call__(self, take: Take[Request]) -> Iterator[list[tuple[int, Output | Unanswered]]]:
+        from vllm.exceptions import VLLMValidationError
+
         numbers = count()
         running: dict[str, int] = {}
         while True:
             # Neighbours in this order share the longest prefixes, which are then still cached.
             for request, number in sorted(zip(take(), numbers, strict=False), key=lambda pair: pair[0][0]):
-                running[self._add(*request)] = number
+                try:
+                    running[self._add(*request)] = number
+                except VLLMValidationError as error:  # such as a grammar for a tokenizer that it cannot read
+                    failed = f"vLLM rejected a request to {self._label}: {error}"
+                    yield [(number, Unanswered(failed, HarnessError(failed)))]
             if not running:
                 return
             try:
@@ -84,7 +96,8 @@ class _Steps:
 def _read(completion: Any) -> Output:
     tokens = list(completion.token_ids)
     log_probs = [each[token].logprob for token, each in zip(tokens, completion.logprobs or (), strict=False)]
-    return Output(tokens, completion.finish_reason, log_probs)
+    likeliest = ({token: each.logprob for token, each in step.items()} for step in completion.logprobs or ())
+    return Output(tokens, completion.finish_reason, log_probs, tuple(likeliest))
 
 
 def check_arguments(arguments: Mapping[str, Any]) -> None:
@@ -106,8 +119,10 @@ def _import_vllm() -> Any:
 
 def sampling_settings(sampling: Sampling, end_tokens: Collection[int]) -> dict[str, Any]:
     """Every setting is given, or a server would fill the gaps from the checkpoint's own defaults."""
-    constraint = {STRUCTURED: {"regex": sampling.regex}} if isinstance(sampling, ConstrainedSampling) else {}
-    return constraint | {
+    extras: dict[str, Any] = {}
+    if isinstance(sampling, ConstrainedSampling):
+        extras = {STRUCTURED: sampling.regex and {"regex": sampling.regex}, "logprobs": sampling.alternatives}
+    return {name: value for name, value in extras.items() if value} | {
         "max_tokens": sampling.max_tokens,
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,

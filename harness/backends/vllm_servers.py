@@ -1,6 +1,7 @@
 """One model on one or more vLLM servers, for evaluation and for a trainer's rollouts."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path, PurePath
@@ -74,12 +75,16 @@ class VllmServers:
         self, server: Server, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None
     ) -> Output:
         body = {"model": adapter.name if adapter else self._model, "prompt": prompt, "return_token_ids": True}
+        if settings.get("logprobs"):
+            body["return_tokens_as_token_ids"] = True
         async with server.client() as client:
             answer: Any = await client.post("/completions", cast_to=object, body=body | settings)
         try:
             choice = answer["choices"][0]
-            log_probs = (choice.get("logprobs") or {}).get("token_logprobs") or ()
-            return Output(list(choice["token_ids"]), choice["finish_reason"], list(log_probs))
+            given = choice.get("logprobs") or {}
+            likeliest = tuple(map(_by_id, given.get("top_logprobs") or ())) if settings.get("logprobs") else ()
+            log_probs = list(given.get("token_logprobs") or ())
+            return Output(list(choice["token_ids"]), choice["finish_reason"], log_probs, likeliest)
         except (KeyError, IndexError, TypeError):
             raise CallError(f"{self._label} answered without token ids. Is the server a recent vLLM?") from None
 
@@ -139,6 +144,11 @@ class VllmServers:
         return cards
 
 
+def _by_id(likeliest: dict[str, float] | None) -> dict[int, float]:
+    ids = ((re.fullmatch(r"token_id:(\d+)", token), value) for token, value in (likeliest or {}).items())
+    return {int(id[1]): value for id, value in ids if id}
+
+
 class RolloutServer:
     """Rollouts under an adapter that changes with every update. They are never cached, since it does not last."""
 
@@ -161,7 +171,7 @@ class RolloutServer:
         from harness.nn import Sampled
 
         settings = sampling_settings(sampling, self._chat.end_tokens) | {"logprobs": 0}
-        tokens, finish, log_probs = await self._servers.complete(list(prompt), settings, self._adapter)
+        tokens, finish, log_probs, _ = await self._servers.complete(list(prompt), settings, self._adapter)
         if finish not in ("stop", "length") or len(log_probs) != len(tokens):
             raise CallError(
                 f"The rollout server gave no whole answer with log-probabilities (finish_reason: {finish})."

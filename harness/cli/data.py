@@ -97,6 +97,7 @@ def export(
         console.show(
             f"Wrote {path}. Where dialogue-harness is installed, run:",
             f"  {run} --model hf --model_args pretrained=NAME",
+            "lm-eval cannot hold a model to a form, so compare its scores with runs under decoding.format=free.",
         )
         return
     if out and out.exists():

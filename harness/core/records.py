@@ -1,6 +1,7 @@
 """The records that pass between tasks, methods and models."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -9,6 +10,8 @@ from typing_extensions import TypedDict  # pydantic validates only this one befo
 Speaker = Literal["user", "agent"]
 StopReason = Literal["end", "stop", "length", "refusal"]
 Format = Literal["grammar", "schema", "free", "unsupported", "refused", "ignored"]
+
+IMPOSSIBLE = -9999.0  # how APIs write a log-probability of minus infinity
 
 CAP, SILENCE = "cap", "silence"
 """The endings that any conversation may have: the cap on replies was reached, or the other side failed to answer."""
@@ -162,6 +165,30 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Step:
+    """A token that a model wrote, and the log-probabilities of the likeliest in its place.
+
+    A token may be part of a character, so each is kept as its bytes, read as Latin-1.
+    """
+
+    token: str
+    likeliest: tuple[tuple[str, float], ...]
+
+    @classmethod
+    def of(cls, token: bytes, likeliest: Iterable[tuple[bytes, float]]) -> "Step":
+        possible = ((each.decode("latin-1"), value) for each, value in likeliest if value > IMPOSSIBLE)
+        return cls(token.decode("latin-1"), tuple(possible))
+
+    @property
+    def written(self) -> bytes:
+        return self.token.encode("latin-1")
+
+    @property
+    def chances(self) -> list[tuple[bytes, float]]:
+        return [(each.encode("latin-1"), math.exp(min(value, 0))) for each, value in self.likeliest]
+
+
+@dataclass(frozen=True)
 class Completion:
     """What a model wrote. `text` includes the prefill, if the back end applied one."""
 
@@ -173,6 +200,8 @@ class Completion:
     """The back end dropped the prompt's oldest messages to fit the model."""
     reasoning: str = ""
     """What a reasoning model thought before `text`. It counts among `tokens`, and is never scored."""
+    steps: tuple[Step, ...] = ()
+    """The tokens after the prefill, if their probabilities were asked for and given."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from harness.core.records import Completion, Message, Turn
 from harness.engine.backend import Backend
 from harness.engine.outcomes import Refused, RejectedSetting, TooLong, Unanswered
 from harness.engine.reasoning import ended_while_thinking, reply_and_thought, split_reasoning
+from harness.engine.refusals import Refusals, harmless
 from harness.engine.requests import GenerateRequest, ReducedRequest, Sampling
 from harness.engine.window import prompt_tokens, shorter_prompts
 
@@ -24,7 +25,6 @@ MIN_THINKING_TOKENS = 512
 TEMPLATE_TOKENS = 256  # some chat templates add a system message of their own
 # Hosted reasoning models reject these. Only for the responder are they part of what is measured.
 DISPENSABLE = ("temperature", "top_p", "stop")
-HARMLESS = "Say hello."
 DOES_IT_THINK = GenerateRequest((Message(role="user", content="Answer with the one word OK."),), Sampling(2048))
 
 Send = Callable[[GenerateRequest], Awaitable[Completion]]
@@ -56,6 +56,7 @@ class Asker:
         self._backend = backend
         self._send = partial(self._without_rejected, send)
         self._send_afresh = partial(self._without_rejected, send_afresh)
+        self.refusals = Refusals(role, backend, self._send_afresh)
         self._rejected: set[str] = set()
         self._warned: set[str] = set()
         self._finding_out = asyncio.Lock()
@@ -74,7 +75,11 @@ class Asker:
         return f"The {self._role}'s own defaults applied, since it rejected: {unsent}." if unsent else None
 
     async def complete(self, request: GenerateRequest, turn: Turn | None) -> Outcome:
-        """`turn` is the one that the prompt quotes, if that is known."""
+        """`turn` is the one that the prompt quotes, if that is known. Raises `AskOtherwise` for a refused extra."""
+        async with self.refusals.asking(request):
+            return await self._with_room_to_think(request, turn)
+
+    async def _with_room_to_think(self, request: GenerateRequest, turn: Turn | None) -> Outcome:
         spare = self._backend.context_window - prompt_tokens(request.messages, self._backend) - TEMPLATE_TOKENS
         room = max(0, min(self.thinking_tokens, spare - request.sampling.max_tokens))
         outcome = await self._fitted(request, turn, room if self._backend.thinks else 0)
@@ -123,10 +128,11 @@ class Asker:
 
     async def _settled(self, request: GenerateRequest, error: Unanswered, events: tuple[str, ...]) -> Outcome:
         """Tell an outage or a bad setting, which stops the run, from one prompt's fault, which must not."""
-        harmless = tuple(Message(role=said["role"], content=HARMLESS) for said in request.messages)
         try:
-            await self._send_afresh(replace(request, messages=harmless))
+            await self._send_afresh(harmless(request))
         except Unanswered as general:
+            if not isinstance(general, TooLong):
+                await self.refusals.rule_out(request)
             raise general.otherwise from None
         try:
             return Outcome(request, await self._read(request), events)  # the server may just have recovered

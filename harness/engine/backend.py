@@ -30,6 +30,7 @@ CAPABILITIES = {
     "prefill": "continue a started answer",
     "grammar": "keep to a regular expression",
     "schema": "keep to a JSON schema",
+    "probabilities": "give the probabilities of its tokens",
     "choices": "score choices by their logits",
     "embed": "embed text",
     "weights": "be trained",
@@ -112,6 +113,11 @@ class Backend:
     @property
     def opens_thoughts(self) -> bool | None:
         """Whether answers begin inside a thought that no marker opens. With None, the engine finds out."""
+        return False
+
+    @property
+    def is_server(self) -> bool:
+        """Whether its capabilities are only hopes, which a server may refuse."""
         return False
 
     @property

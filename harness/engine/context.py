@@ -1,23 +1,24 @@
 """What a method holds while it answers one turn."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from harness.core.forms.constraint import json_schema, regex, share_out
-from harness.core.forms.fields import Answer, Field, OneOf, Spans, Speech
+from harness.core.forms.constraint import share_out
+from harness.core.forms.fields import Answer, Field
 from harness.core.forms.form import Form
 from harness.core.hashing import derive_seed, digest
-from harness.core.records import Call, Completion, Format, Message, Turn, whole_characters
-from harness.engine.asking import HARMLESS, RESPONDER
+from harness.core.records import Call, Completion, Message, Turn, whole_characters
+from harness.engine.asking import RESPONDER
 from harness.engine.engine import Engine
+from harness.engine.filling import Filling, as_form, being_filled, missing_flag, plan_filling
 from harness.engine.outcomes import Refused, TooLong, Unanswered
+from harness.engine.refusals import HARMLESS, AskOtherwise
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
-    ConstrainedSampling,
     Embedding,
     EmbedRequest,
     GenerateRequest,
@@ -116,38 +117,35 @@ class Model:
         top_k: int | None = None,
         prefix: Sequence[Sequence[float]] = (),
         lenient: bool = False,
+        probabilities: bool = False,
         **fields: Field | None,
     ) -> Answer:
         """Have the model fill in a form, given whole or as its fields. The form's wording follows the prompt.
 
         Speech gets `decoding.max_tokens`, and the other fields room of their own, unless `max_tokens` limits the
         whole. An answer that is not sound flags the turn as a fallback, unless the call is `lenient`: the caller then
-        deals with it. The other settings are those of `generate`.
+        deals with it. `probabilities` asks for those of each `OneOf` and `Number`, and flags the turn
+        `no_probabilities` if none come. The other settings are those of `generate`.
         """
-        if form and fields:
-            raise TypeError("Give either a Form or its fields, not both.")
-        form, decoding, turn = form or Form(**fields), self._engine.decoding, self._trace.turn
+        sampled_by = {"temperature": temperature, "top_p": top_p, "top_k": top_k}
+        others = {"max_tokens": max_tokens, "prefix": prefix, "lenient": lenient, "probabilities": probabilities}
+        form, decoding = as_form(form, fields, sampled_by | others), self._engine.decoding
         room = share_out(form, decoding.max_tokens, max_tokens)
         sampling = self._sampling(room.tokens, temperature, top_p, top_k)
-        prefill = form.opening if decoding.prefill and self.can("prefill") else ""
-        met: Format | None = None if form.is_plain else "free" if decoding.format == "free" else "unsupported"
-        if met == "unsupported" and self.can("grammar") and self.can("prefill"):
-            met, prefill, sampling = (
-                "grammar",
-                form.opening,
-                ConstrainedSampling(**vars(sampling), regex=regex(form, room)),
-            )
-        elif decoding.format == "constrained" and self.can("schema"):
-            met, prefill = "schema", ""
-            sampling = ConstrainedSampling(**vars(sampling), schema=json.dumps(json_schema(form)))
         drafts = [call.text for call in self._trace.calls if call]
-        request = GenerateRequest(tuple(form.ask(_messages(prompt))), sampling, prefill)
-        done = await self._complete(request, prefix, met)
-        answer = form.read_after(request.messages, done.text, turn, done.stop_reason == "length", drafts)
+        done = None
+        while done is None:
+            refused = self._engine.asker(self._role).refusals.found
+            filling = plan_filling(form, _messages(prompt), room, sampling, decoding, self.can, refused, probabilities)
+            with suppress(AskOtherwise):
+                done = await self._complete(filling.request, prefix, filling)
+        is_cut = done.stop_reason == "length"
+        answer = form.read_after(filling.request.messages, done.text, self._trace.turn, is_cut, drafts)
         answer = replace(answer, completion=done)
+        answer = filling.with_probabilities(answer) if probabilities else answer
         self._trace.flags.update(answer.remarks)
         if not (lenient or answer.is_sound):
-            self._trace.flags.update([FALLBACK, *answer.faults, *(_flag(form, name) for name in answer.missing)])
+            self._trace.flags.update([FALLBACK, *answer.faults, *(missing_flag(form, name) for name in answer.missing)])
         return answer
 
     async def score_choices(self, prompt: Prompt, choices: Sequence[str]) -> list[float]:
@@ -242,7 +240,7 @@ class Model:
         return replace(sampling, top_p=top_p, top_k=top_k or None)
 
     async def _complete(
-        self, request: GenerateRequest, prefix: Sequence[Sequence[float]], met: Format | None = None
+        self, request: GenerateRequest, prefix: Sequence[Sequence[float]], filling: Filling | None = None
     ) -> Completion:
         if request.sampling.temperature > 0:
             request = replace(request, sampling=self._seeded(request))
@@ -250,8 +248,14 @@ class Model:
             self._backend.require("steer")
             request = SteeredRequest(request.messages, request.sampling, request.prefill, tuple(map(tuple, prefix)))
         slot = self._trace.reserve_call()
-        outcome = await self._engine.asker(self._role).complete(request, self._trace.turn)
+        outer = being_filled.set(filling.form if filling else None)
+        try:
+            outcome = await self._engine.asker(self._role).complete(request, self._trace.turn)
+        finally:
+            being_filled.reset(outer)
         done = outcome.done
+        if met := filling.met_by(done) if filling else None:
+            self._engine.formats[self._role][met] += 1
         self._trace.calls[slot] = Call(
             self._role,
             outcome.request.messages,
@@ -321,15 +325,11 @@ class Context:
         self._trace.flags.update((name, FALLBACK) if fallback else (name,))
 
 
-def _flag(form: Form, name: str) -> str:
-    """Such as `invalid_strategy`, `empty_response` or `no_plan`."""
-    each = form.fields[name]
-    return f"{'invalid' if isinstance(each, OneOf) else 'empty' if isinstance(each, Speech | Spans) else 'no'}_{name}"
-
-
 def _messages(prompt: Prompt) -> tuple[Message, ...]:
     if isinstance(prompt, str):
         return (Message(role="user", content=whole_characters(prompt)),)
+    if isinstance(prompt, Turn):
+        raise TypeError("A prompt is a string or chat messages, such as turn.messages(turn.persona).")
     if not prompt:
         raise ValueError("A prompt needs at least one message.")
     return tuple(Message(role=message["role"], content=whole_characters(message["content"])) for message in prompt)

@@ -1,6 +1,6 @@
 """The one door to the back ends: every call is looked up, made, stored and counted here."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from harness.core.errors import naming_role, unknown
 from harness.core.hashing import digest
-from harness.core.records import Completion, whole_characters
+from harness.core.records import Completion, Format, whole_characters
 from harness.core.settings import Decoding
 from harness.core.storage import cache_folder
 from harness.engine.asking import Asker
@@ -43,6 +43,8 @@ class Engine:
         self.seed = seed
         self.roles = frozenset(backends)
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
+        self.formats: defaultdict[str, Counter[Format]] = defaultdict(Counter)
+        """By role, how its calls met their forms."""
         self._backends = backends
         self._fingerprints = {role: _fingerprint(role, backend) for role, backend in backends.items()}
         self._cache = Cache(cache_folder()) if use_cache else None

@@ -7,6 +7,10 @@ class Refused(CallError):
     """The server says that its filter blocks this prompt."""
 
 
+class ServerError(CallError):
+    """The server broke down on this request. Some do so on every request with a setting that they do not know."""
+
+
 class Unanswered(CallError):
     """A failure that this one prompt may have caused. If a harmless prompt meets it too, `otherwise` stops the run."""
 

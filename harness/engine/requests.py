@@ -1,8 +1,11 @@
 """What the engine asks of a back end. A request holds everything that shapes its answer."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from harness.core.records import Message, Turn
+
+CONSTRAINT, PROBABILITIES = "constraint", "probabilities"
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,29 @@ class Sampling:
 
 @dataclass(frozen=True)
 class ConstrainedSampling(Sampling):
-    """Generate only what fills a form. A back end gets the constraint that its capabilities name."""
+    """Fill in a form. A back end gets only the extras that its capabilities name."""
 
     regex: str = ""
     """For `grammar`: all that may follow the prefill."""
     schema: str = ""
     """For `schema`: a JSON schema, as text, so that its fields keep their order."""
+    alternatives: int = 0
+    """For `probabilities`: how many of the likeliest tokens to give at each step."""
+
+
+def extras_of(sampling: Sampling) -> frozenset[str]:
+    """What a call asks for that a server may refuse, and that it can do without."""
+    if not isinstance(sampling, ConstrainedSampling):
+        return frozenset()
+    asked = {CONSTRAINT: sampling.regex or sampling.schema, PROBABILITIES: sampling.alternatives}
+    return frozenset(filter(asked.get, asked))
+
+
+def with_only(sampling: Sampling, extras: Collection[str]) -> Sampling:
+    if isinstance(sampling, ConstrainedSampling):
+        sampling = sampling if CONSTRAINT in extras else replace(sampling, regex="", schema="")
+        sampling = sampling if PROBABILITIES in extras else replace(sampling, alternatives=0)
+    return sampling
 
 
 @dataclass(frozen=True)

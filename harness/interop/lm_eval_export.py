@@ -18,7 +18,9 @@ TASK_CLASS = "harness.interop.lm_eval_task.DirectTask"
 def direct_plan(request: Request) -> Plan:
     """lm-eval supplies the model. The one named here is never loaded."""
     fixed = {"method": "direct", "profile": "standard", "models.judge.name": "none", "models.responder.name": "unused"}
-    return make_plan(Request.of(request.dotted() | fixed))
+    if request.dotted().get("decoding.format", "free") != "free":
+        raise ConfigError("lm-eval cannot hold a model to a form, so an exported task has decoding.format=free.")
+    return make_plan(Request.of(request.dotted() | fixed | {"decoding.format": "free"}))
 
 
 def export_task(request: Request, data_dir: Path | None, folder: Path) -> tuple[str, Path]:

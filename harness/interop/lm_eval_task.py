@@ -130,7 +130,7 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
             "process_results": self.process_results,
             "generation_kwargs": {
                 "until": [NEXT_SPEAKER],
-                "max_gen_toks": decoding.max_tokens,
+                "max_gen_toks": self._through_method(self._examples[0], "")[0].sampling.max_tokens,
                 "do_sample": decoding.temperature > 0,
                 "temperature": decoding.temperature,
                 **sampling,

@@ -33,6 +33,8 @@ class Sampled:
     stop_reason: StopReason
     log_probs: tuple[float, ...] = ()
     """What a rollout server gave each token, at temperature 1."""
+    alternatives: tuple[dict[int, float], ...] = ()
+    """If asked for, the log-probabilities of each token and of the likeliest in its place, at temperature 1."""
 
     def reply(self, prefill: str = "") -> str:
         """The answer that `prefill` started, without any thoughts, as evaluation reads it."""
@@ -52,6 +54,7 @@ class _Continuation:
         self.setting = setting
         self.random = random.Random(setting.seed)
         self.tokens: list[int] = []
+        self.alternatives: list[dict[int, float]] = []
         self.result: Sampled | None = None
         self._weights = weights
         regex = setting.regex if isinstance(setting, ConstrainedSampling) else ""
@@ -66,9 +69,9 @@ class _Continuation:
             return
         text = self._weights.chat.text(self.tokens[:-1] if ended else self.tokens)
         if (kept := self.setting.before_stop(text)) != text:
-            self.result = Sampled(tuple(self.tokens), kept, "stop")
+            self.result = Sampled(tuple(self.tokens), kept, "stop", (), tuple(self.alternatives))
         elif ended or len(self.tokens) == self.setting.max_tokens:
-            self.result = Sampled(tuple(self.tokens), text, "end" if ended else "length")
+            self.result = Sampled(tuple(self.tokens), text, "end" if ended else "length", (), tuple(self.alternatives))
 
 
 def decode(
@@ -126,7 +129,11 @@ def _oldest_batch(waiting: Sequence[_Continuation], limits: BatchLimits) -> list
 def _advance(rows: Sequence[_Continuation], logits: Tensor) -> None:
     logits = mask_logits(logits, [row.matcher for row in rows])
     tokens = choose_tokens(logits, [row.setting for row in rows], [row.random.random() for row in rows])
-    for row, token in zip(rows, tokens, strict=True):
+    for place, (row, token) in enumerate(zip(rows, tokens, strict=True)):
+        if isinstance(row.setting, ConstrainedSampling) and row.setting.alternatives:
+            log_probs = logits[place].float().log_softmax(-1)
+            kept = [*log_probs.topk(min(row.setting.alternatives, len(log_probs))).indices.tolist(), token]
+            row.alternatives.append(dict(zip(kept, log_probs[kept].tolist(), strict=True)))
         row.append(token)
 
 

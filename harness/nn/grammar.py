@@ -1,7 +1,8 @@
 """Hold a continuation to a regular expression, by masking the tokens that would leave it."""
 
+import string
 from collections.abc import Collection, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,26 @@ from harness.core.errors import CallError
 
 
 class Grammars:
-    """The grammars over one vocabulary. Raises ValueError for a tokenizer whose tokens cannot be read as bytes."""
+    """The grammars over one vocabulary. Raises ValueError for a tokenizer that cannot spell any text in bytes."""
 
     def __init__(self, tokenizer: Any, end_tokens: Collection[int]) -> None:
         self._vocabulary: LLTokenizer = from_tokenizer(tokenizer, eos_token=sorted(end_tokens))
+        self.spelling = cache(lambda token: self._spelling(token, end_tokens))
+        """A token's bytes."""
+        single = {self._vocabulary.decode_bytes([token]) for token in range(self._vocabulary.vocab_size)}
+        if not single.issuperset(each.encode() for each in f'{string.ascii_letters}{string.digits} \n:".'):
+            raise ValueError("A grammar could lead where no token goes on.")
         self._compiled = lru_cache(maxsize=64)(self._compile)
 
     def start(self, regex: str) -> LLMatcher:
         """A matcher at the start of an answer."""
         return self._compiled(regex).deep_copy()
+
+    def _spelling(self, token: int, end_tokens: Collection[int]) -> bytes:
+        """An end token ends its line. A model may have more rows than its tokenizer has tokens."""
+        if token in end_tokens:
+            return b"\n"
+        return self._vocabulary.decode_bytes([token]) if token < self._vocabulary.vocab_size else b"\0"
 
     def _compile(self, regex: str) -> LLMatcher:
         matcher = LLMatcher(self._vocabulary, LLMatcher.grammar_from_regex(regex), log_level=0)

@@ -1,21 +1,25 @@
 """What `--dry-run` expects a run to ask of its models. The prompts are the real ones, and no model is called."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from harness.core import console
 from harness.core.errors import HarnessError, explain
+from harness.core.forms.fields import Field, Number, OneOf, Repeat, Spans, Tagged
 from harness.core.hashing import digest
 from harness.core.plugins import Demand
-from harness.core.records import Completion, Example, Message, Reply, Sample, Turn
+from harness.core.records import Completion, Concept, Example, Message, Reply, Sample, Step, Turn
 from harness.core.settings import Decoding
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
+from harness.engine.filling import being_filled
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -106,8 +110,14 @@ class Meter(Outline):
 
     async def generate(self, request: GenerateRequest) -> Completion:
         self._count(request.messages, request.sampling.max_tokens)
-        placeholder = request.prefill + " word" * min(PLACEHOLDER_WORDS, request.sampling.max_tokens)
-        return Completion(placeholder, 0)
+        words = min(PLACEHOLDER_WORDS, request.sampling.max_tokens)
+        if not (form := being_filled.get()):
+            return Completion(request.prefill + " word" * words, 0)
+        # No two are alike, or a method that votes among distinct candidates would have none to compare.
+        said = " ".join([f"No{self.tally['calls']}", *["word"] * (words - 1)])
+        text = form.write(**{name: _placeholder(each, said) for name, each in form.fields.items()})
+        tokens = re.findall(rb"\s*\S+", text.removeprefix(request.prefill).encode())
+        return Completion(text, 0, steps=tuple(Step.of(token, [(token, 0.0)]) for token in tokens))
 
     async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
         self._count(request.messages)
@@ -131,6 +141,21 @@ class Meter(Outline):
 
     def _count(self, messages: Sequence[Message], completion_tokens: int = 0) -> None:
         self.tally.update(calls=1, prompt_tokens=prompt_tokens(messages, self), max_completion_tokens=completion_tokens)
+
+
+def _placeholder(field: Field, said: str) -> Any:
+    """A value that fills a field. Lists are as long as they may be."""
+    match field:
+        case OneOf():
+            return field.labels[0]
+        case Number():
+            return field.low
+        case Repeat():
+            return [_placeholder(field.item, f"{said}{number}") for number in range(field.most)]
+        case Spans():
+            tags = field.tags[field.required] if field.required else next(iter(field.tags.values()), ["Tag"])
+            return Tagged(said, (Concept(tags[0], text=said),))
+    return said
 
 
 async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example]) -> dict[str, Expected]:

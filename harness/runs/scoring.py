@@ -9,12 +9,13 @@ from math import isclose
 
 from harness.core.errors import HarnessError
 from harness.core.hashing import digest
-from harness.core.records import Sample
+from harness.core.records import Format, Sample
 from harness.core.settings import Decoding, ScoreOptions
 from harness.core.storage import write_file
 from harness.core.typography import PLAIN
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
+from harness.engine.filling import format_notes
 from harness.engine.served import FILE_NAME, same_weights
 from harness.environments.environment import REPLAY, EnvironmentSpec, standard_environment
 from harness.metrics.scorer import SCORERS, ScorerSpec
@@ -103,6 +104,8 @@ async def score_samples(
 
     calls = [call for sample in samples for call in sample.calls]
     notes = caveats(config, samples, metrics) + [PLAIN_NOTE] * any(name.endswith(PLAIN_SUFFIX) for name in metrics)
+    formats = (earlier.formats if earlier else {}) | _formats(samples) | engine.formats
+    notes += format_notes(formats)
     notes += [each.caveat for each in panel.backends.values() if each.caveat]  # `harness score` brings new judges
     result = Result(
         examples=len(samples),
@@ -115,9 +118,18 @@ async def score_samples(
             "prompt_tokens": sum(call.prompt_tokens for call in calls),
             "completion_tokens": sum(call.tokens for call in calls),
         },
+        formats=formats,
         notes=list(dict.fromkeys(notes)),
     )
     return reviewed(result)
+
+
+def _formats(samples: Sequence[Sample]) -> dict[str, dict[Format, int]]:
+    calls = [call for sample in samples for call in (*sample.calls, *sample.simulator_calls)]
+    formats: dict[str, dict[Format, int]] = {}
+    for (role, format), count in Counter((call.role, call.format) for call in calls if call.format).items():
+        formats.setdefault(role, {})[format] = count
+    return formats
 
 
 def free_scorers() -> list[ScorerSpec]:

@@ -15,6 +15,7 @@ from harness.core.storage import write_file
 from harness.data.corpus import all_turn_hashes, dialogue_hash
 from harness.data.dataset import Dataset
 from harness.engine.engine import Engine
+from harness.engine.filling import format_notes
 from harness.engine.messages import PROMPT_FORMAT
 from harness.environments.environment import Environment
 from harness.environments.simulator import Simulator
@@ -77,7 +78,7 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
                     await plan.trainer.train(training)
             except CallError as error:
                 raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error
-            for note in engine.notes():
+            for note in [*engine.notes(), *format_notes(engine.formats)]:
                 training.note(f"In training: {note}")
             reward = engine.signature("reward") if "reward" in backends else None
             if (environment := _trained_in(plan)) and not environment.is_standard:

@@ -138,6 +138,8 @@ class Answer:
     """What the reader did that is worth counting, such as `unwrapped`. Each is a flag, but no fallback."""
     completion: Completion = field(default_factory=lambda: Completion("", 0))
     """What the model wrote."""
+    probabilities: Mapping[str, Mapping[Any, float]] = field(default_factory=dict)
+    """By field, the probability of each label or number, if they were asked for and the back end gave them."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("values", ()):
@@ -147,3 +149,13 @@ class Answer:
     @property
     def is_sound(self) -> bool:
         return not (self.missing or self.faults)
+
+    def expected(self, name: str, values: Mapping[Any, float] | None = None) -> float | None:
+        """A number's mean, or a label's under `values`. Without probabilities it is what was read, or else None."""
+        read = getattr(self, name)
+        if read is None or name in self.missing:
+            return None
+        chances = self.probabilities.get(name) or {read: 1.0}
+        if not (isinstance(read, int) if values is None else all(each in values for each in chances)):
+            raise ValueError(f"To average '{name}', give a number for each of its labels, as in {{'Yes': 1, 'No': 0}}.")
+        return float(sum(chance * (each if values is None else values[each]) for each, chance in chances.items()))

@@ -82,9 +82,20 @@ def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, 
     ]
     if any(judge.startswith("local#") for judge in judges):
         notes.append(LOCAL_NOTE)
-    strategies = Counter(sample.strategy for sample in samples)
-    strategy, count = strategies.most_common(1)[0]
-    collapsed = len(samples) >= MIN_TURNS_FOR_COLLAPSE and count >= COLLAPSED_SHARE * len(samples)
-    if collapsed and strategy not in (None, INVALID) and "responder" in config.settings.models:
-        notes.append(f"The method chose one strategy, {strategy}, on {count} of {len(samples)} turns.")
-    return notes
+    return notes + (_collapses(samples) if "responder" in config.settings.models else [])
+
+
+def _collapses(samples: Sequence[Sample]) -> list[str]:
+    """The labels that take nearly every turn."""
+    chosen = {
+        "chose one strategy": [sample.strategy for sample in samples],
+        "named one emotion": [sample.emotion for sample in samples],
+        "opened with one concept": [sample.concepts[0].name if sample.concepts else None for sample in samples],
+    }
+    notes: dict[tuple[str, int], str] = {}  # a strategy that is also the leading concept is told once
+    for act, labels in chosen.items():
+        label, count = Counter(labels).most_common(1)[0]
+        is_collapsed = len(samples) >= MIN_TURNS_FOR_COLLAPSE and count >= COLLAPSED_SHARE * len(samples)
+        if is_collapsed and label and label != INVALID:
+            notes.setdefault((label, count), f"The method {act}, {label}, on {count} of {len(samples)} turns.")
+    return list(notes.values())

@@ -49,7 +49,8 @@ def fingerprint(settings: Settings) -> str:
 def changes(stored: Settings, asked: Settings, is_scored: bool = True) -> tuple[list[str], list[str]]:
     """In words, the settings and then the code in which a stored run differs. Both are empty if it is the same run."""
     left_out = NOT_KNOWN_BEFOREHAND if is_scored else NOT_OF_THE_REPLIES
-    differing = differences(*(each.model_dump(mode="json", exclude=left_out) for each in (stored, asked)))
+    records = (each.model_dump(mode="json", exclude=left_out) | {"decoding": each.decoded} for each in (stored, asked))
+    differing = differences(*records)
     of_code = [key for key in differing if key.partition(".")[0] in ("code", "plugins") or key in CHANGES]
     others = [f"{key} is {old} there and {new} here" for key, (old, new) in differing.items() if key not in of_code]
     if asked.code and not stored.code:

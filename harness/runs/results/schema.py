@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 from harness.core.hashing import digest
 from harness.core.options import flatten, parse
 from harness.core.plugins import Better
-from harness.core.records import Sample
+from harness.core.records import Format, Sample
 from harness.core.settings import ScoreOptions
 from harness.core.storage import Versioned
 from harness.metrics.statistic import stated_range
@@ -174,7 +174,14 @@ class Settings(BaseModel):
         """What the method was allowed to see and how it decoded. None for runs that called no model."""
         if self.decoding is None:
             return None
-        return flatten({"task": {"background": self.task.background}, "decoding": self.decoding.model_dump()})
+        # A constraint opens its own answers. How a back end met it is no part of the protocol.
+        opened = {"prefill": True} if self.decoded["format"] == "constrained" else {}
+        return flatten({"task": {"background": self.task.background}, "decoding": self.decoded | opened})
+
+    @property
+    def decoded(self) -> dict[str, Any]:
+        """The decoding settings. A run that records no format was free."""
+        return {"format": "free"} | self.decoding.model_dump() if self.decoding else {}
 
     @property
     def unit(self) -> str:
@@ -263,6 +270,8 @@ class Result(Versioned):
     """How many turns carry each flag."""
     usage: dict[str, int] = {}
     """The method's calls and tokens, cached or not."""
+    formats: dict[str, dict[Format, int]] = {}
+    """By role, how many calls met their form in each way, such as `grammar` or `refused`."""
     notes: list[str] = []
     folder: Path | None = Field(default=None, exclude=True)
 

@@ -13,6 +13,7 @@ from harness.core.settings import ScoreOptions
 from harness.core.storage import write_file
 from harness.engine.context import FALLBACK, Model, Trace
 from harness.engine.engine import Engine
+from harness.engine.filling import format_notes
 from harness.engine.served import same_weights
 from harness.judges import verdicts
 from harness.metrics.satisfaction import JUDGE
@@ -158,7 +159,7 @@ class Comparing:
         }
         return self._comparison(
             metrics,
-            [*(note for note, applies in notes.items() if applies), *engine.notes()],
+            [*(note for note, applies in notes.items() if applies), *engine.notes(), *format_notes(engine.formats)],
             [judge],
             examples=len(pairs),
             dialogues=len({pair.dialogue for pair in pairs}),
