@@ -11,11 +11,13 @@ from tests.support.stub_server import completion, failure
 
 RUN = "run --method direct --task sample --limit 4 --judge none --out run --model"
 KEY = "sk-test-not-a-real-key"
-UNPROBED = "--set", "models.responder.check_weights=false"  # or else the first call goes alone
+PLAIN = "--set", "decoding.format=free", "--set", "method.ask_strategy=false"  # the limit is decoding.max_tokens
+# Or else the first call goes alone.
+UNPROBED = "--set", "models.responder.check_weights=false", "--set", "decoding.format=free"
 
 
 def test_a_server_gets_the_settings_and_its_tokens_are_counted(cli, server):
-    result = cli(RUN, server.model, "--json").json
+    result = cli(RUN, server.model, *PLAIN, "--json").json
     assert result["usage"] == {"calls": 4, "prompt_tokens": 44, "completion_tokens": 28}
     body = server.bodies[0]
     assert (body["model"], body["temperature"], body["top_p"], body["max_tokens"]) == ("stub", 0.7, 0.9, 128)
@@ -29,7 +31,7 @@ def test_a_server_gets_the_settings_and_its_tokens_are_counted(cli, server):
 
 def test_top_k_and_the_length_parameter_on_request(cli, server):
     options = "models.responder.send_top_k=true", "models.responder.length_parameter=max_completion_tokens"
-    assert cli(RUN, server.model, "--set", options[0], "--set", options[1]).status == 0
+    assert cli(RUN, server.model, *PLAIN, "--set", options[0], "--set", options[1]).status == 0
     assert (server.bodies[0]["top_k"], server.bodies[0]["max_completion_tokens"]) == (10, 128)
     assert "max_tokens" not in server.bodies[0]
 
@@ -56,7 +58,7 @@ def official(server, monkeypatch):
 
 
 def test_openai_itself_gets_the_key_and_its_own_length_parameter(cli, official):
-    assert cli(RUN, "openai:gpt-4o").status == 0
+    assert cli(RUN, "openai:gpt-4o", *PLAIN).status == 0
     assert official.bodies[0]["max_completion_tokens"] == 128
     assert set(official.keys) == {f"Bearer {KEY}"}
 
@@ -99,7 +101,7 @@ def test_rate_limits_and_server_errors_get_bounded_retries(cli, server):
     assert "Retry 1 of 5" in outcome.err and "2 retries in all" in outcome.err
     server.answer = lambda body: failure(500, "Down")
     assert cli(RUN, server.model, "--out", "down", "--no-cache", "--set", "models.responder.retries=1").status == 1
-    assert len(server.bodies) == 6 + 4 * 2
+    assert len(server.bodies) == 6 + 4 * 2 + 2  # one harmless prompt shows that the schema is not the cause
 
 
 def test_null_content_and_refusals_are_flagged(cli, server):
@@ -142,7 +144,7 @@ def test_the_length_limit_gets_the_name_that_the_server_accepts(cli, server, req
     refusal = failure(400, f"Unsupported parameter: '{other}'. Use '{accepted}' instead.")
     server.answer = lambda body: refusal if other in body else completion("Response: Hi")
     model = "openai:gpt-4o" if is_openai and request.getfixturevalue("official") else server.model
-    assert cli(RUN, model).status == 0
+    assert cli(RUN, model, *PLAIN).status == 0
     assert [body[accepted] for body in server.bodies if accepted in body] == [128] * 4
 
 
@@ -211,10 +213,10 @@ def test_an_outage_stops_the_run_early(cli, server, fault):
     assert len(server.bodies) < 40
 
 
-@pytest.mark.parametrize("budget", ["budget_calls=3", "budget_tokens=760"])
+@pytest.mark.parametrize("budget", ["budget_calls=3", "budget_tokens=1200"])
 def test_a_budget_stops_the_run_and_resuming_repeats_no_call(cli, server, budget):
     status, body = completion("Strategy: Question\nResponse: Why?")
-    server.answer = lambda _: (status, body | {"usage": {"prompt_tokens": 90, "completion_tokens": 10}})
+    server.answer = lambda _: (status, body | {"usage": {"prompt_tokens": 390, "completion_tokens": 10}})
     command = RUN.replace("direct", "direct-refine"), server.model, *UNPROBED, "--set", f"models.responder.{budget}"
     stopped = cli(*command)
     assert (stopped.status, "allows no further call" in stopped.err) == (1, True)

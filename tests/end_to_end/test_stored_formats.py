@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from operator import methodcaller
 from pathlib import Path
 
 import pytest
 
-import tests.support.scripted  # noqa: F401
 from tests.support.helpers import ROOT, read_lines
+from tests.support.scripted import with_context
+from tests.support.tiny import tiny_backend
 
 STORED = ROOT / "tests/stored/format-1"
 TINY = "--model tiny --planner tiny --set models.planner.dtype=float32"
@@ -70,10 +72,26 @@ def test_a_run_is_neither_carried_on_by_later_code_nor_passed_off_as_its_result(
     assert files("runs") == before
 
 
-def test_the_cache_answers(cli):
-    outcome = cli("run --config direct.yaml --model tiny --out again")
-    assert "responder: 0 model calls" in outcome.err
-    assert replies("again") == replies(STORED / "runs/direct")
+def test_the_cache_answers_the_calls_that_were_made(monkeypatch):
+    model = tiny_backend("tiny")
+    monkeypatch.setattr(model, "generate", None)
+    for line in read_lines(STORED / "runs/direct/samples.jsonl"):
+        (call,) = line["calls"]
+        ask = methodcaller("generate", call["prompt"], prefill="Strategy:")
+        assert with_context(model, ask, scope=line["id"], cache=True, max_tokens=6)[0].text == call["text"]
+
+
+def test_a_stored_run_ranks_as_free_and_apart_from_constrained_ones(cli):
+    for format in ("free", "constrained"):
+        assert (
+            cli(f"run --config direct.yaml --model tiny --out runs/{format} --set decoding.format={format}").status == 0
+        )
+    boards = {
+        each["protocol"]["decoding.format"]: each["rows"] for each in cli("leaderboard runs --json").json["boards"]
+    }
+    assert (len(boards["free"]), len(boards["constrained"])) == (5, 3)
+    assert "decoding.format" not in cli("compare runs/direct runs/free").out
+    assert "decoding.format (free against constrained)" in str(cli("compare runs/direct runs/constrained --json").json)
 
 
 def test_the_leaderboard_and_comparisons_open(cli):

@@ -10,7 +10,7 @@ from tests.support.forks import run_module
 from tests.support.helpers import read_lines
 from tests.support.stub_server import completion
 
-GREEDY = {"decoding.temperature": 0, "decoding.max_tokens": 12}
+GREEDY = {"decoding.temperature": 0, "decoding.max_tokens": 12, "decoding.format": "free"}
 
 
 def lm_eval(*flags):
@@ -22,8 +22,11 @@ def lm_eval(*flags):
 
 
 def export(cli):
-    flags = [part for key, value in GREEDY.items() for part in ("--set", f"{key}={value}")]
-    assert cli("data export sample --format lm-eval --out tasks --limit 8", *flags).status == 0
+    command = "data export sample --format lm-eval --out tasks --limit 8"
+    assert "cannot hold a model to a form" in cli(command, "--set", "decoding.format=constrained").err
+    assert (
+        "decoding.format=free" in cli(command, "--set", "decoding.temperature=0", "--set", "decoding.max_tokens=12").out
+    )
 
 
 def test_plain_lm_eval_sends_our_prompts_and_gets_our_completions(cli, tiny):
