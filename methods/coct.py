@@ -13,8 +13,9 @@ from harness.methods._prompts import aside, defined
 OFFER = "You tag your sentences with concepts."
 DEFINED = " The strategies are {strategies}."
 INVENT = "You tag your sentences with concepts of your own choice, such as an emotion, a strategy or a topic."
-REQUEST = """Write your response to the user, with a line for each sentence. Open each with the {kinds} that suits \
-it, as a tag, and chain tags to mark transitions."""
+REQUEST = (
+    "Open each sentence of your response with the {kinds} that suits it, as a tag, and chain tags to mark transitions."
+)
 SCORERS = ("tags", "tags/off_list", "tags/untagged")
 
 Lists = Mapping[str, Sequence[Label]]

@@ -36,7 +36,7 @@ FUTURE = {
 }
 USE = " Skill to use: {skill}."
 NOTES = {"monologue": "Your private notes", "lookahead": "The continuation that you imagined"}
-SPEAK = "{notes}: {thought} Now answer the user in your own words."
+SPEAK = "{notes}: {thought}"
 
 
 class CsimOptions(Reasons):

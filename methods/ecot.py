@@ -27,7 +27,7 @@ def form(turn: Turn, options: EcotOptions, cause: bool = True) -> Form:
     return Form(
         context=step,
         emotion=OneOf(turn.emotions, heading=heading) if turn.emotions else Text(FREE_EMOTION_WORDS, heading=heading),
-        cause=Text(heading="Why the user feels it") if cause else None,
+        cause=Text(heading="What caused it") if cause else None,
         own_emotion=step,
         plan=step,
         effect=step,

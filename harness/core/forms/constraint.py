@@ -13,16 +13,13 @@ from harness.core.forms.form import Form
 
 TOKENS_PER_WORD = 1.5
 USUAL_WORDS, FEWEST_WORDS = 40, 8
-TOKENS_PER_SENTENCE = 32
+TOKENS_PER_SPAN = 25
 MAX_SPANS = 12
 
 _WORD = r"[^ \t\r\n]+"
 _FIRST = r'[^"\t\r\n .]'  # so that the blank's dots are not copied
 # A quotation mark after a space opens a quotation within the speech, and any other closes the speech.
 _SPEECH = rf'"{_FIRST}(?:[^"\r\n ]| [^"\r\n ]| "[^"\r\n]+")*"'
-_CLAUSE = r'(?:[^"\r\n.!?]|\.[0-9])*'
-# A span is a sentence. It may take a second, since a model that is denied its space writes nonsense instead.
-_SPAN = rf'"{_FIRST}{_CLAUSE}(?:[.!?]{{1,3}} {_CLAUSE})?[.!?]{{0,3}}"'
 _INVENTED_TAG = r"[A-Za-z][A-Za-z -]{0,38}[A-Za-z]"
 
 
@@ -95,26 +92,30 @@ def _pattern(field: Field, room: Room) -> str:
 
 
 def _spans(field: Spans, room: Room) -> str:
+    """The quotation marks close a span where the model would pause, and it then chooses between a tag and the end."""
     left, right = _literal(field.delimiter[0]), _literal(field.delimiter[-1])
     every = [label for labels in field.tags.values() for label in labels]
-    tag = f"{_any_of(every) if every else _INVENTED_TAG}{right} "
-    # Small models go on with a list for ever, and the required tag must come while there is room for it.
+    tag, said = f"{_any_of(every) if every else _INVENTED_TAG}{right} ", rf'"{_FIRST}[^"\r\n]*"'
     most = most_spans(room)
 
     def further(count: int) -> str:
-        return rf"(?:\n{left}{tag}{_SPAN}){{0,{count}}}" if count else ""
+        return f"(?: {left}{tag}{said}){{0,{count}}}"
 
     if not field.required:
-        return f"{left}{tag}{_SPAN}{further(most - 1)}"
-    required = f"{_any_of(field.tags[field.required])}{right} {_SPAN}"
-    rest = required
-    for after in range(1, most):
-        rest = rf"(?:{required}{further(after)}|{tag}{_SPAN}\n{left}{rest})"
+        return f"{left}{tag}{said}{further(most - 1)}"
+    # The required tag must come while there is room for it, so the spans before it are few and bounded.
+    required, earlier = f"{_any_of(field.tags[field.required])}{right} {said}", most // 2
+    words = max(FEWEST_WORDS, int(room.speech / earlier / TOKENS_PER_WORD))
+    brief = rf'"{_FIRST}[^"\r\n ]*(?: [^"\r\n ]+){{0,{words - 1}}}"'
+    rest = required + further(most - 1 - earlier)
+    for before in reversed(range(earlier)):
+        rest = f"(?:{required}{further(most - 1 - before)}|{tag}{brief} {left}{rest})"
     return f"{left}{rest}"
 
 
 def most_spans(room: Room) -> int:
-    return min(MAX_SPANS, max(2, room.speech // TOKENS_PER_SENTENCE))
+    """As many as the token limit has room for, since a small model may go on with a list for ever."""
+    return min(MAX_SPANS, max(3, room.speech // TOKENS_PER_SPAN))
 
 
 def _schema(field: Field) -> dict[str, Any]:

@@ -156,7 +156,7 @@ def _blank(field: Field) -> str:
         case Repeat():
             return _numbered([_blank(field.item)] * max(field.least, min(2, field.most)))
         case Spans():
-            return "\n".join([_span(field, "tag", BLANK)] * SPANS_SHOWN)
+            return " ".join([_span(field, "tag", BLANK)] * SPANS_SHOWN)
     return BLANK
 
 
@@ -167,7 +167,8 @@ def _spelled(field: Field, value: Any) -> str:
         case Repeat():
             return _numbered([_spelled(field.item, each) for each in value])
         case Spans():
-            return "\n".join(_span(field, each.name, said) for each in value.concepts for said in _sentences(each.text))
+            spoken = [(each.name, _one_line(each.text).replace('"', "'")) for each in value.concepts]
+            return " ".join(_span(field, tag, said) for tag, said in spoken if said)
         case Text():
             return " ".join(_one_line(value).split()[: field.words])
     return str(value)
@@ -189,8 +190,3 @@ def _one_line(text: str) -> str:
 def _quotable(text: str) -> str:
     """A quotation that follows a space keeps its marks. Any other mark would close the speech."""
     return re.sub(r'((?<= )"[^"]+")|"', lambda found: found[1] or "'", _one_line(text))
-
-
-def _sentences(text: str) -> list[str]:
-    parts = re.split(r"(?<=[.!?]) ", _one_line(text).replace('"', "'"))
-    return [_one_line(part) for part in parts if part.strip(".")]
