@@ -58,4 +58,4 @@ def test_kinds_that_cannot_be_made_are_none():
 
 
 def test_no_examples():
-    assert not any(bad_replies([], 0).values())
+    assert bad_replies([], 0) == {kind: [] for kind in bad_replies(EXAMPLES, 0)} != {}
