@@ -31,7 +31,7 @@ def outcomes(server, method, texts, strategy, **options):
         # "Certainly! You could say: …" may be advice, so it is read but flagged.
         ("direct", REPLIES, None, {"ask_strategy": False}, 1),
         ("direct", FORMS, None, {"ask_strategy": False}, 0),
-        ("coct", TAGGED, "Question", {}, 0),
+        ("coct", TAGGED, "Question", {}, 1),
     ],
     ids=["direct", "bare direct", "bare direct given a form", "coct"],
 )

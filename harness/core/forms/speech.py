@@ -18,6 +18,7 @@ _LAYOUTS = [
     re.compile(pattern, re.DOTALL | re.IGNORECASE)
     for pattern in (
         r"```(?:text|txt|plaintext|markdown|md|xml)?[ ]*\n((?:(?!```).)*+)(?:```)?",
+        r'(?:~~~|""")(.*)(?:~~~|""")',
         r"((?:(?!```).)*)\n```",  # the fence was opened before the heading
         r"(?:[-*_]{3,}\n)(.*)|(.*)\n[-*_]{3,}",
         r"\*\*([^*]++)\*\*|\*([^*]+[.!?\"”])\*|_([^_]+[.!?\"”])_|`([^`]+[.!?])`",
@@ -61,24 +62,29 @@ def read_speech(text: str, reading: Reading, is_marked: bool = False) -> str:
     text, is_quoted = text.strip(), False
     for _ in range(MOST_LAYERS):
         before = text
-        if not is_quoted and (inner := _unquoted(text, reading, is_marked)) is not None:
+        if not (is_quoted or text.startswith('"""')) and (inner := _unquoted(text, reading, is_marked)) is not None:
             text, is_quoted = inner.strip(), True
-        elif (rest := after_preamble(text, reading)) != text:
+        elif (rest := _after_preamble(text, reading)) != text:
             text, is_marked = rest, True
         else:
-            text = _without_asides(before_commentary(text, reading), reading)
+            text = _without_asides(_before_commentary(text, reading), reading)
             text = _without_layout(text) if text == before and not is_quoted else text
         if text == before:
             break
     if reading.is_label(text) and not text.endswith(("?", "!")):
         reading.faults.append("only_label")
         return ""
-    if wrappers.REMARK.match(text) or _opens_turn(text) or _is_field(text[:LONGEST_LINE]):
+    if (
+        wrappers.REMARK.match(text)
+        or wrappers.MARKUP.match(text)
+        or _opens_turn(text)
+        or _is_field(text[:LONGEST_LINE])
+    ):
         reading.faults.append("not_a_response")
     return "" if wrappers.BLANK.fullmatch(text) else text
 
 
-def after_preamble(text: str, reading: Reading) -> str:
+def _after_preamble(text: str, reading: Reading) -> str:
     """The text without one thing that introduces the reply, if it has any."""
     line = text.partition("\n")[0]
     leads = (wrappers.TURN[reading.speaker], wrappers.HEADING, wrappers.PRIVATE_NOTE, wrappers.PREAMBLE)
@@ -92,7 +98,7 @@ def after_preamble(text: str, reading: Reading) -> str:
         reading.faults.append(GUESSED)  # the field may have more lines
     elif not _is_field(line) and not _opens_turn(line) and (lead := wrappers.TITLE.match(text)):
         end = lead.end()
-    elif lead := wrappers.LIKELY_PREAMBLE.match(text):
+    elif (lead := wrappers.LIKELY_PREAMBLE.match(text)) and _without_asides(text, Reading(reading.labels)) == text:
         end = lead.end()
         reading.faults.append(GUESSED)
     else:
@@ -101,7 +107,7 @@ def after_preamble(text: str, reading: Reading) -> str:
     return text[end:].strip()
 
 
-def before_commentary(text: str, reading: Reading) -> str:
+def _before_commentary(text: str, reading: Reading) -> str:
     """The text up to the first note, offer or invented turn."""
     for gap in _BREAK.finditer(text):
         rest = text[gap.end() : gap.end() + LONGEST_LINE]
@@ -110,8 +116,11 @@ def before_commentary(text: str, reading: Reading) -> str:
             kept = text[: gap.start()].strip()
             reading.faults += [GUESSED] * kept.endswith(":")  # it announced what was cut
             return kept
-        if gap[0].count("\n") > 1 and wrappers.NOTE.match(rest) and not re.search(r"\byour?\b", rest, re.IGNORECASE):
-            reading.faults.append(GUESSED)  # it is kept, though nothing shows that it is meant for the user
+        is_impersonal_note = wrappers.NOTE.match(rest) and not re.search(r"\byour?\b", rest, re.IGNORECASE)
+        if gap[0].count("\n") > 1 and (is_impersonal_note or wrappers.LIKELY_COMMENTARY.match(rest)):
+            reading.remarks.append(UNWRAPPED)
+            reading.faults.append(GUESSED)
+            return text[: gap.start()].strip()
     return text
 
 

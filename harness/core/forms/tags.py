@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping
 
-from harness.core.forms import wrappers
 from harness.core.forms.fields import Spans, Tagged
-from harness.core.forms.speech import UNWRAPPED, Reading, before_commentary, read_speech
+from harness.core.forms.speech import UNWRAPPED, Reading, read_speech
 from harness.core.parsing import Spellings, label_key
 from harness.core.records import Concept
 
 _KINDS = "(?:emotion|strategy|topic|concept|tag)"
+# While the whole answer is unwrapped, a word holds each tag's place: T and a character from Unicode's private plane.
+_FIRST_PLACE, _MOST_TAGS = 0xF0000, 0xFFFE
+_PLACE = re.compile("T([\U000f0000-\U000ffffd])")
 
 
 def read_spans(field: Spans, value: object, reading: Reading) -> Tagged:
@@ -18,7 +20,6 @@ def read_spans(field: Spans, value: object, reading: Reading) -> Tagged:
     lead, spans = _split(field, value, names, reading) if isinstance(value, str) else ("", _in_json(value))
     said = [" ".join(read_speech(text, reading, is_marked=True).removeprefix("...").split()) for _, text in spans]
     concepts = tuple(_concept(field, tag, text, names) for (tag, _), text in zip(spans, said, strict=True))
-    lead = read_speech(lead, reading)
     text = " ".join(filter(None, [lead, *said]))
     if not concepts:
         reading.faults.append("untagged")
@@ -56,26 +57,25 @@ def _split(field: Spans, text: str, names: Spellings, reading: Reading) -> tuple
     )
     text = re.sub(rf"{left}/(?:{body}){right}", " ", _as_plain_tags(field, text, names), flags=re.IGNORECASE)
     text = _without_cut_tag(field, text.strip(), names)
-    if not (first := tag.search(text)):
-        return text, []
-    lead = text[: first.start()].strip(" ")
-    text = text[first.start() :]
-    text = text[: len(before_commentary(tag.sub(lambda each: "~" * len(each[0]), text), reading))]
-    spans: list[tuple[str, str]] = []
-    name, start, is_quoted, seen = "", 0, False, 0
-    for each in tag.finditer(text):
-        between, seen = text[seen : each.start()], each.start()
+    tags: list[str] = []
+    is_quoted, seen = False, 0
+
+    def place(each: re.Match[str]) -> str:
+        nonlocal is_quoted, seen
+        between, seen = each.string[seen : each.start()], each.start()
         is_quoted = (is_quoted and "\n" not in between) != bool(between.rpartition("\n")[2].count('"') % 2)
-        if names.get(each[1]) or not is_quoted:  # within the speech's quotation marks, <b> is speech
-            spans.append((name, text[start : each.start()]))
-            name, start = each[1], each.end()
-    spans = [(name, _balanced(said)) for name, said in [*spans[1:], (name, text[start:])]]
+        if is_quoted and tags and not names.get(each[1]):  # within the speech's quotation marks, <b> is speech
+            return each[0]
+        tags.append(each[1])
+        return f"T{chr(_FIRST_PLACE + len(tags) - 1)}"
+
+    lead, *rest = _PLACE.split(read_speech(tag.sub(place, _PLACE.sub("", text), count=_MOST_TAGS), reading))
+    spans = [(tags[ord(at) - _FIRST_PLACE], _balanced(said)) for at, said in zip(rest[::2], rest[1::2], strict=True)]
     # Speech before the first tag runs on into it, or at least is quoted if the rest is.
-    is_announcement = re.search(r':[*`]*+\s*?["\n][\s`]*+\Z', lead[-20:])
-    if is_announcement or ("\n" in lead and '"' not in lead and spans[0][1].startswith('"')):
+    if spans and "\n" in lead and (lead.rstrip().endswith(":") or ('"' not in lead and spans[0][1].startswith('"'))):
         reading.remarks.append(UNWRAPPED)
-        lead = ""
-    return "" if wrappers.BLANK.fullmatch(re.sub(r"```\w*", "", lead)) else _balanced(lead), spans
+        return "", spans
+    return read_speech(_balanced(lead), reading) if spans else lead, spans
 
 
 def _balanced(span: str) -> str:

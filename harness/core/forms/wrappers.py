@@ -1,7 +1,8 @@
 """What chat models write around a reply.
 
 Each pattern asks for a sign that the words are about the reply and not part of it, since a person may well be told
-"Here is an idea:", "Note: bring your passport" or "Let me know if you need anything".
+"Here is an idea:", "Note: bring your passport" or "Let me know if you need anything". What the `LIKELY_`
+patterns match may still be speech, so the reader flags the turn when it removes that.
 """
 
 import re
@@ -26,10 +27,13 @@ _ABOUT_USER = (
 )
 
 TURN = {
-    speaker: _compile(rf"[*_#> ]*+(?:(?:{names}){_ASIDE}{COLON}|\[(?:{names})\]:?)")
+    speaker: _compile(rf"[*_#> ]*+(?:{names}){_ASIDE}{COLON}|\[(?:{names})\]:?|[*#]++ ?(?:{names})\**+(?=\n)")
     for speaker, names in _NAMES.items()
 }
-HEADING = _compile(rf"[*_# ]*+(?:me|you|friend|system|answer|output|point \d|{_REPLY}|回复){_ASIDE}{COLON}")
+HEADING = _compile(
+    rf"[*_# ]*+(?:(?:me|you|friend|system|(?:final )?answer|output|point \d|回复|dr\.? \w+){_ASIDE}{COLON}"
+    rf"|(?:(?:my|suggested|possible|assistant's) )?{_REPLY}{_ASIDE}(?:{COLON}| [–—] ))"
+)
 # Such as the point of an outline that the reply expands.
 TITLE = _compile(r"\*\*(?!tip|warning|note|important|remember)[^*\n:]{1,60}(?::\*\*|\*\*:)(?![\s\S]*\*\*)")
 PREAMBLE = _compile(
@@ -41,22 +45,30 @@ PREAMBLE = _compile(
     rf"|(?:{_ASSENT} )?(?:[^\n:.]{{0,80}}, )?(?:I(?:'d|'ll| would| will| might) (?:say|respond|reply)|"
     rf"(?:my|a \w+) {_REPLY} (?:would|could|might) be)(?: with| like this| as follows)?:(?=\s*[\"“])"
     rf"|{_ASSENT} here (?:it is|you go):(?=\s*[\n\"“])|here it is:(?= *\n)"
+    rf"|{_ASSENT} here(?:'s| is) (?:a|my|the) {_REPLY}:"
 )
-# The user may have asked what to say, and the first paragraph may be speech, so removing these is a guess.
 LIKELY_PREAMBLE = _compile(
-    rf"{_ASSENT}\s++(?:(?:you (?:could|might|can) (?:say|respond|reply)(?: with)?|how about(?: this)?):\s*+|(?<=\n))"
-    r"(?=[\"“][^\n]*+\s*+\Z)"
-    rf"|(?=[^\n]{{0,300}}?(?:{_ABOUT_USER}))[^\n]{{1,600}}?(?:\n\s*\n|:\s*+(?=[\"“]))(?=\S)"
+    # Sure! You could say: "…"
+    rf"{_ASSENT}\s*+(?:(?:you (?:could|might|can) (?:say|respond|reply)(?: with)?|how about(?: this)?):\s*+"
+    r"|(?:[^\n]{0,80}[.!])?\n\s*+)(?=[\"“][^\n]*+\s*+\Z)"
+    # A first line that announces words, and speaks neither to the user nor of anybody else.
+    r"|(?![^\n]{0,120}\b(?:your?|send|he|she|they|his|her|their|got|received)\b)(?=[^\n]{0,120}\b"
+    rf"(?:{_REPLY}|respond|I(?:'d| would) say|message|(?:using|use|with) the [\w -]{{1,40}} strategy)\b)"
+    r"(?:[^\n]{1,120}:[*_]*+|I[^\n]{0,80} strategy[^\n]{0,40}) *+\n"
+    # Thoughts about the user.
+    rf"|(?=[^\n]{{0,300}}?(?:{_ABOUT_USER}|\bthe user is\b))[^\n]{{1,600}}?(?:\n\s*\n|:\s*+(?=[\"“]))(?=\S)"
+    # An unknown stage direction, or one of several candidates.
+    r"|(?:\([a-z ,-]{3,40}\)|\[[a-z ,-]{3,40}\])(?= (?-i:[A-Z]))|\**(?:option|version) (?:1|a)\**:"
 )
 _ACTS = (
-    r"(?:nod|smil|sigh|paus|lean|laugh|chuckl|hug|grin|frown|shrug|wink|whisper|listen)(?:s|es|[dg]?ing)\b|pause\b|"
+    r"(?:nod|smil|sigh|paus|lean|laugh|chuckl|hug|grin|frown|shrug|wink|whisper|listen)(?:s|es|[dg]?ing)(?![a-z])|pause\b|"
     r"(?:gently|softly|warmly|kindly|calmly|quietly|empathetically|sympathetically)\b|(?:takes|taking) a \w* ?breath|"
     r"(?:in|with) an? [\w ,]{1,30}(?:tone|voice|smile|nod)\b"
 )
 STAGE_DIRECTION = _compile(
     r"(?:^|(?<=[.!?\n]))[ ]?(?:"
     rf"[*_]?[(\[](?:\w+ )?(?:{_ACTS})[^()\[\]\n]{{0,60}}[)\]][*_]?"
-    rf"|[*_]{{1,2}}(?:\w+ )?(?:{_ACTS})[^*_\n]{{0,60}}[*_]{{1,2}}"
+    rf"|[*_]{{1,2}}(?:[a-z]+ )?(?:{_ACTS})[^*_\n]{{0,60}}[*_]{{1,2}}"
     r"|\*(?-i:[a-z]+(?:s|ing)) [^*\n]{1,60}\*"
     r")(?=\s*+(?-i:[^a-z,.!?:])|\s*+\Z)"
 )
@@ -81,9 +93,18 @@ COMMENTARY = _compile(
     rf"|(?:here(?:'s| is) an(?:other| alternative) (?:\w+ )?|this )(?:{_REPLY}|version)\b"
     rf"|(?:this|it|by \w+ing|I)\b[^\n]{{0,200}}?(?:{_ABOUT_USER}))"
 )
+# This ends it only at the start of a paragraph.
+LIKELY_COMMENTARY = _compile(
+    r"[*_]*+[(\[][^\n]*[)\]][*_.]*+\Z|[-*_]{3,}\n\s*+[*_(][^\n]*+\Z|or,? alternatively\b"
+    r"|(?=[^\n]*\b(?:let me know|would you like|want|feel free|shall I|should I|happy to)\b)[^\n]*\b(?:adjustments|"
+    r"(?:adjust|revise|tweak|modify|shorten) (?:it|this|anything)|make it \w+er|version\?|I try a different)"
+    rf"|(?![^\n]*\byour?\b)(?:(?:this|it|the {_REPLY}) \w+s\b[^\n]*\b(?:their|them)\b"
+    r"|[^\n]*\bI \w+ the [^\n.]*strategy\b)"
+)
 NOTE = _compile(rf"[*_#(\[ ]*+(?:note|reason|n\.b\.){COLON}")
 ABOUT_THE_REPLY = _compile(
     rf"\b(?:the (?:user|seeker)|(?:this|the|my) {_REPLY}|strategy|as (?:requested|instructed)|sentences?|tone|tags?|"
     r"empath\w+|open-ended|I(?:'ve| have)? (?:chose|kept|used|avoided|aimed|tried))\b"
 )
+MARKUP = _compile(r"```(?:json|ya?ml)|[{\[]\s*+\"|\\\w+\{|<(\w+)>[\s\S]*</\1>\Z")
 BLANK = _compile(rf"[\s\"“”*_`<\[(]*+(?:(?:[.…]{{3,}}|…|(?:your )?{_REPLY}(?: here)?|strategy)[\s\"“”*_`>\]):]*+)?")

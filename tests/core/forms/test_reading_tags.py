@@ -75,6 +75,8 @@ def span(tag, text):
         '<<sadness> "Oh."\n<Question> "Why?"',
         '<Sure! Here you go:\n\n1. <sadness> "Oh."\n2. <Question> "Why?"\n\nI hope that the tags fit.',
         '```\n<sadness> "Oh."\n<Question> "Why?"\n```',
+        'Certainly! Below is my reply.\n\n**"<sadness> Oh. <Question> Why?"**',
+        "<sadness> Oh.\n<Question> Question: Why?",
         'Response: "<sadness> Oh. <Question> Why?"',
         "<sadness> *sighs* Oh. <Question> Why?\nUser: So.\nAssistant: <Others> Bye.",
         json.dumps({"response": [span("sadness", "Oh."), span("Question", "Why?")]}),
