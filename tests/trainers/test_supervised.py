@@ -7,8 +7,8 @@ import torch
 from transformers import AutoTokenizer
 
 import harness
-from harness import DataError, Message
-from harness.methods import direct, ecot_sft, emofsm, sft
+from harness import Completion, DataError, Message
+from harness.methods import ecot_sft, emofsm, sft
 from harness.methods._prompts import InfersEmotion
 from harness.nn import Network
 from harness.nn.chat import ChatTokenizer
@@ -132,33 +132,39 @@ def test_training_sees_the_prompts_that_evaluation_sends(tiny, taught, variant):
 def test_the_targets_hold_the_gold_labels(examples):
     example, turn = examples[0], examples[0].turn
     (plain,) = sft.lessons(example, turn, sft.SftOptions())
-    assert plain.prompt == direct.prompt(turn, {})
-    assert direct.parse_reply(plain.answer, turn) == harness.Reply(example.reference, example.strategy)
+    assert plain.answer == f'Strategy: {example.strategy}\nResponse: "{example.reference}"'
 
     (reasoned,) = ecot_sft.lessons(example, replace(turn, emotion=None), ecot_sft.EcotSftOptions())
     assert reasoned.answer.startswith(f"User's emotion: {turn.emotion}\nStrategy name: {example.strategy}\nResponse:")
 
     emotion, strategy, reply = emofsm.lessons(example, turn, InfersEmotion())
-    answers = [f"Emotion: {turn.emotion}", f"Strategy: {example.strategy}", example.reference]
+    answers = [f"Emotion: {turn.emotion}", f"Strategy: {example.strategy}", f'Response: "{example.reference}"']
     assert [emotion.answer, strategy.answer, reply.answer] == answers
     assert "User's emotion" not in str(emotion.prompt)
-    assert f"feels {turn.emotion}" in strategy.prompt[-1]["content"]
-    assert f"feels {turn.emotion}. Your strategy is {example.strategy}" in reply.prompt[-1]["content"]
+    assert f"feels {turn.emotion}" in str(strategy.prompt)
+    assert f"feels {turn.emotion}. Your strategy is {example.strategy}" in str(reply.prompt)
 
 
 def test_emofsm_builds_three_examples_a_turn_and_answers_in_three_calls(tiny):
     harness.run(**arguments("emofsm", tiny))
     assert {line["examples"] for line in log_of("run")} == {3 * 4}
     for sample in read_lines("run/samples.jsonl"):
-        assert len(sample["calls"]) == 3 + sum(flag.startswith("repaired") for flag in sample["flags"])
+        assert len(sample["calls"]) == 3
 
 
-def test_distillation_teaches_the_teachers_text_and_counts_what_had_no_tag(tiny, taught):
-    answers = iter(["No tag here."] * 3)
+def test_distillation_teaches_whole_spans_then_the_end_and_counts_what_it_leaves_out(tiny, taught):
+    unsound = ["No tag here.", "<sadness> No strategy here.", "<Question> Write your response to the user."]
+    cut_off = [Completion(f"{TAGGED} {rest}", 9, "length") for rest in ("And if you", '<Others> "I once', "<Oth")]
+    chained = "<sadness><Question> How did it start? <sadness> That sounds hard."
+    answers = iter([*unsound, "<Question> Why? <Dancing> Off the list.", *cut_off, chained])
     teacher = script("patchy", lambda request: next(answers, TAGGED))
     result = harness.run(**arguments("coct-distill", tiny, {"models.teacher.name": teacher}))
-    assert {answer for _, answer in taught} == {TAGGED}
-    assert "3 of 8 training turns had no tag from the teacher, and were left out." in result.notes
+    assert {answer for _, answer in taught} == {'<Question> "How did it start?"\n<sadness> "That sounds hard."'}
+    assert {line["cut_off_rate"] for line in log_of("run")} == {0}
+    notes = " ".join(result.notes)
+    assert "3 of 8 training turns had no sound answer from the teacher, and were left out." in notes
+    assert "1 of 8 training answers did not fit the form" in notes
+    assert "The teacher was cut off on 3 of 8 turns" in notes
     assert len(json.loads(Path("run/train/teacher.json").read_text())) == len(REQUESTS["patchy"]) == 8 + 4
-    with pytest.raises(DataError, match="None of the 8 training turns has a tag"):
+    with pytest.raises(DataError, match="None of the 8 training turns has a sound answer"):
         harness.run(**arguments("coct-distill", tiny, {"models.teacher.name": script("plain", "Hi.")}, out="none"))
