@@ -18,7 +18,7 @@ from harness.runs.trainer import Training
 
 Lessons = Callable[[Example, Turn, Any], Sequence[Lesson]]
 """What to teach of an example, given its turn as the method would get it, and the method's options."""
-UNFIT = "A form needs every field, labels from its lists, and no more words than a Text allows."
+UNFIT = "An answer may lack a field, have a label that is not listed, or have too many words or spans."
 
 
 def fit(

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import ExitStack, closing
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ import harness
 from harness import Backend, Completion, ConfigError, TrainingError, backend
 from harness.backends.vllm_adapters import PROBE
 from harness.backends.vllm_servers import VllmServers
-from tests.support.scripted import verdict
+from harness.nn import Network, Sampled
+from tests.support.scripted import DIMENSIONS, Vowels, verdict
 from tests.support.servers import VllmStandIn, vllm_serve
 from tests.support.tiny import save_tiny
 from tests.support.trained import arguments, log_of
@@ -82,3 +84,24 @@ def test_a_server_that_cannot_follow_the_actor_is_refused(tiny, tmp_path):
             )
     with pytest.raises(ConfigError, match="must serve rollouts"):
         harness.run(**arguments("ppo", tiny, roles={"rollouts": tiny}))
+
+
+def test_a_reply_that_is_no_reply_is_read_as_in_evaluation_and_counted(tiny, monkeypatch):
+    said = ["Question", "Reply to me in one or two sentences.", 'Here is my response:\n"How so?"']
+    texts, rated = cycle(said), []
+
+    def sample(network, prompts, settings):
+        return [Sampled((20, 21), next(texts), "end") for _ in prompts]
+
+    async def rate(self, request):
+        rated.append(request.response)
+        return dict.fromkeys(DIMENSIONS, 1.0)
+
+    monkeypatch.setattr(Network, "sample", sample)
+    monkeypatch.setattr(Vowels, "rate", rate)
+    result = harness.run(**arguments("ppo", tiny, {"train.iterations": 1, "train.validation_turns": 0}, limit=1))
+    (line,) = log_of("run")
+    assert line["fallback_rate"] == pytest.approx(4 / 6)
+    assert line["fallbacks"] == {"only_label": 2, "empty_response": 2, "echo": 2}
+    assert set(rated) - {""} == {said[1], "How so?"}
+    assert any(note.startswith("4 of the 6 replies in training were empty") for note in result.notes)

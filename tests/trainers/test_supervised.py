@@ -159,7 +159,7 @@ def test_distillation_teaches_whole_spans_then_the_end_and_counts_what_it_leaves
     answers = iter([*unsound, "<Question> Why? <Dancing> Off the list.", *cut_off, chained])
     teacher = script("patchy", lambda request: next(answers, TAGGED))
     result = harness.run(**arguments("coct-distill", tiny, {"models.teacher.name": teacher}))
-    assert {answer for _, answer in taught} == {'<Question> "How did it start?"\n<sadness> "That sounds hard."'}
+    assert {answer for _, answer in taught} == {'<Question> "How did it start?" <sadness> "That sounds hard."'}
     assert {line["cut_off_rate"] for line in log_of("run")} == {0}
     notes = " ".join(result.notes)
     assert "3 of 8 training turns had no sound answer from the teacher, and were left out." in notes

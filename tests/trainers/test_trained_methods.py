@@ -84,6 +84,7 @@ def test_the_papers_profile_trains_all_weights_with_checkpointing(tiny, variant)
     settings = {} if variant == "sft" else SHORT | {"models.simulator.name": "replay"}
     harness.run(**arguments(variant, tiny, settings, profile="tosca-paper", planner=tiny))
     assert json.loads(Path("run/config.json").read_text())["execution"]["train"]["gradient_checkpointing"]
+    assert json.loads(Path("run/config.json").read_text())["settings"]["decoding"]["format"] == "free"
     (role,) = manifest_of("run")["models"]
     trained, base = (plain_model(each).state_dict() for each in (f"run/train/checkpoint/{role}", tiny))
     assert not any(torch.equal(trained[name], base[name]) for name in base)
