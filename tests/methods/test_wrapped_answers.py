@@ -19,6 +19,7 @@ def outcomes(server, method, texts, strategy, **options):
     server.answer = lambda body: completion(next(answers))
     settings = {f"method.{name}": value for name, value in options.items()}
     result = harness.run(method=method, task="sample", limit=len(texts), model=server.model, judge="none", set=settings)
+    assert all("response_format" in body for body in server.bodies), "the server was asked for a schema"
     samples = read_lines(result.folder / "samples.jsonl")
     assert len(samples) == len(server.bodies) == len(STYLES)
     return [((each["response"], each["strategy"]) == (SAID, strategy), "fallback" in each["flags"]) for each in samples]

@@ -31,8 +31,8 @@ TURN = {
     for speaker, names in _NAMES.items()
 }
 HEADING = _compile(
-    rf"[*_# ]*+(?:(?:me|you|friend|system|(?:final )?answer|output|point \d|回复|dr\.? \w+){_ASIDE}{COLON}"
-    rf"|(?:(?:my|suggested|possible|assistant's) )?{_REPLY}{_ASIDE}(?:{COLON}| [–—] ))"
+    rf"[*_# ]*+(?:(?:me|you|friend|system|(?:final )?answer|output|next message|point \d|回复|dr\.? \w+){_ASIDE}{COLON}"
+    rf"|(?:(?:my|suggested|possible|(?:{_NAMES['agent']})(?:'s)?) )?{_REPLY}{_ASIDE}(?:{COLON}| [–—] ))"
 )
 # Such as the point of an outline that the reply expands.
 TITLE = _compile(r"\*\*(?!tip|warning|note|important|remember)[^*\n:]{1,60}(?::\*\*|\*\*:)(?![\s\S]*\*\*)")
@@ -52,8 +52,9 @@ LIKELY_PREAMBLE = _compile(
     rf"{_ASSENT}\s*+(?:(?:you (?:could|might|can) (?:say|respond|reply)(?: with)?|how about(?: this)?):\s*+"
     r"|(?:[^\n]{0,80}[.!])?\n\s*+)(?=[\"“][^\n]*+\s*+\Z)"
     # A first line that announces words, and speaks neither to the user nor of anybody else.
-    r"|(?![^\n]{0,120}\b(?:your?|send|he|she|they|his|her|their|got|received)\b)(?=[^\n]{0,120}\b"
-    rf"(?:{_REPLY}|respond|I(?:'d| would) say|message|(?:using|use|with) the [\w -]{{1,40}} strategy)\b)"
+    r"|(?![^\n]{0,120}\b(?:your?|send|he|she|they|his|her|their|I got|received)\b)(?=[^\n]{0,120}\b"
+    rf"(?:{_REPLY}|respond|I(?:'d| would) say|message|my attempt|conversation could|follow-up question|"
+    r"(?:using|use|with) the [\w -]{1,40} strategy)\b)"
     r"(?:[^\n]{1,120}:[*_]*+|I[^\n]{0,80} strategy[^\n]{0,40}) *+\n"
     # Thoughts about the user.
     rf"|(?=[^\n]{{0,300}}?(?:{_ABOUT_USER}|\bthe user is\b))[^\n]{{1,600}}?(?:\n\s*\n|:\s*+(?=[\"“]))(?=\S)"
@@ -96,10 +97,11 @@ COMMENTARY = _compile(
 # This ends it only at the start of a paragraph.
 LIKELY_COMMENTARY = _compile(
     r"[*_]*+[(\[][^\n]*[)\]][*_.]*+\Z|[-*_]{3,}\n\s*+[*_(][^\n]*+\Z|or,? alternatively\b"
-    r"|(?=[^\n]*\b(?:let me know|would you like|want|feel free|shall I|should I|happy to)\b)[^\n]*\b(?:adjustments|"
-    r"(?:adjust|revise|tweak|modify|shorten) (?:it|this|anything)|make it \w+er|version\?|I try a different)"
+    r"|(?=[^\n]*\b(?:let me know|would you like|want|feel free|shall I|should I|I can|happy to)\b)[^\n]*\b"
+    r"(?:adjustments|(?:adjust|revise|tweak|modify|shorten) (?:it|this|anything)"
+    r"|make it \w+er|version\?|I try a different)"
     rf"|(?![^\n]*\byour?\b)(?:(?:this|it|the {_REPLY}) \w+s\b[^\n]*\b(?:their|them)\b"
-    r"|[^\n]*\bI \w+ the [^\n.]*strategy\b)"
+    r"|here,? I (?:validat|acknowledg|ask|use)|[^\n]*\bI \w+ the [^\n.]*strategy\b)"
 )
 NOTE = _compile(rf"[*_#(\[ ]*+(?:note|reason|n\.b\.){COLON}")
 ABOUT_THE_REPLY = _compile(
