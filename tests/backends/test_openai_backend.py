@@ -187,6 +187,7 @@ def test_a_malformed_answer_is_not_cached(cli, server):
     assert cli(RUN, server.model).status == 1
     server.answer = healthy
     assert cli(RUN, server.model).status == 0
+    assert [line["response"] for line in read_lines("run/samples.jsonl")] == ["How are you?"] * 4
 
 
 def test_calls_in_flight_are_saved_when_the_quota_runs_out(cli, server):
