@@ -33,8 +33,10 @@ class Decoding(Options):
 class SimulatorOptions(Options):
     max_turns: int = option(8, "The most agent replies in an episode.", ge=1)
     temperature: float = option(0.7, "The simulated user's sampling temperature.", ge=0)
-    stop: Literal["marker", "critic"] = option(
-        "marker", "A simulated user ends by saying so, or also when PPDPP's critic finds the trouble solved."
+    stop: Literal["marker", "critic", "critic-probabilities"] = option(
+        "marker",
+        "A simulated user ends by saying so, or also when PPDPP's critic finds the trouble solved: "
+        "by ten sampled answers, or by the probabilities of one.",
     )
 
 
@@ -76,6 +78,9 @@ class ScoreOptions(Options):
     )
     resamples: int = option(1000, "Bootstrap resamples behind each interval.", ge=100, le=100_000)
     gamma: float = option(0.85, "The discount per reply in a simulated conversation's return.", ge=0, le=1)
+    probabilities: bool = option(
+        False, "Take a chat judge's grades as expected values under its probabilities.", omit_default=True
+    )
 
 
 def in_effect(options: TaskOptions | ScoreOptions, simulated: bool) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Simulated:
         episode = episode.answered(answer.message, None if answer.missing else answer.emotion)
         if options.stop == "marker":
             return Outcome(episode)
-        votes = await critic.assess(user, scene.turn(episode))
+        votes = await critic.assess(user, scene.turn(episode), options.stop == "critic-probabilities")
         if critic.UNREADABLE in votes:
             scene.flag("unreadable_critic")
         return Outcome(episode, ending="solved" if critic.is_solved(votes) else None, details={"critic": votes})

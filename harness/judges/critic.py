@@ -20,22 +20,27 @@ QUESTION = "{transcript}\n\nHow does the user's trouble stand now, compared with
 ASSESSMENT = Form(trouble=OneOf(list(VALUES), ordered=True))
 
 
-async def assess(critic: Model, turn: Turn) -> dict[str, float]:
-    """How many of ten sampled answers gave each assessment. The rest are `unreadable`."""
+async def assess(critic: Model, turn: Turn, probabilities: bool) -> dict[str, float]:
+    """How many of ten sampled answers gave each assessment, or its probability in one. The rest are `unreadable`."""
     question = QUESTION.format(transcript=critic.fit(defused_turn(turn, ASSESSMENT)).transcript())
+    temperature, calls = (0, 1) if probabilities else (TEMPERATURE, SAMPLES)
     answers = await gather(
         critic.fill(
             question,
             ASSESSMENT,
-            temperature=TEMPERATURE,
+            temperature=temperature,
             top_p=1,
             top_k=0,
             max_tokens=ANSWER_TOKENS,
             lenient=True,
+            probabilities=probabilities,
         )
-        for _ in range(SAMPLES)
+        for _ in range(calls)
     )
     votes = [UNREADABLE if each.missing or each.completion.truncated else str(each.trouble) for each in answers]
+    if probabilities and UNREADABLE not in votes:
+        shares = answers[0].probabilities.get("trouble", {})
+        return {str(label): share for label, share in shares.items()} or {UNREADABLE: 1}
     return dict(Counter(votes))
 
 

@@ -19,19 +19,25 @@ class Rubric:
     extra_tokens: int = 0
     """What its instructions take beyond the room that fitting a history leaves for them."""
 
-    def signature(self) -> str:
-        """Grades that were asked for in other words are another metric."""
-        return prompt_signature(self.form, self.instructions, QUESTION)
+    def signature(self, probabilities: bool) -> str:
+        """Grades that were asked for in other words, or read in another way, are another metric."""
+        return prompt_signature(self.form, self.instructions, QUESTION) + ("|grades:expected" if probabilities else "")
 
-    async def grade(self, judge: Model, turn: Turn, response: str, remark: str = "") -> dict[str, float] | None:
-        """Every grade, or None if one is lacking."""
+    async def grade(
+        self, judge: Model, turn: Turn, response: str, probabilities: bool, remark: str = ""
+    ) -> dict[str, float] | None:
+        """Every grade, or None if one is lacking. With `probabilities`, each is its expected value."""
         fitted = judge.fit(defused_turn(turn, self.form), VERDICT_TOKENS + self.extra_tokens)
         question = QUESTION.format(transcript=fitted.transcript(), response=defused(response, self.form)) + remark
         messages = [Message(role="system", content=self.instructions), Message(role="user", content=question)]
-        answer = await judge.fill(messages, self.form, temperature=0, max_tokens=VERDICT_TOKENS, lenient=True)
+        answer = await judge.fill(
+            messages, self.form, temperature=0, max_tokens=VERDICT_TOKENS, lenient=True, probabilities=probabilities
+        )
         if answer.missing or answer.completion.truncated:  # a judge whose prompt was cut may not have seen the reply
             return None
-        return {name: float(grade) for name, grade in answer.values.items()}
+        if probabilities and answer.probabilities.keys() != answer.values.keys():  # the two readings must not mix
+            return None
+        return {name: grade for name in answer.values if (grade := answer.expected(name)) is not None}
 
 
 def prompt_signature(form: Form, *texts: str) -> str:

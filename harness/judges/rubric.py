@@ -21,7 +21,7 @@ GRADE = Number(LOWEST, HIGHEST)
 RUBRIC = Rubric(INSTRUCTIONS, Form(**dict.fromkeys(CRITERIA, GRADE)), extra_tokens=256)
 
 
-async def rate_reply(judge: Model, sample: Sample) -> dict[str, float] | None:
+async def rate_reply(judge: Model, sample: Sample, probabilities: bool = False) -> dict[str, float] | None:
     """The grades that apply and their composite, or None if the judge's answer lacks one."""
     asked, strategy = [name for name in CRITERIA if applies(name, sample)], stated_strategy(sample)
     response = plain_text(sample.response)
@@ -29,5 +29,5 @@ async def rate_reply(judge: Model, sample: Sample) -> dict[str, float] | None:
         return with_composite(dict.fromkeys(asked, float(LOWEST)))
     rubric = replace(RUBRIC, form=Form(**dict.fromkeys(asked, GRADE)))
     remark = STRATEGY.format(strategy=defused(strategy, rubric.form)) if strategy else ""
-    grades = await rubric.grade(judge, sample.turn, response, remark)
+    grades = await rubric.grade(judge, sample.turn, response, probabilities, remark)
     return grades and with_composite(grades)

@@ -26,12 +26,13 @@ SATISFACTION = Rubric(INSTRUCTIONS, Form(**dict.fromkeys(CRITERIA, Number(0, 1))
 
 
 async def rate_satisfaction(
-    judge: Model, turn: Turn, response: str, strategy: str | None = None
+    judge: Model, turn: Turn, response: str, strategy: str | None = None, *, probabilities: bool = False
 ) -> dict[str, float] | None:
     """The parts of a reply's score, which is their sum, or None if the reply is unscored.
 
     They are five dimensions in [0, 1], unless the judge is a reward with a scale of its own: see `judge.bounds`.
-    Only a reward that asks for it is told the `strategy` that the method claims.
+    Only a reward that asks for it is told the `strategy` that the method claims. With `probabilities`, a chat
+    model's grade is the probability that it gives to 1.
     """
     if judge.can("reward"):
         return await judge.reward(turn, response, strategy)
@@ -40,4 +41,4 @@ async def rate_satisfaction(
         return dict.fromkeys(CRITERIA, 0.0)
     if judge.can("rate"):
         return await judge.rate(turn, response)
-    return await SATISFACTION.grade(judge, turn, response)
+    return await SATISFACTION.grade(judge, turn, response, probabilities)

@@ -11,7 +11,8 @@ from harness.engine.context import Model
 from harness.metrics.statistic import Scoring
 
 Verdict = dict[str, float] | None
-Ask = Callable[[Model, Sample], Awaitable[Verdict]]
+Ask = Callable[[Model, Sample, bool], Awaitable[Verdict]]
+"""Its last argument is `score.probabilities`."""
 
 # By a call's flag: the metric's flag, and what the judge did.
 CAUSES = {
@@ -21,6 +22,7 @@ CAUSES = {
         "judge_still_thinking",
         "was still thinking at its token limit. Lower its reasoning_effort, or name another judge",
     ),
+    "no_probabilities": ("judge_no_probabilities", "sent no probabilities. Score without score.probabilities"),
     "no_value": ("judge_no_value", "gave None, NaN or an infinity"),
 }
 UNREADABLE = ("judge_unreadable", "did not write its grades as asked. Name a stronger judge")
@@ -36,7 +38,8 @@ async def judge_each(samples: Sequence[Sample], scoring: Scoring, ask: Ask) -> l
 
             async def judge(sample: Sample) -> None:
                 model = scoring.model("judge", sample.id)
-                known[ask, sample.id, sample.response] = await ask(model, sample), model.flags
+                verdict = await ask(model, sample, scoring.options.probabilities)
+                known[ask, sample.id, sample.response] = verdict, model.flags
                 advance()
 
             failures = await for_each(missing, judge)

@@ -18,7 +18,7 @@ RATER = Role("Scores the results.", needs=("generate",))
 @scorer("rubric", better="higher", roles={"judge": RATER})
 async def rubric(samples: Sequence[Sample], scoring: Scoring) -> dict[str, Statistic]:
     """A chat model's 1–5 ratings: fluency, emotion, acceptance, effectiveness, sensitivity, alignment, satisfaction."""
-    asked = RUBRIC.signature()
+    asked = RUBRIC.signature(scoring.options.probabilities)
     signature = f"judge:{scoring.describe('judge')}|{asked}|{PLAIN}|agg:mean|scale:{LOWEST}-{HIGHEST}"
     verdicts = await judge_each(samples, scoring, rate_reply)
 

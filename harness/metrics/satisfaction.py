@@ -31,7 +31,7 @@ def judge_signature(scoring: Scoring) -> str:
     """How the signature of any metric that rests on the judge's scores begins."""
     judge = f"judge:{scoring.describe('judge')}"
     if not scoring.model("judge", "").can("rate"):
-        judge += f"|{SATISFACTION.signature()}"
+        judge += f"|{SATISFACTION.signature(scoring.options.probabilities)}"
     return f"{judge}|{OWN_SCALE if _has_own_scale(scoring) else PLAIN}"
 
 
@@ -43,7 +43,7 @@ def _has_own_scale(scoring: Scoring) -> bool:
     return scoring.model("judge", "").can("reward")
 
 
-async def _ask(judge: Model, sample: Sample) -> Verdict:
+async def _ask(judge: Model, sample: Sample, probabilities: bool) -> Verdict:
     # A chat judge is not told the agent's goal. A reward is, as it was in training.
     turn = replace(sample.turn, goal=sample.goal) if judge.can("reward") else sample.turn
-    return await rate_satisfaction(judge, turn, sample.response, sample.strategy)
+    return await rate_satisfaction(judge, turn, sample.response, sample.strategy, probabilities=probabilities)

@@ -18,7 +18,7 @@ from harness.runs.generation import answer_with_floors, make_sample
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
 from harness.runs.resolve.lookup import choose_scorers, find_task, load_plugins, named_for_judge, roles_of
-from harness.runs.resolve.models import check_backends, create_backends, unused_roles
+from harness.runs.resolve.models import check_backends, create_backends, require_probabilities, unused_roles
 from harness.runs.resolve.request import Request
 from harness.runs.results.folder import RunFolder, find_folders
 from harness.runs.results.samples import with_missing_strategies, write_samples
@@ -153,4 +153,7 @@ def _panel(request: Request, places: Places, run: Settings | None = None) -> Pan
     roles = roles_of(*scorers)
     unused_roles(roles, request)
     backends = create_backends(roles, request)
-    return Panel(named_for_judge(scorers, backends), request.read(ScoreOptions, "score"), backends, places.use_cache)
+    options = request.read(ScoreOptions, "score")
+    if options.probabilities:
+        require_probabilities(backends.get("judge"), "score.probabilities")
+    return Panel(named_for_judge(scorers, backends), options, backends, places.use_cache)

@@ -7,6 +7,7 @@ from statistics import fmean, pstdev
 import numpy as np
 from scipy.stats import rankdata
 
+from harness.core.errors import ConfigError
 from harness.core.records import Example, Reply
 from harness.core.settings import Decoding, ScoreOptions
 from harness.data.dataset import Dataset
@@ -17,7 +18,7 @@ from harness.metrics.satisfaction import JUDGE, satisfaction
 from harness.metrics.statistic import Scoring, Statistic
 from harness.runs.generation import make_sample
 from harness.runs.resolve.lookup import find_task, load_plugins
-from harness.runs.resolve.models import check_backends, create_backends, require_language
+from harness.runs.resolve.models import check_backends, create_backends, require_language, require_probabilities
 from harness.runs.resolve.request import Request
 from harness.runs.runner import Places
 
@@ -49,11 +50,16 @@ class Probe:
 
 
 async def probe(request: Request, places: Places) -> Probe:
-    request.require_only("probing", "task", "split", "limit", "seed", "models", "plugins")
+    request.require_only("probing", "task", "split", "limit", "seed", "models", "plugins", "score")
+    options = request.read(ScoreOptions, "score")
+    if unused := {key for key in request.options if key.startswith("score.")} - {"score.probabilities"}:
+        raise ConfigError(f"The setting '{min(unused)}' does not apply to probing.")
     load_plugins(request)
     request = request.over({"split": DEFAULTS["split"]} if "limit" in request.options else DEFAULTS)
     task, work = find_task(request), request.selection()
     backends = create_backends({"judge": JUDGE}, request)
+    if options.probabilities:
+        require_probabilities(backends["judge"], "score.probabilities")
     dataset = Dataset.load(task, request.read(task.options, "task"), places.data_dir)
     require_language(backends, dataset.options.language)
     examples = dataset.select(work.split, work.limit, dataset.options.turns_per_dialogue)
@@ -69,7 +75,7 @@ async def probe(request: Request, places: Places) -> Probe:
             ]
             if not samples:
                 return {}
-            verdicts = (await satisfaction(samples, Scoring(engine, ScoreOptions(), (), kind))).details
+            verdicts = (await satisfaction(samples, Scoring(engine, options, (), kind))).details
             return {
                 sample.id: sum(found.values()) if found else None
                 for sample, found in zip(samples, verdicts, strict=True)

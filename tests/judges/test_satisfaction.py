@@ -70,16 +70,16 @@ def test_a_reply_cannot_grade_itself_or_a_later_one(planted):
 
 
 def test_other_words_give_another_signature(monkeypatch):
-    before = SATISFACTION.signature()
-    assert replace(SATISFACTION, instructions="Grade it.").signature() != before
+    before = SATISFACTION.signature(False)
+    assert replace(SATISFACTION, instructions="Grade it.").signature(False) != before != SATISFACTION.signature(True)
     monkeypatch.setattr(Form, "ask", lambda form, prompt: [{"role": "user", "content": "Other words."}])
-    assert SATISFACTION.signature() != before
+    assert SATISFACTION.signature(False) != before
 
 
 def test_a_score_from_an_earlier_prompt_is_kept_apart(cli):
     result = harness.run(method="previous", task="sample", limit=3, judge=script("judge", THREE))
     stored = result.folder / "metrics.json"
-    stored.write_text(stored.read_text().replace(f"|{SATISFACTION.signature()}", ""))
+    stored.write_text(stored.read_text().replace(f"|{SATISFACTION.signature(False)}", ""))
     metrics = cli("score --json --no-cache --judge", script("judge", FIVE), result.folder).json["metrics"]
     assert (metrics["satisfaction"]["value"], metrics["satisfaction/scripted:judge"]["value"]) == (3, 5)
 

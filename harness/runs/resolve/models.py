@@ -71,6 +71,12 @@ def require_language(backends: Mapping[str, Backend], language: str | None) -> N
             raise ConfigError(f"{backend.label} does not read {language_name(language)}. Name another {role}.")
 
 
+def require_probabilities(backend: Backend | None, setting: str) -> None:
+    """Only a model that writes its answers is asked for them."""
+    if backend and "generate" in backend.capabilities and "probabilities" not in backend.capabilities:
+        raise ConfigError(f"{backend.label} gives no probabilities. Name another model, or change {setting}.")
+
+
 def _settings_of(role: str, roles: Mapping[str, Role], request: Request, profile: str) -> dict[str, Any]:
     prefix = f"models.{role}."
     given = {key.removeprefix(prefix): value for key, value in request.dotted().items() if key.startswith(prefix)}

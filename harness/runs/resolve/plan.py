@@ -36,7 +36,14 @@ from harness.runs.resolve.lookup import (
     roles_of_the_user,
     training_in,
 )
-from harness.runs.resolve.models import NO_ADAPTER, check_backends, create_backends, require_language, unused_roles
+from harness.runs.resolve.models import (
+    NO_ADAPTER,
+    check_backends,
+    create_backends,
+    require_language,
+    require_probabilities,
+    unused_roles,
+)
 from harness.runs.resolve.profiles import PROFILES, apply_presets, with_roles_in_use
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TRAINERS, TrainerSpec
@@ -189,6 +196,11 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
     if is_bare_adapter and (responder is request.models["responder"] or not isinstance(responder, TokenModel)):
         raise ConfigError(NO_ADAPTER)
     require_language(plan.backends_for(method, trainer), plan.task_options.language)
+    if plan.score_options.probabilities:
+        require_probabilities(backends.get("judge"), "score.probabilities")
+    for section, options in (("task", plan.task_options), ("train", plan.train_options)):
+        if flatten(dump(options)).get("simulator.stop") == "critic-probabilities":
+            require_probabilities(backends.get("simulator"), f"{section}.simulator.stop")
     for role in unused_roles(roles, given, declared):
         console.warn(f"This run has no {role}, so that model is not used.")
     return plan

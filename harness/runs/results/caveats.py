@@ -21,6 +21,7 @@ FLAG_NOTES = {
     "Lower its reasoning_effort, or name another judge.",
     "judge_unreadable": "The judge often did not write its grades as asked. Name a stronger judge.",
     "judge_too_long": "Many prompts did not fit the judge's window.",
+    "judge_no_probabilities": "The judge sent no probabilities for many replies, which are unscored.",
     "judge_no_value": "The judge gave None, NaN or an infinity for many replies, which are unscored.",
     "judge_cut_history": "Some histories did not fit the judge's window, so it read only their end, and the reply.",
     "own_sampling": "The judge rejected greedy decoding, so it sampled by its own defaults.",

@@ -89,6 +89,10 @@ class Comparing:
                 "Returns are compared as stored. Add those of another score.gamma to each run with `harness score` "
                 "and its --judge, then compare without score.gamma."
             )
+        if "score.probabilities" in request.options:
+            raise ConfigError(
+                "score.probabilities is for a judge's grades. Add those with `harness score`, then compare."
+            )
         if self._backends:
             self._require_judge_fits()
             by_strategy = self._options.criterion == "strategy"

@@ -216,5 +216,5 @@ async def _new_ratings(
     samples = [replace(key.items[code].sample, id=code) for code in codes]
     async with Engine(backends, use_cache=use_cache) as engine:
         verdicts = await judge_each(samples, Scoring(engine, ScoreOptions(), (), "the rated replies"), rate_reply)
-        rater = f"{engine.signature('judge')}|{RUBRIC.signature()}"
+        rater = f"{engine.signature('judge')}|{RUBRIC.signature(probabilities=False)}"
         return {rater: {code: each or {} for code, each in zip(codes, verdicts, strict=True)}}
