@@ -34,9 +34,9 @@ FUTURE = {
     f"line_{number}": Text(heading=heading)
     for number, heading in enumerate(["You say", "The user answers", "Then you say", "Then the user answers"], 1)
 }
-USE = " Skill to use: {skill}."
+USE = "Use {skill}. "
 NOTES = {"monologue": "Your private notes", "lookahead": "The continuation that you imagined"}
-SPEAK = "{notes}: {thought}"
+SPEAK = '{use}{notes}: "{thought}"'
 
 
 class CsimOptions(Reasons):
@@ -52,9 +52,10 @@ async def csim(turn: Turn, ctx: Context) -> Reply:
             chat(turn, THINK, OFFER), thought=Text(), skill=OneOf([*SKILLS, NO_SKILL]), max_tokens=limit
         )
         concepts = [Concept(str(notes.skill), "skill")] if notes.skill in SKILLS else []
-        thought = notes.thought + (USE.format(skill=notes.skill) if concepts else "")
+        thought = notes.thought
     else:
         notes = await ctx.fill(chat(turn, IMAGINE), max_tokens=limit, **FUTURE)
         thought = " ".join(f"{line.heading}: {notes.values[name]}" for name, line in FUTURE.items())
-    answer = await ctx.fill(aside(turn, SPEAK.format(notes=NOTES[variant], thought=thought)), RESPONSE)
+    use = "".join(USE.format(skill=each.name) for each in concepts)
+    answer = await ctx.fill(aside(turn, SPEAK.format(use=use, notes=NOTES[variant], thought=thought)), RESPONSE)
     return Reply(answer.response, concepts=concepts)

@@ -19,7 +19,7 @@ CRITERIA = {
     "traits": f"Give it 1 to 3 points, with a reason, for each of: {TRAITS}. Add up the total out of 30.",
 }
 CRITICISE = "This is your draft: {draft}\n\nGive short feedback on the draft. {criteria} Do not rewrite it."
-ATTEMPT = "Draft {number}: {draft}\nFeedback on it: {feedback}"
+ATTEMPT = 'Draft {number}: {draft}\nFeedback on it: "{feedback}"'
 REFINE = "{attempts}\n\nWith that feedback in mind, respond to the user again."
 VERDICT = OneOf(["keep", "revise"])
 

@@ -14,7 +14,7 @@ from harness.methods._prompts import RESPONSE, SHORT_REASONING, Reasons, aside, 
 
 PLAN = "In one short sentence, give your plan for your next message to the user."
 PLAN_FORM = Form(plan=Text(words=30, heading="Plan for your next message")).up_front()
-WRITE = "Follow this plan: {plan}"
+WRITE = 'Follow this plan: "{plan}"'
 VOTE = """{transcript}
 
 These are candidate {kind} for the assistant's next message:

@@ -15,8 +15,8 @@ TOKENS_PER_WORD = 1.5
 USUAL_WORDS, FEWEST_WORDS = 40, 8
 TOKENS_PER_SPAN = 25
 MAX_SPANS = 12
+LAST_WORD = 16
 
-_WORD = r"[^ \t\r\n]+"
 _FIRST = r'[^"\t\r\n .]'  # so that the blank's dots are not copied
 # A quotation mark after a space opens a quotation within the speech, and any other closes the speech.
 _SPEECH = rf'"{_FIRST}(?:[^"\r\n ]| [^"\r\n ]| "[^"\r\n]+")*"'
@@ -79,8 +79,7 @@ def _pattern(field: Field, room: Room) -> str:
         case Number():
             return _any_of(map(str, range(field.low, field.high + 1)))
         case Text():
-            words = min(field.words or room.words, room.words)
-            return rf"[^ \t\r\n.][^ \t\r\n]*(?: {_WORD}){{0,{words - 1}}}"
+            return _words(min(field.words or room.words, room.words), r" \t\r\n")
         case Repeat():
             item, rest = _pattern(field.item, room), ""
             for number in range(field.most, 1, -1):
@@ -105,8 +104,7 @@ def _spans(field: Spans, room: Room) -> str:
         return f"{left}{tag}{said}{further(most - 1)}"
     # The required tag must come while there is room for it, so the spans before it are few and bounded.
     required, earlier = f"{_any_of(field.tags[field.required])}{right} {said}", most // 2
-    words = max(FEWEST_WORDS, int(room.speech / earlier / TOKENS_PER_WORD))
-    brief = rf'"{_FIRST}[^"\r\n ]*(?: [^"\r\n ]+){{0,{words - 1}}}"'
+    brief = '"' + _words(words_before_required(room), r'" \t\r\n') + '"'
     rest = required + further(most - 1 - earlier)
     for before in reversed(range(earlier)):
         rest = f"(?:{required}{further(most - 1 - before)}|{tag}{brief} {left}{rest})"
@@ -116,6 +114,19 @@ def _spans(field: Spans, room: Room) -> str:
 def most_spans(room: Room) -> int:
     """As many as the token limit has room for, since a small model may go on with a list for ever."""
     return min(MAX_SPANS, max(3, room.speech // TOKENS_PER_SPAN))
+
+
+def words_before_required(room: Room) -> int:
+    """The most words in a span that comes before the required tag."""
+    return max(FEWEST_WORDS, int(room.speech / (most_spans(room) // 2) / TOKENS_PER_WORD))
+
+
+def _words(count: int, never: str) -> str:
+    """The last word is bounded too, since a model that is denied its space may go on without one."""
+    first = f"[^{never}.][^{never}]"
+    if count == 1:
+        return f"{first}{{0,{2 * LAST_WORD}}}"
+    return f"{first}*(?: [^{never}]+){{0,{count - 2}}}(?: [^{never}]{{1,{LAST_WORD}}})?"
 
 
 def _schema(field: Field) -> dict[str, Any]:
