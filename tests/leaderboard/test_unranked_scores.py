@@ -60,7 +60,7 @@ def test_stored_runs_without_samples_lose_the_marks_that_rest_on_failures_or_the
     [
         ({"fallback": 20, "no_votes": 20}, False, False),
         ({"fallback": 21, "no_votes": 21}, True, True),
-        ({"fallback": 90, "invalid_strategy": 90, "cut_off": 80}, False, True),
+        ({"fallback": 90, "invalid_strategy": 90, "cut_off": 80, "format_1_prompt": 100}, False, True),
         ({"fallback": 90, "empty_response": 90}, True, False),
         ({"fallback": 90, "invalid_strategy": 90, "no_response_marker": 90}, True, True),
         ({"fallback": 5, "invalid_strategy": 5, "copied_example": 90}, False, False),

@@ -432,14 +432,14 @@ print(json.dumps([hashed(edits) for edits in json.loads(sys.argv[1])]))
 
 def test_our_prompts_and_logic_count_but_not_moves_comments_or_errors():
     shutil.copytree(ROOT / "harness", "harness", ignore=shutil.ignore_patterns("__pycache__"))
-    moved = 'PREFILL = "Strategy:"\n'
+    moved = 'ASKING, ADVISING = "How did that start?", "A short walk might help."\n'
     harmless = [
-        ("methods/direct.py", moved, "from harness.methods._moved import PREFILL  # elsewhere now\n"),
+        ("methods/direct.py", moved, "from harness.methods._moved import ADVISING, ASKING  # elsewhere now\n"),
         ("methods/_moved.py", "", f'"""A new home."""\n{moved}'),
         ("engine/context.py", "A prompt needs at least one message.", "Give a message."),
         ("cli/chat.py", "you> ", "me> "),
     ]
-    prompt = [("methods/direct.py", "Pick one option", "Choose one option")]
+    prompt = [("methods/direct.py", "These examples show", "These cases show")]
     logic = [("engine/window.py", "sum(costs[omitted:]) > budget", "sum(costs[omitted:]) >= budget")]
     steps = json.dumps([[], harmless, prompt, logic])
     done = subprocess.run(
@@ -455,7 +455,7 @@ def test_a_half_finished_run_of_other_built_in_code_is_left_as_it_is(monkeypatch
     first = run(None, method="direct")
     (first.folder / "metrics.json").unlink()
     before = files(first.folder)
-    monkeypatch.setattr("harness.methods.direct.REQUEST_BY_EXAMPLE", "An upgrade's wording. {examples}")
+    monkeypatch.setattr("harness.methods.direct.BY_EXAMPLE", "An upgrade's wording. {examples}")
     assert run(None, method="direct").folder != first.folder
     assert f"{first.folder} stays as it is: the harness's prompts or logic have changed" in capsys.readouterr().err
     with pytest.raises(ConfigError, match="finish it with the code that began it"):

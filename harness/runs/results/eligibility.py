@@ -15,7 +15,7 @@ from harness.runs.results.summary import MANY
 
 FORMAT_FAILURES = "format_failures"
 UNRANKED = (FORMAT_FAILURES, "many_unscored", "judge_is_reward")
-NO_FAILURES = (FALLBACK, "cut_off", "truncated_prompt", "unwrapped")
+NO_FAILURES = (FALLBACK, "cut_off", "truncated_prompt", "unwrapped", "format_1_prompt")
 
 Score = TypeVar("Score", bound=Metric)
 
