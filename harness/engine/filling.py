@@ -81,6 +81,7 @@ def plan_filling(
         format = "refused"
     elif has_grammar:
         format, prefill, extras = "grammar", form.opening, {"regex": regex(form, room)}
+        sampling = replace(sampling, max_tokens=max(sampling.max_tokens, _longest_choices(form)))
     else:
         format, prefill, extras = "schema", "", {"schema": json.dumps(json_schema(form))}
         sampling = replace(sampling, max_tokens=sampling.max_tokens + _json_tokens(form, room))
@@ -115,6 +116,19 @@ def format_notes(formats: Mapping[str, Mapping[Format, int]]) -> list[str]:
         for format, note in _NOTES.items()
         if counts.get(format)
     ]
+
+
+def _longest_choices(form: Form) -> int:
+    """The tokens in which a form of only labels and numbers is sure to close: one for each byte. Otherwise 0."""
+    longest: dict[str, Any] = {}
+    for name, field in form.fields.items():
+        item = field.item if isinstance(field, Repeat) else field
+        if not isinstance(item, OneOf | Number):
+            return 0
+        values = item.labels if isinstance(item, OneOf) else (item.low, item.high)
+        value = max(values, key=lambda each: len(str(each).encode()))
+        longest[name] = [value] * field.most if isinstance(field, Repeat) else value
+    return len(form.write(**longest).encode()) + 1
 
 
 def _json_tokens(form: Form, room: Room) -> int:

@@ -1,6 +1,5 @@
 """What every back end that generates must do, checked against plain `generate` on the same weights."""
 
-import asyncio
 from contextlib import ExitStack, closing
 
 import pytest
@@ -8,13 +7,9 @@ import torch
 from transformers import GenerationConfig
 
 import harness
-from harness import CallError, Context, Role, gather
-from harness.core.settings import Decoding
-from harness.engine.context import Trace
-from harness.engine.engine import Engine
-from harness.runs.resolve.models import create_backends
-from harness.runs.resolve.request import Request
+from harness import CallError, gather
 from tests.support.servers import VLLM_ARGUMENTS, VllmStandIn, transformers_serve, vllm_serve
+from tests.support.subjects import Subject
 from tests.support.tiny import make_tokenizer, plain_model
 
 PROMPTS = [
@@ -31,25 +26,6 @@ KINDS = [
     pytest.param("vllm server", marks=pytest.mark.vllm),
     pytest.param("vllm in process", marks=pytest.mark.vllm),
 ]
-
-
-class Subject:
-    def __init__(self, kind, settings):
-        self.kind = kind
-        self.settings = {f"models.responder.{key}": value for key, value in settings.items()}
-        self.backend = create_backends({"responder": Role("")}, Request.of(self.settings))["responder"]
-        self.backend.check()
-        self.loop = asyncio.new_event_loop()
-
-    def ask(self, work, cache=False, backend=None):
-        """The model stays loaded between tests."""
-        engine = Engine({"responder": backend or self.backend}, Decoding(max_tokens=12), 0, cache)
-        self.trace, self.usage = Trace("turn"), engine.usage["responder"]
-        return self.loop.run_until_complete(work(Context(engine, self.trace)))
-
-    def close(self):
-        self.loop.run_until_complete(self.backend.close())
-        self.loop.close()
 
 
 @pytest.fixture(scope="module", params=KINDS)
