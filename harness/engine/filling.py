@@ -9,7 +9,7 @@ from typing import Any
 
 import regex as partial_re
 
-from harness.core.forms.constraint import Room, json_schema, regex
+from harness.core.forms.constraint import Room, json_schema, most_spans, regex
 from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech
 from harness.core.forms.form import Form
 from harness.core.forms.probabilities import read_probabilities
@@ -38,6 +38,7 @@ class Filling:
 
     form: Form
     request: GenerateRequest
+    room: Room
     format: Format | None
     """How the form is imposed. None for a plain reply with nothing to keep to."""
 
@@ -51,6 +52,12 @@ class Filling:
             text = text.rstrip("\N{REPLACEMENT CHARACTER}") if is_cut else text
             return self.format if partial_re.fullmatch(sampling.regex, text, partial=is_cut) else "ignored"
         return "ignored" if sampling.schema and not _is_object_for(self.form, done.text, is_cut) else self.format
+
+    def with_limits_reached(self, answer: Answer) -> Answer:
+        """A grammar ends a list of spans that would go on, and that must not pass for the model's own ending."""
+        spans = [answer.values[name] for name, each in self.form.fields.items() if isinstance(each, Spans)]
+        is_full = self.format == "grammar" and any(len(each.concepts) >= most_spans(self.room) for each in spans)
+        return replace(answer, remarks=(*answer.remarks, "most_spans")) if is_full else answer
 
     def with_probabilities(self, answer: Answer) -> Answer:
         steps = answer.completion.steps
@@ -88,7 +95,7 @@ def plan_filling(
     if probabilities and can(PROBABILITIES) and PROBABILITIES not in refused:
         extras["alternatives"] = ALTERNATIVES
     sampling = ConstrainedSampling(**vars(sampling), **extras) if extras else sampling
-    return Filling(form, GenerateRequest(tuple(form.ask(prompt)), sampling, prefill), format)
+    return Filling(form, GenerateRequest(tuple(form.ask(prompt)), sampling, prefill), room, format)
 
 
 def as_form(form: object, fields: Mapping[str, Field | None], settings: Mapping[str, object]) -> Form:

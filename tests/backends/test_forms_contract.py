@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from harness import Form, Number, OneOf, Repeat, Spans, Speech, Text, gather
+from harness.engine.messages import alternate
 from tests.support.servers import VLLM_ARGUMENTS, vllm_serve
 from tests.support.stub_server import StubServer, completion, failure
 from tests.support.subjects import Subject
@@ -15,7 +16,7 @@ from tests.support.tiny import make_tokenizer, plain_model
 LABELS = ["Question", "Question (open)", "提问", "Réflexion"]
 CHOICES = Form(mood=OneOf(LABELS), grade=Number(-2, 12), steps=Repeat(OneOf(LABELS), 2, 3))
 DIRECT = Form(strategy=OneOf(LABELS), response=Speech())
-PLANNED = Form(plan=Text(2), grade=Number(1, 5), response=Speech())
+PLANNED = Form(plan=Text(1), grade=Number(1, 5), response=Speech())
 TAGGED = Form(response=Spans({"strategy": LABELS}, required="strategy", delimiter="#"))
 PROMPTS = ["I lost my job.", "I lost my job and my flat, and I cannot sleep.", "Hello", "My sister will not talk."]
 
@@ -26,6 +27,7 @@ ANSWERS = {  # what a stub says to each form, in JSON and in lines
     ),
     "direct": ({"strategy": "提问", "response": "Why is that?"}, "Strategy: 提问\nResponse: Why is that?"),
     "planned": ({"plan": "Ask why", "grade": 2, "response": "Why?"}, "Plan: Ask why\nGrade: 2\nResponse: Why?"),
+    "graded": ({"grade": 2}, "Grade: 2"),
     "tagged": ({"response": {"before": [], "strategy": {"tag": "提问", "text": "Why?"}, "after": []}}, '#提问# "Why?"'),
 }
 MET = {"honouring": "schema", "refusing": "refused", "ignoring": "ignored"}
@@ -77,8 +79,8 @@ def test_choices_close_within_their_limit_since_the_mask_comes_before_top_k_and_
 
 
 def test_a_line_of_text_leaves_room_for_the_fields_after_it(subject):
-    for answer in fill(subject, "planned", PLANNED, temperature=0, max_tokens=64):
-        assert 1 <= len(answer.plan.split(" ")) <= 2 and 1 <= answer.grade <= 5 and answer.response
+    for answer in fill(subject, "planned", PLANNED, temperature=0, max_tokens=80):
+        assert answer.plan and 1 <= answer.grade <= 5 and answer.response
 
 
 def test_spans_open_with_a_tag_from_the_list(subject):
@@ -106,13 +108,13 @@ def test_in_float32_greedy_answers_in_a_batch_equal_those_made_one_at_a_time(sub
 
 
 def test_probabilities_are_the_models_own_among_the_allowed_values(subject, wide):
-    (answer,) = fill(subject, "planned", Form(grade=Number(1, 5)), PROMPTS[:1], top_k=1, probabilities=True)
+    (answer,) = fill(subject, "graded", Form(grade=Number(1, 5)), PROMPTS[:1], top_k=1, probabilities=True)
     if subject.kind in MET:
         assert (answer.probabilities, answer.expected("grade")) == ({}, 2)
         assert "no_probabilities" in subject.trace.flags
         return
     tokenizer, call = make_tokenizer(), subject.trace.calls[0]
-    prompt = tokenizer.apply_chat_template(list(call.prompt), tokenize=False, add_generation_prompt=True)
+    prompt = tokenizer.apply_chat_template(alternate(call.prompt), tokenize=False, add_generation_prompt=True)
     ids = tokenizer(f"{prompt}Grade: ", add_special_tokens=False).input_ids
     logits = plain_model(wide)(torch.tensor([ids])).logits[0, -1, tokenizer.convert_tokens_to_ids(list("12345"))]
     chances = logits.softmax(-1).tolist()

@@ -26,4 +26,6 @@ class Subject:
 
     def close(self):
         self.loop.run_until_complete(self.backend.close())
+        if batchers := asyncio.all_tasks(self.loop):  # they have yet to see that nothing waits
+            self.loop.run_until_complete(asyncio.wait(batchers))
         self.loop.close()
