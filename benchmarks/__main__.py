@@ -11,7 +11,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import fine_tuning, metrics, on_transformers, on_vllm, passes, scaling
+from benchmarks import fine_tuning, forms, metrics, on_transformers, on_vllm, passes, scaling
 from benchmarks.random_weights import SHAPES, save_random_model
 from benchmarks.workload import Timing, Workload, load_task
 from harness.backends.hub import silence_loading
@@ -24,6 +24,7 @@ PARTS: dict[str, Callable[[Workload], Iterator[Timing]]] = {
     "direct": on_transformers.direct,
     "tot": on_transformers.tree_of_thoughts,
     "float32": on_transformers.float32,
+    "forms": forms.forms,
     "q": passes.q_values,
     "training": passes.training,
     "sft": fine_tuning.fine_tuning,

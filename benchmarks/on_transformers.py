@@ -7,10 +7,8 @@ from typing import Any
 import torch
 from transformers import set_seed
 
-from benchmarks.workload import DIRECT, PREFILL, Timing, Workload, timed
+from benchmarks.workload import DIRECT, Timing, Workload, prefill, timed
 from harness import Sample
-
-TOT_PREFILLS = ("Plan:", "Reason:")
 
 
 def direct(work: Workload) -> Iterator[Timing]:
@@ -20,7 +18,7 @@ def direct(work: Workload) -> Iterator[Timing]:
     backend = work.backend()
     work.warm_up(backend)
     ours, samples = work.run(backend, "direct", DIRECT, work.examples())
-    settings = {"until": [], "max_gen_toks": work.new_tokens, "do_sample": False}
+    settings = {"until": [], "max_gen_toks": work.direct_tokens, "do_sample": False}
     requests = [Instance("generate_until", {}, (prompt, settings), 0) for prompt in work.prompts(samples)]
     peer = HFLM(work.plain_model(), tokenizer=work.chat.tokenizer, add_bos_token=False)
     peer.generate_until(requests[:2], disable_tqdm=True)
@@ -44,10 +42,15 @@ def tree_of_thoughts(work: Workload) -> Iterator[Timing]:
 
     def one_at_a_time(count: int) -> None:
         for call in calls[:count]:
-            prefill = next((each for each in TOT_PREFILLS if call.text.startswith(each)), "")
             lengths = {"min_new_tokens": call.tokens, "max_new_tokens": call.tokens}
             _generate(
-                work, model, work.chat.render(call.prompt) + prefill, do_sample=True, top_k=10, top_p=0.9, **lengths
+                work,
+                model,
+                work.chat.render(call.prompt) + prefill(call),
+                do_sample=True,
+                top_k=10,
+                top_p=0.9,
+                **lengths,
             )
 
     set_seed(0)
@@ -61,9 +64,10 @@ def float32(work: Workload) -> Iterator[Timing]:
     work.warm_up(backend)
     ours, samples = work.run(backend, "direct", DIRECT, work.examples(-(-work.turns // 4)))
     del backend  # two float32 copies of an 8B model would crowd one GPU
-    answer = partial(_generate, work, work.plain_model("float32"), do_sample=False, max_new_tokens=work.new_tokens)
+    answer = partial(_generate, work, work.plain_model("float32"), do_sample=False, max_new_tokens=work.direct_tokens)
     theirs, texts = timed(lambda: list(map(answer, work.prompts(samples))))
-    equal = sum(sample.calls[0].text == PREFILL + text for sample, text in zip(samples, texts, strict=True))
+    calls = [sample.calls[0] for sample in samples]
+    equal = sum(call.text == prefill(call) + text for call, text in zip(calls, texts, strict=True))
     note = f"{equal} of {len(samples)} outputs are equal"
     yield Timing(f"Direct in float32, {len(samples)} turns", "plain generate, one at a time", ours, theirs, note)
 

@@ -26,7 +26,7 @@ def vllm(work: Workload) -> Iterator[Timing]:
     backend = VllmBackend(work.model, VllmOptions.model_validate(arguments))
     work.warm_up(backend)
     assert backend._engine
-    llm, settings = backend._engine._llm, SamplingParams(temperature=0, max_tokens=work.new_tokens)
+    llm, settings = backend._engine._llm, SamplingParams(temperature=0, max_tokens=work.direct_tokens)
     ours, theirs = [], []
     for _ in range(ROUNDS):
         llm.reset_prefix_cache()

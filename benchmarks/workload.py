@@ -15,11 +15,14 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 
 from harness import Example, Sample
 from harness.backends.transformers import TransformersBackend, TransformersOptions
+from harness.core.forms.constraint import share_out
+from harness.core.records import Call
 from harness.core.settings import Decoding, TaskOptions
 from harness.data.dataset import Dataset
 from harness.data.task import TASKS
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
+from harness.methods import direct
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import choose_device, choose_dtype
 from harness.runs.generation import Player, generate, prepare_method, singly
@@ -30,7 +33,6 @@ Value = TypeVar("Value")
 
 # Without examples a very small model ends most answers after two tokens, and nothing would be decoded.
 DIRECT = {"examples": True}
-PREFILL = "Strategy:"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ def timed(work: Callable[[], Value]) -> tuple[float, Value]:
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter() - started, value
+
+
+def prefill(call: Call) -> str:
+    """The heading with which the answer was started."""
+    return "".join(call.text.partition(":")[:2]) if call.format else ""
 
 
 def load_task(name: str, data_dir: Path | None) -> Dataset:
@@ -96,13 +103,22 @@ class Workload:
 
     def prompts(self, samples: Sequence[Sample]) -> list[str]:
         """The text that Direct sent for each turn."""
-        return [self.chat.render(sample.calls[0].prompt) + PREFILL for sample in samples]
+        return [self.chat.render(sample.calls[0].prompt) + prefill(sample.calls[0]) for sample in samples]
+
+    @property
+    def direct_tokens(self) -> int:
+        """Direct's limit, which has room for the strategy beside `new_tokens` of speech."""
+        return share_out(direct.form(self.examples()[0].turn), self.new_tokens).tokens
 
     def run(
-        self, backend: Backend, method: str, options: dict[str, Any], examples: Sequence[Example]
+        self, backend: Backend, method: str, options: dict[str, Any], examples: Sequence[Example], format: str = "free"
     ) -> tuple[float, list[Sample]]:
-        """Time what `harness run` does to generate, with a cold cache and the model loaded. It stays loaded."""
-        spec, decoding = METHODS.get(method), Decoding(temperature=0, max_tokens=self.new_tokens)
+        """Time what `harness run` does to generate, with a cold cache and the model loaded. It stays loaded.
+
+        The peers have no grammar, so by default we have none either.
+        """
+        spec = METHODS.get(method)
+        decoding = Decoding.model_validate({"temperature": 0, "max_tokens": self.new_tokens, "format": format})
         with TemporaryDirectory() as scratch:
             os.environ["HARNESS_CACHE"] = scratch
             path, engine = Path(scratch, "samples.jsonl"), Engine({"responder": backend}, decoding, 0, use_cache=True)
@@ -113,5 +129,5 @@ class Workload:
 
             return timed(lambda: asyncio.run(generate(prepare, examples, path)))[0], read_samples(path)
 
-    def warm_up(self, backend: Backend) -> None:
-        self.run(backend, "direct", DIRECT, self.dataset.select("train", 2, None))
+    def warm_up(self, backend: Backend, format: str = "free") -> None:
+        self.run(backend, "direct", DIRECT, self.dataset.select("train", 2, None), format)

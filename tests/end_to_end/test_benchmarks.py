@@ -26,9 +26,9 @@ def test_the_parts_run_on_random_weights(tmp_path):
     texts = [example.reference for example in load_task("sample").examples("train")]
     save_random_model(SHAPES["llama-3.2-1b"] | SMALL, texts, tmp_path / "model")
     work = Workload(str(tmp_path / "model"), "sample", None, turns=8, new_tokens=3)
-    rows = {name: next(PARTS[name](work)) for name in ("direct", "tot", "float32", "q", "training")}
+    rows = {name: next(PARTS[name](work)) for name in ("direct", "tot", "float32", "forms", "q", "training")}
     assert rows["float32"].note == "2 of 2 outputs are equal"
-    assert rows["tot"].peer == "its 20 calls, one at a time"
+    assert re.fullmatch(r"its \d+ calls, one at a time", rows["tot"].peer)
 
 
 @pytest.mark.corpus

@@ -1,0 +1,190 @@
+"""How servers meet a form, and what a run then says."""
+
+import json
+import math
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from harness import Completion, Form, Number, OneOf, Spans, Speech, gather
+from harness.backends.openai import OpenAIBackend, OpenAIOptions
+from harness.backends.vllm import VllmBackend, VllmOptions
+from harness.core.records import Concept, Sample, Step
+from harness.runs.results.caveats import _collapses
+from harness.runs.results.folder import RunFolder
+from tests.support.scripted import script, scripted_backend, with_context
+from tests.support.servers import VllmStandIn
+from tests.support.stub_server import completion, failure
+from tests.support.tiny import make_tokenizer
+
+FORM = Form(grade=Number(1, 5), response=Speech())
+LINES = "Grade: 4\nResponse: Why?"
+RUN = "run --method direct --task sample --limit 3 --judge none --json --model"
+REFUSALS = [
+    failure(400, "Invalid parameter: 'response_format' of type 'json_schema' is not supported with this model."),
+    failure(400, "Bad request"),
+    failure(404, "No endpoints found that support structured outputs."),
+    (422, {"detail": "Unexpected fields in the request: {'response_format'}"}),
+    failure(500, "Failed to parse the grammar"),
+    (500, b"Internal Server Error"),
+    completion(""),
+]
+
+
+def backend_of(server, **options):
+    settings = {"retries": 0, "check_weights": False, "thinking": False} | options
+    return OpenAIBackend(f"stub@{server.url}", OpenAIOptions(**settings))
+
+
+def fill(backend, form=FORM, times=1, decoding=None, **settings):
+    def work(ctx):
+        return gather(ctx.fill(f"Hi {number}", form, **settings) for number in range(times))
+
+    answers, trace = with_context(backend, work, **decoding or {})
+    return answers[0], {call.format for call in trace.calls if call}, trace.flags
+
+
+def test_the_request_is_a_strict_schema_with_room_for_its_marks(server):
+    server.answer = lambda body: completion('{"grade": 4, "response": "Why?"}')
+    assert fill(backend_of(server))[1] == {"schema"}
+    assert fill(backend_of(server), decoding={"format": "free"})[1] == {"free"}
+    assert fill(backend_of(server, thinking=True))[1] == {"unsupported"}
+    held, free, thinking = server.bodies
+    fields = {"grade": {"type": "integer", "minimum": 1, "maximum": 5}, "response": {"type": "string"}}
+    schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    named = {"name": "form", "strict": True, "schema": schema}
+    assert held["response_format"] == {"type": "json_schema", "json_schema": named}
+    assert held["max_tokens"] >= free["max_tokens"] + len('{"": , "": }')
+    assert "response_format" not in free | thinking
+
+
+@pytest.mark.parametrize("refusal", REFUSALS)
+def test_a_server_that_refuses_the_schema_is_not_sent_it_again(server, refusal):
+    server.answer = lambda body: refusal if "response_format" in body else completion(LINES)
+    answer, formats, flags = fill(backend_of(server), times=34)  # as many failures would be an outage
+    assert (answer.grade, answer.response, formats, flags) == (4, "Why?", {"refused"}, set())
+    assert sum("response_format" in body for body in server.bodies) <= 3
+
+
+def test_one_prompts_failure_is_not_blamed_on_the_schema(server):
+    whole = completion('{"grade": 4, "response": "Why?"}')
+    server.answer = lambda body: failure(400, "Invalid schema") if "Hi 0" in str(body) else whole
+    _, formats, flags = fill(backend_of(server), times=3)
+    assert (formats, "rejected_prompt" in flags) == ({"schema"}, True)
+
+
+def test_refused_probabilities_do_not_cost_the_schema(server):
+    whole = completion('{"grade": 4, "response": "Why?"}')
+    server.answer = lambda body: failure(400, "Not allowed") if "logprobs" in body else whole
+    answer, formats, flags = fill(backend_of(server), times=2, probabilities=True)
+    assert (answer.expected("grade"), formats, flags) == (4, {"schema"}, {"no_probabilities"})
+
+
+def test_an_apis_probabilities_are_read_from_its_json(server):
+    def token(text, chance=1.0):
+        return {"token": text, "logprob": math.log(chance), "bytes": list(text.encode())}
+
+    tokens = [token(each) | {"top_logprobs": [token(each)]} for each in ('{"', "grade", '":', "4", "}")]
+    tokens[3]["top_logprobs"] = [token("4", 0.6), token("2", 0.2), token("9", 0.2)]
+    status, body = completion('{"grade":4}')
+    body["choices"][0]["logprobs"] = {"content": tokens}
+    server.answer = lambda _: (status, body)
+    for _ in range(2):
+        answer = fill(backend_of(server), Form(grade=Number(1, 5)), decoding={"cache": True}, probabilities=True)[0]
+        assert answer.expected("grade") == pytest.approx(3.5)
+    assert [(each["logprobs"], each["top_logprobs"]) for each in server.bodies] == [(True, 20)]
+
+
+@pytest.mark.parametrize("met", ["grammar", "refused", "ignored"])
+def test_a_vllm_server_gets_the_expression(tiny, met):
+    text = ' 4\nResponse: "Why?"' if met == "grammar" else " 4\nResponse: Why?"
+    tokens = [*make_tokenizer()(text, add_special_tokens=False).input_ids, 0]
+    with closing(VllmStandIn(tiny)) as server:
+        whole = 200, {"choices": [{"token_ids": tokens, "finish_reason": "stop"}]}
+        server.answer = lambda body: failure(400, "No") if met == "refused" and "structured_outputs" in body else whole
+        answer, formats, _ = fill(VllmBackend(server.model.removeprefix("vllm:"), VllmOptions(check_weights=False)))
+    assert (answer.grade, answer.response, formats) == (4, "Why?", {met})
+    assert list(server.bodies[0]["structured_outputs"]) == ["regex"]
+
+
+def test_a_result_counts_and_tells_how_forms_were_met_on_one_board(cli, server):
+    ignored = cli(RUN, server.model, "--judge", server.model, "--out", "runs/a").json
+    assert (ignored["formats"]["responder"], list(ignored["formats"]["judge"])) == ({"ignored": 3}, ["ignored"])
+    assert "The responder did not keep to the constraint that it was sent in 3 of 3 calls" in str(ignored["notes"])
+    assert "The judge did not keep" in str(cli("score runs/a --json").json["notes"])
+    free = cli(RUN, script("talker", "Strategy: Question\nResponse: Why?"), "--out", "runs/b").json
+    assert "The responder cannot be held to a form" in str(free["notes"])
+    one, other = (RunFolder(Path("runs", name)).config().settings for name in "ab")
+    assert (one.decoding != other.decoding, one.protocol == other.protocol) == (True, True)
+
+
+@pytest.mark.parametrize(("method", "calls"), [("tot", 20), ("sot", 4), ("coct", 1)])
+def test_a_dry_run_fills_in_the_forms_that_later_calls_rest_on(cli, server, method, calls):
+    points = ["--set", "method.points=2,3"] * (method == "sot")
+    found = cli(RUN, server.model, "--method", method, *points, "--dry-run").json
+    assert f'"calls": {3 * calls},' in json.dumps(found)
+
+
+def read(field, *steps):
+    """Each step lists tokens with their probabilities, and the first is the one that was written."""
+    made = [
+        Step.of(next(iter(each)).encode(), [(token.encode(), math.log(chance)) for token, chance in each.items()])
+        for each in steps
+    ]
+    done = Completion("Pick:" + "".join(next(iter(each)) for each in steps), 0, steps=tuple(made))
+    return fill(scripted_backend("judge", lambda _: done), Form(pick=field), probabilities=True)[0]
+
+
+@pytest.mark.parametrize(
+    ("field", "steps", "expected"),
+    [
+        (OneOf(["Yes", "No"]), [{" Yes": 0.3, " No": 0.1, " Not": 0.6}], {"Yes": 0.75, "No": 0.25}),
+        (  # labels that share their first token, of which one opens another
+            OneOf(["Much", "Much worse", "Much better", "Same"]),
+            [{" Much": 0.8, " Same": 0.2}, {" better": 0.5, " wor": 0.25, "\n": 0.25}],
+            {"Much": 0.2, "Much worse": 0.2, "Much better": 0.4, "Same": 0.2},
+        ),
+        (OneOf(["A b", "A c", "D"]), [{" D": 0.6, " A": 0.4}], {"A b": 0.2, "A c": 0.2, "D": 0.6}),
+        (Number(1, 10), [{" ": 1}, {"1": 0.8, "9": 0.2}, {"0": 0.75, "\n": 0.25}], {1: 0.2, 9: 0.2, 10: 0.6}),
+        (Number(1, 10), [{" ": 1}, {"9": 0.8, "1": 0.2}], {9: 0.8, 10: 0.2}),
+        (Number(1, 10), [{" ": 1}, {"2": 0.8, "1": 0.2}], {1: 0.2, 2: 0.8}),
+        (Number(1, 10), [{" ": 1}, {"9": 0.7, "1": 0.1, "10": 0.2}], {1: 0.1, 9: 0.7, 10: 0.2}),
+    ],
+)
+def test_probabilities_follow_the_tokens_of_each_value(field, steps, expected):
+    found = read(field, *steps).probabilities["pick"]
+    assert {value: chance for value, chance in found.items() if chance} == pytest.approx(expected)
+
+
+def test_a_labels_expected_value_needs_a_number_for_each():
+    answer = read(OneOf(["Yes", "No"]), {" Yes": 0.75, " No": 0.25})
+    assert answer.expected("pick", {"Yes": 1, "No": -1}) == pytest.approx(0.5)
+    with pytest.raises(ValueError, match="a number for each of its labels"):
+        answer.expected("pick", {"Yes": 1})
+    assert read(OneOf(["Yes", "No"]), {" Hm": 1}).expected("pick", {"Yes": 1, "No": 0}) is None
+
+
+@pytest.mark.parametrize(("spans", "flags"), [(2, set()), (3, {"most_spans"})])
+def test_reaching_the_most_spans_is_counted(spans, flags):
+    model = scripted_backend("tagger", " ".join(['<Ask> "Why?"'] * spans))
+    model.capabilities = {"generate", "prefill", "grammar"}
+    assert fill(model, Form(said=Spans({"act": ["Ask"]})), decoding={"max_tokens": 8})[1:] == ({"grammar"}, flags)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fields", "message"),
+    [(("Hi", Speech()), {}, "Give each field a name"), (("Hi",), {"top_k": Number(1, 5)}, "'top_k' is a setting")],
+)
+def test_a_wrong_call_is_explained(arguments, fields, message):
+    with pytest.raises(TypeError, match=message):
+        with_context(scripted_backend("any", ""), lambda ctx: ctx.fill(*arguments, **fields))
+
+
+def test_a_label_that_takes_nearly_every_turn_is_told_once():
+    def notes(**labels):
+        return _collapses([*[Sample("", "", "", "", **labels)] * 19, Sample("", "", "", "")])
+
+    assert notes(emotion="joy") == ["The method named one emotion, joy, on 19 of 20 turns."]
+    assert notes(concepts=(Concept("Ask"),)) == ["The method opened with one concept, Ask, on 19 of 20 turns."]
+    assert (len(notes(strategy="Ask", concepts=(Concept("Ask"),))), notes()) == (1, [])
