@@ -9,7 +9,7 @@ from typing import Any
 
 import regex as partial_re
 
-from harness.core.forms.constraint import Room, json_schema, most_spans, regex
+from harness.core.forms.constraint import Room, json_schema, most_spans, regex, words_before_required
 from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech
 from harness.core.forms.form import Form
 from harness.core.forms.probabilities import read_probabilities
@@ -54,10 +54,18 @@ class Filling:
         return "ignored" if sampling.schema and not _is_object_for(self.form, done.text, is_cut) else self.format
 
     def with_limits_reached(self, answer: Answer) -> Answer:
-        """A grammar ends a list of spans that would go on, and that must not pass for the model's own ending."""
-        spans = [answer.values[name] for name, each in self.form.fields.items() if isinstance(each, Spans)]
-        is_full = self.format == "grammar" and any(len(each.concepts) >= most_spans(self.room) for each in spans)
-        return replace(answer, remarks=(*answer.remarks, "most_spans")) if is_full else answer
+        """A grammar ends spans that would go on, and that must not pass for the model's own ending."""
+        remarks = list(answer.remarks)
+        for name, each in self.form.fields.items():
+            if isinstance(each, Spans) and self.format == "grammar":
+                spans = answer.values[name].concepts
+                if len(spans) >= most_spans(self.room):
+                    remarks.append("most_spans")
+                kinds = [span.type for span in spans]
+                earlier = spans[: kinds.index(each.required)] if each.required in kinds else ()
+                if any(len(span.text.split()) >= words_before_required(self.room) for span in earlier):
+                    remarks.append("cut_off")
+        return replace(answer, remarks=tuple(remarks))
 
     def with_probabilities(self, answer: Answer) -> Answer:
         steps = answer.completion.steps
