@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 import harness
 from harness import Completion, DataError, Message
-from harness.methods import ecot_sft, emofsm, sft
+from harness.methods import coct, ecot_sft, emofsm, sft
 from harness.methods._prompts import InfersEmotion
 from harness.nn import Network
 from harness.nn.chat import ChatTokenizer
@@ -153,7 +153,7 @@ def test_emofsm_builds_three_examples_a_turn_and_answers_in_three_calls(tiny):
 
 
 def test_distillation_teaches_whole_spans_then_the_end_and_counts_what_it_leaves_out(tiny, taught):
-    unsound = ["No tag here.", "<sadness> No strategy here.", "<Question> Write your response to the user."]
+    unsound = ["No tag here.", "<sadness> No strategy here.", f"<Question> {coct.OFFER}"]
     cut_off = [Completion(f"{TAGGED} {rest}", 9, "length") for rest in ("And if you", '<Others> "I once', "<Oth")]
     chained = "<sadness><Question> How did it start? <sadness> That sounds hard."
     answers = iter([*unsound, "<Question> Why? <Dancing> Off the list.", *cut_off, chained])
