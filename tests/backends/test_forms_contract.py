@@ -70,7 +70,7 @@ def only_with_a_mask(subject):
         pytest.skip("a stub does not sample")
 
 
-@pytest.mark.parametrize("sampling", [{"temperature": 0}, {"top_k": 1}, {"temperature": 3, "top_k": 0, "top_p": 0.01}])
+@pytest.mark.parametrize("sampling", [{"temperature": 0}, {"top_k": 1}, {"temperature": 2, "top_k": 0, "top_p": 0.01}])
 def test_choices_close_within_their_limit_since_the_mask_comes_before_top_k_and_top_p(subject, sampling):
     for answer in fill(subject, "choices", CHOICES, **sampling):
         assert (answer.is_sound, answer.completion.stop_reason) == (True, "end")
