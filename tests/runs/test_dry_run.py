@@ -29,5 +29,7 @@ def test_tokens_follow_the_real_prompts_and_prices_give_a_range(cli, tiny, serve
     prices = "--set", "models.responder.input_price=2000", "--set", "models.responder.output_price=1e6"
     priced = cli(command, server.model, "--dry-run", *prices).json["estimate"]["responder"]
     assert priced["min_cost"] == pytest.approx(priced["prompt_tokens"] * 0.002)
-    assert priced["max_cost"] - priced["min_cost"] == pytest.approx(43 * 2)
+    cli(command, server.model)
+    limits = [body.get("max_completion_tokens") or body["max_tokens"] for body in server.bodies]
+    assert priced["max_cost"] - priced["min_cost"] == pytest.approx(sum(limits))
     assert f"{priced['max_cost']:,.2f}" in cli(command.replace(" --json", ""), server.model, "--dry-run", *prices).out

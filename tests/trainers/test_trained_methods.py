@@ -94,7 +94,8 @@ def test_the_papers_profile_trains_all_weights_with_checkpointing(tiny, variant)
 def test_a_users_file_without_labels_trains(tiny, variant):
     chat = [{"role": role, "content": "It is a nice day"} for role in ("user", "assistant") * 2]
     write_lines(Path("mine.jsonl"), [{"messages": [{"role": "user", "content": f"Hi {n}"}, *chat]} for n in range(20)])
-    result = harness.run(**arguments(variant, tiny, {"task.holdout": 0.2}, task="mine.jsonl"))
+    invents = {"method.free": True} if variant == "coct-distill" else {}  # the teacher's tags are not on its lists
+    result = harness.run(**arguments(variant, tiny, {"task.holdout": 0.2} | invents, task="mine.jsonl"))
     assert result.metrics["accuracy"].value is None
     assert any("give no emotion" in note for note in result.notes) == (variant in ("ecot-sft", "emofsm"))
 
