@@ -7,7 +7,5 @@ from harness import Context, Reply, Speech, Text, Turn, method
 async def feel_first(turn: Turn, ctx: Context) -> Reply:
     """Name the user's feeling, then answer it."""
     named = await ctx.fill(turn.messages(turn.persona, "Name my feeling."), feeling=Text(words=5))
-    answer = await ctx.fill(
-        turn.messages(turn.persona, f"My feeling: {named.feeling}\nReply to me."), response=Speech()
-    )
-    return Reply(answer.response)
+    prompt = turn.messages(turn.persona, f"My feeling: {named.feeling}\nReply to me.")
+    return Reply((await ctx.fill(prompt, response=Speech())).response)

@@ -166,8 +166,9 @@ class Settings(BaseModel):
             parts = [environment.model_dump(), models, options]
             return f"environment:{environment.name}#{digest(parts)[:8]}|cap:{options['max_turns']}"
         user = self.models["simulator"]
-        parts = [user.model_dump(mode="json"), options, *filter(None, [self.code and self.code.simulator])]
-        return f"simulator:{user.name}#{digest(parts)[:8]}|cap:{options['max_turns']}"
+        prompts = [self.code.simulator] if self.code and self.code.simulator else []
+        played = digest([user.model_dump(mode="json"), options, *prompts])
+        return f"simulator:{user.name}#{played[:8]}|cap:{options['max_turns']}"
 
     @property
     def protocol(self) -> dict[str, Any] | None:
