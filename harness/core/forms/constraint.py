@@ -19,7 +19,8 @@ LAST_WORD = 16
 
 _FIRST = r'[^"\t\r\n .]'  # so that the blank's dots are not copied
 # A quotation mark after a space opens a quotation within the speech, and any other closes the speech.
-_SPEECH = rf'"{_FIRST}(?:[^"\r\n ]| [^"\r\n ]| "[^"\r\n]+")*"'
+_UNQUOTED = r'(?:[^"\r\n]*[^"\r\n ])?'
+_SPEECH = rf'"{_FIRST}{_UNQUOTED}(?: "[^"\r\n]+"{_UNQUOTED})*"'
 _INVENTED_TAG = r"[A-Za-z][A-Za-z -]{0,38}[A-Za-z]"
 
 
