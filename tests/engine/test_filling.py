@@ -1,16 +1,16 @@
 """How servers meet a form, and what a run then says."""
 
-import json
 import math
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from harness import Completion, Form, Number, OneOf, Spans, Speech, gather
+from harness import Completion, Form, Number, OneOf, Repeat, Spans, Speech, Text, gather
 from harness.backends.openai import OpenAIBackend, OpenAIOptions
 from harness.backends.vllm import VllmBackend, VllmOptions
 from harness.core.records import Concept, Sample, Step
+from harness.runs.estimate import Meter
 from harness.runs.results.caveats import _collapses
 from harness.runs.results.folder import RunFolder
 from tests.support.scripted import script, scripted_backend, with_context
@@ -119,11 +119,12 @@ def test_a_result_counts_and_tells_how_forms_were_met_on_one_board(cli, server):
     assert (one.decoding != other.decoding, one.protocol == other.protocol) == (True, True)
 
 
-@pytest.mark.parametrize(("method", "calls"), [("tot", 20), ("sot", 4), ("coct", 1)])
-def test_a_dry_run_fills_in_the_forms_that_later_calls_rest_on(cli, server, method, calls):
-    points = ["--set", "method.points=2,3"] * (method == "sot")
-    found = cli(RUN, server.model, "--method", method, *points, "--dry-run").json
-    assert f'"calls": {3 * calls},' in json.dumps(found)
+def test_a_dry_run_fills_in_the_forms_that_later_calls_rest_on(server):
+    spans = Spans({"mood": ["Sad"], "act": ["Ask"]}, required="act")
+    form = Form(points=Repeat(Text(), 2, 3), pick=OneOf(["A", "B"]), grade=Number(2, 5), said=spans)
+    answer = fill(Meter(backend_of(server)), form, probabilities=True)[0]
+    assert (answer.is_sound, len(answer.points), list(answer.probabilities)) == (True, 3, ["pick", "grade"])
+    assert server.bodies == []
 
 
 def read(field, *steps):
