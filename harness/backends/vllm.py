@@ -166,7 +166,7 @@ class VllmBackend(TokenModel):
     def _arguments(self) -> dict[str, Any]:
         location, revision = self._weights_at
         lora = {"enable_lora": True, "max_lora_rank": self._adapter.slot_rank} if self._adapter else {}
-        usual = {"enable_prefix_caching": True, "max_model_len": self.context_window, **lora}
+        usual: dict[str, Any] = {"enable_prefix_caching": True, "max_model_len": self.context_window, **lora}
         usual["language_model_only"] = True  # an image tower would take memory, and need its processor's files
         if self._suits_llguidance:
             usual["structured_outputs_config"] = {"backend": "guidance"}
