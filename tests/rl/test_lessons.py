@@ -75,3 +75,4 @@ def test_without_the_request_a_turns_prompt_opens_that_of_the_next():
     options, turns = sft.SftOptions(request=False), [replace(LABELLED, history=LABELLED.history[:n]) for n in (1, 3)]
     first, second = (sft.lessons(Example(turn, "Why?", Label("Ask")), turn, options)[0].prompt for turn in turns)
     assert first == second[:-2]
+    assert "Response:" not in str(first)

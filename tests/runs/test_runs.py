@@ -161,7 +161,7 @@ def questions(samples, scoring):
 
 def test_plugin_files_add_a_method_and_a_scorer(cli):
     Path("mine.py").write_text(SCORER)
-    model = script("m", lambda request: "Why?" if "feels glum" in prompt_of(request) else "glum")
+    model = script("m", lambda request: "Why?" if "feeling: glum" in prompt_of(request) else "glum")
     command = "run --plugin mine.py --method Feel-First --task sample --scorer marks --judge none --json"
     result = cli(command, "--model", model, "--plugin", EXAMPLE).json
     assert result["metrics"]["marks"]["value"] == 1
