@@ -186,6 +186,6 @@ def test_a_label_that_takes_nearly_every_turn_is_told_once():
     def notes(**labels):
         return _collapses([*[Sample("", "", "", "", **labels)] * 19, Sample("", "", "", "")])
 
-    assert notes(emotion="joy") == ["The method named one emotion, joy, on 19 of 20 turns."]
-    assert notes(concepts=(Concept("Ask"),)) == ["The method opened with one concept, Ask, on 19 of 20 turns."]
+    assert notes(emotion="private words") == ["The method named one emotion on 19 of 20 turns."]
+    assert notes(concepts=(Concept("Ask", "topic"),)) == ["The method opened with one concept, Ask, on 19 of 20 turns."]
     assert (len(notes(strategy="Ask", concepts=(Concept("Ask"),))), notes()) == (1, [])

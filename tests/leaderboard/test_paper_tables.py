@@ -11,7 +11,7 @@ import harness
 from harness.metrics.paired import holm
 from tests.support.helpers import write_lines
 from tests.support.runs import prefers_longer, run
-from tests.support.scripted import prompt_of, script, verdict
+from tests.support.scripted import script, verdict
 from tests.support.stub_server import completion
 
 AWKWARD = '=[x] 50% of $a_b$ & #1 {\\input{secret}} <b>|^~"é ą 中\x1b[31m\nend'
@@ -19,12 +19,14 @@ AWKWARD = '=[x] 50% of $a_b$ & #1 {\\input{secret}} <b>|^~"é ą 中\x1b[31m\nen
 
 def by_method(request):
     """Direct's replies miss the references, and the other methods' resemble them."""
-    asks_direct = "Strategy" in prompt_of(request) and "tag" not in prompt_of(request)
-    return (
-        "Strategy: Question\nResponse: zzz"
-        if asks_direct
-        else "<Question> That sounds hard. What would you like to do?"
-    )
+    alike = "That sounds hard. What would you like to do?"
+    by_opening = {
+        "Strategy:": "Strategy: Question\nResponse: zzz",
+        "<": f"<Question> {alike}",
+        "Thought:": "Thought: They are low.\nSkill: none",
+        "Response:": f"Response: {alike}",
+    }
+    return by_opening.get(request.prefill, alike)
 
 
 @pytest.fixture

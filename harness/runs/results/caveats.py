@@ -87,7 +87,9 @@ def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, 
 
 
 def _collapses(samples: Sequence[Sample]) -> list[str]:
-    """The labels that take nearly every turn."""
+    """The labels that take nearly every turn. Notes are published without samples, so none quotes a model's words."""
+    listed = {sample.strategy for sample in samples} | {sample.user_emotion for sample in samples}
+    listed |= {each.name for sample in samples for each in sample.concepts if each.type not in ("unknown", "free")}
     chosen = {
         "chose one strategy": [sample.strategy for sample in samples],
         "named one emotion": [sample.emotion for sample in samples],
@@ -98,5 +100,6 @@ def _collapses(samples: Sequence[Sample]) -> list[str]:
         label, count = Counter(labels).most_common(1)[0]
         is_collapsed = len(samples) >= MIN_TURNS_FOR_COLLAPSE and count >= COLLAPSED_SHARE * len(samples)
         if is_collapsed and label and label != INVALID:
-            notes.setdefault((label, count), f"The method {act}, {label}, on {count} of {len(samples)} turns.")
+            name = f", {label}," if label in listed else ""
+            notes.setdefault((label, count), f"The method {act}{name} on {count} of {len(samples)} turns.")
     return list(notes.values())
