@@ -8,7 +8,7 @@ from harness.rl import Lesson
 
 
 class SftOptions(ReadsRecent):
-    request: bool = option(True, "Ask for the form as Direct does. Without that, turns share far more tokens.")
+    request: bool = option(True, "Ask for the form as Direct does. Without that, the prompt is shorter.")
 
 
 def question(turn: Turn, options: SftOptions, prompt_format: int = 2) -> tuple[list[Message], Form]:

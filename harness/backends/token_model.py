@@ -37,7 +37,7 @@ class TokenModel(Backend):
         self._named = Stored(location, options.revision)
         self._named_adapter = Stored(options.adapter, None) if options.adapter else None
         self._short_name = (self._named_adapter or self._named).label
-        self._trained = trained
+        self._trained, self.is_trained = trained, trained is not None
         self._trained_adapter = trained if trained and (trained / ADAPTER_CONFIG).exists() else None
         self._trained_copy = None if self._trained_adapter else trained
         self._count_tokens = lru_cache(maxsize=8192)(lambda text: len(self._chat.tokens(text)))

@@ -61,6 +61,8 @@ class Backend:
     """The range of its scores as a reward or judge: that of satisfaction, unless it can `reward`."""
     prompt_format = PROMPT_FORMAT
     """A checkpoint sets its own, before the first use."""
+    is_trained = False
+    """Whether it has a checkpoint's weights."""
     _sources: Sources | None = None
     """The files, or the notebook's cell, of a user's back end. They key the cache, as `describe` does."""
 

@@ -136,7 +136,9 @@ class Model:
         done = None
         while done is None:
             refused = self._engine.asker(self._role).refusals.found
-            filling = plan_filling(form, _messages(prompt), room, sampling, decoding, self.can, refused, probabilities)
+            filling = plan_filling(
+                form, _messages(prompt), room, sampling, decoding, self._backend, refused, probabilities
+            )
             with suppress(AskOtherwise):
                 done = await self._complete(filling.request, prefix, filling)
         is_cut = done.stop_reason == "length"

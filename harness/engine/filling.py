@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +15,7 @@ from harness.core.forms.form import Form
 from harness.core.forms.probabilities import read_probabilities
 from harness.core.records import Completion, Format, Message
 from harness.core.settings import Decoding
+from harness.engine.backend import Backend
 from harness.engine.requests import CONSTRAINT, PROBABILITIES, ConstrainedSampling, GenerateRequest, Sampling
 
 ALTERNATIVES = 20  # the most that OpenAI gives for a token, and vLLM by default
@@ -81,11 +82,12 @@ def plan_filling(
     room: Room,
     sampling: Sampling,
     decoding: Decoding,
-    can: Callable[[str], bool],
+    backend: Backend,
     refused: frozenset[str],
     probabilities: bool,
 ) -> Filling:
     """The strictest way of asking that the run wants, the back end can, and its server has not `refused`."""
+    can = backend.can
     prefill = form.opening if decoding.prefill and can("prefill") else ""
     has_grammar = can("grammar") and can("prefill") and not form.is_plain
     extras: dict[str, Any] = {}
@@ -103,7 +105,8 @@ def plan_filling(
     if probabilities and can(PROBABILITIES) and PROBABILITIES not in refused:
         extras["alternatives"] = ALTERNATIVES
     sampling = ConstrainedSampling(**vars(sampling), **extras) if extras else sampling
-    return Filling(form, GenerateRequest(tuple(form.ask(prompt)), sampling, prefill), room, format)
+    asked = form.ask(prompt, is_unaided=format != "grammar" and not backend.is_trained)
+    return Filling(form, GenerateRequest(tuple(asked), sampling, prefill), room, format)
 
 
 def as_form(form: object, fields: Mapping[str, Field | None], settings: Mapping[str, object]) -> Form:

@@ -53,7 +53,9 @@ class Simulated:
 def prompts_hash() -> str:
     """Conversations with a user who was asked in other words are another benchmark."""
     forms = (_form((Label("any"),)), critic.ASSESSMENT)
-    return digest([PLAY_THE_USER, NAME_THE_EMOTION, critic.QUESTION, [form.ask([]) for form in forms]])[:8]
+    return digest(
+        [PLAY_THE_USER, NAME_THE_EMOTION, critic.QUESTION, [form.ask([], is_unaided=True) for form in forms]]
+    )[:8]
 
 
 def _form(emotions: tuple[Label, ...]) -> Form:

@@ -42,4 +42,4 @@ class Rubric:
 
 def prompt_signature(form: Form, *texts: str) -> str:
     """The part of a signature that changes with a judge's words, or with those that ask for its form."""
-    return f"prompt:{digest([texts, form.ask([])])[:8]}"
+    return f"prompt:{digest([texts, form.ask([], is_unaided=True)])[:8]}"

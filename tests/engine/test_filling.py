@@ -13,6 +13,7 @@ from harness.core.records import Concept, Sample, Step
 from harness.runs.estimate import Meter
 from harness.runs.results.caveats import _collapses
 from harness.runs.results.folder import RunFolder
+from harness.testing import ScriptedModel
 from tests.support.scripted import script, scripted_backend, with_context
 from tests.support.servers import VllmStandIn
 from tests.support.stub_server import completion, failure
@@ -189,3 +190,21 @@ def test_a_label_that_takes_nearly_every_turn_is_told_once():
     assert notes(emotion="private words") == ["The method named one emotion on 19 of 20 turns."]
     assert notes(concepts=(Concept("Ask", "topic"),)) == ["The method opened with one concept, Ask, on 19 of 20 turns."]
     assert (len(notes(strategy="Ask", concepts=(Concept("Ask"),))), notes()) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("has_grammar", "is_trained", "format", "asked_in"),
+    [
+        (True, False, "constrained", "system"),
+        (False, True, "free", "system"),
+        (True, False, "free", "user"),
+        (False, False, "constrained", "user"),
+    ],
+)
+def test_the_wording_stands_up_front_only_for_a_model_that_cannot_forget_it(has_grammar, is_trained, format, asked_in):
+    backend = ScriptedModel(LINES)
+    backend.is_trained = is_trained
+    backend.can = lambda capability: capability in ("generate", "prefill") or (capability == "grammar" and has_grammar)
+    prompt = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Hi"}]
+    _, trace = with_context(backend, lambda ctx: ctx.fill(prompt, FORM.up_front()), format=format)
+    assert [said["role"] for said in trace.calls[0].prompt if "Grade:" in said["content"]] == [asked_in]

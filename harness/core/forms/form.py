@@ -15,6 +15,8 @@ from harness.core.records import INVALID, Label, Message, Turn
 
 FILL_IN = "Fill in this form:"
 FILL_IN_ALWAYS = "Answer in this form:"
+PICK_ONE = "Pick only one option from a list."
+PICK_TAGS = "Pick a tag for each of your sentences, and write them in your own words."
 BLANK = "..."
 SPANS_SHOWN = 2
 RESERVED = frozenset(dir(Answer({})))
@@ -68,22 +70,23 @@ class Form:
     def up_front(self) -> "Form":
         """The same form, but its wording joins the system message, where all of a dialogue's turns share its tokens.
 
-        The user's words then stand nearer the end, so that a small model answers them, and not the form.
+        The user's words then stand nearer the end, so that a small model answers them, and not the form. A model that
+        `is_unaided` would forget the form by then, so it is still asked at the end.
         """
         form = copy.copy(self)
         form._is_up_front = True
         return form
 
-    def ask(self, prompt: Sequence[Message]) -> list[Message]:
-        """The prompt with the request to fill in this form."""
+    def ask(self, prompt: Sequence[Message], is_unaided: bool = False) -> list[Message]:
+        """The prompt with the request to fill in this form. A model `is_unaided` without a grammar or training."""
         if not self._is_worded:
             return list(prompt)
-        if not (self._is_up_front and prompt[0]["role"] == "system"):
-            return [*prompt, Message(role="user", content=self._wording(prompt, FILL_IN))]
+        if is_unaided or not (self._is_up_front and prompt[0]["role"] == "system"):
+            return [*prompt, Message(role="user", content=self._wording(prompt, FILL_IN, is_unaided))]
         wording = self._wording(prompt[:2], FILL_IN_ALWAYS)
         return [Message(role="system", content=f"{prompt[0]['content']}\n\n{wording}"), *prompt[1:]]
 
-    def _wording(self, around: Sequence[Message], request: str) -> str:
+    def _wording(self, around: Sequence[Message], request: str, is_unaided: bool = False) -> str:
         # The prompt decides the order of the labels, so training and evaluation show a turn the same one.
         chance = random.Random(derive_seed(*(message["content"] for message in around)))
 
@@ -91,6 +94,9 @@ class Form:
             return chance.sample(list(labels), len(labels))
 
         rules = [rule for each in self.fields.values() for rule in _rules(each, each.heading, shuffled)]
+        if is_unaided:  # a small model copies a list that stands right before the blanks
+            rules += [PICK_ONE] * any(isinstance(each, OneOf) for each in self.fields.values())
+            rules += [PICK_TAGS] * any(isinstance(each, Spans) for each in self.fields.values())
         return "\n".join([*rules, request, "", *(_line(each, _blank(each)) for each in self.fields.values())])
 
     def write(self, **values: Any) -> str:
