@@ -11,7 +11,7 @@ from typing import Any
 from harness.core.forms.fields import Field, Number, OneOf, Repeat, Spans, Speech, Text
 from harness.core.forms.form import Form
 
-TOKENS_PER_WORD = 1.5
+TOKENS_PER_WORD, MOST_TOKENS_PER_WORD = 1.5, 2
 USUAL_WORDS, FEWEST_WORDS = 40, 8
 TOKENS_PER_SPAN = 25
 MAX_SPANS = 12
@@ -105,7 +105,7 @@ def _spans(field: Spans, room: Room) -> str:
         return f"{left}{tag}{said}{further(most - 1)}"
     # The required tag must come while there is room for it, so the spans before it are few and bounded.
     required, earlier = f"{_any_of(field.tags[field.required])}{right} {said}", most // 2
-    brief = '"' + _words(words_before_required(room), r'" \t\r\n') + '"'
+    brief = '"' + _words(words_before_required(room), rf'"{left} \t\r\n') + '"'
     rest = required + further(most - 1 - earlier)
     for before in reversed(range(earlier)):
         rest = f"(?:{required}{further(most - 1 - before)}|{tag}{brief} {left}{rest})"
@@ -119,7 +119,7 @@ def most_spans(room: Room) -> int:
 
 def words_before_required(room: Room) -> int:
     """The most words in a span that comes before the required tag."""
-    return max(FEWEST_WORDS, int(room.speech / (most_spans(room) // 2) / TOKENS_PER_WORD))
+    return max(FEWEST_WORDS, int(room.speech / (most_spans(room) // 2) / MOST_TOKENS_PER_WORD))
 
 
 def _words(count: int, never: str) -> str:

@@ -15,8 +15,12 @@ from harness.core.records import INVALID, Label, Message, Turn
 
 FILL_IN = "Fill in this form:"
 FILL_IN_ALWAYS = "Answer in this form:"
-PICK_ONE = "Pick only one option from a list."
-PICK_TAGS = "Pick a tag for each of your sentences, and write them in your own words."
+ONE_OF, OPTIONS = "{subject} is one of: {labels}.", "{subject} options: {labels}."
+STEPS: dict[str, tuple[type[Field], ...]] = {
+    "pick one option": (OneOf,),
+    "pick a tag for each sentence": (Spans,),
+    "write your response": (Speech, Spans),
+}
 BLANK = "..."
 SPANS_SHOWN = 2
 RESERVED = frozenset(dir(Answer({})))
@@ -93,11 +97,12 @@ class Form:
         def shuffled(labels: Sequence[Label]) -> list[Label]:
             return chance.sample(list(labels), len(labels))
 
-        rules = [rule for each in self.fields.values() for rule in _rules(each, each.heading, shuffled)]
-        if is_unaided:  # a small model copies a list that stands right before the blanks
-            rules += [PICK_ONE] * any(isinstance(each, OneOf) for each in self.fields.values())
-            rules += [PICK_TAGS] * any(isinstance(each, Spans) for each in self.fields.values())
-        return "\n".join([*rules, request, "", *(_line(each, _blank(each)) for each in self.fields.values())])
+        fields, listing = self.fields.values(), OPTIONS if is_unaided else ONE_OF
+        rules = [rule for each in fields for rule in _rules(each, each.heading, shuffled, listing)]
+        asked = [step for step, kinds in STEPS.items() if any(isinstance(each, kinds) for each in fields)]
+        if is_unaided and rules and asked:  # a small model copies a list that stands right before the blanks
+            request = f"{', and '.join(asked).capitalize()}. {request}"
+        return "\n".join([*rules, request, "", *(_line(each, _blank(each)) for each in fields)])
 
     def write(self, **values: Any) -> str:
         """An answer as the model is to write it, for a supervised target or a draft. Unread values are left out.
@@ -140,14 +145,15 @@ def _line(field: Field, value: str) -> str:
     return f"{field.heading}:{chr(10) if isinstance(field, Repeat) else ' '}{value}" if field.heading else value
 
 
-def _rules(field: Field, subject: str, shuffled: Order) -> list[str]:
+def _rules(field: Field, subject: str, shuffled: Order, listing: str) -> list[str]:
     """What a blank cannot show. No label stands in a blank, since small models copy an example."""
     match field:
         case OneOf():
-            return [f"{subject} is one of: {', '.join(field.labels if field.ordered else shuffled(field.labels))}."]
+            labels = field.labels if field.ordered else shuffled(field.labels)
+            return [listing.format(subject=subject, labels=", ".join(labels))]
         case Repeat():
             count = f"{field.least} to {field.most}" if field.least < field.most else field.most
-            return [f"{subject} is a numbered list of {count}.", *_rules(field.item, "Each", shuffled)]
+            return [f"{subject} is a numbered list of {count}.", *_rules(field.item, "Each", shuffled, ONE_OF)]
         case Spans():
             return [f"The {kind} tags are: {', '.join(shuffled(labels))}." for kind, labels in field.tags.items()]
     return []
