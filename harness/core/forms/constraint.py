@@ -13,15 +13,7 @@ from harness.core.forms.form import Form
 
 TOKENS_PER_WORD, MOST_TOKENS_PER_WORD = 1.5, 2
 USUAL_WORDS, FEWEST_WORDS = 40, 8
-TOKENS_PER_SPAN = 25
-MAX_SPANS = 12
-LAST_WORD = 16
-
-_FIRST = r'[^"\t\r\n .]'  # so that the blank's dots are not copied
-# A quotation mark after a space opens a quotation within the speech, and any other closes the speech.
-_UNQUOTED = r'(?:[^"\r\n]*[^"\r\n ])?'
-_SPEECH = rf'"{_FIRST}{_UNQUOTED}(?: "[^"\r\n]+"{_UNQUOTED})*"'
-_INVENTED_TAG = r"[A-Za-z][A-Za-z -]{0,38}[A-Za-z]"
+TOKENS_PER_INVENTED_TAG = r"[A-Za-z][A-Za-z -]{0,38}[A-Za-z]"
 
 
 @dataclass(frozen=True)
@@ -95,7 +87,10 @@ def _spans(field: Spans, room: Room) -> str:
     """The quotation marks close a span where the model would pause, and it then chooses between a tag and the end."""
     left, right = _literal(field.delimiter[0]), _literal(field.delimiter[-1])
     every = [label for labels in field.tags.values() for label in labels]
-    tag, said = f"{_any_of(every) if every else _INVENTED_TAG}{right} ", rf'"{_FIRST}[^"\r\n]*"'
+    tag = f"{_any_of(every) if every else _INVENTED_TAG}{right} "
+    # After a tag that looks like HTML, a small model would fill its speech with closing tags.
+    barred = '"<' if left == "<" else '"'
+    said = rf'"[^{barred}\t\r\n .][^{barred}\r\n]*"'
     most = most_spans(room)
 
     def further(count: int) -> str:
@@ -105,7 +100,7 @@ def _spans(field: Spans, room: Room) -> str:
         return f"{left}{tag}{said}{further(most - 1)}"
     # The required tag must come while there is room for it, so the spans before it are few and bounded.
     required, earlier = f"{_any_of(field.tags[field.required])}{right} {said}", most // 2
-    brief = '"' + _words(words_before_required(room), rf'"{left} \t\r\n') + '"'
+    brief = '"' + _words(words_before_required(room), rf"{barred} \t\r\n") + '"'
     rest = required + further(most - 1 - earlier)
     for before in reversed(range(earlier)):
         rest = f"(?:{required}{further(most - 1 - before)}|{tag}{brief} {left}{rest})"
