@@ -30,11 +30,13 @@ _LAYOUTS = [
 ]
 _LABEL_BEFORE = re.compile(
     r"(?:\*\*)?[(\[<](?:(?i:strategy): *)?([^)\]>\n]{1,100})[)\]>](?:\*\*)?:?|\*\*([^*\n]{1,100})\*\*(?::|(?! [a-z]))"
-    rf"|([^\n]{{1,100}}?)(?:{COLON}| [-–—] |\n)"
+    rf"|([^\n]{{1,100}}?)(?:{COLON}| - | [–—] (?![a-z])|\n)"
 )
 _LABEL_AFTER = re.compile(r"[(\[<](?:(?i:strategy): *)?([^()\[\]<>\n]{1,100})[)\]>]\Z")
 _STRATEGY = re.compile(rf"[*_#(\[ -]*+strategy(?: name| used)?{COLON}", re.IGNORECASE)
 _BREAK = re.compile(r"\n\s*+|(?<=[.!?\"”)]) ++")
+_LISTED = re.compile(r"(?:[-*•]|\d+[.)]) ")
+_YOU = re.compile(r"\byour?\b", re.IGNORECASE)
 _CURLY = re.compile(r"[“„«「]((?:[^“”„«»「」]|“[^“”]*+”)*+)(?:[”“»」]|\Z)")
 
 
@@ -114,9 +116,10 @@ def _before_commentary(text: str, reading: Reading) -> str:
         if _is_commentary(rest, reading, opens_line="\n" in gap[0]):
             reading.remarks.append(UNWRAPPED)
             kept = text[: gap.start()].strip()
-            reading.faults += [GUESSED] * kept.endswith(":")  # it announced what was cut
+            is_announced = kept.endswith(":")
+            reading.faults += [GUESSED] * (is_announced or _may_be_speech(text[gap.end() :], reading))
             return kept
-        is_impersonal_note = wrappers.NOTE.match(rest) and not re.search(r"\byour?\b", rest, re.IGNORECASE)
+        is_impersonal_note = wrappers.NOTE.match(rest) and not _YOU.search(rest)
         if gap[0].count("\n") > 1 and (is_impersonal_note or wrappers.LIKELY_COMMENTARY.match(rest)):
             reading.remarks.append(UNWRAPPED)
             reading.faults.append(GUESSED)
@@ -131,10 +134,24 @@ def _is_commentary(text: str, reading: Reading, opens_line: bool) -> bool:
         return True
     if is_aside and wrappers.ABOUT_THE_REPLY.search(line) and not wrappers.STAGE_DIRECTION.match(line):
         return bool(wrappers.NOTE.match(line)) or line.rstrip("*. ").endswith((")", "]"))
-    if _opens_turn(line):
+    if _opens_turn(line) and not (reading.speaker == "agent" and wrappers.PROFESSION.match(line)):
         return opens_line or line[0].isupper()
+    return opens_line and bool(_is_under_label(line, reading) or wrappers.COMMENTARY.match(text))
+
+
+def _is_under_label(line: str, reading: Reading) -> bool:
+    """A list may well go through feelings or topics, as in "- Anger: take a walk"."""
     heading, colon, _ = line.partition(":")
-    return opens_line and bool((colon and reading.is_label(heading)) or wrappers.COMMENTARY.match(text))
+    return bool(colon) and reading.is_label(heading) and not _LISTED.match(line)
+
+
+def _may_be_speech(cut: str, reading: Reading) -> bool:
+    """Whether text that was cut for its heading speaks to the user, or goes on to a question for them."""
+    first, last = cut.partition("\n")[0][:LONGEST_LINE], cut.rpartition("\n")[2][-LONGEST_LINE:]
+    if _is_under_label(first, reading):
+        return bool(_YOU.search(cut))
+    is_offer = wrappers.REMARK.match(last) or wrappers.LIKELY_COMMENTARY.match(last)
+    return _is_field(first) and not first.endswith(":") and last.endswith("?") and ":" not in last and not is_offer
 
 
 def _opens_turn(line: str) -> bool:

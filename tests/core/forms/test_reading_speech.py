@@ -44,13 +44,34 @@ SPEECH = (
     ":)",
     "Yes.",
 )
+SUPPORT = (
+    "Some people could help.\n\n**Therapist:** for tools.\n**Friend:** for company.\n\nWho is nearest?",
+    "Take them in turn.\n- Information: ask the clinic.\n- Others: let them help.",
+    "Crying is normal. This response shows how much you cared.",
+    "It is a reflex. This response, called fight or flight, will pass.",
+    "Freezing is common.\n\nThis response is your body's way of coping.",
+    "That is tough. Would you like to try a different response next time?",
+    "That is tough. If you could change the tone of those talks, would you?",
+    "That is awful.\n\nWould you like to talk about what would make it better?",
+    "That is awful.\n\nLet me know if you want to plan adjustments to your routine.",
+    "Losing a parent is hard.\n\nIt takes time to get used to their absence.",
+    "Children test limits.\n\nIt helps to listen to them first.",
+    "You deserve support.\n\n(If you are in danger, call 112.)",
+    "I am sorry.\n\n---\n\n*If you are in crisis, call 988.*",
+    "Tell her today. Note: keep your tone calm.",
+    "I see. (Listening to music can help too.)",
+    "**One small step:** write down one good thing.",
+    'Honestly, I would say: "trust your gut". What does it tell you?',
+    "Thanks for the message. A few ideas:\n- rest\n- eat",
+    "Information — that is what you lack.",
+)
 
 
 def outcome(answer):
     return answer.response, answer.faults, answer.remarks
 
 
-@pytest.mark.parametrize("said", SPEECH)
+@pytest.mark.parametrize("said", SPEECH + SUPPORT)
 def test_speech_that_looks_like_a_wrapper_is_kept(said):
     assert outcome(PLAIN.read(said, STRATEGIES)) == (said, (), ())
     assert outcome(DIRECT.read(f"Strategy: Others\nResponse: {said}")) == (said, (), ())
@@ -200,6 +221,8 @@ def test_speech_under_no_heading_is_a_fault(text, strategy, response):
         ("Why?\n\n(1 word)", "Why?", "guessed_response"),
         ("Why?\n\nFeel free to adjust this as needed.", "Why?", "guessed_response"),
         ("Why?\n\nThis invites them to share more.", "Why?", "guessed_response"),
+        ("I see.\nQuestion: what would you tell a friend?", "I see.", "guessed_response"),
+        ("Keep a record.\nThought: I always fail.\nWant to try one?", "Keep a record.", "guessed_response"),
         ("<p>Why?</p>", "<p>Why?</p>", "not_a_response"),
         ("User: I am sad.", "User: I am sad.", "not_a_response"),
         ("User's situation: no job.", "User's situation: no job.", "not_a_response"),
