@@ -13,7 +13,15 @@ from harness.core.forms.form import Form
 
 TOKENS_PER_WORD, MOST_TOKENS_PER_WORD = 1.5, 2
 USUAL_WORDS, FEWEST_WORDS = 40, 8
-TOKENS_PER_INVENTED_TAG = r"[A-Za-z][A-Za-z -]{0,38}[A-Za-z]"
+TOKENS_PER_SPAN = 25
+MAX_SPANS = 12
+LAST_WORD = 16
+
+_FIRST = r'[^"\t\r\n .]'  # so that the blank's dots are not copied
+# A quotation mark after a space opens a quotation within the speech, and any other closes the speech.
+_UNQUOTED = r'(?:[^"\r\n]*[^"\r\n ])?'
+_SPEECH = rf'"{_FIRST}{_UNQUOTED}(?: "[^"\r\n]+"{_UNQUOTED})*"'
+_INVENTED_TAG = r"[A-Za-z][A-Za-z -]{0,38}[A-Za-z]"
 
 
 @dataclass(frozen=True)
