@@ -11,7 +11,7 @@ from harness.core.forms.numbers import implied_numbers, stated_numbers
 from harness.core.forms.sections import Fields, Layout, Section, lay_out, spoken_field, without_quotations
 from harness.core.forms.speech import GUESSED, UNWRAPPED, Reading, read_speech
 from harness.core.forms.tags import read_spans
-from harness.core.parsing import COLON, INVISIBLE, match_label, named_label
+from harness.core.parsing import COLON, INVISIBLE, named_label
 from harness.core.records import INVALID, Label, whole_characters
 
 _NUMBERED = re.compile(r"^[*_# ]*+(?:point |step )?(\d\d?)[.):](?!\d)[*_]*+[ \t]*+(\S.*)", re.IGNORECASE | re.MULTILINE)
@@ -159,8 +159,7 @@ def _stated(field: Field, text: str) -> set[Any]:
     if isinstance(field, Number):
         return stated_numbers(field, text)
     assert isinstance(field, OneOf)
-    # Labels that were listed in another order have no numbers.
-    label = (match_label if field.ordered else named_label)(text, field.labels)
+    label = named_label(text, field.labels)  # a form does not number its labels, so a number names none
     return {label} if label else set()
 
 

@@ -70,10 +70,10 @@ def test_two_labels_are_never_read_as_one(labels, joiner):
     assert STRATEGY.read(f"Strategy: {joiner.join(labels[:2])}").strategy == INVALID
 
 
-def test_a_number_names_a_label_only_where_the_labels_have_an_order():
+def test_a_number_names_no_label_of_a_form_since_it_lists_them_without_numbers():
     assert [match_label(text, STRATEGIES) for text in ("4", "0", "9")] == ["Self-disclosure", None, None]
     assert STRATEGY.read("Strategy: 4").strategy == INVALID
-    assert Form(strategy=OneOf(STRATEGIES, ordered=True)).read("Strategy: 4").strategy == "Self-disclosure"
+    assert Form(trouble=OneOf(["worse", "same", "solved"], ordered=True)).read("Trouble: 3").trouble == INVALID
     numeric = [Label("1"), Label("10"), Label("2")]
     assert (match_label("2", numeric), match_label("3", numeric)) == ("2", None)
 
