@@ -122,10 +122,11 @@ class Model:
     ) -> Answer:
         """Have the model fill in a form, given whole or as its fields. The form's wording follows the prompt.
 
-        Speech gets `decoding.max_tokens`, and the other fields room of their own, unless `max_tokens` limits the
-        whole. An answer that is not sound flags the turn as a fallback, unless the call is `lenient`: the caller then
-        deals with it. `probabilities` asks for those of each `OneOf` and `Number`, and flags the turn
-        `no_probabilities` if none come. The other settings are those of `generate`.
+        Speech gets `decoding.max_tokens`, and the other fields room of their own. `max_tokens` limits the whole, but
+        is raised where headings, labels and marks would take the room of the words. An answer that is not sound flags
+        the turn as a fallback, unless the call is `lenient`: the caller then deals with it. `probabilities` asks for
+        those of each `OneOf` and `Number`, and flags the turn `no_probabilities` if none come. The other settings are
+        those of `generate`.
         """
         sampled_by = {"temperature": temperature, "top_p": top_p, "top_k": top_k}
         others = {"max_tokens": max_tokens, "prefix": prefix, "lenient": lenient, "probabilities": probabilities}

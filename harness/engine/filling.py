@@ -1,6 +1,7 @@
 """How a form is put to a back end, and how the back end met it."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -10,7 +11,7 @@ from typing import Any
 import regex as partial_re
 
 from harness.core.forms.constraint import Room, json_schema, most_spans, regex, words_before_required
-from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech
+from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech, Text
 from harness.core.forms.form import Form
 from harness.core.forms.probabilities import read_probabilities
 from harness.core.records import Completion, Format, Message
@@ -23,6 +24,7 @@ KEY_TOKENS = 8  # the marks and the indentation around a JSON value, which err h
 TOKENS_PER_SPAN = 16
 NO_PROBABILITIES = "no_probabilities"
 
+_AWAITS_A_QUOTATION = re.compile(r"(?:[(\[:\uff1a]|[\w,:] )\Z")
 _NOTES: dict[Format, str] = {
     "refused": "The {role}'s server refused structured outputs, so it wrote freely in {share}.",
     "ignored": "The {role} did not keep to the constraint that it was sent in {share}.",
@@ -55,10 +57,19 @@ class Filling:
         return "ignored" if sampling.schema and not _is_object_for(self.form, done.text, is_cut) else self.format
 
     def with_limits_reached(self, answer: Answer) -> Answer:
-        """A grammar ends spans that would go on, and that must not pass for the model's own ending."""
+        """A grammar ends text that would go on, and that must not pass for the model's own ending."""
+        if self.met_by(answer.completion) != "grammar":
+            return answer
         remarks = list(answer.remarks)
         for name, each in self.form.fields.items():
-            if isinstance(each, Spans) and self.format == "grammar":
+            item, values = (
+                (each.item, answer.values[name]) if isinstance(each, Repeat) else (each, [answer.values[name]])
+            )
+            if isinstance(item, Text) and (most := min(item.words or self.room.words, self.room.words)) > 1:
+                remarks += ["most_words"] * any(len(line.split()) >= most for line in values)
+            if isinstance(each, Speech | Spans) and _ends_at_a_quotation(each, answer.completion.text):
+                remarks.append("cut_off")
+            if isinstance(each, Spans):
                 spans = answer.values[name].concepts
                 if len(spans) >= most_spans(self.room):
                     remarks.append("most_spans")
@@ -66,7 +77,7 @@ class Filling:
                 earlier = spans[: kinds.index(each.required)] if each.required in kinds else ()
                 if any(len(span.text.split()) >= words_before_required(self.room) for span in earlier):
                     remarks.append("cut_off")
-        return replace(answer, remarks=tuple(remarks))
+        return replace(answer, remarks=tuple(dict.fromkeys(remarks)))
 
     def with_probabilities(self, answer: Answer) -> Answer:
         steps = answer.completion.steps
@@ -134,6 +145,15 @@ def format_notes(formats: Mapping[str, Mapping[Format, int]]) -> list[str]:
         for format, note in _NOTES.items()
         if counts.get(format)
     ]
+
+
+def _ends_at_a_quotation(field: Speech | Spans, text: str) -> bool:
+    """Whether the grammar took a mark that was to open a quotation for the one that closes the speech."""
+    heading = re.escape(f"{field.heading}: " if field.heading else "")
+    line = "".join(re.findall(rf"(?m)^{heading}(.*)", text)[-1:])
+    # Speech may hold a quotation after a space, and a span may hold none.
+    closed = re.findall(r'"([^"]*)"' if isinstance(field, Spans) else r'^"(.*[^ ])"$', line)
+    return any(_AWAITS_A_QUOTATION.search(said) for said in closed)
 
 
 def _longest_choices(form: Form) -> int:

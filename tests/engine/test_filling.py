@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Completion, Form, Number, OneOf, Repeat, Spans, Speech, Text, gather
+from harness import Completion, Form, Number, OneOf, Repeat, Spans, Speech, Text, Turn, Utterance, gather
 from harness.backends.openai import OpenAIBackend, OpenAIOptions
 from harness.backends.vllm import VllmBackend, VllmOptions
 from harness.core.records import Concept, Sample, Step
@@ -175,6 +175,24 @@ def test_reaching_the_most_spans_is_counted(spans, flags):
 
 
 @pytest.mark.parametrize(
+    ("field", "text", "flags"),
+    [
+        (Spans({"act": ["Ask"]}), '<Ask> "What do you mean by "', {"cut_off"}),
+        (Spans({"act": ["Ask"]}), '<Ask> "I see. " <Ask> "Why?"', set()),
+        (Speech(heading="Said"), 'Said: "Tell her:"', {"cut_off"}),
+        (Speech(heading="Said"), 'Said: "Tell her: "no""', set()),
+        (Text(3), "Said: they feel that", {"most_words"}),
+        (Text(3), "Said: very low", set()),
+        (Repeat(Text(3)), "Said:\n1. listen\n2. ask them what", {"most_words"}),
+    ],
+)
+def test_text_that_the_grammar_ended_is_counted(field, text, flags):
+    model = scripted_backend("ended", text)
+    model.capabilities = {"generate", "prefill", "grammar"}
+    assert fill(model, Form(said=field))[1:] == ({"grammar"}, flags)
+
+
+@pytest.mark.parametrize(
     ("arguments", "fields", "message"),
     [(("Hi", Speech()), {}, "Give each field a name"), (("Hi",), {"top_k": Number(1, 5)}, "'top_k' is a setting")],
 )
@@ -208,3 +226,31 @@ def test_the_wording_stands_up_front_only_for_a_model_that_cannot_forget_it(has_
     prompt = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Hi"}]
     _, trace = with_context(backend, lambda ctx: ctx.fill(prompt, FORM.up_front()), format=format)
     assert [said["role"] for said in trace.calls[0].prompt if "Grade:" in said["content"]] == [asked_in]
+
+
+def test_a_dialogues_turns_share_the_wording_up_front_and_dialogues_differ_in_its_order():
+    form = Form(strategy=OneOf(list("ABCD")), response=Speech()).up_front()
+
+    def system_messages(opening):
+        history = (Utterance("user", opening), Utterance("agent", "Why?"), Utterance("user", "Work."))
+        turns = [Turn("", "", history[:length]) for length in (1, 2, 3)]
+        return {form.ask(turn.messages("Be kind.", f"Request {at}"))[0]["content"] for at, turn in enumerate(turns)}
+
+    dialogues = [system_messages(f"It is day {day}.") for day in range(40)]
+    assert {len(each) for each in dialogues} == {1}
+    assert {each.pop().partition("one of: ")[2][0] for each in dialogues} == set("ABCD")
+
+
+@pytest.mark.parametrize(
+    ("form", "max_tokens", "sent"),
+    [
+        (Form(response=Speech()), 64, 64),
+        (Form(response=Speech(heading="Response")), 64, 64 + 9),
+        (Form(response=Speech(heading="Response")), 512, 512),
+        (Form(plan=Text(), response=Speech()), 160, 160),
+    ],
+)
+def test_max_tokens_limits_the_whole_unless_speech_would_lose_its_room_to_headings(form, max_tokens, sent):
+    model = ScriptedModel("Why?")
+    fill(model, form, max_tokens=max_tokens)
+    assert model.requests[0].sampling.max_tokens == sent
