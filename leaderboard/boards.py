@@ -18,7 +18,7 @@ from harness.leaderboard.schema import Aggregate, Board, BoardRow, Match, Standi
 from harness.metrics.intervals import Error
 from harness.metrics.paired import LEVEL, Measured, Shifts
 from harness.runs.results.copies import Identity, originals, versions
-from harness.runs.results.eligibility import FORMAT_FAILURES, with_failures
+from harness.runs.results.eligibility import FORMAT_FAILURES, with_failures, without_remarks
 from harness.runs.results.schema import Metric, RunConfig
 from harness.runs.results.summary import LeaveOneOut, doubts, measured
 from harness.studies.comparing.schema import System
@@ -125,6 +125,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 model=settings.responder,
                 seed=settings.seed,
                 flagged_turns=result.flags,
+                remarks=result.remarks,
                 folder=result.folder,
                 turns=result.examples,
                 configuration=version_of[entry.identity],
@@ -182,9 +183,10 @@ def aggregate(seeds: Sequence[BoardRow], dialogues: int) -> Aggregate:
     columns = {name: [row.metrics[name] for row in seeds if name in row.metrics] for name in names}
     values = {name: [each.value for each in column if each.value is not None] for name, column in columns.items()}
     flagged, turns = sum((Counter(row.flagged_turns) for row in seeds), Counter()), sum(row.turns for row in seeds)
+    failures = without_remarks(flagged, {flag for row in seeds for flag in row.remarks})
     return Aggregate(
         name=seeds[0].name if len({row.name for row in seeds}) == 1 else ", ".join(row.name for row in seeds),
-        metrics=with_failures({name: _mean(columns[name], values[name], dialogues) for name in names}, flagged, turns),
+        metrics=with_failures({name: _mean(columns[name], values[name], dialogues) for name in names}, failures, turns),
         model=seeds[0].model,
         flagged_turns=flagged,
         turns=turns,

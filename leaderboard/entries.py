@@ -9,7 +9,7 @@ from harness.core.storage import read_file
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns
 from harness.leaderboard.recomputing import on_one_definition
 from harness.runs.results.copies import Identity
-from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
+from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed, without_remarks
 from harness.runs.results.folder import RunFolder, find_folders
 from harness.runs.results.schema import Result
 from harness.runs.results.summary import LeaveOneOut, stored_leave_one_out
@@ -69,6 +69,6 @@ def _current(comparisons: Sequence[Comparison], entries: Sequence[Entry], skippe
 
 def _flag_failures(comparison: Comparison, side: System, result: Result) -> None:
     """A stored comparison may lack the flag."""
-    if rests_on_failures(str(comparison.judge), result.flags, result.examples):
+    if rests_on_failures(str(comparison.judge), without_remarks(result.flags, result.remarks), result.examples):
         for flags in (side.flags, *(metric.flags for metric in comparison.metrics.values() if metric.judge)):
             flags += [FORMAT_FAILURES] * (FORMAT_FAILURES not in flags)

@@ -31,6 +31,8 @@ class BoardRow(BaseModel):
     model: str | None = None
     seed: int | None = None
     flagged_turns: dict[str, int] = {}
+    remarks: list[str] = Field(default=[], exclude=True)
+    """The flags among those that are no fallbacks."""
     folder: Path | None = None
     turns: int = 0
     configuration: str | None = None

@@ -22,7 +22,7 @@ from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.metrics.statistic import Scoring, Statistic, as_statistic
 from harness.runs.analysis.analyse import analyse, stored_analyses
 from harness.runs.results.caveats import caveats, run_flags
-from harness.runs.results.eligibility import reviewed
+from harness.runs.results.eligibility import remarks_among, reviewed
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.replies import Replies
 from harness.runs.results.samples import write_scores
@@ -113,6 +113,7 @@ async def score_samples(
         metrics=metrics,
         floors=floor_metrics,
         flags=dict(Counter(flag for sample in samples for flag in sample.flags).most_common()),
+        remarks=remarks_among(samples),
         usage={
             "calls": len(calls),
             "prompt_tokens": sum(call.prompt_tokens for call in calls),

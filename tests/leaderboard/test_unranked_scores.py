@@ -1,6 +1,7 @@
 """A score that rests on format failures, or on the run's own reward, is shown and takes no rank."""
 
 import re
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -63,11 +64,25 @@ def test_stored_runs_without_samples_lose_the_marks_that_rest_on_failures_or_the
         ({"fallback": 90, "invalid_strategy": 90, "cut_off": 80, "format_1_prompt": 100}, False, True),
         ({"fallback": 90, "empty_response": 90}, True, False),
         ({"fallback": 90, "invalid_strategy": 90, "no_response_marker": 90}, True, True),
+        ({"fallback": 90, "invalid_strategy": 90, "no_strategy_tag": 90}, False, True),
         ({"fallback": 5, "invalid_strategy": 5, "copied_example": 90}, False, False),
     ],
 )
 def test_a_score_answers_for_the_failures_that_it_rests_on(flagged, replies, strategies):
     assert [rests_on_failures(kind, flagged, 100) for kind in ("tok:", "labels:")] == [replies, strategies]
+
+
+def test_a_flag_that_is_no_fallback_costs_no_rank_beside_invalid_strategies(cli):
+    for seed in (1, 2):
+        strategies = cycle(["Question", "Hugging"])
+        model = script("terse", lambda request, of=strategies: f"Strategy name: {next(of)}\nResponse: Why?")
+        result = run(f"ecot{seed}", method="ecot", model=model, limit=8, seed=seed, cache=False)
+    assert (result.flags["fallback"], result.flags["no_cause"], "no_cause" in result.remarks) == (4, 8, True)
+    (row,) = (row for row in cli("leaderboard --format json").json["rows"] if "ecot" in row["name"])
+    shown = {name: cell["metric"]["flags"] for name, cell in row["boards"][0]["cells"].items() if cell}
+    compared = {name: each.flags for name, each in harness.compare("runs/ecot1", "constant").metrics.items()}
+    for flags in (shown, compared):
+        assert ("format_failures" in flags["bleu2"], "format_failures" in flags["accuracy"]) == (False, True)
 
 
 def test_a_judge_that_left_many_unscored_or_was_the_reward_gives_no_rank(cli):

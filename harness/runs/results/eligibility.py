@@ -3,9 +3,11 @@
 It is decided from the counts in `metrics.json`, so it also holds for a run that is shared without its samples.
 """
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
+from harness.core.records import Sample
 from harness.engine.context import FALLBACK
 from harness.metrics.intervals import is_bound_of_a_share
 from harness.metrics.statistic import is_share
@@ -15,7 +17,8 @@ from harness.runs.results.summary import MANY
 
 FORMAT_FAILURES = "format_failures"
 UNRANKED = (FORMAT_FAILURES, "many_unscored", "judge_is_reward")
-NO_FAILURES = (FALLBACK, "cut_off", "truncated_prompt", "unwrapped", "format_1_prompt")
+NO_FAILURES = (FALLBACK, "cut_off", "truncated_prompt", "unwrapped", "format_1_prompt", "most_spans", "most_words")
+ALSO_INVALID_STRATEGY = "no_strategy_tag"
 
 Score = TypeVar("Score", bound=Metric)
 
@@ -32,11 +35,20 @@ def reasons_for_no_rank(metrics: Iterable[Metric]) -> list[str]:
 
 def reviewed(result: Result) -> Result:
     """A run's scores with the flags and intervals that they are reported with. No value changes."""
-    metrics = with_failures(_narrowed(result.metrics), result.flags, result.examples)
+    metrics = with_failures(_narrowed(result.metrics), without_remarks(result.flags, result.remarks), result.examples)
     reasons = reasons_for_no_rank(metrics.values())
     notes = [note for note in result.notes if not any(note in reason for reason in reasons)]
     floors = {name: _narrowed(scores) for name, scores in result.floors.items()}
     return result.model_copy(update={"metrics": metrics, "floors": floors, "notes": [*notes, *reasons]})
+
+
+def remarks_among(samples: Iterable[Sample]) -> list[str]:
+    """The flags that are known to be no fallbacks, since a turn has them without one."""
+    return sorted({flag for sample in samples if FALLBACK not in sample.flags for flag in sample.flags})
+
+
+def without_remarks(flagged: Mapping[str, int], remarks: Collection[str]) -> Counter[str]:
+    return Counter({flag: count for flag, count in flagged.items() if flag not in remarks})
 
 
 def with_failures(metrics: Mapping[str, Score], flagged: Mapping[str, int], turns: int) -> dict[str, Score]:
@@ -64,7 +76,7 @@ def rests_on_failures(signature: str, flagged: Mapping[str, int], turns: int) ->
     harmless = "invalid_strategy" if is_of_replies else "empty_response" if _is_of_strategies(signature) else ""
     fallbacks = flagged.get(FALLBACK, 0)
     own = {flag: count for flag, count in flagged.items() if not flag.startswith("simulator_")}
-    others = sum(count for flag, count in own.items() if flag not in (*NO_FAILURES, harmless))
+    others = sum(count for flag, count in own.items() if flag not in (*NO_FAILURES, ALSO_INVALID_STRATEGY, harmless))
     return max(min(fallbacks, others), fallbacks - flagged.get(harmless, 0)) > MANY * turns
 
 

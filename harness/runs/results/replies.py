@@ -10,7 +10,7 @@ from harness.core.errors import DataError
 from harness.core.records import Sample
 from harness.metrics.statistic import Statistic
 from harness.runs.results.caveats import run_flags
-from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed
+from harness.runs.results.eligibility import FORMAT_FAILURES, rests_on_failures, reviewed, without_remarks
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.samples import read_scores
 from harness.runs.results.schema import Metric, RunConfig, Settings, with_reply
@@ -28,6 +28,7 @@ class Replies:
     floors: Mapping[str, Mapping[str, Metric]]
     stand_in: str | None = None
     """`reference` or a floor's name, if the replies are not the run's own."""
+    remarks: Sequence[str] = ()
 
     @classmethod
     def open(cls, path: Path) -> "Replies":
@@ -40,7 +41,7 @@ class Replies:
                 f"{path} holds scores but no samples, as an export does. Name the run that it was made from, "
                 "or rank it with `harness leaderboard`."
             )
-        return cls(folder, folder.config(), folder.samples(), result.metrics, result.floors)
+        return cls(folder, folder.config(), folder.samples(), result.metrics, result.floors, remarks=result.remarks)
 
     @property
     def name(self) -> str:
@@ -61,7 +62,8 @@ class Replies:
         return replace(self, samples=samples, metrics={}, stand_in=REFERENCE)
 
     def flagged_turns(self) -> Counter[str]:
-        return Counter(flag for sample in self.samples for flag in sample.flags)
+        """How many turns carry each flag that may be a failure."""
+        return without_remarks(Counter(flag for sample in self.samples for flag in sample.flags), self.remarks)
 
     def flags(self, judges: Sequence[str] = ()) -> list[str]:
         """The flags of a score that these judges gave these replies."""

@@ -269,6 +269,8 @@ class Result(Versioned):
     """The model-free methods' metrics on the same turns."""
     flags: dict[str, int] = {}
     """How many turns carry each flag."""
+    remarks: list[str] = []
+    """The flags that some turn carries without a fallback. They cost no score its rank."""
     usage: dict[str, int] = {}
     """The method's calls and tokens, cached or not."""
     formats: dict[str, dict[Format, int]] = {}
