@@ -22,6 +22,7 @@ from harness.engine.requests import CONSTRAINT, PROBABILITIES, ConstrainedSampli
 ALTERNATIVES = 20  # the most that OpenAI gives for a token, and vLLM by default
 KEY_TOKENS = 8  # the marks and the indentation around a JSON value, which err high
 TOKENS_PER_SPAN = 16
+PREAMBLE_TOKENS = 32  # a model that writes freely may say something before a bare label or number
 NO_PROBABILITIES = "no_probabilities"
 
 _AWAITS_A_QUOTATION = re.compile(r"(?:[(\[:\uff1a]|[\w,:] )\Z")
@@ -113,6 +114,8 @@ def plan_filling(
     else:
         format, prefill, extras = "schema", "", {"schema": json.dumps(json_schema(form))}
         sampling = replace(sampling, max_tokens=sampling.max_tokens + _json_tokens(form, room))
+    if not extras and not room.speech:
+        sampling = replace(sampling, max_tokens=sampling.max_tokens + PREAMBLE_TOKENS)
     if probabilities and can(PROBABILITIES) and PROBABILITIES not in refused:
         extras["alternatives"] = ALTERNATIVES
     sampling = ConstrainedSampling(**vars(sampling), **extras) if extras else sampling

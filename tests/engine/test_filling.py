@@ -254,3 +254,10 @@ def test_max_tokens_limits_the_whole_unless_speech_would_lose_its_room_to_headin
     model = ScriptedModel("Why?")
     fill(model, form, max_tokens=max_tokens)
     assert model.requests[0].sampling.max_tokens == sent
+
+
+def test_a_label_that_is_written_freely_has_room_for_a_preamble():
+    model = ScriptedModel("Sure! Based on the conversation so far, the best answer is **yes**.")
+    answer, _, _ = fill(model, Form(verdict=OneOf(["yes", "no"])))
+    assert answer.verdict == "yes"
+    assert model.requests[0].sampling.max_tokens >= 32
