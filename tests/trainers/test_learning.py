@@ -1,4 +1,7 @@
-"""Each reinforcement-learning method, run as a user would, raises a reward that we know."""
+"""Each reinforcement-learning method, run as a user would, raises a reward that we know.
+
+A policy that learns only noise also ends up on one of the two words, so each word is rewarded in turn.
+"""
 
 import shutil
 from pathlib import Path
@@ -22,12 +25,12 @@ LOOP = {"train.turns_per_iteration": 16, "train.parallel_episodes": 16, "train.s
 LOOP |= {"train.validation_turns": 0, "method.history": 1}
 
 
-@backend("says-you")
-class SaysYou(Backend):
+@backend("says")
+class Says(Backend):
     capabilities = frozenset({"rate"})
 
     async def rate(self, request):
-        return dict.fromkeys(DIMENSIONS, float(request.response.startswith(GOOD.strip())))
+        return dict.fromkeys(DIMENSIONS, float(request.response.startswith(self.name)))
 
 
 @pytest.fixture(scope="module")
@@ -51,28 +54,32 @@ def chats(strategies=(None,), users=("Hi",)):
     return write_lines(Path("chats.jsonl"), lines)
 
 
-def satisfaction(variant, model, settings, out="run", task=None, **flags):
-    flags = {"task": task or chats(), "reward": "says-you", "judge": "says-you", "limit": "all", "out": out, **flags}
-    one_word = {"train.reply_tokens": 1, "decoding.max_tokens": 1}
-    return harness.run(**arguments(variant, model, LOOP | one_word | settings, **flags)).metrics["satisfaction"].value
+def learns_either_word(variant, model, settings):
+    """Train once for each word and check the result. Return each run's mean reward in each iteration."""
+    one_word, curves = {"train.reply_tokens": 1, "decoding.max_tokens": 1}, []
+    for word in (GOOD.strip(), BAD.strip()):
+        flags = {"task": chats(), "reward": f"says:{word}", "judge": f"says:{word}", "limit": 40, "out": word}
+        result = harness.run(**arguments(variant, model, LOOP | one_word | settings, **flags))
+        assert result.metrics["satisfaction"].value > 4.7, word
+        curves.append([line["reward"] for line in log_of(word) if "reward" in line])
+    return curves
 
 
 def test_ppo(coin):
-    assert satisfaction("ppo", coin, {"train.iterations": 0}, "start") < 3.5
-    assert satisfaction("ppo", coin, {"train.iterations": 10}) > 4.7
+    for rewards in learns_either_word("ppo", coin, {"train.iterations": 6}):
+        assert fmean(rewards[1:]) > 4.4
 
 
 @pytest.mark.parametrize("variant", ["grpo", "grpo/episodes"])
 def test_grpo(coin, variant):
-    """test_ppo shows where the model starts."""
-    assert satisfaction(variant, coin, {"train.iterations": 10, "train.group_size": 8}) > 4.7
+    for rewards in learns_either_word(variant, coin, {"train.iterations": 6, "train.group_size": 8}):
+        assert fmean(rewards[1:]) > 4.4
 
 
 def test_archer(coin):
     archer = {"batch_size": 16, "critic_steps": 4, "critic_learning_rate": 0.01, "actor_learning_rate": 0.01}
     settings = {"train.archer": archer, "train.sft": {"epochs": 1, "turns": 1, "learning_rate": 1e-9}}
-    assert satisfaction("archer", coin, settings | {"train.iterations": 0}, "start") < 3.5
-    assert satisfaction("archer", coin, settings | {"train.iterations": 12}) > 4.7
+    learns_either_word("archer", coin, settings | {"train.iterations": 12})
 
 
 def test_dat(coin, tmp_path):
@@ -91,9 +98,9 @@ def test_dat(coin, tmp_path):
     model.save_pretrained(shutil.copytree(coin, tmp_path / "steerable"))
 
     td3 = {"train.td3.updates": 200, "train.td3.critic_learning_rate": 1e-3, "train.td3.actor_learning_rate": 1e-4}
-    learned = satisfaction("dat", tmp_path / "steerable", td3 | {"train.iterations": 10, "train.upmap": "pca"})
-    assert fmean(line["reward"] for line in log_of("run") if "reward" in line) < 3.5
-    assert learned > 4.7
+    settings = td3 | {"train.iterations": 10, "train.upmap": "pca"}
+    for rewards in learns_either_word("dat", tmp_path / "steerable", settings):
+        assert fmean(rewards) < 3.5, "it explores with random actions"
 
 
 @pytest.mark.parametrize("variant", ["dqn", "dqn/imitation"])
@@ -107,8 +114,8 @@ def test_dqn_learns_a_strategy_for_each_state(tiny, variant):
             else BAD
         )
 
-    flags = {"task": chats(list(right.values()), list(right)), "judge": "says-you", "limit": 20}
-    flags |= {"model": script("writer", write), "planner": tiny} | ({"reward": "says-you"} if variant == "dqn" else {})
+    flags = {"task": chats(list(right.values()), list(right)), "judge": "says:you", "limit": 20}
+    flags |= {"model": script("writer", write), "planner": tiny} | ({"reward": "says:you"} if variant == "dqn" else {})
     keywords = arguments(variant, tiny, LOOP | {"train.iterations": 12, "train.dqn.batch_size": 16}, **flags)
     keywords["set"] = {key.replace("responder", "planner"): value for key, value in keywords["set"].items()}
     keywords["set"]["train.dqn.updates"] = 6
