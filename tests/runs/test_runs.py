@@ -13,6 +13,7 @@ from tests.support.forks import start
 from tests.support.helpers import ROOT, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script
 from tests.support.stub_server import completion
+from tests.support.trained import trained_weights
 
 
 def answer(request):
@@ -207,6 +208,7 @@ def test_a_trainers_own_files_reach_its_method_and_tell_checkpoints_apart():
     for words in (1, 2):
         run("word " * words, method="memorised", out=f"trained-{words}", cache=False)
         assert run(method="memorised", checkpoint=f"trained-{words}", out=None).metrics["length"].value == words
+    assert trained_weights("trained-1") != trained_weights("trained-2")
 
 
 def test_an_errors_advice_can_be_followed_in_the_same_folder():
