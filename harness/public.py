@@ -48,6 +48,7 @@ from harness.engine.requests import (
 )
 from harness.environments.environment import Episode, Outcome, Scene, environment
 from harness.environments.simulator import Exchange, Simulator
+from harness.judges.material import defused_turn
 from harness.judges.reward import reward
 from harness.judges.satisfaction import rate_satisfaction
 from harness.metrics.scorer import scorer
@@ -121,6 +122,7 @@ __all__ = [
     "backend",
     "clean_reply",
     "compare",
+    "defused_turn",
     "derive_seed",
     "environment",
     "gather",

@@ -144,7 +144,7 @@ class Model:
                 done = await self._complete(filling.request, prefix, filling)
         is_cut = done.stop_reason == "length"
         answer = form.read_after(filling.request.messages, done.text, self._trace.turn, is_cut, drafts)
-        answer = filling.with_limits_reached(replace(answer, completion=done))
+        answer = filling.with_limits_reached(replace(answer, completion=done, met_by=filling.met_by(done)))
         answer = filling.with_probabilities(answer) if probabilities else answer
         self._trace.flags.update(answer.remarks)
         if not (lenient or answer.is_sound):

@@ -2,11 +2,10 @@
 
 from harness.core.forms.fields import OneOf, Speech
 from harness.core.forms.form import Form
-from harness.core.hashing import digest
 from harness.core.plugins import Role
 from harness.core.records import Dialogue, Label, Message, Turn
+from harness.environments import _critic as critic
 from harness.environments.environment import Episode, Outcome, Scene, environment
-from harness.judges import critic
 
 END_MARKER = "[END]"
 USER_TOKENS = 96
@@ -50,12 +49,10 @@ class Simulated:
         return Outcome(episode, ending="solved" if critic.is_solved(votes) else None, details={"critic": votes})
 
 
-def prompts_hash() -> str:
-    """Conversations with a user who was asked in other words are another benchmark."""
-    forms = (_form((Label("any"),)), critic.ASSESSMENT)
-    return digest(
-        [PLAY_THE_USER, NAME_THE_EMOTION, critic.QUESTION, [form.ask([], is_unaided=True) for form in forms]]
-    )[:8]
+def wording() -> list[object]:
+    """All that the user and the critic are asked. In other words, the conversations are another benchmark."""
+    forms = [form.ask([], is_unaided=True) for form in (_form((Label("any"),)), critic.ASSESSMENT)]
+    return [PLAY_THE_USER, NAME_THE_EMOTION, critic.QUESTION, forms]
 
 
 def _form(emotions: tuple[Label, ...]) -> Form:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from harness.core.forms.fields import OneOf, Text
 from harness.core.forms.form import Form
-from harness.core.records import Message, Turn
+from harness.core.records import Format, Message, Turn
 from harness.core.typography import plain_text
 from harness.engine.context import Model
 from harness.engine.reasoning import ended_while_thinking
@@ -52,6 +52,7 @@ class Choice:
     """A for the first reply, B for the second, C for a tie, or None."""
     reason: str
     flags: tuple[str, ...] = ()
+    format: Format | None = None
 
 
 async def ask(judge: Model, question: Question, max_tokens: int) -> Choice:
@@ -71,4 +72,5 @@ async def ask(judge: Model, question: Question, max_tokens: int) -> Choice:
     causes["too_long"] = said.truncated
     events = {"history_cut": turn.omitted > 0, "cut_off": said.stop_reason == "length"}
     events |= causes | {"unreadable": letter is None and not any(causes.values())}
-    return Choice(letter, (letter and answer.reasons) or said.text, tuple(flag for flag in events if events[flag]))
+    flags = tuple(flag for flag in events if events[flag])
+    return Choice(letter, (letter and answer.reasons) or said.text, flags, answer.met_by)

@@ -72,7 +72,7 @@ def test_a_reply_cannot_grade_itself_or_a_later_one(planted):
 def test_other_words_give_another_signature(monkeypatch):
     before = SATISFACTION.signature(False)
     assert replace(SATISFACTION, instructions="Grade it.").signature(False) != before != SATISFACTION.signature(True)
-    monkeypatch.setattr(Form, "ask", lambda form, prompt: [{"role": "user", "content": "Other words."}])
+    monkeypatch.setattr(Form, "ask", lambda form, prompt, is_unaided: [{"role": "user", "content": "Other words."}])
     assert SATISFACTION.signature(False) != before
 
 

@@ -88,6 +88,7 @@ def test_a_ppo_update_stays_finite_in_every_pass_loss_and_gradient(model, dtype)
 )
 def test_the_other_trainers_stay_finite_through_a_whole_run(tiny, method, settings):
     short = {"models.responder.dtype": "bfloat16", "train.iterations": 1, "train.validation_turns": 0}
+    short["decoding.format"] = "free"  # a grammar's minus infinity comes after the model's last product
     with Forward():
         assert harness.run(**trained(method, tiny, short | settings, limit=2)).examples == 2
 

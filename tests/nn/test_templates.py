@@ -144,7 +144,8 @@ def test_every_template_sees_one_date(dated, text, recorded):
 def test_a_checkpoint_is_evaluated_under_the_prompts_that_it_was_trained_on(tmp_path):
     folder = save_channels(tmp_path / "model", HARMONY)
     common = {"task": "sample", "limit": 1, "judge": "none"}
-    settings = {"train.turns": 2, "train.epochs": 1, "train.validation_turns": 0}
+    # Without the request, both formats have the same words.
+    settings = {"train.turns": 2, "train.epochs": 1, "train.validation_turns": 0, "method.request": False}
 
     def prompt_tokens(run):
         return read_lines(run.folder / "samples.jsonl")[0]["calls"][0]["prompt_tokens"]

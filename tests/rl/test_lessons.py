@@ -63,6 +63,7 @@ def test_a_model_that_has_learnt_its_lessons_is_asked_exactly_their_prompts(name
 
     answers = (lesson.answer for lesson in lessons)
     pupil = scripted_backend("pupil", lambda request: next(answers))
+    pupil.is_trained = True
     reply, trace = with_context(pupil, lambda ctx: method.reply(turn, ctx), options=options)
     asked = [(list(request.messages), request.prefill) for request in REQUESTS["pupil"]]
     assert asked == [(lesson.prompt, lesson.prefill) for lesson in lessons]

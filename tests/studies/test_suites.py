@@ -206,7 +206,8 @@ def test_the_shipped_suites_are_valid_and_say_what_they_need(path):
     assert len({job.title for job in jobs}) == len(jobs) > 1
     assert len(make_matches(suite, jobs, Request())) >= len(suite.compare)
     follows_a_paper = path.stem.startswith(("tosca", "coct"))
-    assert {job.plan.decoding.format for job in jobs} == {"free" if follows_a_paper else "constrained"}
+    formats = {"free", "constrained"} if path.stem == "forms" else {"free" if follows_a_paper else "constrained"}
+    assert {job.plan.decoding.format for job in jobs} == formats
 
 
 def test_the_laptop_suite_has_every_built_in_method():

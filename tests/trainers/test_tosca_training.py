@@ -226,7 +226,7 @@ def test_a_constant_reward_is_warned_about_and_never_sees_the_strategy(tiny, cap
 
 
 def test_unreadable_verdicts_are_left_out_and_too_many_stop_training(tiny):
-    answers = iter(["?", "?"])
+    answers = iter(["?"])
     result = harness.run(
         **arguments(tiny, reward=script("shaky", lambda request: next(answers, verdict(1, 0, 1, 0, 1))))
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, get_args
 
-from harness.core.records import Completion, Concept, Label, Speaker
+from harness.core.records import Completion, Concept, Format, Label, Speaker
 
 MAX_NUMBERS = 1001
 
@@ -138,6 +138,8 @@ class Answer:
     """What the reader did that is worth counting, such as `unwrapped`. Each is a flag, but no fallback."""
     completion: Completion = field(default_factory=lambda: Completion("", 0))
     """What the model wrote."""
+    met_by: Format | None = None
+    """How the back end met the form, as a call's `format` records it."""
     probabilities: Mapping[str, Mapping[Any, float]] = field(default_factory=dict)
     """By field, the probability of each label or number, if they were asked for and the back end gave them."""
 

@@ -12,7 +12,7 @@ from harness.core.records import Dialogue
 from harness.data.dataset import Dataset
 from harness.engine.backend import Backend
 from harness.environments.environment import SIMULATED
-from harness.environments.simulated import prompts_hash
+from harness.environments.simulated import wording
 from harness.runs.generation import floor_methods
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.schema import Code
@@ -47,7 +47,7 @@ def describe_code(plan: Plan, dataset: Dataset) -> Code:
         harness=_ours(shaping, players, [*own, *others]),
         files=files,
         version=version,
-        simulator=prompts_hash()
+        simulator=digest(wording())[:8]
         if dataset.options.simulate and environment and environment.name == SIMULATED
         else None,
         scoring=digest(

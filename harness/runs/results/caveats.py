@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from harness.core.records import INVALID, Sample
-from harness.judges.critic import UNREADABLE
+from harness.environments._critic import UNREADABLE
 from harness.runs.results.schema import Metric, RunConfig
 
 COLLAPSED_SHARE = 0.9

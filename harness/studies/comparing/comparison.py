@@ -157,13 +157,15 @@ class Comparing:
             flags = [*metric.flags, *self._a[0].flags(judges), *self._b[0].flags(judges), *(["subset"] * is_subset)]
             metric.flags = list(dict.fromkeys(flags + ["order_dependent"] * bool(judges and is_unreliable)))
             metric.p_adjusted = metric.p_adjusted if takes_a_rank(metric.flags) else None
+        # From the verdicts, since a resumed comparison has not made all of its calls.
+        formats = Counter(each.format for pair in judged for each in (pair.a_first, pair.b_first) if each.format)
         notes = {
             STRATEGY_NOTE: options.criterion == "strategy",
             LOCAL_NOTE: judge.startswith("local#"),
         }
         return self._comparison(
             metrics,
-            [*(note for note, applies in notes.items() if applies), *engine.notes(), *format_notes(engine.formats)],
+            [*(note for note, applies in notes.items() if applies), *engine.notes(), *format_notes({"judge": formats})],
             [judge],
             examples=len(pairs),
             dialogues=len({pair.dialogue for pair in pairs}),

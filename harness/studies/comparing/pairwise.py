@@ -96,7 +96,12 @@ async def judge_pair(judge: Model, pair: Pair, max_tokens: int) -> JudgedPair:
 
 def _verdict(answer: Choice, letter_of_a: str) -> Verdict:
     outcomes: dict[str | None, Outcome | None] = {None: None, "C": "tie", letter_of_a: "win"}
-    return Verdict(outcome=outcomes.get(answer.letter, "lose"), reason=answer.reason, flags=list(answer.flags))
+    return Verdict(
+        outcome=outcomes.get(answer.letter, "lose"),
+        reason=answer.reason,
+        flags=list(answer.flags),
+        format=answer.format,
+    )
 
 
 async def _rate(judge: Model, pair: Pair) -> list[Choice]:

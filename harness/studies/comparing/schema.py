@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from harness.core.hashing import digest
+from harness.core.records import Format
 from harness.core.storage import Versioned, cache_folder, can_write_in
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.schema import Metric
@@ -65,6 +66,8 @@ class Verdict(BaseModel):
     """For system A, wherever it stood. None if there is no verdict."""
     reason: str
     flags: list[str] = []
+    format: Format | None = None
+    """How the judge was held to its form."""
 
 
 class JudgedPair(BaseModel):
