@@ -6,10 +6,25 @@ The ToSCA paper calls Direct unguided but gives it a strategy accuracy, which th
 
 from dataclasses import replace
 
-from harness import INVALID, Answer, Context, Form, Message, OneOf, Options, Reply, Speech, Turn, method, option
+from harness import (
+    INVALID,
+    Answer,
+    Context,
+    Form,
+    Message,
+    OneOf,
+    Options,
+    Reply,
+    Speech,
+    Turn,
+    label_key,
+    method,
+    option,
+)
 from harness.methods._prompts import aside, chat, offer_strategies
 
 BY_EXAMPLE = "These examples show the form:\n\n{examples}\n"
+DRAFTING = {"draft", "drafts"}
 ASKING, ADVISING = "How did that start?", "A short walk might help."
 # Under ESConv's strategies, and under DailyDialog's acts.
 EXAMPLES = {"Question": ASKING, "Providing Suggestions": ADVISING, "question": ASKING, "directive": ADVISING}
@@ -57,12 +72,20 @@ def spelled(draft: Answer) -> str:
     return f'"{draft.response}"{label}'
 
 
-def revised(draft: Answer, revision: Answer, ctx: Context) -> Answer:
+def revised(draft: Answer, revision: Answer, turn: Turn, ctx: Context) -> Answer:
     """The revision, unless more is wrong with it than with the draft."""
+    if speaks_of_drafting(revision, turn):
+        revision = replace(revision, faults=(*revision.faults, "about_the_draft"))
     if len(revision.missing + revision.faults) <= len(draft.missing + draft.faults) and revision.response:
         return revision
     ctx.flag("kept_draft")
     return draft
+
+
+def speaks_of_drafting(revision: Answer, turn: Turn) -> bool:
+    """A small model may tell the user about its draft, of which the dialogue knows nothing."""
+    said, known = (set(label_key(text).split()) for text in (revision.response, turn.transcript()))
+    return bool(said & DRAFTING - known)
 
 
 def final(answer: Answer, ctx: Context) -> Reply:

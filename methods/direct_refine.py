@@ -23,7 +23,7 @@ async def direct_refine(turn: Turn, ctx: Context) -> Reply:
         return await _in_one_call(as_offered(turn, ctx.options), ctx)
     draft = await write(turn, ctx, lenient=True)
     revision = await write(turn, ctx, REVISE.format(draft=spelled(draft)), lenient=True)
-    return final(revised(draft, revision, ctx), ctx)
+    return final(revised(draft, revision, turn, ctx), ctx)
 
 
 async def _in_one_call(turn: Turn, ctx: Context) -> Reply:

@@ -45,5 +45,5 @@ async def self_refine(turn: Turn, ctx: Context) -> Reply:
             break
         attempts.append(ATTEMPT.format(number=number, draft=spelled(draft), feedback=review.feedback))
         revision = await write(turn, ctx, REFINE.format(attempts="\n\n".join(attempts)), lenient=True)
-        draft = revised(draft, revision, ctx)
+        draft = revised(draft, revision, turn, ctx)
     return final(draft, ctx)

@@ -10,7 +10,7 @@ from typing import Any
 
 import regex as partial_re
 
-from harness.core.forms.constraint import Room, json_schema, most_spans, regex, words_before_required
+from harness.core.forms.constraint import Room, characters_before_required, json_schema, most_spans, regex
 from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech, Text
 from harness.core.forms.form import Form
 from harness.core.forms.probabilities import read_probabilities
@@ -76,7 +76,7 @@ class Filling:
                     remarks.append("most_spans")
                 kinds = [span.type for span in spans]
                 earlier = spans[: kinds.index(each.required)] if each.required in kinds else ()
-                if any(len(span.text.split()) >= words_before_required(self.room) for span in earlier):
+                if any(len(span.text) >= characters_before_required(self.room) - 1 for span in earlier):
                     remarks.append("cut_off")
         return replace(answer, remarks=tuple(dict.fromkeys(remarks)))
 

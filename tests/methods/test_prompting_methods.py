@@ -45,6 +45,12 @@ def test_direct_refine_in_a_single_call():
     assert (sample.response, "kept_draft" in sample.flags) == ("FIRST", True)
 
 
+def test_a_revision_that_tells_the_user_of_the_draft_is_no_reply():
+    review = 'Strategy: Information\nResponse: "The draft is clear, but it lacks warmth."'
+    sample, _ = ask("self-refine", DRAFT, "Feedback: cold", review)
+    assert (sample.response, sample.flags) == ("FIRST", ("fallback", "kept_draft"))
+
+
 def test_self_refine_always_makes_three_calls_in_one_round():
     sample, prompts = ask("self-refine", DRAFT, "Feedback: MARKER", BETTER)
     assert (sample.strategy, sample.response, len(prompts)) == ("Information", "SECOND", 3)

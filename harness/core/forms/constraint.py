@@ -11,7 +11,8 @@ from typing import Any
 from harness.core.forms.fields import Field, Number, OneOf, Repeat, Spans, Speech, Text
 from harness.core.forms.form import Form
 
-TOKENS_PER_WORD, MOST_TOKENS_PER_WORD = 1.5, 2
+TOKENS_PER_WORD = 1.5
+CHARACTERS_PER_TOKEN = 3
 USUAL_WORDS, FEWEST_WORDS = 40, 8
 TOKENS_PER_SPAN = 25
 MAX_SPANS = 12
@@ -80,7 +81,7 @@ def _pattern(field: Field, room: Room) -> str:
         case Number():
             return _any_of(map(str, range(field.low, field.high + 1)))
         case Text():
-            return _words(min(field.words or room.words, room.words), r" \t\r\n")
+            return _words(min(field.words or room.words, room.words))
         case Repeat():
             item, rest = _pattern(field.item, room), ""
             for number in range(field.most, 1, -1):
@@ -108,7 +109,7 @@ def _spans(field: Spans, room: Room) -> str:
         return f"{left}{tag}{said}{further(most - 1)}"
     # The required tag must come while there is room for it, so the spans before it are few and bounded.
     required, earlier = f"{_any_of(field.tags[field.required])}{right} {said}", most // 2
-    brief = '"' + _words(words_before_required(room), rf"{barred} \t\r\n") + '"'
+    brief = rf'"[^{barred}\t\r\n .][^{barred}\r\n]{{0,{characters_before_required(room) - 1}}}"'
     rest = required + further(most - 1 - earlier)
     for before in reversed(range(earlier)):
         rest = f"(?:{required}{further(most - 1 - before)}|{tag}{brief} {left}{rest})"
@@ -120,13 +121,14 @@ def most_spans(room: Room) -> int:
     return min(MAX_SPANS, max(3, room.speech // TOKENS_PER_SPAN))
 
 
-def words_before_required(room: Room) -> int:
-    """The most words in a span that comes before the required tag."""
-    return max(FEWEST_WORDS, int(room.speech / (most_spans(room) // 2) / MOST_TOKENS_PER_WORD))
+def characters_before_required(room: Room) -> int:
+    """The length of a span that comes before the required tag. A bound on words makes a model write without spaces."""
+    return CHARACTERS_PER_TOKEN * max(TOKENS_PER_SPAN, room.speech // (most_spans(room) // 2))
 
 
-def _words(count: int, never: str) -> str:
+def _words(count: int) -> str:
     """The last word is bounded too, since a model that is denied its space may go on without one."""
+    never = r" \t\r\n"
     first = f"[^{never}.][^{never}]"
     if count == 1:
         return f"{first}{{0,{2 * LAST_WORD}}}"
