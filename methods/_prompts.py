@@ -3,6 +3,7 @@
 Small models shaped it. They copy out a list that has a line per label, and lose track of who "me" is.
 """
 
+import random
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from harness import Form, Label, Message, Options, Role, Speech, Turn, option
 LENGTH = "Keep each reply to one or two sentences."
 STRATEGIES = "Each of your messages follows one strategy. The strategies are {strategies}."
 REMINDER = "Answer in the form."
+FREE_EMOTION_WORDS = 3  # on a task that lists no emotions
 CONTINUE = "(You spoke last, so go on from there.)"
 # Under a heading and in quotation marks, a model that has just seen notes or a plan is less apt to go on with them.
 RESPONSE = Form(response=Speech(heading="Response")).up_front()
@@ -48,8 +50,24 @@ def aside(turn: Turn, request: str = "", instructions: str = "") -> list[Message
     return chat(turn, f"({request}{' ' * bool(request)}{REMINDER})", instructions)
 
 
+def with_notes(prompt: Sequence[Message], notes: str) -> list[Message]:
+    """Notes for this reply close the system message. After the dialogue, a small model would answer or recite them."""
+    system, *dialogue = prompt
+    return [Message(role="system", content=f"{system['content']}\n\n{notes}".strip()), *dialogue]
+
+
 def defined(labels: Sequence[Label]) -> str:
     return "; ".join(f"{label} ({label.definition})" if label.definition else label for label in labels)
+
+
+def shuffled(labels: Sequence[Label], turn: Turn) -> tuple[Label, ...]:
+    """An untrained model favours the label that is defined first. A dialogue's turns share an order, and so tokens."""
+    opening = [turn.description or "", *(said.text for said in turn.history[:1])]
+    return tuple(random.Random(ascii(opening)).sample(list(labels), len(labels)))
+
+
+def shuffle_strategies(turn: Turn) -> Turn:
+    return replace(turn, strategies=shuffled(turn.strategies, turn))
 
 
 def offer_strategies(turn: Turn) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from harness import INVALID, Context, Form, Label, Message, Options, Reply, Spans, Tagged, Turn, method, option
-from harness.methods._prompts import aside, defined
+from harness.methods._prompts import aside, defined, shuffled
 
 OFFER = "You tag your sentences with concepts."
 DEFINED = " The strategies are {strategies}."
@@ -45,7 +45,7 @@ def prompt(turn: Turn, options: CoctOptions) -> list[Message]:
     lists = offered(turn, options)
     *kinds, last = ["concept" if kind == "extra" else kind for kind in lists] or ["concept"]
     request = REQUEST.format(kinds=f"{', '.join(kinds)} or {last}" if kinds else last)
-    definitions = DEFINED.format(strategies=defined(lists["strategy"])) if "strategy" in lists else ""
+    definitions = DEFINED.format(strategies=defined(shuffled(turn.strategies, turn))) if "strategy" in lists else ""
     return aside(turn, instructions=f"{OFFER + definitions if lists else INVENT} {request}")
 
 

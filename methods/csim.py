@@ -7,7 +7,7 @@ paper, which describes CSIM as simulating the dialogue's future.
 from typing import Literal
 
 from harness import Concept, Context, Label, OneOf, Reply, Text, Turn, method, option
-from harness.methods._prompts import RESPONSE, SHORT_REASONING, Reasons, aside, chat
+from harness.methods._prompts import RESPONSE, SHORT_REASONING, Reasons, aside, chat, shuffled
 
 SKILLS = {
     Label("topic transition", "move to a nearby topic when this one is spent", ["changing topic"]): (
@@ -25,9 +25,7 @@ SKILLS = {
     ),
 }
 NO_SKILL = Label("none")
-OFFER = "You have five skills: {}.".format(
-    "; ".join(f'{skill} ({skill.definition}, as in "{example}")' for skill, example in SKILLS.items())
-)
+OFFER = "You have five skills: {skills}."
 THINK = "Think whether your next message needs one of your skills, and how to use it."
 IMAGINE = "Imagine the next two exchanges of this chat."
 FUTURE = {
@@ -49,7 +47,7 @@ async def csim(turn: Turn, ctx: Context) -> Reply:
     variant, limit, concepts = ctx.options.variant, ctx.options.reasoning_tokens, []
     if variant == "monologue":
         notes = await ctx.fill(
-            chat(turn, THINK, OFFER), thought=Text(), skill=OneOf([*SKILLS, NO_SKILL]), max_tokens=limit
+            chat(turn, THINK, _offer(turn)), thought=Text(), skill=OneOf([*SKILLS, NO_SKILL]), max_tokens=limit
         )
         concepts = [Concept(str(notes.skill), "skill")] if notes.skill in SKILLS else []
         thought = notes.thought
@@ -59,3 +57,8 @@ async def csim(turn: Turn, ctx: Context) -> Reply:
     use = "".join(USE.format(skill=each.name) for each in concepts)
     answer = await ctx.fill(aside(turn, SPEAK.format(use=use, notes=NOTES[variant], thought=thought)), RESPONSE)
     return Reply(answer.response, concepts=concepts)
+
+
+def _offer(turn: Turn) -> str:
+    skills = (f'{skill} ({skill.definition}, as in "{SKILLS[skill]}")' for skill in shuffled(list(SKILLS), turn))
+    return OFFER.format(skills="; ".join(skills))

@@ -17,14 +17,12 @@ from harness import (
     Reply,
     Speech,
     Turn,
-    label_key,
     method,
     option,
 )
-from harness.methods._prompts import aside, chat, offer_strategies
+from harness.methods._prompts import aside, chat, offer_strategies, shuffle_strategies, with_notes
 
 BY_EXAMPLE = "These examples show the form:\n\n{examples}\n"
-DRAFTING = {"draft", "drafts"}
 ASKING, ADVISING = "How did that start?", "A short walk might help."
 # Under ESConv's strategies, and under DailyDialog's acts.
 EXAMPLES = {"Question": ASKING, "Providing Suggestions": ADVISING, "question": ASKING, "directive": ADVISING}
@@ -49,13 +47,13 @@ def prompt(turn: Turn, preface: str = "") -> list[Message]:
     return aside(turn, preface.strip(), offer_strategies(turn)) if turn.strategies else chat(turn, preface)
 
 
-async def write(turn: Turn, ctx: Context, preface: str = "", lenient: bool = False) -> Answer:
-    """Ask for a strategy and a reply, after whatever `preface` says."""
+async def write(turn: Turn, ctx: Context, preface: str = "", notes: str = "", lenient: bool = False) -> Answer:
+    """Ask for a strategy and a reply. `notes` come before the dialogue, and `preface` after it."""
     turn = as_offered(turn, ctx.options)
     examples = {name: text for name, text in EXAMPLES.items() if ctx.options.examples and name in turn.strategies}
     if shown := "\n\n".join(form(turn).write(strategy=name, response=text) for name, text in examples.items()):
         preface = f"{preface}\n{BY_EXAMPLE.format(examples=shown)}"
-    return await ctx.fill(prompt(turn, preface), form(turn), lenient=lenient)
+    return await ctx.fill(with_notes(prompt(shuffle_strategies(turn), preface), notes), form(turn), lenient=lenient)
 
 
 def as_offered(turn: Turn, options: DirectOptions) -> Turn:
@@ -72,20 +70,12 @@ def spelled(draft: Answer) -> str:
     return f'"{draft.response}"{label}'
 
 
-def revised(draft: Answer, revision: Answer, turn: Turn, ctx: Context) -> Answer:
+def revised(draft: Answer, revision: Answer, ctx: Context) -> Answer:
     """The revision, unless more is wrong with it than with the draft."""
-    if speaks_of_drafting(revision, turn):
-        revision = replace(revision, faults=(*revision.faults, "about_the_draft"))
     if len(revision.missing + revision.faults) <= len(draft.missing + draft.faults) and revision.response:
         return revision
     ctx.flag("kept_draft")
     return draft
-
-
-def speaks_of_drafting(revision: Answer, turn: Turn) -> bool:
-    """A small model may tell the user about its draft, of which the dialogue knows nothing."""
-    said, known = (set(label_key(text).split()) for text in (revision.response, turn.transcript()))
-    return bool(said & DRAFTING - known)
 
 
 def final(answer: Answer, ctx: Context) -> Reply:

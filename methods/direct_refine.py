@@ -5,7 +5,7 @@ CoCT paper, in which the revision happens inside one completion.
 """
 
 from harness import Context, OneOf, Reply, Speech, Turn, method, option
-from harness.methods._prompts import Reasons, chat, offer_strategies
+from harness.methods._prompts import Reasons, chat, offer_strategies, shuffle_strategies
 from harness.methods.direct import DirectOptions, as_offered, final, revised, spelled, write
 
 REVISE = "Your draft was {draft}. Say it better, so that it supports the user more."
@@ -23,12 +23,12 @@ async def direct_refine(turn: Turn, ctx: Context) -> Reply:
         return await _in_one_call(as_offered(turn, ctx.options), ctx)
     draft = await write(turn, ctx, lenient=True)
     revision = await write(turn, ctx, REVISE.format(draft=spelled(draft)), lenient=True)
-    return final(revised(draft, revision, turn, ctx), ctx)
+    return final(revised(draft, revision, ctx), ctx)
 
 
 async def _in_one_call(turn: Turn, ctx: Context) -> Reply:
     answer = await ctx.fill(
-        chat(turn, BOTH, offer_strategies(turn)),
+        chat(turn, BOTH, offer_strategies(shuffle_strategies(turn))),
         draft=Speech(),
         strategy=OneOf(turn.strategies),
         response=Speech(),

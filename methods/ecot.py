@@ -7,14 +7,22 @@ the five steps of Li et al. (2024), whom they cite, and we add a strategy line t
 from typing import Literal
 
 from harness import Answer, Context, Form, Message, OneOf, Reply, Speech, Text, Turn, method, option
-from harness.methods._prompts import SHORT_REASONING, InfersEmotion, Reasons, aside, hide_emotion, offer_strategies
+from harness.methods._prompts import (
+    FREE_EMOTION_WORDS,
+    SHORT_REASONING,
+    InfersEmotion,
+    Reasons,
+    aside,
+    hide_emotion,
+    offer_strategies,
+    shuffle_strategies,
+)
 
 THINK = {
     "state": "Say how the user feels and why.",
     "goleman": "Sum up the context, say how the user feels and why, name your own emotion, plan an empathic answer, "
     "and weigh its effect.",
 }
-FREE_EMOTION_WORDS = 3
 
 
 class EcotOptions(Reasons, InfersEmotion):
@@ -52,7 +60,10 @@ async def ecot(turn: Turn, ctx: Context) -> Reply:
     """One call that gives the user's emotion with a reason, a strategy, then the reply."""
     options = ctx.options
     answer = await ctx.fill(
-        prompt(turn, options), form(turn, options), max_tokens=options.reasoning_tokens, lenient=True
+        prompt(shuffle_strategies(turn), options),
+        form(turn, options),
+        max_tokens=options.reasoning_tokens,
+        lenient=True,
     )
     return as_reply(answer, turn, ctx)
 

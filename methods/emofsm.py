@@ -3,7 +3,7 @@
 from harness import Context, Example, Reply, Turn, label_key, match_label, method
 from harness.methods import _format_1, fsm
 from harness.methods._lessons import UNSTATED, gold_emotion, lacks_strategy, offering_unstated
-from harness.methods._prompts import TRAINED_RESPONDER, InfersEmotion, hide_emotion
+from harness.methods._prompts import FREE_EMOTION_WORDS, TRAINED_RESPONDER, InfersEmotion, hide_emotion
 from harness.rl import Lesson
 
 
@@ -12,7 +12,7 @@ def lessons(example: Example, turn: Turn, options: InfersEmotion) -> list[Lesson
         return []
     turn, emotion = offering_unstated(hide_emotion(turn, options)), gold_emotion(example)
     if not turn.emotions:  # as the later states will be told it in evaluation
-        emotion = " ".join(label_key(emotion).split()[: fsm.FREE_EMOTION_WORDS]) or UNSTATED
+        emotion = " ".join(label_key(emotion).split()[:FREE_EMOTION_WORDS]) or UNSTATED
     strategy = match_label(example.strategy, turn.strategies) if example.strategy else None
     return [
         Lesson.of(*fsm.emotion_state(turn), emotion=emotion),

@@ -5,13 +5,23 @@ machine of Wang et al. (2024), which the ToSCA paper cites. Its repair of malfor
 """
 
 from harness import INVALID, Context, Form, Label, Message, OneOf, Reply, Text, Turn, label_key, method
-from harness.methods._prompts import RESPONSE, InfersEmotion, aside, chat, defined, hide_emotion, offer_strategies
+from harness.methods._prompts import (
+    FREE_EMOTION_WORDS,
+    RESPONSE,
+    InfersEmotion,
+    aside,
+    chat,
+    defined,
+    hide_emotion,
+    offer_strategies,
+    shuffle_strategies,
+    with_notes,
+)
 
 NAME_EMOTION = "Which emotion does the user feel?"
 NAME_STRATEGY = "Which strategy suits your next message?"
 FEELING = "The user feels {emotion}. "
-FOLLOW = "Your strategy is {strategy}. "
-FREE_EMOTION_WORDS = 3
+FOLLOW = "Your next message follows the strategy {strategy}."
 
 State = tuple[list[Message], Form]
 
@@ -31,13 +41,14 @@ def emotion_state(turn: Turn) -> State:
 
 
 def strategy_state(turn: Turn, emotion: str) -> State:
-    return chat(turn, _feeling(emotion) + NAME_STRATEGY, offer_strategies(turn)), Form(strategy=OneOf(turn.strategies))
+    offer = offer_strategies(shuffle_strategies(turn))
+    return chat(turn, _feeling(emotion) + NAME_STRATEGY, offer), Form(strategy=OneOf(turn.strategies))
 
 
 def reply_state(turn: Turn, emotion: str, strategy: str | None) -> State:
     """The machine goes on without a label that it could not read."""
     follow = FOLLOW.format(strategy=defined([strategy])) if isinstance(strategy, Label) else ""
-    return aside(turn, (_feeling(emotion) + follow).strip()), RESPONSE
+    return with_notes(aside(turn), _feeling(emotion) + follow), RESPONSE
 
 
 def _feeling(emotion: str) -> str:

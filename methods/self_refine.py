@@ -18,9 +18,9 @@ CRITERIA = {
     "support": "Say what keeps it from supporting and satisfying the user, and how to mend that.",
     "traits": f"Give it 1 to 3 points, with a reason, for each of: {TRAITS}. Add up the total out of 30.",
 }
-CRITICISE = "This is your draft: {draft}\n\nGive short feedback on the draft. {criteria} Do not rewrite it."
-ATTEMPT = 'Draft {number}: {draft}\nFeedback on it: "{feedback}"'
-REFINE = "{attempts}\n\nWith that feedback in mind, respond to the user again."
+CRITICISE = "You were about to say {draft}.\n\nGive short feedback on that. {criteria} Do not rewrite it."
+ATTEMPT = 'You were about to say {draft}. Your feedback on that: "{feedback}"'
+REFINE = "{attempts}\nBear that in mind, and give a better answer."
 VERDICT = OneOf(["keep", "revise"])
 
 
@@ -43,7 +43,7 @@ async def self_refine(turn: Turn, ctx: Context) -> Reply:
         )
         if review.verdict == "keep":
             break
-        attempts.append(ATTEMPT.format(number=number, draft=spelled(draft), feedback=review.feedback))
-        revision = await write(turn, ctx, REFINE.format(attempts="\n\n".join(attempts)), lenient=True)
-        draft = revised(draft, revision, turn, ctx)
+        attempts.append(ATTEMPT.format(draft=spelled(draft), feedback=review.feedback))
+        revision = await write(turn, ctx, notes=REFINE.format(attempts="\n".join(attempts)), lenient=True)
+        draft = revised(draft, revision, ctx)
     return final(draft, ctx)

@@ -5,8 +5,8 @@ The original asks for 3 to 10 points. Reference replies average under 20 words, 
 
 from pydantic import field_validator
 
-from harness import Context, Form, Options, Repeat, Reply, Text, Turn, gather, label_key, method, option
-from harness.methods._prompts import RESPONSE, aside, numbered
+from harness import Context, Form, Options, Repeat, Reply, Speech, Text, Turn, gather, label_key, method, option
+from harness.methods._prompts import aside, numbered
 
 OUTLINE = "Outline your response to the user in points of 3 to 5 words each."
 EXPAND = """This is the outline of your response:
@@ -14,6 +14,7 @@ EXPAND = """This is the outline of your response:
 
 Turn only point {number}, "{point}", into one or two short sentences that you say to the user."""
 POINT = Text(words=10)  # twice what is asked for, so that a point is seldom ended for the model
+EXPANSION = Form(point=Speech(heading="Response")).up_front()
 
 
 class SotOptions(Options):
@@ -37,10 +38,7 @@ async def skeleton_of_thought(turn: Turn, ctx: Context) -> Reply:
 
     async def expand(number: int, point: str) -> str:
         request = EXPAND.format(skeleton=numbered(points), number=number, point=point)
-        answer = await ctx.fill(aside(turn, request), RESPONSE, max_tokens=ctx.options.point_tokens, lenient=True)
-        for fault in (*answer.faults, *["empty_point"] * len(answer.missing)):
-            ctx.flag(fault)
-        return str(answer.response)
+        return str((await ctx.fill(aside(turn, request), EXPANSION, max_tokens=ctx.options.point_tokens)).point)
 
     expansions = await gather(expand(number, point) for number, point in enumerate(points, 1))
     if any(label_key(said) == label_key(point) for said, point in zip(expansions, points, strict=True)):

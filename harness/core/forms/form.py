@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from harness.core.forms.echo import is_echo
+from harness.core.forms.echo import is_about_the_task, is_echo
 from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech, Text
 from harness.core.forms.reader import read
 from harness.core.hashing import derive_seed
@@ -133,6 +133,9 @@ class Form:
         spoken += [value.text for each, value in values if isinstance(each, Spans)]
         if any(is_echo(said, asked, material) for said in spoken):
             return replace(answer, faults=(*answer.faults, "echo"))
+        dialogue = [turn.description or "", *(said.text for said in turn.history)] if turn else asked
+        if any(is_about_the_task(said, asked, dialogue) for said in spoken):
+            return replace(answer, faults=(*answer.faults, "about_the_task"))
         return answer
 
 
