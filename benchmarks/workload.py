@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 
 from harness import Example, Sample
 from harness.backends.transformers import TransformersBackend, TransformersOptions
-from harness.core.forms.constraint import share_out
+from harness.core.forms.room import share_out
 from harness.core.records import Call
 from harness.core.settings import Decoding, TaskOptions
 from harness.data.dataset import Dataset

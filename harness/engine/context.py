@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from harness.core.forms.constraint import share_out
 from harness.core.forms.fields import Answer, Field
 from harness.core.forms.form import Form
+from harness.core.forms.room import share_out
 from harness.core.hashing import derive_seed, digest
-from harness.core.records import Call, Completion, Message, Turn, whole_characters
+from harness.core.records import Call, Completion, Format, Message, Turn, whole_characters
 from harness.engine.asking import RESPONDER
 from harness.engine.engine import Engine
 from harness.engine.filling import Filling, as_form, being_filled, missing_flag, plan_filling
@@ -103,7 +103,8 @@ class Model:
         stops = (stop,) if isinstance(stop, str) else tuple(stop)
         sampling = self._sampling(max_tokens or self._engine.decoding.max_tokens, temperature, top_p, top_k)
         prefill = prefill if self._engine.decoding.prefill and self.can("prefill") else ""
-        return await self._complete(GenerateRequest(_messages(prompt), replace(sampling, stop=stops), prefill), prefix)
+        request = GenerateRequest(_messages(prompt), replace(sampling, stop=stops), prefill)
+        return (await self._complete(request, prefix))[0]
 
     async def fill(
         self,
@@ -141,10 +142,10 @@ class Model:
                 form, _messages(prompt), room, sampling, decoding, self._backend, refused, probabilities
             )
             with suppress(AskOtherwise):
-                done = await self._complete(filling.request, prefix, filling)
+                done, met = await self._complete(filling.request, prefix, filling)
         is_cut = done.stop_reason == "length"
         answer = form.read_after(filling.request.messages, done.text, self._trace.turn, is_cut, drafts)
-        answer = filling.with_limits_reached(replace(answer, completion=done, met_by=filling.met_by(done)))
+        answer = filling.with_limits_reached(replace(answer, completion=done, met_by=met))
         answer = filling.with_probabilities(answer) if probabilities else answer
         self._trace.flags.update(answer.remarks)
         if not (lenient or answer.is_sound):
@@ -244,7 +245,7 @@ class Model:
 
     async def _complete(
         self, request: GenerateRequest, prefix: Sequence[Sequence[float]], filling: Filling | None = None
-    ) -> Completion:
+    ) -> tuple[Completion, Format | None]:
         if request.sampling.temperature > 0:
             request = replace(request, sampling=self._seeded(request))
         if prefix:  # added after seeding, so that rounding in the vectors cannot change the seed
@@ -270,7 +271,7 @@ class Model:
             format=met,
         )
         self._trace.flags |= outcome.flags
-        return done
+        return done, met
 
     def _seeded(self, request: GenerateRequest) -> Sampling:
         """Seed by content and by how often this turn has asked for it, never by the order of scheduling."""

@@ -10,19 +10,17 @@ from typing import Any
 
 import regex as partial_re
 
-from harness.core.forms.constraint import Room, characters_before_required, json_schema, most_spans, regex
+from harness.core.forms.constraint import json_schema, regex
 from harness.core.forms.fields import Answer, Field, Number, OneOf, Repeat, Spans, Speech, Text
 from harness.core.forms.form import Form
 from harness.core.forms.probabilities import read_probabilities
+from harness.core.forms.room import Room, token_limit
 from harness.core.records import Completion, Format, Message
 from harness.core.settings import Decoding
 from harness.engine.backend import Backend
 from harness.engine.requests import CONSTRAINT, PROBABILITIES, ConstrainedSampling, GenerateRequest, Sampling
 
 ALTERNATIVES = 20  # the most that OpenAI gives for a token, and vLLM by default
-KEY_TOKENS = 8  # the marks and the indentation around a JSON value, which err high
-TOKENS_PER_SPAN = 16
-PREAMBLE_TOKENS = 32  # a model that writes freely may say something before a bare label or number
 NO_PROBABILITIES = "no_probabilities"
 
 _AWAITS_A_QUOTATION = re.compile(r"(?:[(\[:\uff1a]|[\w,:] )\Z")
@@ -59,24 +57,24 @@ class Filling:
 
     def with_limits_reached(self, answer: Answer) -> Answer:
         """A grammar ends text that would go on, and that must not pass for the model's own ending."""
-        if self.met_by(answer.completion) != "grammar":
+        if answer.met_by != "grammar":
             return answer
         remarks = list(answer.remarks)
         for name, each in self.form.fields.items():
             item, values = (
                 (each.item, answer.values[name]) if isinstance(each, Repeat) else (each, [answer.values[name]])
             )
-            if isinstance(item, Text) and (most := min(item.words or self.room.words, self.room.words)) > 1:
+            if isinstance(item, Text) and (most := self.room.words_in(item)) > 1:
                 remarks += ["most_words"] * any(len(line.split()) >= most for line in values)
             if isinstance(each, Speech | Spans) and _ends_at_a_quotation(each, answer.completion.text):
                 remarks.append("cut_off")
             if isinstance(each, Spans):
                 spans = answer.values[name].concepts
-                if len(spans) >= most_spans(self.room):
+                if len(spans) >= self.room.most_spans:
                     remarks.append("most_spans")
                 kinds = [span.type for span in spans]
                 earlier = spans[: kinds.index(each.required)] if each.required in kinds else ()
-                if any(len(span.text) >= characters_before_required(self.room) - 1 for span in earlier):
+                if any(len(span.text) >= self.room.characters_before_required - 1 for span in earlier):
                     remarks.append("cut_off")
         return replace(answer, remarks=tuple(dict.fromkeys(remarks)))
 
@@ -110,12 +108,9 @@ def plan_filling(
         format = "refused"
     elif has_grammar:
         format, prefill, extras = "grammar", form.opening, {"regex": regex(form, room)}
-        sampling = replace(sampling, max_tokens=max(sampling.max_tokens, _longest_choices(form)))
     else:
         format, prefill, extras = "schema", "", {"schema": json.dumps(json_schema(form))}
-        sampling = replace(sampling, max_tokens=sampling.max_tokens + _json_tokens(form, room))
-    if not extras and not room.speech:
-        sampling = replace(sampling, max_tokens=sampling.max_tokens + PREAMBLE_TOKENS)
+    sampling = replace(sampling, max_tokens=token_limit(form, room, format))
     if probabilities and can(PROBABILITIES) and PROBABILITIES not in refused:
         extras["alternatives"] = ALTERNATIVES
     sampling = ConstrainedSampling(**vars(sampling), **extras) if extras else sampling
@@ -157,29 +152,6 @@ def _ends_at_a_quotation(field: Speech | Spans, text: str) -> bool:
     # Speech may hold a quotation after a space, and a span may hold none.
     closed = re.findall(r'"([^"]*)"' if isinstance(field, Spans) else r'^"(.*[^ ])"$', line)
     return any(_AWAITS_A_QUOTATION.search(said) for said in closed)
-
-
-def _longest_choices(form: Form) -> int:
-    """The tokens in which a form of only labels and numbers is sure to close: one for each byte. Otherwise 0."""
-    longest: dict[str, Any] = {}
-    for name, field in form.fields.items():
-        item = field.item if isinstance(field, Repeat) else field
-        if not isinstance(item, OneOf | Number):
-            return 0
-        values = item.labels if isinstance(item, OneOf) else (item.low, item.high)
-        value = max(values, key=lambda each: len(str(each).encode()))
-        longest[name] = [value] * field.most if isinstance(field, Repeat) else value
-    return len(form.write(**longest).encode()) + 1
-
-
-def _json_tokens(form: Form, room: Room) -> int:
-    """What JSON takes beyond the same answer in lines, so that speech has no less room on an API."""
-    values = 1  # the braces
-    for name, field in form.fields.items():
-        values += 1 + len(name.encode()) // 16 + (field.most if isinstance(field, Repeat) else 0)
-        if isinstance(field, Spans):  # each span is an object with two keys
-            values += 3 + 2 * (room.speech // TOKENS_PER_SPAN + 1)
-    return KEY_TOKENS * values
 
 
 def _is_object_for(form: Form, text: str, is_cut: bool) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from harness.core.forms.fields import OneOf, Text
 from harness.core.forms.form import Form
+from harness.core.forms.room import CHARACTERS_PER_TOKEN
 from harness.core.records import Format, Message, Turn
 from harness.core.typography import plain_text
 from harness.engine.context import Model
@@ -33,7 +34,6 @@ VERDICT = Form(
     judge=OneOf(["A", "B", "C"], ordered=True, needs_heading=True, heading="JUDGE"),
 )
 SIGNATURE = prompt_signature(VERDICT, INSTRUCTIONS, QUALITY, STRATEGY, GOAL, REQUIRED, QUESTION)
-CHARACTERS_PER_TOKEN = 3
 
 
 @dataclass(frozen=True)

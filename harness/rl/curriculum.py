@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from harness.core.forms.constraint import regex, share_out
+from harness.core.forms.constraint import regex
 from harness.core.forms.form import Form
+from harness.core.forms.room import share_out
 from harness.core.hashing import derive_seed
 from harness.core.records import Example, Message
 from harness.rl.options import FitOptions, LoopOptions

@@ -51,6 +51,44 @@ def test_a_revision_that_tells_the_user_of_the_draft_is_no_reply():
     assert (sample.response, sample.flags) == ("FIRST", ("fallback", "kept_draft"))
 
 
+@pytest.mark.parametrize(
+    ("said", "history", "is_flagged"),
+    [
+        ("The user is upset about work.", HISTORY, True),
+        ("I will respond to the user's message.", HISTORY, True),
+        ("That would improve the user experience.", HISTORY, False),
+        ("Ask the user to log in again.", ("One of our users is locked out.",), False),
+        ("Write a draft tonight, and send it tomorrow.", HISTORY, False),  # Direct's prompt speaks of no draft
+    ],
+)
+def test_speech_about_the_user_is_counted_unless_the_dialogue_is_about_one(said, history, is_flagged):
+    sample, _ = ask("direct", {"strategy": "Information", "response": said}, history=history)
+    assert (sample.response, sample.flags) == (said, ("about_the_task", "fallback") * is_flagged)
+
+
+@pytest.mark.parametrize("method", ["direct", "direct-refine", "self-refine", "ecot", "fsm", "coct", "csim"])
+def test_no_label_is_always_defined_first(method):
+    def first_defined(*history):
+        _, prompts = ask(method, *["Nothing."] * 3, history=history)
+        return next(found[1] for each in prompts if (found := re.search(r"(?:strategies are|skills:) (.*?) \(", each)))
+
+    firsts = [first_defined(f"I lost job number {number}.") for number in range(6)]
+    assert len(set(firsts)) > 2
+    assert first_defined("I lost job number 0.", "When?", "Today.") == firsts[0]  # so a dialogue shares its tokens
+
+
+@pytest.mark.parametrize(
+    ("method", "script", "note"),
+    [
+        ("self-refine", (DRAFT, "Feedback: MARKER", BETTER), "MARKER"),
+        ("fsm", ("Emotion: fear", "Strategy: Question", "Response: Why?"), STRATEGIES[0].definition),
+    ],
+)
+def test_notes_for_a_reply_come_before_the_dialogue(method, script, note):
+    _, prompts = ask(method, *script)
+    assert prompts[2].index(note) < prompts[2].index(HISTORY[0])
+
+
 def test_self_refine_always_makes_three_calls_in_one_round():
     sample, prompts = ask("self-refine", DRAFT, "Feedback: MARKER", BETTER)
     assert (sample.strategy, sample.response, len(prompts)) == ("Information", "SECOND", 3)

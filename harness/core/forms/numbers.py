@@ -8,9 +8,9 @@ from harness.core.parsing import INVISIBLE
 _DECORATION = re.compile(r"""[*_`#"'{}\[\]\\]|<(?=-?\d{1,4}>)|(?<=\d)>""")
 _FILLER = r"(?:(?:candidate|choice|option|plan|reply|response|one|number|no\.?|is|would be|of|it|this|an?|for)[ :]++)*+"
 _CUE = r"\b(?:best|score|rating|grade|answer|rate|give|choose|pick|vote)[ :]++"
-# Words may follow a number, but not another number or scale, as in "3 - 4" or "4 (out of 10)".
+# Words may follow a number, but not another number or scale, as in "3 - 4", "4 (out of 10)" or "5 is too high, 3".
 _REMARK = (
-    r"(?: points?| stars?)?(?:[.!]?\s*+$|(?:\s+[-–—(=|]|\.?[,;:]|\.\s| (?:because|since|as|is)\b)"
+    r"(?: points?| stars?)?(?:[.!]?\s*+$|(?:\s+[-–—(=|]|\.?[,;:]|\.\s| (?:because|since|as|is(?!.*\d))\b)"
     r"(?!\W*+(?:or|to|and|maybe|out of|on a scale of)?\s*+\d))"
 )
 

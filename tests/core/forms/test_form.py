@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import INVALID, Concept, Form, Number, OneOf, Repeat, Spans, Speech, Tagged, Text
-from harness.core.forms.constraint import json_schema, regex, share_out
+from harness.core.forms.constraint import json_schema, regex
 from harness.core.forms.echo import is_echo
+from harness.core.forms.room import share_out
 from harness.tasks.esconv import EMOTIONS, STRATEGIES
 from tests.core.forms.strategies import DELIMITERS, OWN_LABELS, PROSE, SENTENCES
 from tests.support.scripted import scripted_backend, with_context

@@ -160,6 +160,8 @@ def test_a_value_before_the_cut_is_read():
         ("Best candidate number: Candidate 3", 3),
         ("Reason: Candidate 3 is the best because it has 2 questions.", 3),
         ("It helps. The best choice is **3**.", 3),
+        ("Best candidate number: 5 is too long, 3", None),
+        ("Best candidate number: 3 is the best, since 1 is vague", 3),
         ("Number 2 is vague.\n3", 3),
         ("Number 2 is vague.", None),
         ("I would not pick 2.", None),
