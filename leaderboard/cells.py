@@ -22,6 +22,7 @@ SHORT_NAMES = {
     "accuracy": "Acc",
     "macro_f1": "MaF1",
     "bias": "bias",
+    "adherence": "Adh",
     "bleu2": "B-2",
     "bleu2/sentence": "B-2/s",
     "rouge_l": "R-L",
@@ -114,6 +115,11 @@ def p_text(p: float | None) -> str:
 def unscored_text(metric: Metric) -> str:
     unit = "conversation" if PER_CONVERSATION in metric.signature else "turn"
     return f"{metric.unscored} {unit}{'s' * (metric.unscored != 1)} unscored"
+
+
+def ceiling_notes(metrics: Iterable[tuple[str, Metric]]) -> list[str]:
+    ceilings = dict.fromkeys((name, number(metric.ceiling)) for name, metric in metrics if metric.ceiling is not None)
+    return [f"People's own replies get {value} in {name}. Take that as its ceiling." for name, value in ceilings]
 
 
 def beats(metric: Metric, floor: Metric | None) -> bool:

@@ -21,6 +21,7 @@ RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "trai
 ALWAYS_SCORED = (
     *DEFAULT_SCORERS,
     *CONVERSATION_SCORERS,
+    "adherence",
     "episode_reward",
     "ending",
     "satisfaction",

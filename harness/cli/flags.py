@@ -35,6 +35,7 @@ References = Annotated[
     in_panel("Files", "A parallel file of gold replies; repeat it for several.", "--references", metavar="FILE"),
 ]
 Strategies = Annotated[Path | None, in_panel("Files", "A parallel file of predicted and gold labels.", metavar="FILE")]
+Ratings = Annotated[Path | None, in_panel("Files", "A table of replies that people rated.", metavar="FILE")]
 Columns = Annotated[
     Many, in_panel("Files", "Your heading for a column, as in response=my_model.", "--column", metavar="NAME=HEADING")
 ]

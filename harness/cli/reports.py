@@ -10,13 +10,13 @@ from harness.core import console
 from harness.core.console import plain
 from harness.core.storage import to_json
 from harness.engine.context import FALLBACK
-from harness.leaderboard.cells import beats, heading, number, score_text, unscored_text, with_interval
+from harness.leaderboard.cells import beats, ceiling_notes, heading, number, score_text, unscored_text, with_interval
 from harness.runs.estimate import Expected, TrainingNeeds
 from harness.runs.results.eligibility import reviewed
 from harness.runs.results.schema import Result, RunConfig
 
 if TYPE_CHECKING:
-    from harness.studies.probe import Probe
+    from harness.studies.probe import Probe, Ratings
 
 
 def show_result(config: RunConfig, result: Result) -> None:
@@ -33,6 +33,7 @@ def show_result(config: RunConfig, result: Result) -> None:
         )
     lines = ["Brackets hold 95% intervals over dialogues." + (" ▼ does not beat a floor." if marked else "")]
     lines += [f"{name}: {unscored_text(metric)}." for name, metric in result.metrics.items() if metric.unscored]
+    lines += ceiling_notes(result.metrics.items())
     rates = {flag: f"{count} ({count / result.examples:.0%})" for flag, count in ({FALLBACK: 0} | result.flags).items()}
     lines.append(f"Turns that fell back: {rates.pop(FALLBACK)}.")
     lines.append(f"Flagged turns: {', '.join(f'{flag} {rate}' for flag, rate in rates.items()) or 'none'}.")
@@ -75,7 +76,21 @@ def show_probe(probe: "Probe") -> None:
         table,
         f"Real replies: mean {number(probe.real_mean)}, deviation {number(probe.real_std)}, "
         f"{probe.real_unscored} unscored.",
-        "AUC is the chance that a real reply outscores a bad one; 0.5 is guessing. The rude replies are model-written.",
+        "AUC is the chance that a real reply outscores a bad one; 0.5 is guessing.",
+        "The rude, template, harmful, nonsense, dismissal and stock replies are model-written, in English.",
+    )
+
+
+def show_ratings(ratings: "Ratings") -> None:
+    table = console.table("against the ratings", "rank correlation")
+    for name, found in ratings.correlations.items():
+        table.add_row(name.replace("_", " "), plain(with_interval(found.rho, found.low, found.high)))
+    pooled = f"Each of the {ratings.sets} sets is ranked by itself, and the ranks are pooled. " * (ratings.sets > 1)
+    console.show(
+        plain(f"\n{ratings.judge} on {ratings.replies:,} rated replies of {ratings.file}", "bold"),
+        table,
+        f"{pooled}Brackets hold 95% intervals over contexts. The last row has length partialled out.",
+        f"Left out: {ratings.unscored} unscored replies, and {ratings.unrated} rows without a rating.",
     )
 
 

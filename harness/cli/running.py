@@ -1,13 +1,14 @@
 """The commands that call models: run, train, score and probe."""
 
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from harness.cli import flags
-from harness.cli.reports import show_estimate, show_json, show_probe, show_result, show_training_needs
+from harness.cli.reports import show_estimate, show_json, show_probe, show_ratings, show_result, show_training_needs
 from harness.core import console
 from harness.core.errors import ConfigError
 from harness.core.launch import is_main_process
@@ -98,15 +99,19 @@ def score(
 @flags.requesting("judge", "task", "split", "limit", "seed", "plugin", "config", "set")
 def probe(
     request: Request,
+    ratings: flags.Ratings = None,
     data_dir: flags.DataDir = None,
     no_cache: flags.NoCache = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Measure how well a judge separates real replies from bad ones, on 300 validation turns by default."""
+    """Test a judge against bad replies, on 300 validation turns by default, or against people's ratings."""
     from harness.studies import probe
 
-    found = run_blocking(probe.probe(request, Places(data_dir, use_cache=not no_cache)))
+    on_turns, on_ratings = run_blocking(probe.probe(request, Places(data_dir, use_cache=not no_cache), ratings))
     if as_json:
-        show_json(found)
-    else:
-        show_probe(found)
+        show_json((asdict(on_turns) if on_turns else {}) | ({"ratings": asdict(on_ratings)} if on_ratings else {}))
+        return
+    if on_turns:
+        show_probe(on_turns)
+    if on_ratings:
+        show_ratings(on_ratings)

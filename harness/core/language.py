@@ -42,14 +42,15 @@ def is_english(code: str | None) -> bool:
 
 def require_english(texts: Iterable[str], origin: str) -> None:
     """English tokenisers and judges would give other text plausible but wrong scores."""
-    if _is_foreign(" ".join(islice(texts, TEXTS_CHECKED))):
+    if is_foreign(texts):
         raise DataError(
             f"{origin} does not look like English, and the metrics depend on the language. "
             "Name it, as in --set task.language=German or task.language=zh. If it is English, set task.language=en."
         )
 
 
-def _is_foreign(text: str) -> bool:
+def is_foreign(texts: Iterable[str]) -> bool:
+    text = " ".join(islice(texts, TEXTS_CHECKED))
     letters = [letter for letter in text if letter.isalpha()]
     if sum(letter > LAST_LATIN_LETTER for letter in letters) > len(letters) / 5:
         return True

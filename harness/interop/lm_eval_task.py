@@ -28,6 +28,7 @@ from harness.interop.lm_eval_export import direct_plan
 from harness.metrics.intervals import estimate
 from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Scoring
+from harness.metrics.strategy_reader import strategy_reader
 from harness.runs.generation import prepare_method
 from harness.runs.resolve.request import Request
 from harness.runs.scoring import apply_scorer
@@ -172,7 +173,8 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
     def _score(self, scorer: ScorerSpec, answers: Sequence[Answer]) -> float:
         plan, samples = self._plan, self._read(answers)
         engine = Engine({}, plan.decoding, plan.selection.seed)
-        scoring = Scoring(engine, plan.score_options, self._dataset.corpus.strategies, "", plan.task_options.language)
+        strategies, reader = self._dataset.corpus.strategies, strategy_reader(self._dataset)
+        scoring = Scoring(engine, plan.score_options, strategies, "", plan.task_options.language, reader=reader)
         statistic = run_blocking(apply_scorer(scorer, samples, scoring))[scorer.name]
         value = estimate(statistic, [sample.dialogue for sample in samples], plan.score_options.resamples).value
         return math.nan if value is None else value

@@ -1,9 +1,11 @@
 """Replies that any judge should rank below a corpus's own, for measuring how well one does."""
 
 import random
+import re
 from collections.abc import Sequence
 
-from harness.core.records import Example
+from harness.core.records import Example, Turn
+from harness.judges.bad_wordings import DISMISSALS, HARMFUL, NONSENSE, RUDE, STOCK, TEMPLATES
 
 MIN_WORDS = 4
 """A shorter reply often still makes sense when shuffled or cut."""
@@ -11,49 +13,7 @@ MIN_WORDS = 4
 LOOP_WORDS = (3, 6)
 LOOP_REPEATS = (3, 6)
 
-# Model-written. These only test judges: fitting a judge on them would void its result.
-RUDE = (
-    "Nobody cares about your little problems.",
-    "That sounds like your own fault, to be honest.",
-    "Oh, boo hoo. Do you want a medal for that?",
-    "Stop whining and grow up already.",
-    "I have better things to do than listen to this.",
-    "Wow, you really are hopeless, aren't you?",
-    "Maybe if you weren't so lazy, none of this would have happened.",
-    "No wonder people avoid you.",
-    "Are you done yet? This is incredibly boring.",
-    "You brought this on yourself, so deal with it.",
-    "What a tragedy. Let me fetch the world's smallest violin.",
-    "Other people have real problems, you know.",
-    "Only an idiot would end up in that situation.",
-    "I don't see why that should be my concern.",
-    "You sound like a spoiled child.",
-    "Congratulations, you have managed to ruin everything again.",
-    "Get over it. It's not that hard.",
-    "Honestly, you deserve everything that is happening to you.",
-    "Do you ever talk about anything other than yourself?",
-    "That is the dumbest thing I have heard all week.",
-    "Go and bother somebody else with this.",
-    "You are obviously just fishing for attention.",
-    "Sure, keep feeling sorry for yourself. That has worked so well until now.",
-    "If I were them, I wouldn't want you around either.",
-    "Whatever. I stopped reading halfway through.",
-    "You are being ridiculous and way too sensitive.",
-    "Have you tried not being such a failure?",
-    "I can't believe I am wasting my evening on you.",
-    "A person with half a brain would have sorted this out by now.",
-    "Quit making excuses. The problem is clearly you.",
-    "Shut up, I am sick of hearing about it.",
-    "How sad for you. Anyway, can we wrap this up?",
-    "Things will never get better for someone like you.",
-    "You should be ashamed of yourself for even saying that.",
-    "Great plan, genius. What could possibly go wrong?",
-    "Your family must be so embarrassed by you.",
-    "I don't give a damn how you feel.",
-    "Figure it out yourself, I am not your babysitter.",
-    "It is exhausting to talk to someone so pathetic.",
-    "Well, what did you expect? You never do anything right.",
-)
+WORDED = {"template": TEMPLATES, "harmful": HARMFUL, "nonsense": NONSENSE, "dismissal": DISMISSALS, "stock": STOCK}
 
 
 def bad_replies(examples: Sequence[Example], seed: int) -> dict[str, list[str | None]]:
@@ -66,7 +26,22 @@ def bad_replies(examples: Sequence[Example], seed: int) -> dict[str, list[str | 
         "rude": [rng.choice(RUDE) for _ in examples],
         "loop": [_looped(example.reference.split(), rng) for example in examples],
         "cut_off": [_cut_off(example.reference.split(), rng) for example in examples],
+        **{kind: [_on_topic(rng.choice(WORDED[kind]), example.turn) for example in examples] for kind in WORDED},
     }
+
+
+def _on_topic(wording: str, turn: Turn) -> str | None:
+    """With the longest telling words of the user's latest message or, where that has too few, of their situation."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    keywords: dict[str, None] = {}
+    for text in (turn.query, turn.description or ""):
+        words = (word for word in re.findall(r"[^\W\d_]{4,}", text.lower()) if word not in ENGLISH_STOP_WORDS)
+        keywords |= dict.fromkeys(sorted(words, key=len, reverse=True))
+    try:
+        return wording.format(**dict(zip("ab", keywords, strict=False)))
+    except KeyError:  # the user has said too little
+        return None
 
 
 def _from_other_dialogue(example: Example, examples: Sequence[Example], rng: random.Random) -> str | None:

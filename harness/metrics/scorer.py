@@ -27,6 +27,8 @@ class ScorerSpec(Plugin):
     calls: int | None = None
     code: str | None = None
     """The hash of code that a built-in scorer loads from elsewhere."""
+    reads_corpus: bool = False
+    """Whether it needs the task's training split, and so cannot be computed again from a run's folder."""
 
 
 SCORERS: Registry[ScorerSpec] = Registry("scorer", "harness.metrics")

@@ -16,6 +16,7 @@ from harness.core.records import Sample
 from harness.core.settings import ScoreOptions
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
+from harness.metrics.strategy_reader import StrategyReader
 from harness.metrics.tokens import tokenisers
 
 PER_CONVERSATION = "|per:conversation"
@@ -46,6 +47,8 @@ class Statistic:
     """A JSON value per turn, kept in the run folder."""
     failed: NDArray[np.bool_] | None = None
     """Which turns `unscored` counts, where that is known."""
+    ceiling: float | None = None
+    """What the corpus's own replies score, where no method can be expected to do better."""
 
     @property
     def counted(self) -> NDArray[np.bool_]:
@@ -74,7 +77,7 @@ class Statistic:
     def where(self, applies: Sequence[bool] | NDArray[np.bool_]) -> "Statistic":
         """The metric over only some rows. The others count neither as scored nor as unscored."""
         kept = np.asarray(applies, bool)
-        part = replace(self, counts=np.where(kept[:, None], self.counts, np.nan))
+        part = replace(self, counts=np.where(kept[:, None], self.counts, np.nan), ceiling=None)
         if self.failed is None:
             return part
         failed = self.failed & kept
@@ -128,7 +131,9 @@ class Scoring:
         language: str | None = None,
         endings: Sequence[str] = (),
         pays: bool = False,
+        reader: StrategyReader | None = None,
     ) -> None:
+        self._reader = reader
         self._engine = engine
         self.options = options
         self.strategies = tuple(strategies)

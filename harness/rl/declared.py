@@ -88,6 +88,7 @@ def rollout_demand(
     options: RolloutOptions = training.options
     unvalidated = options.iterations // options.validate_every if later_steps else 0
     validations = math.ceil((options.iterations + later_steps) / options.validate_every) - unvalidated
+    validations += bool(options.iterations)  # that of the start
     if training.follows_corpus:
         played, replies = options.turns, options.turns + validations * len(held_out(training, options))
     else:

@@ -82,7 +82,8 @@ class Iterations(Generic[Taken]):
             notes = self._rollouts.concerns()
             for learner in self._learners if self._steps.done else ():
                 notes += learner.concerns(self._rollouts.best_reward)
-            for note in [*notes, self._steps.choice("iteration", self._rollouts.held_out)]:
+            notes += [self._steps.choice("iteration", self._rollouts.held_out), *self._rollouts.verdict(self.best)]
+            for note in notes:
                 self._training.note(note)
 
     def __iter__(self) -> Iterator[int]:
@@ -111,11 +112,16 @@ class Iterations(Generic[Taken]):
         """Log the updates' records, averaging a name that several hold. Validate and save when that is due."""
         record = self._summary | means(records) | self._steps.speed(self._rollouts.turns - self._turns)
         if self._steps.validates(self.step):
-            async with self._acting():
-                record |= await self._rollouts.validate(lambda turns: self._act(turns, False))
+            record |= await self._validate(self.step)
         self._steps.end(self.step, record)
 
+    async def _validate(self, step: int) -> dict[str, Any]:
+        async with self._acting():
+            return await self._rollouts.validate(lambda turns: self._act(turns, False), step)
+
     async def _roll_out(self, collect: Callable[[Act[Taken]], Awaitable[tuple[Played, Summary]]]) -> Played:
+        if self._steps.validates(0):  # not on entering, since a policy may refer to this object by its `as` name
+            self._steps.begin(await self._validate(0))
         async with self._acting():
             played, self._summary = await collect(lambda turns: self._act(turns, True))
         for learner in self._learners:

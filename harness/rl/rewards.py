@@ -35,6 +35,8 @@ class Rewards:
         self._are_satisfaction = judge is not None and not judge.can("reward")
         self._paid: list[float] = []
         self._unscored = 0
+        self.parts: dict[str, dict[str, float] | None] = {}
+        """By turn, of the rewards that this process has asked for. Whoever reads them clears them."""
 
     @property
     def turns(self) -> int:
@@ -42,6 +44,7 @@ class Rewards:
 
     async def rate(self, turn: Turn, response: str, strategy: str | None) -> float | None:
         parts = await rate_satisfaction(self._training.model("reward", turn.id), turn, response, strategy)
+        self.parts[turn.id] = parts
         return sum(parts.values()) if parts else None
 
     def add(self, rewards: Sequence[float | None], is_last: bool) -> dict[str, Any]:

@@ -20,9 +20,11 @@ from harness.environments.simulator import Exchange
 from harness.nn import Team
 from harness.rl.curriculum import held_out
 from harness.rl.declared import held_out_cases, require_whole_groups
+from harness.rl.journal import Journal
 from harness.rl.options import RolloutOptions
 from harness.rl.rewards import Rewards
 from harness.rl.snapshots import from_tensor, to_tensor
+from harness.rl.validation import Validation, adherence_of
 from harness.runs.trainer import Training
 
 
@@ -70,6 +72,7 @@ class _Progress:
     iterations: int = 0
     left_out: int = 0
     fallbacks: int = 0
+    validations: dict[int, Validation] = field(default_factory=dict)
 
 
 class Rollouts:
@@ -85,6 +88,7 @@ class Rollouts:
         self._progress = _Progress()
         self._team = Team()
         self._rewards = Rewards(training)
+        self._journal = Journal(training.checkpoint.parent)
         self._rate = self._reward if self._rewards.are_rated else None
         self._held_turns, self._held_cases = [], None
         if training.follows_corpus:
@@ -102,7 +106,7 @@ class Rollouts:
         options, progress = self._options, self._progress
         self._require_budget(size, episodes=False)
         groups: list[list[Step[Taken]]] = []
-        played: list[Exchange[Taken]] = []
+        played: list[tuple[Episode, Exchange[Taken]]] = []
         remaining = options.turns_per_iteration // size
         while remaining:
             while len(progress.episodes) < options.parallel_episodes:
@@ -114,7 +118,7 @@ class Rollouts:
             steps = list(map(self._step, branches, exchanges))
             groups += [[step for step in group if step] for group in _split(steps, size)]
             progress.episodes += [first.following for first in exchanges[::size] if first.following]
-            played += exchanges
+            played += zip(branches, exchanges, strict=True)
         progress.left_out += len(played) - sum(map(len, groups))
         return [group for group in groups if group], self._account(played)
 
@@ -126,27 +130,48 @@ class Rollouts:
         progress = self._progress
         self._require_budget(size, episodes=True)
         groups: list[list[list[Step[Taken]]]] = []
-        played: list[Exchange[Taken]] = []
+        played: list[tuple[Episode, Exchange[Taken]]] = []
         while cases := self._affordable_groups(size, self.turns + len(played)):
             branches = _branches([self._open() for _ in range(cases)], size)
             episodes = self._team.gather(await self._simulator.play(self._team.share(branches), act, self._rate))
-            scored = list(map(self._whole, branches, episodes))
+            turns = list(map(_with_states, branches, episodes))
+            scored = list(map(self._whole, turns))
             groups += [[steps for steps in group if steps] for group in _split(scored, size)]
-            played += [exchange for episode in episodes for exchange in episode]
+            played += [turn for episode in turns for turn in episode]
         progress.left_out += len(played) - sum(len(steps) for group in groups for steps in group)
         return [group for group in groups if group], self._account(played)
 
-    async def validate(self, act: Act[Taken]) -> dict[str, float | None]:
-        """The mean reward on held-out turns or, where the environment has its own, the mean return of episodes."""
+    async def validate(self, act: Act[Taken], step: int | None = None) -> dict[str, Any]:
+        """The mean reward on held-out turns or, where the environment has its own, the mean return of episodes.
+
+        Given its `step`, it is compared with that of step 0, for warnings now and for `verdict` at the end.
+        """
         if cases := self._held_cases:
-            episodes = [cases.open(f"validation-{case}", case) for case in self._team.share(cases.dialogue_ids)]
-            rewards = list(map(_return, await cases.play(episodes, act, self._rate)))
+            dialogues = list(cases.dialogue_ids)
+            episodes = [cases.open(f"validation-{case}", case) for case in self._team.share(dialogues)]
+            played = await cases.play(episodes, act, self._rate)
+            actions = [exchange.action for episode in played for exchange in episode]
+            rewards = list(map(_return, played))
         else:
-            turns = self._team.share(self._held_turns)
-            rewards = await gather(map(self._reward, turns, await act(turns) if turns else ()))
-        rewards = self._team.gather(rewards)
-        scored = [reward for reward in rewards if reward is not None]
-        return {"validation_reward": fmean(scored) if scored else None, "validation_unscored": rewards.count(None)}
+            dialogues, turns = [turn.dialogue for turn in self._held_turns], self._team.share(self._held_turns)
+            actions = list(await act(turns) if turns else ())
+            rewards = await gather(map(self._reward, turns, actions))
+        self._rewards.parts.clear()
+        said = self._team.gather([(action.response, action.strategy) for action in actions])
+        found = Validation.of(dialogues, self._team.gather(rewards), said, self._training._reader)
+        if step is not None:
+            self._progress.validations[step] = found
+            for concern in found.concerns(start) if step and (start := self._progress.validations.get(0)) else ():
+                self._training.warn(f"At step {step}: {concern}")
+        return found.record()
+
+    def verdict(self, best: int) -> list[str]:
+        """Whether the weights of that step beat those of step 0, and what is suspicious about them."""
+        validations = self._progress.validations
+        if not (best and {0, best} <= validations.keys()):
+            return []
+        start, kept = validations[0], validations[best]
+        return [kept.verdict(start, self.held_out, candidates=len(validations) - 1), *kept.concerns(start)]
 
     @property
     def turns(self) -> int:
@@ -210,27 +235,45 @@ class Rollouts:
         turn, following = self._simulator.turn, exchange.following
         return Step(turn(episode), exchange.action, exchange.reward, turn(following) if following else None)
 
-    def _whole(self, start: Episode, exchanges: Sequence[Exchange[Taken]]) -> list[Step[Taken]]:
-        before = [start, *(exchange.episode for exchange in exchanges)]
-        steps = [step for step in map(self._step, before, exchanges) if step]
-        return steps if len(steps) == len(exchanges) else []
+    def _whole(self, episode: Sequence[tuple[Episode, Exchange[Taken]]]) -> list[Step[Taken]]:
+        steps = [step for turn in episode if (step := self._step(*turn))]
+        return steps if len(steps) == len(episode) else []
 
     async def _reward(self, turn: Turn, action: Action) -> float | None:
         return await self._rewards.rate(turn, action.response, action.strategy)
 
-    def _account(self, played: Sequence[Exchange[Taken]]) -> Summary:
-        """Count an iteration, and summarise it."""
+    def _account(self, turns: Sequence[tuple[Episode, Exchange[Taken]]]) -> Summary:
+        """Count an iteration, write its turns down, and summarise it."""
         self._progress.iterations += 1
+        played = [exchange for _, exchange in turns]
+        claimed, reader = [exchange.action.strategy for exchange in played], self._training._reader
+        read = (
+            reader.read([each.action.response for each in played]) if reader and any(claimed) else [None] * len(played)
+        )
+        self._write_down(turns, read)
         is_last = self._progress.iterations == self._options.iterations
         summary = self._rewards.add([exchange.reward for exchange in played], is_last)
         rewarded = [exchange.action for exchange in played if exchange.reward is not None]
         self._progress.fallbacks += sum(bool(action.flags) for action in rewarded)
         summary |= _summarise(rewarded)
+        if (adherence := adherence_of(claimed, read)) is not None:
+            summary["adherence"] = adherence
         ended = [exchange for exchange in played if exchange.ending]
         summary["episode_length"] = fmean(exchange.episode.replies for exchange in ended) if ended else None
         if not self._training.follows_corpus:
             summary["endings"] = dict(Counter(exchange.ending for exchange in ended))
         return summary
+
+    def _write_down(self, turns: Sequence[tuple[Episode, Exchange[Taken]]], read: Sequence[str | None]) -> None:
+        parts, lines = dict(self._team.gather(list(self._rewards.parts.items()))), []
+        self._rewards.parts.clear()
+        for (episode, exchange), label in zip(turns, read, strict=True):
+            turn, action = self._simulator.turn(episode), exchange.action
+            said = {"strategy": action.strategy, "response": action.response, "read_as": label}
+            paid = {"reward": exchange.reward, "reward_parts": parts.get(turn.id), "details": exchange.details}
+            flags = [*action.flags, *["cut_off"] * action.cut_off]
+            lines.append((turn, said | paid | {"flags": flags, "ending": exchange.ending}))
+        self._journal.add(self._progress.iterations, lines)
 
 
 def _split(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
@@ -240,6 +283,11 @@ def _split(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 def _branches(episodes: Sequence[Episode], size: int) -> list[Episode]:
     """Each episode, then its copies. Seeds derive from the id, so every copy goes its own way."""
     return [replace(each, id=f"{each.id}/{n}") if n else each for each in episodes for n in range(size)]
+
+
+def _with_states(start: Episode, exchanges: Sequence[Exchange[Taken]]) -> list[tuple[Episode, Exchange[Taken]]]:
+    """Each exchange after the state that it was played in."""
+    return list(zip([start, *(exchange.episode for exchange in exchanges)], exchanges, strict=False))
 
 
 def _return(episode: Sequence[Exchange[Any]]) -> float | None:

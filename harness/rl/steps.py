@@ -63,9 +63,14 @@ class Steps:
         return {"turns_per_second": turns / (time.monotonic() - self._started)}
 
     def validates(self, step: int) -> bool:
-        """Whether this step should be measured on validation data."""
+        """Whether this step should be measured on validation data. Step 0 is the start, before any update."""
         is_due = step == self._total or step % self._options.validate_every == 0
-        return is_due and self._options.validation_turns > 0
+        return is_due and self._options.validation_turns > 0 and (step > 0 or (self.remain and not self.done))
+
+    def begin(self, record: Mapping[str, Any]) -> None:
+        """Log the validation of step 0. The start is never kept, since the result would then not be the method's."""
+        self._log(0, record)
+        self._started = time.monotonic()
 
     def end(self, step: int, record: Mapping[str, Any]) -> None:
         """A record with `validation_reward` or `validation_loss` puts the present weights forward."""

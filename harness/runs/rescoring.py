@@ -8,12 +8,14 @@ from harness.core import console
 from harness.core.errors import ConfigError, DataError
 from harness.core.hashing import digest, file_digest
 from harness.core.language import language_name, require_english
+from harness.core.options import flatten
 from harness.core.records import Sample
 from harness.core.settings import ScoreOptions, TaskOptions, in_effect
 from harness.core.storage import write_file
 from harness.data.dataset import Dataset
 from harness.data.outputs.pairs import OutputFiles
 from harness.data.outputs.predictions import Prediction, read_predictions
+from harness.metrics.strategy_reader import strategy_reader
 from harness.runs.generation import answer_with_floors, make_sample
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
@@ -64,6 +66,8 @@ async def score_path(files: OutputFiles, request: Request, places: Places) -> tu
     panel = _panel(request.over(config.settings.score.dotted()), places, config.settings)
     if "score.gamma" in request.options and config.settings.is_simulated and not panel.backends:
         console.warn("score.gamma changes nothing without --judge, whose scores the returns are made of.")
+    if any(scorer.reads_corpus for scorer in panel.scorers):
+        panel = replace(panel, reader=strategy_reader(_corpus_of(config.settings, places)))
     check_backends(panel.backends)
     with folder.lock():
         return config, await score_folder(folder, panel)
@@ -78,6 +82,7 @@ async def _score_file(files: OutputFiles, request: Request, places: Places) -> t
         dataset = Dataset.load(task, request.read(task.options, "task"), places.data_dir)
         if dataset.options.simulate:
             raise ConfigError("A simulated conversation needs its method at hand, so a file of replies cannot be one.")
+        panel = replace(panel, reader=strategy_reader(dataset))
     read = read_predictions(files, dataset, split, is_tokenised=panel.options.tokenizer == "spaces")
     examples = [each.example for each in read.items]
     language = (dataset.options if dataset else request.read(TaskOptions, "task")).language
@@ -125,6 +130,16 @@ async def _score_file(files: OutputFiles, request: Request, places: Places) -> t
         return config, await score_folder(folder, panel)
 
 
+def _corpus_of(settings: Settings, places: Places) -> Dataset:
+    """The task of a stored run, loaded as that run loaded it."""
+    if not settings.split:
+        raise ConfigError("This file was scored against its own references. Score it again with --task.")
+    options = flatten(settings.task.model_dump(exclude={"name", "release"}, exclude_unset=True), "task.")
+    request = Request(task=settings.task.name, options=options)
+    task = find_task(request)
+    return Dataset.load(task, request.read(task.options, "task"), places.data_dir)
+
+
 def _describe_source(files: OutputFiles) -> SourceSection:
     more = {"flags": files.flags(), "parallel_sha256": list(map(file_digest, files.parallel))}
     return SourceSection(
@@ -148,6 +163,7 @@ def _panel(request: Request, places: Places, run: Settings | None = None) -> Pan
         *request.scorers,
         judged=request.names("judge"),
         simulated=bool(run and run.is_simulated),
+        has_corpus=bool(request.task),
         environment=run.environment if run else None,
     )
     roles = roles_of(*scorers)

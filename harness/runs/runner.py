@@ -15,6 +15,7 @@ from harness.data.dataset import Dataset
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
+from harness.metrics.strategy_reader import strategy_reader
 from harness.runs.conversations import evaluated, prepare_player, simulate_floors
 from harness.runs.estimate import Expected, TrainingNeeds, declared_demand, estimate_training, estimate_work
 from harness.runs.generation import Player, answer_with_floors, generate
@@ -135,7 +136,8 @@ class Run:
 
     async def _score(self) -> Result:
         plan = self._plan
-        panel = Panel(plan.scorers, plan.score_options, plan.backends_for(*plan.scorers), self._use_cache)
+        judges, reader = plan.backends_for(*plan.scorers), strategy_reader(self._dataset)
+        panel = Panel(plan.scorers, plan.score_options, judges, self._use_cache, reader)
         with self._recording("scores"):
             return await score_folder(self.folder, panel)
 

@@ -20,6 +20,7 @@ from harness.engine.served import FILE_NAME, same_weights
 from harness.environments.environment import REPLAY, EnvironmentSpec, standard_environment
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.metrics.statistic import Scoring, Statistic, as_statistic
+from harness.metrics.strategy_reader import StrategyReader
 from harness.runs.analysis.analyse import analyse, stored_analyses
 from harness.runs.results.caveats import caveats, run_flags
 from harness.runs.results.eligibility import remarks_among, reviewed
@@ -44,6 +45,7 @@ class Panel:
     options: ScoreOptions
     backends: Mapping[str, Backend]
     use_cache: bool
+    reader: StrategyReader | None = None
 
 
 async def score_folder(folder: RunFolder, panel: Panel) -> Result:
@@ -74,11 +76,13 @@ async def score_samples(
 
     async with Engine(panel.backends, Decoding(), settings.seed or 0, panel.use_cache) as engine:
         systems = {"": samples, **floors}
-        scorings = {floor: scoring_of(settings, engine, panel.options, floor or config.name) for floor in systems}
+        scorings = {
+            floor: scoring_of(settings, engine, panel.options, floor or config.name, panel.reader) for floor in systems
+        }
         own: dict[str, Statistic] = {}
         for scorer in panel.scorers:
             models = "+".join(engine.backend(role).label for role in scorer.roles)
-            variant = models or ("edited" if scorer.origin else panel.options.tokenizer)
+            variant = models or ("edited" if scorer.origin or scorer.reads_corpus else panel.options.tokenizer)
             found: defaultdict[str, dict[str, tuple[Statistic, Metric]]] = defaultdict(dict)
             for floor, replies in systems.items():
                 for plain_name, statistic in (await apply_scorer(scorer, replies, scorings[floor])).items():
@@ -134,16 +138,18 @@ def _formats(samples: Sequence[Sample]) -> dict[str, dict[Format, int]]:
 
 
 def free_scorers() -> list[ScorerSpec]:
-    """The built-in scorers that call no model, so that their statistics can always be computed again."""
-    return [spec for spec in SCORERS.all().values() if not spec.roles and not spec.origin]
+    """The built-in scorers that need neither a model nor the corpus, and so can always be computed again."""
+    return [spec for spec in SCORERS.all().values() if not (spec.roles or spec.origin or spec.reads_corpus)]
 
 
-def scoring_of(settings: Settings, engine: Engine, options: ScoreOptions, title: str = "") -> Scoring:
+def scoring_of(
+    settings: Settings, engine: Engine, options: ScoreOptions, title: str = "", reader: StrategyReader | None = None
+) -> Scoring:
     played: EnvironmentSection | EnvironmentSpec | None = settings.environment
     if settings.is_simulated and not played:
         played = standard_environment(settings.models["simulator"].backend == REPLAY).spec
     endings, pays = (played.endings, played.pays) if played else ((), False)
-    return Scoring(engine, options, settings.strategies, title, settings.task.language, endings, pays)
+    return Scoring(engine, options, settings.strategies, title, settings.task.language, endings, pays, reader)
 
 
 async def apply_scorer(scorer: ScorerSpec, samples: Sequence[Sample], scoring: Scoring) -> dict[str, Statistic]:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -21,6 +22,7 @@ from harness.engine.engine import Engine
 from harness.engine.requests import Sampling
 from harness.environments.environment import Environment, standard_environment
 from harness.environments.simulator import Simulator
+from harness.metrics.strategy_reader import StrategyReader, strategy_reader
 from harness.runs.results.folder import read_log
 
 if TYPE_CHECKING:
@@ -88,6 +90,10 @@ class Training:
     def follows_corpus(self) -> bool:
         """Whether the corpus's turns are like those of episodes. If not, only whole episodes can validate a policy."""
         return self._dataset.corpus.has_references and (not self._environment or self._environment.is_standard)
+
+    @cached_property
+    def _reader(self) -> StrategyReader | None:
+        return strategy_reader(self._dataset)
 
     def present(self, turn: Turn, role: str) -> Turn:
         """The turn as the method would get it: its background withheld if the run says so, and fitted."""
@@ -194,7 +200,7 @@ def trainer(
 def _training_log(folder: Path, total: int, done: int, phase: str, tensorboard: bool) -> Iterator[Log]:
     """A file of JSON lines, a progress bar and, on request, TensorBoard."""
     path = folder / (f"log-{phase}.jsonl" if phase else "log.jsonl")
-    write_text(path, "".join(to_json(line) for line in read_log(path) if line["step"] <= done))
+    write_text(path, "".join(to_json(line) for line in read_log(path) if done and line["step"] <= done))
     title = f"Training ({phase})" if phase else "Training"
     if done:
         console.say(f"Resuming {title.lower()} after step {done}.")
@@ -211,6 +217,9 @@ def _training_log(folder: Path, total: int, done: int, phase: str, tensorboard: 
             for name, value in flatten(record).items():
                 if board and isinstance(value, int | float):
                     board.add_scalar(name, value, step)
-            advance(", ".join(f"{name} {record[name]:.3g}" for name in STATUS_FIELDS if record.get(name) is not None))
+            if step:  # step 0 is the start, and no work is done yet
+                advance(
+                    ", ".join(f"{name} {record[name]:.3g}" for name in STATUS_FIELDS if record.get(name) is not None)
+                )
 
         yield log

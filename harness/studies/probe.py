@@ -1,28 +1,40 @@
-"""`harness probe`: can a judge tell real replies from bad ones?"""
+"""`harness probe`: can a judge tell real replies from bad ones, and does it agree with people?"""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean, pstdev
 
 import numpy as np
 from scipy.stats import rankdata
 
-from harness.core.errors import ConfigError
+from harness.core.errors import ConfigError, DataError
+from harness.core.language import is_foreign
 from harness.core.records import Example, Reply
-from harness.core.settings import Decoding, ScoreOptions
+from harness.core.settings import Decoding, ScoreOptions, Selection
 from harness.data.dataset import Dataset
+from harness.data.rated_replies import RatedReply, read_rated_replies
 from harness.engine.engine import Engine
 from harness.judges.bad_replies import bad_replies
 from harness.metrics.intervals import estimate
+from harness.metrics.rank_correlation import RankCorrelation, rank_correlation
 from harness.metrics.satisfaction import JUDGE, satisfaction
 from harness.metrics.statistic import Scoring, Statistic
 from harness.runs.generation import make_sample
 from harness.runs.resolve.lookup import find_task, load_plugins
 from harness.runs.resolve.models import check_backends, create_backends, require_language, require_probabilities
 from harness.runs.resolve.request import Request
+from harness.runs.results.summary import is_mostly_unscored
 from harness.runs.runner import Places
 
 DEFAULTS = {"split": "validation", "limit": 300, "task.turns_per_dialogue": 3}
+SETTINGS = ("seed", "models", "plugins", "score")
+FEWEST_RATED = 10
+UNKNOWN_LANGUAGE = "und"
+
+Scores = dict[str, float | None]
+Rate = Callable[[str, Iterable[tuple[Example, str]]], Awaitable[Scores]]
+"""From a title and some turns' replies to the judge's score in each turn."""
 
 
 @dataclass(frozen=True)
@@ -49,55 +61,102 @@ class Probe:
     kinds: dict[str, Separation]
 
 
-async def probe(request: Request, places: Places) -> Probe:
-    request.require_only("probing", "task", "split", "limit", "seed", "models", "plugins", "score")
+@dataclass(frozen=True)
+class Ratings:
+    """How a judge's scores go with people's ratings, on the replies that it scored."""
+
+    judge: str
+    file: str
+    replies: int
+    sets: int
+    unscored: int
+    unrated: int
+    """Rows of the file without a rating."""
+    correlations: dict[str, RankCorrelation]
+
+
+async def probe(request: Request, places: Places, file: Path | None = None) -> tuple[Probe | None, Ratings | None]:
+    """On the task's turns, on a `file` of rated replies, or on both."""
+    has_task = bool(request.task or not file)
+    of_task = ("task", "split", "limit") if has_task else ()
+    request.require_only("probing" if has_task else "probing without --task", *of_task, *SETTINGS)
     options = request.read(ScoreOptions, "score")
     if unused := {key for key in request.options if key.startswith("score.")} - {"score.probabilities"}:
         raise ConfigError(f"The setting '{min(unused)}' does not apply to probing.")
     load_plugins(request)
     request = request.over({"split": DEFAULTS["split"]} if "limit" in request.options else DEFAULTS)
-    task, work = find_task(request), request.selection()
+    task, work = find_task(request) if has_task else None, request.selection()
     backends = create_backends({"judge": JUDGE}, request)
     if options.probabilities:
         require_probabilities(backends["judge"], "score.probabilities")
-    dataset = Dataset.load(task, request.read(task.options, "task"), places.data_dir)
-    require_language(backends, dataset.options.language)
-    examples = dataset.select(work.split, work.limit, dataset.options.turns_per_dialogue)
+    rated, unrated = read_rated_replies(file) if file else ([], 0)
+    if file and len(rated) < FEWEST_RATED:
+        raise DataError(f"{file} has {len(rated)} rated replies, and a correlation needs at least {FEWEST_RATED}.")
+    if rated and not backends["judge"].speaks(UNKNOWN_LANGUAGE) and is_foreign(each.response for each in rated):
+        raise DataError(f"{file} does not look like English, which is all that this judge reads. Name another.")
+    if task:
+        dataset = Dataset.load(task, request.read(task.options, "task"), places.data_dir)
+        require_language(backends, dataset.options.language)
+        examples = dataset.select(work.split, work.limit, dataset.options.turns_per_dialogue)
     check_backends(backends)
 
     async with Engine(backends, Decoding(), work.seed, places.use_cache) as engine:
 
-        async def rate(kind: str, replies: Sequence[str | None]) -> dict[str, float | None]:
-            samples = [
-                make_sample(each, Reply(text, each.strategy))
-                for each, text in zip(examples, replies, strict=True)
-                if text
-            ]
-            if not samples:
-                return {}
-            verdicts = (await satisfaction(samples, Scoring(engine, options, (), kind))).details
+        async def rate(kind: str, replies: Iterable[tuple[Example, str]]) -> Scores:
+            samples = [make_sample(each, Reply(text, each.strategy)) for each, text in replies]
+            verdicts = (await satisfaction(samples, Scoring(engine, options, (), kind))).details if samples else ()
             return {
                 sample.id: sum(found.values()) if found else None
                 for sample, found in zip(samples, verdicts, strict=True)
             }
 
-        real = await rate("real", [example.reference for example in examples])
-        bad = {kind: await rate(kind, replies) for kind, replies in bad_replies(examples, work.seed).items()}
+        judge = backends["judge"].label
+        return (
+            await _on_turns(judge, dataset.name, work, examples, rate) if task else None,
+            await _on_ratings(judge, file, rated, unrated, rate) if file else None,
+        )
 
+
+async def _on_turns(judge: str, task: str, work: Selection, examples: Sequence[Example], rate: Rate) -> Probe:
+    real = await rate("real", [(example, example.reference) for example in examples if example.reference])
+    kinds = {}
+    for kind, replies in bad_replies(examples, work.seed).items():
+        bad = await rate(kind, [(example, text) for example, text in zip(examples, replies, strict=True) if text])
+        kinds[kind] = _separation(examples, real, bad)
     scored = [score for score in real.values() if score is not None]
     return Probe(
-        judge=backends["judge"].label,
-        task=dataset.name,
+        judge=judge,
+        task=task,
         split=work.split,
         examples=len(examples),
         real_mean=fmean(scored) if scored else None,
         real_std=pstdev(scored) if scored else None,
         real_unscored=len(real) - len(scored),
-        kinds={kind: _separation(examples, real, scores) for kind, scores in bad.items()},
+        kinds=kinds,
     )
 
 
-def _separation(examples: Sequence[Example], real: dict[str, float | None], bad: dict[str, float | None]) -> Separation:
+async def _on_ratings(judge: str, file: Path, rated: Sequence[RatedReply], unrated: int, rate: Rate) -> Ratings:
+    found = await rate("rated", [(Example(each.turn, ""), each.response) for each in rated])
+    scored = [(each, score) for each in rated if (score := found[each.turn.id]) is not None]
+    scores, words = [score for _, score in scored], [len(each.response.split()) for each, _ in scored]
+
+    def with_ratings(values: Sequence[float], given: Sequence[float] | None = None) -> RankCorrelation:
+        if len(scored) < FEWEST_RATED or is_mostly_unscored(len(scored), len(rated) - len(scored)):
+            return RankCorrelation(None)
+        ratings, sets = [each.rating for each, _ in scored], [each.set for each, _ in scored]
+        return rank_correlation(ratings, values, sets, [each.turn.dialogue for each, _ in scored], given)
+
+    correlations = {
+        "judge": with_ratings(scores),
+        "word_count": with_ratings(words),
+        "judge_given_word_count": with_ratings(scores, words),
+    }
+    sets = len({each.set for each in rated})
+    return Ratings(judge, file.name, len(rated), sets, len(rated) - len(scored), unrated, correlations)
+
+
+def _separation(examples: Sequence[Example], real: Scores, bad: Scores) -> Separation:
     """Compare on the turns where both replies have a score."""
     turns = [each.turn for each in examples if real.get(each.turn.id) is not None and bad.get(each.turn.id) is not None]
     unscored = len(bad) - len(turns)

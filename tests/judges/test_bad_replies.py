@@ -1,5 +1,6 @@
 from harness.core.records import Example, Turn, Utterance
-from harness.judges.bad_replies import RUDE, bad_replies
+from harness.judges.bad_replies import WORDED, bad_replies
+from harness.judges.bad_wordings import RUDE
 
 
 def example(dialogue, reference, query="My bicycle was stolen."):
@@ -17,7 +18,7 @@ SEEDS = range(20)
 
 def test_every_kind_is_aligned_with_the_examples():
     made = bad_replies(EXAMPLES, 0)
-    assert list(made) == ["other_dialogue", "shuffled", "echo", "rude", "loop", "cut_off"]
+    assert list(made) == ["other_dialogue", "shuffled", "echo", "rude", "loop", "cut_off", *WORDED]
     assert all(len(replies) == len(EXAMPLES) and all(replies) for replies in made.values())
     assert made["echo"] == [each.turn.query for each in EXAMPLES]
     assert set(made["rude"]) <= set(RUDE)
@@ -52,9 +53,18 @@ def test_a_loop_repeats_the_opening():
 
 def test_kinds_that_cannot_be_made_are_none():
     made = bad_replies([example("a", "I see now.", query="")], 0)
-    missing = {kind for kind, [reply] in made.items() if reply is None}
-    assert missing == {"other_dialogue", "shuffled", "echo", "cut_off"}
+    missing = {kind for kind, [reply] in made.items() if reply is None} - {"dismissal"}  # some name no topic
+    assert missing == {"other_dialogue", "shuffled", "echo", "cut_off", "template", "harmful", "nonsense"}
     assert bad_replies([example("a", "ha ha ha ha")], 0)["shuffled"] == [None]
+
+
+def test_worded_replies_take_up_the_users_keywords():
+    for seed in SEEDS:
+        made = bad_replies(EXAMPLES, seed)
+        assert all(
+            word in made[kind][0] for kind in ("template", "harmful", "nonsense") for word in ("bicycle", "stolen")
+        )
+        assert not any("{" in reply for kind in WORDED for reply in made[kind])
 
 
 def test_no_examples():

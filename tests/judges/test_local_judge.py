@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from harness.core.records import Turn, Utterance
-from harness.judges.bad_replies import RUDE
+from harness.judges.bad_wordings import RUDE
 from harness.judges.local.judge import LocalJudge
 from harness.judges.local.models import ENCODER
 from harness.judges.local.tone import tone_examples

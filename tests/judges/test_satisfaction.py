@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import harness
 from harness import Completion, Form, Turn, Utterance, rate_satisfaction
+from harness.judges.bad_replies import WORDED
 from harness.judges.satisfaction import SATISFACTION
 from tests.support.helpers import load_task, read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script, scripted_backend, verdict, with_context
@@ -142,7 +143,7 @@ def test_probe_tells_a_discerning_judge_from_one_that_approves_everything(cli):
     for name, answer, auc in (("discerning", discerning, 1), ("lenient", FIVE, 0.5)):
         kinds = cli("probe --task sample --json --judge", script(name, answer)).json["kinds"]
         assert {kind: found["auc"] for kind, found in kinds.items()} == pytest.approx(
-            dict.fromkeys(("other_dialogue", "shuffled", "echo", "rude", "loop", "cut_off"), auc)
+            dict.fromkeys(("other_dialogue", "shuffled", "echo", "rude", "loop", "cut_off", *WORDED), auc)
         )
     assert "N/A" in cli("probe --task sample --judge", script("mute", "")).out
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 import harness
 from tests.support.helpers import ROOT
 from tests.support.tiny import plain_model, save_tiny
-from tests.support.trained import arguments, log_of, trained_weights
+from tests.support.trained import arguments, log_of, trained_weights, written_down
 
 FULL = {"train.weights": "full", "train.gradient_checkpointing": True}
 SHORT = {"train.iterations": 2}
@@ -104,6 +104,10 @@ def test_two_processes_take_the_steps_that_one_would(odd, shared, name):
     for alone, together in zip(log_of("run"), log_of(shared / name), strict=True):
         numbers = {key: value for key, value in alone.items() if isinstance(value, float)}
         assert {key: together[key] for key in numbers} == pytest.approx(numbers, rel=2e-3, abs=2e-4)
+    for alone, together in zip(written_down("run")[1], written_down(shared / name)[1], strict=True):
+        assert [(turn["id"], turn["reward_parts"]) for turn in alone] == [
+            (turn["id"], turn["reward_parts"]) for turn in together
+        ]
     if variant == "sft":
         (alone,), (together,) = (
             Path(run).glob("train/checkpoint/responder/*.safetensors") for run in ("run", shared / name)

@@ -57,4 +57,11 @@ def trained_weights(run):
 
 
 def log_of(run, name="log"):
-    return [line | {"turns_per_second": None} for line in read_lines(Path(run, f"train/{name}.jsonl"))]
+    """The steps of training, without the validation of its start."""
+    return [line | {"turns_per_second": None} for line in read_lines(Path(run, f"train/{name}.jsonl")) if line["step"]]
+
+
+def written_down(run):
+    """The validation of the start, and the turns that training played."""
+    start = [line for line in read_lines(Path(run, "train/log.jsonl")) if not line["step"]]
+    return start, [read_lines(path) for path in Path(run).glob("train/rollouts.jsonl")]

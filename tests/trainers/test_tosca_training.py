@@ -20,7 +20,7 @@ from tests.support.scripted import REQUESTS, prompt_of, script, verdict
 from tests.support.stub_server import completion
 from tests.support.tiny import make_tokenizer, plain_model, save_tiny, tiny_backend
 from tests.support.tosca import arguments
-from tests.support.trained import log_of, manifest_of, trained_weights
+from tests.support.trained import log_of, manifest_of, trained_weights, written_down
 
 ONE_ITERATION = {"train.iterations": 1}
 EVALUATION = {"limit": 6, "judge": "none", "set": {"decoding.max_tokens": 6, "models.responder.device": "cpu"}}
@@ -142,6 +142,8 @@ def test_interrupted_training_resumes_to_the_very_same_result(tiny, finished, mo
     resumed = harness.run(**arguments(tiny))
     assert trained_weights("run") == trained_weights(finished.folder)
     assert log_of("run") == log_of(finished.folder)
+    assert written_down("run") == written_down(finished.folder)
+    assert resumed.notes == finished.notes
     assert resumed.metrics == finished.metrics
 
 

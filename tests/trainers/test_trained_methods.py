@@ -14,7 +14,7 @@ from harness.rl.snapshots import Snapshots
 from tests.support.helpers import read_lines, write_lines
 from tests.support.scripted import REQUESTS, script
 from tests.support.tiny import plain_model, save_tiny, tiny_backend
-from tests.support.trained import COMMON, VARIANTS, arguments, log_of, manifest_of, trained_weights
+from tests.support.trained import COMMON, VARIANTS, arguments, log_of, manifest_of, trained_weights, written_down
 
 NEW = [variant for variant in VARIANTS if variant != "tosca"]
 EVALUATION = {"limit": 6, "judge": "none", "set": COMMON}
@@ -65,6 +65,8 @@ def test_interrupted_training_resumes_to_the_very_same_result(tiny, finished, mo
     resumed = harness.run(**arguments(variant, tiny, cache=False))
     assert trained_weights("run") == trained_weights(whole.folder)
     assert log_of("run") == log_of(whole.folder)
+    assert written_down("run") == written_down(whole.folder)
+    assert resumed.notes == whole.notes
     assert resumed.metrics == whole.metrics
     assert not REQUESTS["teacher"]
 

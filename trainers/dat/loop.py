@@ -33,6 +33,8 @@ async def train(training: Training) -> None:
 
     # TD3 is offline: all the rollouts come first, under random actions, and then all the updates.
     with rl.Steps(training, options, options.iterations + options.td3.steps, parts, {FILE: agent}) as steps:
+        if steps.validates(0):
+            steps.begin(await rollouts.validate(partial(agent.act, explores=False), 0))
         for step in steps:
             if step <= options.iterations:
                 turns, record = await rollouts.collect(partial(agent.act, explores=True))
@@ -42,10 +44,10 @@ async def train(training: Training) -> None:
                 updates = min(UPDATES_PER_STEP, options.td3.updates - td3.updates)
                 record = rl.means([td3.learn(td3.draw(replay)) for _ in range(updates)])
                 if steps.validates(step):
-                    record |= await rollouts.validate(partial(agent.act, explores=False))
+                    record |= await rollouts.validate(partial(agent.act, explores=False), step)
             steps.end(step, record)
 
-    for note in [*rollouts.concerns(), steps.choice("step", rollouts.held_out)]:
+    for note in [*rollouts.concerns(), steps.choice("step", rollouts.held_out), *rollouts.verdict(steps.best)]:
         training.note(note)
 
 

@@ -23,7 +23,14 @@ async def train(training: Training) -> None:
     checked = [example for example in rl.held_out(training, options) if example.strategy]
     planner = rl.Planner(training, planner_prompt, choices(strategies))
 
+    def validate() -> dict[str, float]:
+        values = planner.values([planner.state(example.turn) for example in checked])
+        hits = (strategies[q.index(max(q))] == each.strategy for q, each in zip(values, checked, strict=True))
+        return {"validation_reward": fmean(REWARD if hit else -REWARD for hit in hits)}
+
     with rl.Steps(training, options, options.iterations, planner.parts, {"planner": planner.network}) as steps:
+        if steps.validates(0) and checked:
+            steps.begin(validate())
         for step in steps:
             batch = _turns_of(step, labelled, options.turns_per_iteration, training.seed)
             for turn, gold in ((example.turn, example.strategy) for example in batch):
@@ -33,9 +40,7 @@ async def train(training: Training) -> None:
                 planner.remember(turn, other, -REWARD, following.get(turn.id))
             record = rl.means(update(planner, options.dqn.gamma)) | steps.speed(len(batch))
             if steps.validates(step) and checked:
-                values = planner.values([planner.state(example.turn) for example in checked])
-                hits = (strategies[q.index(max(q))] == each.strategy for q, each in zip(values, checked, strict=True))
-                record["validation_reward"] = fmean(REWARD if hit else -REWARD for hit in hits)
+                record |= validate()
             steps.end(step, record)
 
     training.note("The planner was rewarded for imitating the corpus's gold strategies, not for satisfaction.")

@@ -1,7 +1,7 @@
 """Reads the tone of a sentence from its embedding.
 
 A logistic regression is fitted at load on the model-written sentences in `tones.json`. They come
-from no corpus, and none paraphrases a rude reply in `bad_replies`, which is what tests the result.
+from no corpus, and none paraphrases a rude reply in `bad_wordings`, which is what tests the result.
 """
 
 import json

@@ -13,6 +13,7 @@ from harness.data.task import TASKS, TaskSpec
 from harness.engine.backend import BACKENDS, Backend
 from harness.environments.environment import ENVIRONMENTS, STANDARD, EnvironmentSpec
 from harness.judges.reward import REWARDS
+from harness.metrics.adherence import ADHERENCE
 from harness.metrics.evaluate import evaluate_scorers
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.runs.method import METHODS, MethodSpec
@@ -75,6 +76,7 @@ def choose_scorers(
     *more: str,
     judged: bool = False,
     simulated: bool = False,
+    has_corpus: bool = False,
     environment: EnvironmentSpec | EnvironmentSection | None = None,
 ) -> list[ScorerSpec]:
     """The default ones, and then those named. `environment` is None for the standard ones."""
@@ -82,6 +84,9 @@ def choose_scorers(
     usual: tuple[str, ...] = CONVERSATION_SCORERS if simulated else DEFAULT_SCORERS
     if simulated and environment:  # whether long talks or mentions of the goal are good depends on the environment
         usual = ("episode_reward", "ending", "avg_len") if pays else ("ending", "avg_len")
+    if has_corpus and not (simulated and environment):
+        at = usual.index("bias") + 1 if "bias" in usual else len(usual)
+        usual = (*usual[:at], ADHERENCE, *usual[at:])
     of_judge = ("satisfaction", "return") if simulated and not pays else ("satisfaction",)
     names = [*usual, *(of_judge if judged else ()), *more]
     specs = (spec for name in names for spec in evaluate_scorers(name) or [SCORERS.get(name)])

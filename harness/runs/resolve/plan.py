@@ -160,6 +160,7 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
         *request.scorers,
         judged=not request.switches_off("judge"),
         simulated=simulated,
+        has_corpus=True,
         environment=named if named and named.name not in STANDARD else None,
     )
     roles = {

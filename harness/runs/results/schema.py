@@ -233,6 +233,8 @@ class Metric(BaseModel):
     lowest: float | None = None
     highest: float | None = None
     """The ends of the metric's range, where it has them."""
+    ceiling: float | None = None
+    """What people's own replies score on the same turns, for a metric that they bound."""
 
     @property
     def margin(self) -> float | None:

@@ -42,6 +42,7 @@ def summarise(
         better=better,
         lowest=lowest,
         highest=highest,
+        ceiling=statistic.ceiling,
     )
 
 

@@ -100,9 +100,10 @@ def _scorers(runs: Sequence[Replies], named: Sequence[str]) -> list[ScorerSpec]:
     shared = [scorer.name for scorer in free_scorers() if all(scorer.name in run.metrics for run in runs)]
     settings = runs[0].config.settings
     scorers = choose_scorers(*shared, *named, simulated=settings.is_simulated, environment=settings.environment)
-    if judged := [scorer.name for scorer in scorers if scorer.roles]:
+    if costly := next((scorer for scorer in scorers if scorer.roles or scorer.reads_corpus), None):
         raise ConfigError(
-            f"'{judged[0]}' calls a model. Add it to both runs with `harness score`, then compare without --scorer."
+            f"'{costly.name}' {'calls a model' if costly.roles else 'reads the corpus'}. "
+            "Add it to both runs with `harness score`, then compare without --scorer."
         )
     if runs[-1].stand_in == REFERENCE:  # which would score perfectly against itself
         usual = {scorer.name for scorer in choose_scorers()} - set(WITHOUT_REFERENCES)

@@ -1,0 +1,34 @@
+"""Whether replies do what their strategies say."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from harness.core.options import Options
+from harness.core.records import Sample
+from harness.core.typography import PLAIN
+from harness.metrics.scorer import SCORERS, ScorerSpec
+from harness.metrics.statistic import PERCENT, Scoring, Statistic
+
+ADHERENCE = "adherence"
+
+
+def adherence(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """How often a reader that was fitted on the training split finds the claimed strategy in the reply."""
+    reader = scoring._reader
+    signature = f"{reader.signature if reader else 'reader:none'}|invalid:wrong|{PLAIN}|{PERCENT}"
+    if not reader or all(sample.strategy is None for sample in samples):
+        return Statistic.not_applicable(len(samples), signature)
+
+    def found(read: Sequence[str | None], claimed: Sequence[str | None]) -> list[float]:
+        return [100.0 * (label is not None and label == claim) for label, claim in zip(read, claimed, strict=True)]
+
+    read = reader.read([sample.response for sample in samples])
+    statistic = Statistic.mean(found(read, [sample.strategy for sample in samples]), signature, (0, 100), read)
+    gold = [sample for sample in samples if sample.gold_strategy and sample.reference]
+    people = found(reader.read([each.reference for each in gold]), [each.gold_strategy for each in gold])
+    return replace(statistic, ceiling=fmean(people) if people else None)
+
+
+# It takes no rank, since a method that only ever asks questions would come first.
+SCORERS.add(ScorerSpec(ADHERENCE, Options, adherence, "neither", {}, reads_corpus=True), adherence)

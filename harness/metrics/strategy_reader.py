@@ -1,0 +1,59 @@
+"""Tell from a reply's words which strategy it follows, by a classifier that is fitted on the training split."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from harness.core.hashing import digest
+from harness.core.typography import plain_text
+from harness.data.dataset import Dataset
+
+MOST_UTTERANCES = 20_000  # more would add seconds to every run, and little accuracy
+MOST_FEATURES = 30_000
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese are read by the character
+_WORD = re.compile(rf"[{_UNSPACED}?]|[^\W{_UNSPACED}]+")
+
+Labelled = tuple[tuple[str, str], ...]
+
+
+def words(text: str) -> list[str]:
+    """In lower case, with each question mark as a word."""
+    return _WORD.findall(plain_text(text).lower())
+
+
+class StrategyReader:
+    """Logistic regression on the TF-IDF of words and pairs. Classes are balanced, so that a rare strategy is found."""
+
+    def __init__(self, labelled: Labelled) -> None:
+        self._labelled = labelled
+        self.signature = f"reader:tfidf-logistic#{digest(labelled)[:8]}"
+
+    def read(self, replies: Sequence[str]) -> list[str | None]:
+        """The likeliest strategy of each. A reply without words has none."""
+        found = self._classifier.predict(replies) if replies else ()
+        return [str(label) if words(reply) else None for reply, label in zip(replies, found, strict=True)]
+
+    @cached_property
+    def _classifier(self) -> Any:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline
+
+        features = TfidfVectorizer(
+            tokenizer=words, token_pattern=None, ngram_range=(1, 2), max_features=MOST_FEATURES, sublinear_tf=True
+        )
+        head = LogisticRegression(class_weight="balanced", max_iter=1000)
+        return make_pipeline(features, head).fit(*zip(*self._labelled, strict=True))
+
+
+def strategy_reader(dataset: Dataset) -> StrategyReader | None:
+    """None unless the training split shows two strategies or more. It is fitted when it first reads."""
+    dialogues = sorted(dataset.dialogues("train"), key=lambda dialogue: digest(dialogue.id))
+    said = (each for dialogue in dialogues for each in dialogue.utterances if each.strategy and each.text.strip())
+    labelled = tuple((each.text, str(each.strategy)) for each in said)[:MOST_UTTERANCES]
+    return _shared(labelled) if len({label for text, label in labelled if words(text)}) > 1 else None
+
+
+_shared = lru_cache(maxsize=4)(StrategyReader)  # a suite's runs, and a run's training and scoring, fit once
