@@ -76,7 +76,8 @@ def measure(folder: Path, shapes: Mapping[str, Mapping[str, Any]], settings: Map
         torch.cuda.reset_peak_memory_stats()
     run_blocking(run.train())
 
-    speeds = [line["turns_per_second"] for _, line in complete_lines(run.folder.path / "train" / "log.jsonl")]
+    log = complete_lines(run.folder.path / "train" / "log.jsonl")
+    speeds = [line["turns_per_second"] for _, line in log if line["step"]]
     on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     peak = max(team.gather([torch.cuda.max_memory_reserved() if torch.cuda.is_available() else on_host]))
     return (

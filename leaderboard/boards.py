@@ -10,7 +10,7 @@ import numpy as np
 from harness.core.errors import unknown
 from harness.core.hashing import digest
 from harness.core.options import differences
-from harness.leaderboard.cells import ceiling_notes, detailed, heading, short_name
+from harness.leaderboard.cells import detailed, heading
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns, turns_id
 from harness.leaderboard.names import Columns, variants
 from harness.leaderboard.ratings import distinct, fit_ratings
@@ -138,7 +138,6 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
             replicates, replicate = seeds[row.configuration], first_of[entry.identity]
             replicates[replicate] = max(replicates.get(replicate, row), row, key=lambda copy: len(copy.metrics))
     first = entries[0]
-    shown = [(short_name(column), metric) for row in rows for column, metric in row.metrics.items()]
     judged = [
         each.model_copy(update={"a": as_on_the_board(each.a), "b": as_on_the_board(each.b)})
         for each in distinct([comparison for entry in entries for comparison in entry.comparisons])
@@ -151,7 +150,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
         protocol=protocol,
         columns=list(columns),
         namesakes=columns.namesakes,
-        notes=[*columns.notes(), *ceiling_notes(shown), *notes],
+        notes=[*columns.notes(), *notes],
         rows=[*rows, *floors.values()],
         aggregates=[aggregate(list(each.values()), first.result.dialogues) for each in seeds.values() if len(each) > 1],
         comparisons=[

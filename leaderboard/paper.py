@@ -187,7 +187,7 @@ def _scores(row: BoardRow, cells: dict[str, Cell]) -> Scores:
 
 def _board_notes(board: Board, label: str, columns: Sequence[str], untested: Sequence[BoardRow]) -> list[str]:
     notes = [" ".join(filter(None, (board.title.replace(board.task, label, 1) + ".", board.apart)))]
-    notes += map(without_address, board.notes)
+    notes += map(without_address, [*board.notes, *board.ceilings(columns)])
     judges = {each: judge for each in columns if (judge := board.example(each).judge)}
     for judge in dict.fromkeys(judges.values()):
         judged = [short_name(each) for each in judges if judges[each] == judge]

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from harness.engine.context import FALLBACK
-from harness.leaderboard.cells import beats, detailed, seeds_text
+from harness.leaderboard.cells import beats, ceiling_notes, detailed, seeds_text, short_name
 from harness.metrics.paired import Measured, Tests, paired_tests
 from harness.runs.results.eligibility import takes_a_rank
 from harness.runs.results.schema import Metric
@@ -132,6 +132,12 @@ class Board(BaseModel):
     """Why these runs are not on the task's largest board."""
     notes: list[str] = []
     """Why some of its columns or rows stand apart."""
+
+    def ceilings(self, columns: Sequence[str]) -> list[str]:
+        """What people's own replies get in those of these columns that they bound."""
+        return ceiling_notes(
+            (short_name(each), row.metrics[each]) for row in self.rows for each in columns if each in row.metrics
+        )
 
     def ranked(self) -> list[BoardRow]:
         """The rows, with each configuration's seeds as one. Of a run and its copy, the better scored stands."""

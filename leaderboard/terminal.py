@@ -48,6 +48,7 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
             *details,
             *_variants(board),
             *board.notes,
+            *board.ceilings(board.columns),
             "",
         )
         for judge in dict.fromkeys(match.judge for match in board.comparisons):

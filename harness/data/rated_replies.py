@@ -21,8 +21,10 @@ HEADINGS = {
     "description": ("description", "situation"),
     "emotion": ("emotion", "user_emotion"),
 }
+MESSAGE = {"role": "role", "speaker": "role", "content": "context", "text": "context"}
+SPEAKERS: dict[str, Speaker] = {"user": "user", "assistant": "agent", "agent": "agent"}
 NEEDED = ("context", "rating")
-MAX_ROWS = 100_000
+MAX_ROWS = 20_000
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _UNRATED = {"", "-", "n/a", "na", "nan", "null", "none"}
@@ -76,11 +78,15 @@ def _rating(row: Row) -> float | None:
 
 
 def _history(row: Row) -> tuple[Utterance, ...]:
-    """The user's message, or a list of texts that take turns and end with theirs."""
+    """The user's message, a list of chat messages, or a list of texts that take turns and end with the user's."""
     value: Any = unpack_cell(row.cells.get("context"))
-    cells = value if isinstance(value, list) else [row.cells.get("context")]
-    texts = [Row(row.place, {"context": each}).text("context") for each in cells]
-    if not (texts and texts[-1]):
+    items, history = value if isinstance(value, list) else [row.cells.get("context")], []
+    for at, item in enumerate(items):
+        by_place = {"role": "user" if (len(items) - at) % 2 else "agent", "content": item}
+        message = Row.of(row.place, item if isinstance(item, dict) else by_place, MESSAGE)
+        if (role := message.text("role").lower()) not in SPEAKERS:
+            raise DataError(f"{row.place}: a message's role must be user or assistant, not '{role[:60]}'.")
+        history.append(Utterance(SPEAKERS[role], message.text("context")))
+    if not (history and history[-1].text):
         raise DataError(f"{row.place}: the context is empty. A judge must see what the reply answers.")
-    speakers: tuple[Speaker, Speaker] = ("agent", "user")
-    return tuple(Utterance(speakers[(len(texts) - at) % 2], text) for at, text in enumerate(texts))
+    return tuple(history)

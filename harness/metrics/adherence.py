@@ -9,6 +9,7 @@ from harness.core.records import Sample
 from harness.core.typography import PLAIN
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.metrics.statistic import PERCENT, Scoring, Statistic
+from harness.metrics.strategy_reader import adheres
 
 ADHERENCE = "adherence"
 
@@ -20,13 +21,10 @@ def adherence(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     if not reader or all(sample.strategy is None for sample in samples):
         return Statistic.not_applicable(len(samples), signature)
 
-    def found(read: Sequence[str | None], claimed: Sequence[str | None]) -> list[float]:
-        return [100.0 * (label is not None and label == claim) for label, claim in zip(read, claimed, strict=True)]
-
     read = reader.read([sample.response for sample in samples])
-    statistic = Statistic.mean(found(read, [sample.strategy for sample in samples]), signature, (0, 100), read)
+    statistic = Statistic.mean(adheres([sample.strategy for sample in samples], read), signature, (0, 100), read)
     gold = [sample for sample in samples if sample.gold_strategy and sample.reference]
-    people = found(reader.read([each.reference for each in gold]), [each.gold_strategy for each in gold])
+    people = adheres([each.gold_strategy for each in gold], reader.read([each.reference for each in gold]))
     return replace(statistic, ceiling=fmean(people) if people else None)
 
 

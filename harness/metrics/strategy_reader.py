@@ -10,7 +10,7 @@ from harness.core.typography import plain_text
 from harness.data.dataset import Dataset
 
 MOST_UTTERANCES = 20_000  # more would add seconds to every run, and little accuracy
-MOST_FEATURES = 30_000
+MANY_UTTERANCES = 1000
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese are read by the character
 _WORD = re.compile(rf"[{_UNSPACED}?]|[^\W{_UNSPACED}]+")
@@ -21,6 +21,16 @@ Labelled = tuple[tuple[str, str], ...]
 def words(text: str) -> list[str]:
     """In lower case, with each question mark as a word."""
     return _WORD.findall(plain_text(text).lower())
+
+
+def word_count(text: str) -> int:
+    """By spaces, or by characters in a script that has none."""
+    return len(re.findall(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+", text))
+
+
+def adheres(claimed: Sequence[str | None], read: Sequence[str | None]) -> list[float]:
+    """100 for each reply that was read as it claims, and otherwise 0."""
+    return [100.0 * (label is not None and label == claim) for claim, label in zip(claimed, read, strict=True)]
 
 
 class StrategyReader:
@@ -41,8 +51,10 @@ class StrategyReader:
         from sklearn.linear_model import LogisticRegression
         from sklearn.pipeline import make_pipeline
 
+        # No cap on the features: it would cut through ties, which processors sort in different ways.
+        least = 2 if len(self._labelled) >= MANY_UTTERANCES else 1
         features = TfidfVectorizer(
-            tokenizer=words, token_pattern=None, ngram_range=(1, 2), max_features=MOST_FEATURES, sublinear_tf=True
+            tokenizer=words, token_pattern=None, ngram_range=(1, 2), min_df=least, sublinear_tf=True
         )
         head = LogisticRegression(class_weight="balanced", max_iter=1000)
         return make_pipeline(features, head).fit(*zip(*self._labelled, strict=True))

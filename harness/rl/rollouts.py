@@ -17,6 +17,7 @@ from harness.core.records import INVALID, Turn
 from harness.engine.concurrency import gather
 from harness.environments.environment import Episode
 from harness.environments.simulator import Exchange
+from harness.metrics.strategy_reader import adheres
 from harness.nn import Team
 from harness.rl.curriculum import held_out
 from harness.rl.declared import held_out_cases, require_whole_groups
@@ -24,7 +25,7 @@ from harness.rl.journal import Journal
 from harness.rl.options import RolloutOptions
 from harness.rl.rewards import Rewards
 from harness.rl.snapshots import from_tensor, to_tensor
-from harness.rl.validation import Validation, adherence_of
+from harness.rl.validation import Validation
 from harness.runs.trainer import Training
 
 
@@ -197,7 +198,7 @@ class Rollouts:
             concerns.append(f"{left_out} turns were left out of training because a reward could not be read.")
         if (fallbacks := self._progress.fallbacks) > NOTABLE_FALLBACKS * self.turns:
             concerns.append(
-                f"{fallbacks:,} of the {self.turns:,} replies in training were empty, unreadable or an echo of the "
+                f"{fallbacks:,} of the {self.turns:,} replies in training were empty, unreadable, or about the "
                 "instructions. Each was rewarded as it was read, and train/log.jsonl counts each kind."
             )
         return concerns
@@ -246,18 +247,17 @@ class Rollouts:
         """Count an iteration, write its turns down, and summarise it."""
         self._progress.iterations += 1
         played = [exchange for _, exchange in turns]
-        claimed, reader = [exchange.action.strategy for exchange in played], self._training._reader
-        read = (
-            reader.read([each.action.response for each in played]) if reader and any(claimed) else [None] * len(played)
-        )
+        claimed = [exchange.action.strategy for exchange in played]
+        reader = self._training._reader if any(claimed) else None
+        read = reader.read([each.action.response for each in played]) if reader else [None] * len(played)
         self._write_down(turns, read)
         is_last = self._progress.iterations == self._options.iterations
         summary = self._rewards.add([exchange.reward for exchange in played], is_last)
         rewarded = [exchange.action for exchange in played if exchange.reward is not None]
         self._progress.fallbacks += sum(bool(action.flags) for action in rewarded)
         summary |= _summarise(rewarded)
-        if (adherence := adherence_of(claimed, read)) is not None:
-            summary["adherence"] = adherence
+        if reader:
+            summary["adherence"] = fmean(adheres(claimed, read))
         ended = [exchange for exchange in played if exchange.ending]
         summary["episode_length"] = fmean(exchange.episode.replies for exchange in ended) if ended else None
         if not self._training.follows_corpus:

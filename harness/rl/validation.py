@@ -11,19 +11,13 @@ from harness.core.records import INVALID
 from harness.core.settings import ScoreOptions
 from harness.metrics.intervals import estimate
 from harness.metrics.statistic import Statistic
-from harness.metrics.strategy_reader import StrategyReader, words
+from harness.metrics.strategy_reader import StrategyReader, adheres, words
 from harness.runs.results.caveats import COLLAPSED_SHARE, MIN_TURNS_FOR_COLLAPSE
 
 SAME_REPLY_SHARE = 0.5
 ADHERENCE_DROP = 15  # points; on 32 turns, chance moves it by about 10
 DIVERSITY_KEPT = 0.7
-
-
-def adherence_of(claimed: Sequence[str | None], read: Sequence[str | None]) -> float | None:
-    """As the metric of that name. None where no strategy is claimed, or none can be read."""
-    if not any(claimed) or not any(read):
-        return None
-    return 100 * fmean(label is not None and label == claim for claim, label in zip(claimed, read, strict=True))
+FEWEST_DIALOGUES = 6  # among fewer, even a gain in every one could be chance
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,7 @@ class Validation:
             list(rewards),
             len(replies),
             dict(Counter(map(str, filter(None, claimed)))),
-            adherence_of(claimed, reader.read(replies)) if reader and any(claimed) else None,
+            fmean(adheres(claimed, reader.read(replies))) if reader and any(claimed) else None,
             100 * len(set(pairs)) / max(1, len(pairs)),
             max(Counter(split).values(), default=0),
         )
@@ -105,8 +99,8 @@ class Validation:
         gain = estimate(Statistic.mean(gains, "gain"), self.dialogues, ScoreOptions().resamples)
         if gain.value is None:
             return "Training could not be compared with its start, since no validation turn was scored under both."
-        if gain.low is None or gain.high is None:
-            outcome, interval = "Training cannot be told from its start on one dialogue", ""
+        if gain.low is None or gain.high is None or gain.dialogues < FEWEST_DIALOGUES:
+            outcome, interval = "Training cannot be told from its start on so few dialogues", ""
         else:
             outcome = "beat" if gain.low > 0 else "fell below" if gain.high < 0 else "did not clearly beat"
             outcome, interval = f"Training {outcome} its start", f" [{gain.low:+.2g}, {gain.high:+.2g}]"

@@ -15,8 +15,11 @@ from harness.core.storage import write_file
 from harness.data.dataset import Dataset
 from harness.data.outputs.pairs import OutputFiles
 from harness.data.outputs.predictions import Prediction, read_predictions
+from harness.data.task import TASKS
+from harness.metrics.adherence import ADHERENCE
 from harness.metrics.strategy_reader import strategy_reader
 from harness.runs.generation import answer_with_floors, make_sample
+from harness.runs.identity.code import corpus_hash
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
 from harness.runs.resolve.lookup import choose_scorers, find_task, load_plugins, named_for_judge, roles_of
@@ -60,14 +63,15 @@ async def score_path(files: OutputFiles, request: Request, places: Places) -> tu
         raise ConfigError(f"{flags[0]} applies to a file of outputs, but {path} is a folder. Name the file.")
     if places.out:
         raise ConfigError("A run's scores are added to its own folder, so --out does not apply.")
-    request.require_only("scoring a run", "score", "scorers", "models", "plugins")
+    reads_corpus = ADHERENCE in map(str.lower, request.scorers)
+    request.require_only("scoring a run", "score", "scorers", "models", "plugins", *["task"] * reads_corpus)
     folder = RunFolder(path)
     config = folder.config()
     panel = _panel(request.over(config.settings.score.dotted()), places, config.settings)
     if "score.gamma" in request.options and config.settings.is_simulated and not panel.backends:
         console.warn("score.gamma changes nothing without --judge, whose scores the returns are made of.")
-    if any(scorer.reads_corpus for scorer in panel.scorers):
-        panel = replace(panel, reader=strategy_reader(_corpus_of(config.settings, places)))
+    if reads_corpus:
+        panel = replace(panel, reader=strategy_reader(_corpus_of(config.settings, request, places)))
     check_backends(panel.backends)
     with folder.lock():
         return config, await score_folder(folder, panel)
@@ -130,14 +134,21 @@ async def _score_file(files: OutputFiles, request: Request, places: Places) -> t
         return config, await score_folder(folder, panel)
 
 
-def _corpus_of(settings: Settings, places: Places) -> Dataset:
-    """The task of a stored run, loaded as that run loaded it."""
+def _corpus_of(settings: Settings, given: Request, places: Places) -> Dataset:
+    """The task of a stored run, loaded as that run loaded it. A run knows a file by its name alone."""
     if not settings.split:
         raise ConfigError("This file was scored against its own references. Score it again with --task.")
-    options = flatten(settings.task.model_dump(exclude={"name", "release"}, exclude_unset=True), "task.")
-    request = Request(task=settings.task.name, options=options)
+    name = settings.task.name
+    if not (given.task or name in TASKS.all()):
+        raise ConfigError(f"Adherence needs the run's corpus. Give the path of {name} with --task, or its --plugin.")
+    stored = flatten(settings.task.model_dump(exclude={"name", "release"}, exclude_unset=True), "task.")
+    request = given.over({"task": name, **stored})
     task = find_task(request)
-    return Dataset.load(task, request.read(task.options, "task"), places.data_dir)
+    dataset = Dataset.load(task, request.read(task.options, "task"), places.data_dir)
+    is_alike = (dataset.corpus.release, list(dataset.corpus.strategies)) == (settings.task.release, settings.strategies)
+    if not is_alike or (settings.code and settings.code.corpus != corpus_hash(dataset)):
+        raise DataError(f"{request.task} is not the corpus of this run, or has changed since.")
+    return dataset
 
 
 def _describe_source(files: OutputFiles) -> SourceSection:

@@ -20,6 +20,7 @@ from harness.metrics.intervals import estimate
 from harness.metrics.rank_correlation import RankCorrelation, rank_correlation
 from harness.metrics.satisfaction import JUDGE, satisfaction
 from harness.metrics.statistic import Scoring, Statistic
+from harness.metrics.strategy_reader import word_count
 from harness.runs.generation import make_sample
 from harness.runs.resolve.lookup import find_task, load_plugins
 from harness.runs.resolve.models import check_backends, create_backends, require_language, require_probabilities
@@ -139,7 +140,7 @@ async def _on_turns(judge: str, task: str, work: Selection, examples: Sequence[E
 async def _on_ratings(judge: str, file: Path, rated: Sequence[RatedReply], unrated: int, rate: Rate) -> Ratings:
     found = await rate("rated", [(Example(each.turn, ""), each.response) for each in rated])
     scored = [(each, score) for each in rated if (score := found[each.turn.id]) is not None]
-    scores, words = [score for _, score in scored], [len(each.response.split()) for each, _ in scored]
+    scores, lengths = [score for _, score in scored], [word_count(each.response) for each, _ in scored]
 
     def with_ratings(values: Sequence[float], given: Sequence[float] | None = None) -> RankCorrelation:
         if len(scored) < FEWEST_RATED or is_mostly_unscored(len(scored), len(rated) - len(scored)):
@@ -149,8 +150,8 @@ async def _on_ratings(judge: str, file: Path, rated: Sequence[RatedReply], unrat
 
     correlations = {
         "judge": with_ratings(scores),
-        "word_count": with_ratings(words),
-        "judge_given_word_count": with_ratings(scores, words),
+        "word_count": with_ratings(lengths),
+        "judge_given_word_count": with_ratings(scores, lengths),
     }
     sets = len({each.set for each in rated})
     return Ratings(judge, file.name, len(rated), sets, len(rated) - len(scored), unrated, correlations)

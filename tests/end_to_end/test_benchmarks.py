@@ -39,6 +39,6 @@ def test_the_metrics_part_scores_a_whole_split(data_dir):
 
 def test_toscas_iterations_run_on_random_weights(tmp_path):
     shapes = {role: shape | SMALL for role, shape in tosca.PAPER.items()}
-    short = {"train.turns_per_iteration": 4, "train.reply_tokens": 3, "train.validation_turns": 0}
+    short = {"train.turns_per_iteration": 4, "train.reply_tokens": 3, "train.validation_turns": 1}
     outcome = tosca.measure(tmp_path, shapes, short)
     assert re.match(r"standard, 1 × .*: [\d.]+ turns a second, [\d.]+ GB at the peak", outcome)

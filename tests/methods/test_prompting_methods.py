@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import INVALID, Concept, ConfigError, Utterance
+from harness import INVALID, Concept, ConfigError, Form, Speech, Turn, Utterance
 from harness.runs.method import METHODS
 from harness.tasks.esconv import STRATEGIES
 from harness.testing import ScriptedModel, answer
@@ -64,6 +64,24 @@ def test_a_revision_that_tells_the_user_of_the_draft_is_no_reply():
 def test_speech_about_the_user_is_counted_unless_the_dialogue_is_about_one(said, history, is_flagged):
     sample, _ = ask("direct", {"strategy": "Information", "response": said}, history=history)
     assert (sample.response, sample.flags) == (said, ("about_the_task", "fallback") * is_flagged)
+
+
+@pytest.mark.parametrize(
+    ("said", "query", "is_kept"),
+    [("Here is my revised draft.", "I got harsh feedback.", False), ("The feedback must hurt.", "He hated it.", True)],
+)
+def test_a_draft_and_feedback_are_separate_subjects(said, query, is_kept):
+    sample, _ = ask("direct-refine", DRAFT, {"strategy": "Others", "response": said}, history=(query,))
+    assert sample.response == (said if is_kept else "FIRST")
+
+
+def test_an_agent_whose_work_is_drafting_may_speak_of_drafts():
+    turn = Turn("", "", (Utterance("user", "Write to my bank."),), persona="You help the user draft letters.")
+    faults = [
+        Form(response=Speech()).read_after(turn.messages(turn.persona), said, turn).faults
+        for said in ("Here is a draft for them.", "The user needs a letter.")
+    ]
+    assert faults == [(), ("about_the_task",)]
 
 
 @pytest.mark.parametrize("method", ["direct", "direct-refine", "self-refine", "ecot", "fsm", "coct", "csim"])

@@ -55,7 +55,10 @@ def test_it_is_the_share_of_replies_that_do_as_they_claim_beside_peoples(task, c
 
 def test_runs_are_compared_on_it_without_the_corpus(task, cli):
     run("claims-to-ask", task), run("mislabels", task)
+    run("previous", task)
     Path(task).unlink()
+    one_sided = cli("compare claims-to-ask previous --json").json["metrics"]["adherence"]
+    assert (one_sided["a"], one_sided["b"]) == (50, None)
     assert cli("compare claims-to-ask mislabels --json").json["metrics"]["adherence"]["value"] == 50
     assert "reads the corpus" in cli("compare claims-to-ask mislabels --scorer adherence").err
 
@@ -66,7 +69,13 @@ def test_it_can_be_added_to_a_stored_run(task, cli):
     del stored["metrics"]["adherence"]
     file.write_text(json.dumps(stored))
     assert "adherence" not in cli("score claims-to-ask --json").json["metrics"]
-    assert cli("score claims-to-ask --scorer adherence --json").json["metrics"]["adherence"] == before.model_dump()
+    assert "Give the path of chats.jsonl" in cli("score claims-to-ask --scorer adherence").err
+    write_lines(Path("other.jsonl"), read_lines(task)[1:])
+    assert "is not the corpus" in cli("score claims-to-ask --scorer adherence --task other.jsonl").err
+    assert (
+        cli("score claims-to-ask --scorer adherence --json --task", task).json["metrics"]["adherence"]
+        == before.model_dump()
+    )
 
 
 def test_it_does_not_apply_without_a_claim_or_a_training_split(task):

@@ -35,6 +35,11 @@ def test_the_verdict_rests_on_a_paired_interval(gains, verdict):
     assert ("flatters" in trained.verdict(start, "T", candidates=2)) == (sum(gains) > 0)
 
 
+def test_a_gain_in_each_of_a_few_dialogues_proves_nothing():
+    start, trained = (Validation.of("ab", [paid] * 2, [], None) for paid in (0, 1))
+    assert trained.verdict(start, "T", 1).startswith("Training cannot be told")
+
+
 def test_turns_without_a_reward_give_no_verdict():
     assert "could not be compared" in validation([None] * 24).verdict(validation(1), "T", 1)
 

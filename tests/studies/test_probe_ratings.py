@@ -99,6 +99,14 @@ def test_a_doubtful_file_is_refused_with_its_cause(text, message):
         read(text)
 
 
+def test_chat_messages_are_a_context_and_unspaced_text_has_a_length(cli):
+    context = [{"role": "user", "content": "我很难过"}, {"role": "Assistant", "content": "嗯"}]
+    rows = [{"context": context, "response": "好" * at + "!" * at, "rating": at} for at in range(1, 12)]
+    found = probed(cli, "exclaiming", rows)["correlations"]
+    assert (found["word_count"]["rho"], found["judge_given_word_count"]["rho"]) == (pytest.approx(1), None)
+    assert [said.speaker for said in read_rated_replies(Path("rated.jsonl"))[0][0].turn.history] == ["user", "agent"]
+
+
 def test_too_few_replies_and_stray_settings_are_refused(cli):
     write_lines(Path("rated.jsonl"), ROWS[:3])
     assert "at least 10" in cli("probe --ratings rated.jsonl --judge wordy").err

@@ -133,8 +133,7 @@ class Form:
         spoken += [value.text for each, value in values if isinstance(each, Spans)]
         if any(is_echo(said, asked, material) for said in spoken):
             return replace(answer, faults=(*answer.faults, "echo"))
-        dialogue = [turn.description or "", *(said.text for said in turn.history)] if turn else asked
-        if any(is_about_the_task(said, asked, dialogue) for said in spoken):
+        if turn and any(is_about_the_task(said, asked, turn) for said in spoken):
             return replace(answer, faults=(*answer.faults, "about_the_task"))
         return answer
 

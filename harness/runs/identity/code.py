@@ -43,7 +43,7 @@ def describe_code(plan: Plan, dataset: Dataset) -> Code:
     scoring += [floor.reply.__module__ for floor in floors]
     of_scoring = _sources([*plan.scorers, *floors], judges.values())
     return Code(
-        corpus=_corpus_hash(dataset),
+        corpus=corpus_hash(dataset),
         harness=_ours(shaping, players, [*own, *others]),
         files=files,
         version=version,
@@ -100,7 +100,7 @@ def dialogues_hash(dialogues: Iterable[Dialogue]) -> str:
     )
 
 
-def _corpus_hash(dataset: Dataset) -> str:
+def corpus_hash(dataset: Dataset) -> str:
     corpus = dataset.corpus
     labels = [
         [[each, each.definition, each.aliases] for each in kind]
