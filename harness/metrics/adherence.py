@@ -6,7 +6,6 @@ from statistics import fmean
 
 from harness.core.options import Options
 from harness.core.records import Sample
-from harness.core.typography import PLAIN
 from harness.metrics.scorer import SCORERS, ScorerSpec
 from harness.metrics.statistic import PERCENT, Scoring, Statistic
 from harness.metrics.strategy_reader import adheres
@@ -17,7 +16,7 @@ ADHERENCE = "adherence"
 def adherence(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """How often a reader that was fitted on the training split finds the claimed strategy in the reply."""
     reader = scoring._reader
-    signature = f"{reader.signature if reader else 'reader:none'}|invalid:wrong|{PLAIN}|{PERCENT}"
+    signature = f"{reader.signature if reader else 'reader:none'}|invalid:wrong|{PERCENT}"
     if not reader or all(sample.strategy is None for sample in samples):
         return Statistic.not_applicable(len(samples), signature)
 

@@ -12,10 +12,10 @@ from harness.core.errors import TrainingError, naming_role
 from harness.core.launch import is_main_process
 from harness.core.options import Options, flatten
 from harness.core.plugins import Demand, Plugin, Presets, Role, require_coroutine, require_name
-from harness.core.records import Example, Turn
+from harness.core.records import Example, Format, Turn
 from harness.core.registry import Registry
 from harness.core.settings import SimulatorOptions
-from harness.core.storage import Appender, to_json, write_text
+from harness.core.storage import Appender, Versioned, read_file, to_json, write_file, write_text
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
@@ -31,9 +31,14 @@ if TYPE_CHECKING:
 
 
 VALIDATION_TURNS_PER_DIALOGUE = 4
+FORMATS = "formats.json"
 STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
 
 Log = Callable[[int, Mapping[str, Any]], None]
+
+
+class _Formats(Versioned):
+    counts: Mapping[str, Mapping[Format, int]]
 
 
 class Training:
@@ -133,7 +138,17 @@ class Training:
         """
         if not is_main_process():
             return nullcontext(lambda step, record: None)
-        return _training_log(self.checkpoint.parent, total, done, phase, tensorboard)
+        return _training_log(self.checkpoint.parent, total, done, phase, tensorboard, self._keep_formats)
+
+    def _keep_formats(self) -> None:
+        """A note on how a model met its forms must outlast a kill, after which that model may not be called again."""
+        if self._engine.formats:
+            write_file(self.checkpoint.parent / FORMATS, _Formats(counts=self._engine.formats))
+
+    def _recall_formats(self) -> None:
+        if (path := self.checkpoint.parent / FORMATS).exists():
+            for role, counts in read_file(path, _Formats).counts.items():
+                self._engine.formats[role].update(counts)
 
     def warn(self, message: str) -> None:
         """Tell the user now, once."""
@@ -197,7 +212,9 @@ def trainer(
 
 
 @contextmanager
-def _training_log(folder: Path, total: int, done: int, phase: str, tensorboard: bool) -> Iterator[Log]:
+def _training_log(
+    folder: Path, total: int, done: int, phase: str, tensorboard: bool, at_each_step: Callable[[], None]
+) -> Iterator[Log]:
     """A file of JSON lines, a progress bar and, on request, TensorBoard."""
     path = folder / (f"log-{phase}.jsonl" if phase else "log.jsonl")
     write_text(path, "".join(to_json(line) for line in read_log(path) if done and line["step"] <= done))
@@ -213,6 +230,7 @@ def _training_log(folder: Path, total: int, done: int, phase: str, tensorboard: 
             board = stack.enter_context(SummaryWriter(str(folder / "tensorboard" / phase), purge_step=done + 1))
 
         def log(step: int, record: Mapping[str, Any]) -> None:
+            at_each_step()
             file.add(to_json({"step": step, **record}))
             for name, value in flatten(record).items():
                 if board and isinstance(value, int | float):

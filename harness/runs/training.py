@@ -64,13 +64,13 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
     assert plan.trainer is not None
     folder = run_folder / IN_RUN
     if not (folder / MANIFEST).exists():
-        is_resumed = folder.exists() and any(folder.iterdir())
         folder.mkdir(parents=True, exist_ok=True)
         if is_main_process():
             _set_replies_aside(RunFolder(run_folder))
         backends = plan.backends_for(plan.method, plan.trainer)
         async with Engine(backends, plan.decoding, plan.selection.seed, use_cache) as engine:
             training = training_for(plan, dataset, engine, folder)
+            training._recall_formats()
             if any("replay" in backend.capabilities for backend in backends.values()):
                 training.note(REPLAY_NOTE)
             trained = [role for role, declared in plan.method.roles.items() if "weights" in declared.needs]
@@ -80,7 +80,7 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
             except CallError as error:
                 raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error
             for note in [*engine.notes(), *format_notes(engine.formats)]:
-                training.note(f"In training{', since it last resumed' * is_resumed}: {note}")
+                training.note(f"In training: {note}")
             reward = engine.signature("reward") if "reward" in backends else None
             if (environment := _trained_in(plan)) and not environment.is_standard:
                 training.note(f"The checkpoint was trained in the environment {environment.spec.name}.")

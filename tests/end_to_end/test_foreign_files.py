@@ -138,6 +138,7 @@ def test_a_models_own_code_runs_only_on_request(tiny, tmp_path, monkeypatch):
 def test_a_link_to_a_folder_leads_no_writing_out_of_the_run(cli, name, command):
     harness.run(method="previous", task="sample", judge="none", limit=4, out="run")
     (mine := Path("mine").resolve()).mkdir()
+    shutil.rmtree(Path("run", name), ignore_errors=True)
     Path("run", name).symlink_to(mine)
     outcome = cli(command)
     assert outcome.status == 0 or "is a link out of the run's folder" in outcome.err

@@ -154,7 +154,7 @@ def test_rl_methods_train_on_what_it_pays(tiny, method):
     settings |= {"train.iterations": 2, "train.reply_tokens": 24, "task.simulator.max_turns": 2}
     flags = {"task": "market", "model": tiny, "judge": "none", "limit": 2, "plugins": [HAGGLE]}
     result = harness.run(method=method, set=settings, out="run", **flags)
-    log = read_lines("run/train/log.jsonl")
+    _, *log = read_lines("run/train/log.jsonl")
     # Random text makes no deal, so each insult costs 1 and the other turns pay nothing.
     insults = [line["endings"].get("insulted", 0) for line in log]
     assert any(insults)

@@ -39,7 +39,7 @@ def test_the_calls_are_those_that_training_makes(cli, tiny, variant):
     assert calls["simulator"] == len(REQUESTS["user"])
     log = log_of("run")
     rolled_out = sum(sum(line.get("reward_histogram", ())) for line in log)
-    validated = keywords["set"]["train.validation_turns"] * sum("validation_reward" in line for line in log)
+    validated = keywords["set"]["train.validation_turns"] * (1 + sum("validation_reward" in line for line in log))
     assert calls["reward"] == rolled_out + validated
     if variant != "archer":  # an empty reply needs no call, and ArCHer's random model often writes one
         assert calls["reward"] == len(REQUESTS["oracle"])

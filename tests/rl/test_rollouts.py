@@ -69,7 +69,8 @@ def test_each_update_is_a_new_adapter_and_none_stays_loaded(tiny, variant, updat
     assert len({body["lora_name"] for body in loaded}) == len({body["lora_path"] for body in loaded}) == 1 + updates
     asked = [body for body in server.bodies if body.get("prompt", PROBE) != PROBE]
     assert list(dict.fromkeys(body["model"] for body in asked)) == [body["lora_name"] for body in loaded]
-    assert {(body["top_k"], body["top_p"], body["repetition_penalty"]) for body in asked[:6]} == {(0, 1, 1)}
+    first_rollouts = asked[4:10]  # after the validation of the start
+    assert {(body["top_k"], body["top_p"], body["repetition_penalty"]) for body in first_rollouts} == {(0, 1, 1)}
     assert len(server.cards) == 1
 
 

@@ -142,7 +142,7 @@ def test_the_targets_hold_the_gold_labels(examples):
     assert [emotion.answer, strategy.answer, reply.answer] == answers
     assert "User's emotion" not in str(emotion.prompt)
     assert f"feels {turn.emotion}" in str(strategy.prompt)
-    assert f"feels {turn.emotion}. Your strategy is {example.strategy}" in str(reply.prompt)
+    assert f"feels {turn.emotion}. Your next message follows the strategy {example.strategy}" in str(reply.prompt)
 
 
 def test_emofsm_builds_three_examples_a_turn_and_answers_in_three_calls(tiny):

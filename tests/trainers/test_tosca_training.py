@@ -104,7 +104,7 @@ def test_gold_strategies_and_replies_never_shape_the_weights(tiny, finished):
 
 
 def test_the_log_and_the_choice_of_weights(finished):
-    log = read_lines(finished.folder / "train/log.jsonl")
+    log = log_of(finished.folder)
     assert [line["step"] for line in log] == [1, 2, 3, 4]
     wanted = {"reward", "reward_std", "dqn_loss", "actor_loss", "value_loss", "kl", "intrinsic_reward", "mean_q"}
     assert all(wanted <= line.keys() and line["reward_std"] > 0 for line in log)
@@ -228,7 +228,7 @@ def test_a_constant_reward_is_warned_about_and_never_sees_the_strategy(tiny, cap
 
 
 def test_unreadable_verdicts_are_left_out_and_too_many_stop_training(tiny):
-    answers = iter(["?"])
+    answers = iter([verdict(1, 0, 1, 0, 1)] * 4 + ["?"])  # the first four validate the start
     result = harness.run(
         **arguments(tiny, reward=script("shaky", lambda request: next(answers, verdict(1, 0, 1, 0, 1))))
     )

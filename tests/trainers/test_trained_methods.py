@@ -148,7 +148,7 @@ def test_dqn_plans_for_any_responder_and_its_checkpoint_never_names_a_service(ti
     keywords = arguments("dqn", tiny, SHORT, model=script("writer", "I hear you."), planner=tiny)
     keywords["set"] = {key: value for key, value in keywords["set"].items() if "models.responder" not in key}
     harness.run(**keywords)
-    assert len(REQUESTS["writer"]) == 2 * 6 + 4 + 6
+    assert len(REQUESTS["writer"]) == 2 * 6 + 2 * 4 + 6
     with pytest.raises(ConfigError, match="Name one with --model"):
         harness.run(task="sample", checkpoint="run")
 

@@ -72,7 +72,9 @@ class Replies:
         return [*flags, FORMAT_FAILURES] if has_failed else flags
 
     def stored(self, metric: str) -> Statistic | None:
-        """A metric's statistic, if it is a mean whose turns' scores were kept."""
+        """A metric's statistic, if it is a mean whose turns' scores were kept, or if it applies to no turn."""
+        if (known := self.metrics.get(metric)) and not (known.n or known.unscored):
+            return Statistic.not_applicable(len(self.samples), known.signature)
         scores = read_scores(self.folder.scores_file(metric, self.stand_in), self.samples)
         if scores is None:
             return None

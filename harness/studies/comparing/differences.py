@@ -119,21 +119,11 @@ def _stored(runs: Sequence[Replies], key: tuple[str, str]) -> _Column | str:
     if not all(names):
         return NOT_ON_BOTH
     metrics = [run.metrics[name] for run, name in zip(runs, names, strict=True)]
-    statistics = [kept for run, name in zip(runs, names, strict=True) if (kept := _kept(run, name))]
+    statistics = [kept for run, name in zip(runs, names, strict=True) if (kept := run.stored(name))]
     if len(statistics) < len(runs):
         return NOT_KEPT
     flags = [flag for metric in metrics for flag in metric.flags if flag in ("judge_is_reward", "model_rated")]
     return _Column(statistics, metrics[0].better, flags, metrics[0].judge is not None)
-
-
-def _kept(run: Replies, name: str) -> Statistic | None:
-    """A metric that applies to none of a run's turns has no scores to keep."""
-    metric = run.metrics[name]
-    return (
-        run.stored(name)
-        if metric.n or metric.unscored
-        else Statistic.not_applicable(len(run.samples), metric.signature)
-    )
 
 
 def _difference(column: _Column, a: Side, b: Side, resamples: int) -> Difference:
