@@ -84,7 +84,7 @@ def show_probe(probe: "Probe") -> None:
 def show_ratings(ratings: "Ratings") -> None:
     table = console.table("against the ratings", "rank correlation")
     for name, found in ratings.correlations.items():
-        table.add_row(name.replace("_", " "), plain(with_interval(found.rho, found.low, found.high)))
+        table.add_row(name.replace("_", " "), plain(with_interval(found.rho, found.low, found.high, digits=3)))
     pooled = f"Each of the {ratings.sets} sets is ranked by itself, and the ranks are pooled. " * (ratings.sets > 1)
     console.show(
         plain(f"\n{ratings.judge} on {ratings.replies:,} rated replies of {ratings.file}", "bold"),
