@@ -1,6 +1,6 @@
 about: >
   How often each prompting method falls back or is cut off, with its forms constrained and free, on two small models.
-  docs/methods.md gives the table.
+  docs/methods.md gives the tables.
 hardware: any laptop, for several hours. vLLM is faster, with `--model vllm:NAME` for each model in turn.
 defaults:
   profile: quick

@@ -8,6 +8,7 @@ from transformers import AutoTokenizer
 
 import harness
 from harness import Completion, DataError, Message
+from harness.engine.filling import Filling
 from harness.methods import coct, ecot_sft, emofsm, sft
 from harness.methods._prompts import InfersEmotion
 from harness.nn import Network
@@ -150,6 +151,14 @@ def test_emofsm_builds_three_examples_a_turn_and_answers_in_three_calls(tiny):
     assert {line["examples"] for line in log_of("run")} == {3 * 4}
     for sample in read_lines("run/samples.jsonl"):
         assert len(sample["calls"]) == 3
+
+
+def test_distillation_teaches_no_repeated_span_and_none_that_the_grammar_ended(tiny, taught, monkeypatch):
+    monkeypatch.setattr(Filling, "with_limits_reached", lambda _, answer: replace(answer, remarks=("cut_off",)))
+    said = '<sadness> "That is hard. And wh" <Question> "Why?" <Question> "Why?"'
+    result = harness.run(**arguments("coct-distill", tiny, {"models.teacher.name": script("looping", said)}))
+    assert {answer for _, answer in taught} == {'<sadness> "That is hard." <Question> "Why?"'}
+    assert "The teacher was cut off on 8 of 8 turns" in " ".join(result.notes)
 
 
 def test_distillation_teaches_whole_spans_then_the_end_and_counts_what_it_leaves_out(tiny, taught):

@@ -55,13 +55,16 @@ async def _answer(training: Training, turn: Turn) -> Answer:
     options, teacher = training.method_options, training.model("teacher", turn.id)
     seen = teacher.fit(training.present(turn, "teacher"))  # which tells its reader the turn
     answer = await teacher.fill(coct.prompt(seen, options), coct.form(seen, options))
-    cut_off = answer.completion.stop_reason == "length"
-    spans = _with_words(answer.response.concepts) if answer.is_sound else []
-    if cut_off and spans:
-        *whole, last = spans
-        finished = FINISHED_SENTENCES.match(last.text)
-        spans = [*whole, replace(last, text=finished[0])] if finished else whole
-    return Answer(answer.completion.text, list(map(asdict, spans)), cut_off)
+    # A grammar may end any span, and the token limit only the last.
+    is_any_cut, is_last_cut = "cut_off" in answer.remarks, answer.completion.stop_reason == "length"
+    written = _with_words(answer.response.concepts) if answer.is_sound else []
+    spans: dict[str, Concept] = {}  # by their words, since a student that is taught a repeated span learns to loop
+    for number, span in enumerate(written, 1):
+        if is_any_cut or (is_last_cut and number == len(written)):
+            span = replace(span, text=finished[0] if (finished := FINISHED_SENTENCES.match(span.text)) else "")
+        if span.text:
+            spans.setdefault(span.text, span)
+    return Answer(answer.completion.text, list(map(asdict, spans.values())), is_any_cut or is_last_cut)
 
 
 def _with_words(concepts: Sequence[Concept]) -> list[Concept]:
