@@ -6,20 +6,7 @@ The ToSCA paper calls Direct unguided but gives it a strategy accuracy, which th
 
 from dataclasses import replace
 
-from harness import (
-    INVALID,
-    Answer,
-    Context,
-    Form,
-    Message,
-    OneOf,
-    Options,
-    Reply,
-    Speech,
-    Turn,
-    method,
-    option,
-)
+from harness import INVALID, Answer, Context, Form, Message, OneOf, Options, Reply, Speech, Turn, method, option
 from harness.methods._prompts import aside, chat, offer_strategies, shuffle_strategies, with_notes
 
 BY_EXAMPLE = "These examples show the form:\n\n{examples}\n"

@@ -66,6 +66,7 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
         self._examples = self._dataset.select(
             plan.selection.split, plan.selection.limit, plan.task_options.turns_per_dialogue
         )
+        self._reader = strategy_reader(self._dataset)
         self._samples: dict[Answer, Sample] = {}
         self._model: Any = None
         self._chat: ChatTokenizer | None = None
@@ -173,7 +174,7 @@ class DirectTask(ConfigurableTask):  # type: ignore[misc]
     def _score(self, scorer: ScorerSpec, answers: Sequence[Answer]) -> float:
         plan, samples = self._plan, self._read(answers)
         engine = Engine({}, plan.decoding, plan.selection.seed)
-        strategies, reader = self._dataset.corpus.strategies, strategy_reader(self._dataset)
+        strategies, reader = self._dataset.corpus.strategies, self._reader
         scoring = Scoring(engine, plan.score_options, strategies, "", plan.task_options.language, reader=reader)
         statistic = run_blocking(apply_scorer(scorer, samples, scoring))[scorer.name]
         value = estimate(statistic, [sample.dialogue for sample in samples], plan.score_options.resamples).value
