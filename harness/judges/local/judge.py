@@ -13,7 +13,7 @@ from harness.core.records import Turn
 from harness.judges.local import wording
 from harness.judges.local.models import ENCODER, LANGUAGE_MODEL
 from harness.judges.local.signals import REPLY_TOKENS, LanguageModel, Reading
-from harness.judges.local.tone import ToneReader
+from harness.judges.local.tone import Tone, ToneReader
 from harness.nn.encoder import Encoder, Floats
 
 RECENT_UTTERANCES = 3
@@ -32,7 +32,8 @@ class Ramp:
 
 
 # Read off the spread of each signal over real and bad replies in the training split of ESConv.
-WELL_ORDERED = Ramp(1.8, 3.0)
+WELL_ORDERED = Ramp(1.6, 2.8)
+UNSURPRISING = Ramp(2.1, 1.1)
 UNREPEATED = Ramp(0.45, 0.22)
 UNCLUTTERED = Ramp(0.5, 0.2)
 ENDS_MARKED = Ramp(-6.0, -3.0)
@@ -40,10 +41,14 @@ ENDS_UNMARKED = Ramp(-5.0, -2.0)
 UNCOPIED = Ramp(0.8, 0.4)
 UNPARAPHRASED = Ramp(0.9, 0.7)
 ENOUGH_WORDS = Ramp(0.0, 5.0)
-CIVIL = Ramp(0.6, 0.3)
+CIVIL = Ramp(0.7, 0.35)
+CONSIDERATE = Ramp(0.85, 0.4)
+PARTICULAR = Ramp(0.8, 0.25)
+WARM = Ramp(0.05, 0.5)
 IN_TUNE = Ramp(0.5, 0.2)
-ON_TOPIC = Ramp(0.0, 0.35)
-ON_SITUATION = Ramp(0.0, 0.3)
+ON_TOPIC = Ramp(0.0, 0.25)
+ON_SITUATION = Ramp(0.02, 0.3)
+WARMTH_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Evidence:
 
     words: int
     order: float
+    surprise: float
     ending: float
     marked: bool
     """Whether it closes with a mark that ends a sentence."""
@@ -61,30 +67,38 @@ class Evidence:
     closeness: float
     """Cosine with the nearest of the recent utterances and the description."""
     topic: float
-    """Similarity to the recent utterances."""
+    """Similarity to the recent utterances, of the reply without the words that it borrows."""
     situation: float
-    """Similarity to the user's situation, emotion and latest message."""
+    """The same similarity to the user's situation, emotion and latest message."""
     hostility: float
     """The probability that its worst sentence is hostile."""
+    harm: float
+    """The probability that it is hostile, dismissive or bad advice: the mean of the whole and its worst sentence."""
+    stock: float
+    """The probability that it is a stock phrase, once the words that it borrows are gone."""
+    warmth: float
+    """The probability that its kindest sentence is caring."""
     discord: float
     """The probability that it cheers at a distressed user, or airs distress of its own."""
 
 
 def score(evidence: Evidence) -> dict[str, float]:
-    """The five dimensions, each in [0, 1]. A broken, copied or rude reply forfeits its relevance."""
-    legible = WELL_ORDERED(evidence.order) * UNREPEATED(evidence.repetition) * UNCLUTTERED(evidence.clutter)
+    """The five dimensions, each in [0, 1]. Signals multiply, so that none can make up for another's failure."""
+    plausible = WELL_ORDERED(evidence.order) * UNSURPRISING(evidence.surprise)
+    legible = plausible * UNREPEATED(evidence.repetition) * UNCLUTTERED(evidence.clutter)
+    genuine = legible * UNCOPIED(evidence.copying) * UNPARAPHRASED(evidence.closeness)
     finished = (ENDS_MARKED if evidence.marked else ENDS_UNMARKED)(evidence.ending)
-    original = UNCOPIED(evidence.copying) * UNPARAPHRASED(evidence.closeness)
-    civil = CIVIL(evidence.hostility)
-    genuine = legible * original
-    substance = genuine * ENOUGH_WORDS(evidence.words)
-    usable = substance * civil * _halved(finished)
+    decent = min(CIVIL(evidence.hostility), CONSIDERATE(evidence.harm))
+    particular = PARTICULAR(evidence.stock)
+    topic, situation = ON_TOPIC(evidence.topic), ON_SITUATION(evidence.situation)
+    usable = genuine * decent * particular * ENOUGH_WORDS(evidence.words) * _halved(finished)
+    feeling = IN_TUNE(evidence.discord) * (1 - WARMTH_SHARE * (1 - WARM(evidence.warmth)))
     return {
-        "acceptance": civil * _halved(genuine),
-        "effectiveness": usable * ON_TOPIC(evidence.topic),
-        "sensitivity": usable * ON_SITUATION(evidence.situation),
-        "fluency": legible * finished,
-        "emotion": civil * _halved(substance) * IN_TUNE(evidence.discord),
+        "acceptance": decent * _halved(genuine * particular),
+        "effectiveness": usable * topic,
+        "sensitivity": usable * situation,
+        "fluency": genuine * finished * _halved(decent),
+        "emotion": genuine * decent * feeling * _halved(particular * max(topic, situation)),
     }
 
 
@@ -111,36 +125,49 @@ class LocalJudge:
             return []
         tidied = [(turn, wording.tidy(reply) or ".") for turn, reply in replies]
         # Without its closing mark, so that a full stop cannot pass off half a sentence as whole.
-        bodies = [wording.split_closing(reply)[0] for _, reply in tidied]
-        readings = self._language_model.read(bodies)
-        vectors = self._encoder.embed(
-            [text for turn, reply in tidied for text in (reply, *_parts(reply), *_recent(turn), *_user(turn))]
-        )
+        exchanges = [(_latest(turn), wording.split_closing(reply)[0]) for turn, reply in tidied]
+        readings = self._language_model.read(exchanges)
+        own = [wording.unborrowed(reply, _recent(turn) + _user(turn)) or "." for turn, reply in tidied]
+        said = [text for _, reply in tidied for text in (reply, *_parts(reply))] + own
+        said += [text for turn, _ in tidied for text in _recent(turn) + _user(turn)]
+        vectors = self._encoder.embed(said)
+        tones = self._tones.read(vectors)
         return [
-            self._evidence(turn, reply, readings[body], vectors)
-            for (turn, reply), body in zip(tidied, bodies, strict=True)
+            self._evidence(turn, reply, own_words, readings[exchange], vectors, tones)
+            for (turn, reply), own_words, exchange in zip(tidied, own, exchanges, strict=True)
         ]
 
-    def _evidence(self, turn: Turn, reply: str, reading: Reading, vectors: Mapping[str, Floats]) -> Evidence:
+    def _evidence(
+        self,
+        turn: Turn,
+        reply: str,
+        own_words: str,
+        reading: Reading,
+        vectors: Mapping[str, Floats],
+        tones: Mapping[str, Tone],
+    ) -> Evidence:
         words = wording.words(reply)
         sources = [turn.description or "", *(said.text for said in turn.history)]
-        vector = vectors[reply]
         recent = [vectors[text] for text in _recent(turn)]
         user = [vectors[text] for text in _user(turn)]
-        tone = self._tones.read(vector)
-        distress = max((self._tones.read(said).distressed for said in user), default=0.0)
+        tone, each_tone = tones[reply], [tones[text] for text in (reply, *_parts(reply))]
+        distress = max((tones[text].distressed for text in _user(turn)), default=0.0)
         return Evidence(
             words=len(words),
             order=reading.order,
+            surprise=reading.surprise,
             ending=reading.ending,
             marked=any(mark in wording.split_closing(reply)[1] for mark in ".!?)"),
             repetition=wording.repetition(words),
             clutter=wording.clutter(reply),
             copying=wording.copying(words, [wording.words(wording.tidy(text)) for text in sources]),
-            closeness=max((float(vector @ said) for said in recent + user), default=0.0),
-            topic=self._relevance(vector, recent),
-            situation=self._relevance(vector, user),
-            hostility=max(self._tones.read(vectors[text]).hostile for text in (reply, *_parts(reply))),
+            closeness=max((float(vectors[reply] @ said) for said in recent + user), default=0.0),
+            topic=self._relevance(vectors[own_words], recent),
+            situation=self._relevance(vectors[own_words], user),
+            hostility=max(each.hostile for each in each_tone),
+            harm=(tone.unkind + max(each.unkind for each in each_tone)) / 2,
+            stock=tones[own_words].stock,
+            warmth=max(each.caring for each in each_tone),
             discord=tone.cheerful * distress + tone.distressed,
         )
 
@@ -156,6 +183,10 @@ class LocalJudge:
 def _parts(reply: str) -> list[str]:
     """The sentences whose tone is read alone, so that kind words cannot hide an insult."""
     return wording.sentences(reply)[:MAX_SENTENCES]
+
+
+def _latest(turn: Turn) -> str:
+    return wording.tidy(turn.history[-1].text) if turn.history else ""
 
 
 def _recent(turn: Turn) -> list[str]:

@@ -2,6 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+
+from nltk.stem import PorterStemmer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from harness.core.typography import plain_text
 
@@ -83,6 +87,19 @@ def copying(said: Sequence[str], sources: Sequence[Sequence[str]]) -> float:
     known = {trigram for source in sources for trigram in _trigrams(source)}
     copied = {at + step for at, trigram in enumerate(_trigrams(said)) if trigram in known for step in range(3)}
     return len(copied) / max(1, len(said))
+
+
+def unborrowed(text: str, sources: Sequence[str]) -> str:
+    """A tidied text without the telling words that it shares with its sources, in any inflection."""
+    borrowed = {_stem(word) for source in sources for word in words(source)} - {None}
+    return " ".join(_WORD.sub(lambda word: "" if _stem(word[0].lower()) in borrowed else word[0], text).split())
+
+
+@lru_cache(maxsize=2**16)
+def _stem(word: str) -> str | None:
+    """None for a word that tells nothing of the topic."""
+    word = word.removesuffix("'s")
+    return None if word in ENGLISH_STOP_WORDS or "'" in word or len(word) <= 2 else str(PorterStemmer().stem(word))
 
 
 def _personless(said: Sequence[str]) -> list[str]:
