@@ -15,9 +15,9 @@ from harness.runs.resolve.lookup import CONVERSATION_SCORERS, DEFAULT_SCORERS
 from harness.runs.resolve.profiles import apply_presets
 from harness.runs.resolve.request import ROLE_FLAGS, Request
 from harness.runs.results.schema import RunConfig, Settings
-from harness.runs.trainer import TRAINERS
+from harness.runs.trainer import NAMED_STARTS, TRAINERS
 
-RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start", "score.scorers")
+RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "score.scorers")
 ALWAYS_SCORED = (
     *DEFAULT_SCORERS,
     *CONVERSATION_SCORERS,
@@ -45,7 +45,7 @@ def reproducing(config: RunConfig) -> tuple[str, list[str]]:
         ]
         return _joined(parts), [f"The file's SHA-256 is {settings.source.sha256}."]
     turns, method = settings.turns, METHODS.all().get(settings.method.name)
-    start = getattr(settings.train, "start", None)
+    start = _starting_checkpoint(settings)
     scorers = [
         name for name in settings.score.scorers if name not in (*ALWAYS_SCORED, *(method.scorers if method else ()))
     ]
@@ -76,6 +76,12 @@ def reproducing(config: RunConfig) -> tuple[str, list[str]]:
     if HIDDEN in (command := _joined(parts)):
         needs.append(f"An address that ends in {HIDDEN} stands for a private server, so give your own.")
     return command, needs
+
+
+def _starting_checkpoint(settings: Settings) -> str | None:
+    """Its hash."""
+    start = getattr(settings.train, "start", None)
+    return None if start in NAMED_STARTS else start
 
 
 def _joined(parts: list[list[str]]) -> str:
@@ -117,6 +123,8 @@ def _changed(settings: Settings) -> dict[str, Any]:
     sections = settings.model_dump(include={"method", "task", "train", "score"}, exclude_none=True)
     sections["decoding"] = settings.decoded
     stored = {key: value for key, value in flatten(sections).items() if key not in RECORDED_ONLY}
+    if _starting_checkpoint(settings):
+        del stored["train.start"]
     stored |= flatten(settings.environment.options, "environment.") if settings.environment else {}
     declared |= {"task.simulate": None} if settings.environment else {}  # an environment changes its default
     presets = [plugin.presets for plugin in (task, method, trainer) if plugin]

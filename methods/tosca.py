@@ -5,24 +5,26 @@ the fixed text comes first, so that turns share their first tokens. Checkpoints 
 so they must not change.
 """
 
+import random
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from harness import ConfigError, Context, Label, Message, Reply, Role, Speech, Turn, method, option
-from harness.methods._format_1 import chat
+from harness import ConfigError, Context, Label, Message, Reply, Role, Setup, Speech, Turn, match_label, method, option
 from harness.methods._prompts import SHORT_HISTORY, ReadsRecent, recent
+from harness.rl import QScale, reply_prompt
 
 PLANNER_ROLE = "Choose the best strategy for the assistant's next message from these options:\n{options}"
 PLANNER_REQUEST = "Which number?"
-RESPONDER_REQUEST = "Reply to me in one or two sentences, and {definition} ({strategy})."
-UNGUIDED_REQUEST = "Reply to me in one or two sentences."
 PLANNER = Role("Gives each strategy a Q value.", needs=("choices", "weights"), default="responder")
 
 
 class ToscaOptions(ReadsRecent):
     without: Literal["high-level", "low-level", "im"] | None = option(
         None, "An ablation: no planner, a frozen responder, or no intrinsic reward.", omit_default=True
+    )
+    strategy: str | None = option(
+        None, "With --checkpoint: always this strategy, or `random`, in the planner's place.", omit_default=True
     )
 
 
@@ -42,20 +44,34 @@ def planner_prompt(turn: Turn, options: ReadsRecent) -> list[Message]:
 
 
 def responder_prompt(turn: Turn, strategy: Label | None, options: ReadsRecent) -> list[Message]:
-    if strategy is None:
-        return chat(recent(turn, options), UNGUIDED_REQUEST)
-    request = RESPONDER_REQUEST.format(definition=strategy.definition or "follow this strategy", strategy=strategy)
-    return chat(recent(turn, options), request)
+    return reply_prompt(recent(turn, options), strategy)
+
+
+async def load_scale(setup: Setup) -> QScale | None:
+    if name := getattr(setup.options, "strategy", None):  # a wrong name is refused before any model loads
+        imposed(Turn("", "", (), strategies=setup.strategies), name)
+    return QScale.load(setup.checkpoint) if setup.checkpoint else None
 
 
 async def q_values(turn: Turn, ctx: Context) -> list[float]:
     planner = ctx.model("planner")
-    return await planner.score_choices(planner_prompt(planner.fit(turn), ctx.options), choices(turn.strategies))
+    logits = await planner.score_choices(planner_prompt(planner.fit(turn), ctx.options), choices(turn.strategies))
+    return ctx.shared.values(logits) if isinstance(ctx.shared, QScale) else logits
 
 
 async def plan(turn: Turn, ctx: Context) -> Label:
     values = await q_values(turn, ctx)
     return turn.strategies[values.index(max(values))]
+
+
+def imposed(turn: Turn, name: str) -> Label:
+    """The strategy of that name or, for `random`, one that depends on nothing but the turn's id."""
+    choices(turn.strategies)
+    if name.lower() == "random":
+        return random.Random(turn.id).choice(turn.strategies)
+    if label := match_label(name, turn.strategies):
+        return label
+    raise ConfigError(f"method.strategy must be random, or one of the task's: {', '.join(turn.strategies)}.")
 
 
 async def respond(turn: Turn, ctx: Context, strategy: Label | None) -> Reply:
@@ -70,10 +86,13 @@ async def respond(turn: Turn, ctx: Context, strategy: Label | None) -> Reply:
         "responder": Role("Writes the reply under the chosen strategy.", needs=("generate", "weights")),
         "planner": replace(PLANNER, unless="method.without=high-level"),
     },
+    setup=load_scale,
     trainer="tosca",
     presets=SHORT_HISTORY,
     values=q_values,
 )
 async def tosca(turn: Turn, ctx: Context) -> Reply:
     """A DQN planner chooses the strategy, and a PPO responder writes the reply."""
+    if ctx.options.strategy:
+        return await respond(turn, ctx, imposed(turn, ctx.options.strategy))
     return await respond(turn, ctx, None if ctx.options.without == "high-level" else await plan(turn, ctx))

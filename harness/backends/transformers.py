@@ -100,7 +100,8 @@ class TransformersBackend(TokenModel):
                 is_base = not self._trained_copy
                 weights = resident(self.label, self._source, load, Weights.drop_adapters) if is_base else load()
                 adapter = weights.load_adapter(self._trained_adapter) if self._trained_adapter else None
-            self._network = Network(weights, adapter, self.options.batch_tokens, self.options.batch_size, self._chat)
+            limits = self.options.batch_tokens, self.options.batch_size
+            self._network = Network(weights, adapter, *limits, self._chat, origin=self._trained_adapter)
         return self._network
 
     def with_trained(self, folder: Path) -> "TransformersBackend":

@@ -45,7 +45,8 @@ class Engine:
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
         self.formats: defaultdict[str, Counter[Format]] = defaultdict(Counter)
         """By role, how its calls met their forms."""
-        self._backends = backends
+        self._backends = dict(backends)
+        self._replaced: list[Backend] = []
         self._fingerprints = {role: _fingerprint(role, backend) for role, backend in backends.items()}
         self._cache = Cache(cache_folder()) if use_cache else None
         self._served: dict[str, Served] = {}
@@ -60,13 +61,19 @@ class Engine:
     async def close(self) -> None:
         if self._cache:
             self._cache.close()
-        for backend in self._backends.values():
+        for backend in (*self._backends.values(), *self._replaced):
             await backend.close()
 
     def backend(self, role: str) -> Backend:
         if role not in self._backends:
             raise unknown("model role", role, self._backends)
         return self._backends[role]
+
+    def replace(self, role: str, backend: Backend) -> None:
+        """Have another model answer a role's calls from now on."""
+        self._replaced.append(self.backend(role))
+        self._backends[role], self._fingerprints[role] = backend, _fingerprint(role, backend)
+        self._askers.pop(role, None)
 
     def signature(self, role: str) -> str:
         backend, fingerprint = self.backend(role), self._fingerprints[role]

@@ -1,19 +1,23 @@
 """Tell from a reply's words which strategy it follows, by a classifier that is fitted on the training split."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
 from harness.core.hashing import digest
 from harness.core.typography import plain_text
 from harness.data.dataset import Dataset
+from harness.metrics.tokens import UNSPACED, WORD
 
 MOST_UTTERANCES = 20_000  # more would add seconds to every run, and little accuracy
 MANY_UTTERANCES = 1000
 
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese are read by the character
-_WORD = re.compile(rf"[{_UNSPACED}?]|[^\W{_UNSPACED}]+")
+_WORD = regex.compile(rf"{WORD}|\?", regex.V1)
+_SPACED_WORD = regex.compile(rf"(?={UNSPACED})\X|[\S--{UNSPACED}]+", regex.V1)
 
 Labelled = tuple[tuple[str, str], ...]
 
@@ -25,7 +29,7 @@ def words(text: str) -> list[str]:
 
 def word_count(text: str) -> int:
     """By spaces, or by characters in a script that has none."""
-    return len(re.findall(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+", text))
+    return len(_SPACED_WORD.findall(text))
 
 
 def adheres(claimed: Sequence[str | None], read: Sequence[str | None]) -> list[float]:
@@ -44,6 +48,11 @@ class StrategyReader:
         """The likeliest strategy of each. A reply without words has none."""
         found = self._classifier.predict(replies) if replies else ()
         return [str(label) if words(reply) else None for reply, label in zip(replies, found, strict=True)]
+
+    def chances(self, replies: Sequence[str], strategies: Sequence[str]) -> NDArray[np.float64]:
+        """The probability that each reply follows the strategy beside it."""
+        found = self._classifier.predict_proba(replies) if replies else np.zeros((0, 1))
+        return np.asarray((found * (np.array(strategies, str)[:, None] == self._classifier.classes_)).sum(axis=1))
 
     @cached_property
     def _classifier(self) -> Any:

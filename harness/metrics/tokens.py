@@ -14,8 +14,8 @@ WITHOUT_SPACES = ("zh", "yue", "wuu", "ja", "th", "lo", "km", "my", "bo")
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+")
 _CLOSING_MARK = re.compile(r"([^.,!?])[.,!?]+(?!\S)")
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_WORD = rf"(?={_UNSPACED})\X|[\w--{_UNSPACED}]+"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+WORD = rf"(?={UNSPACED})\X|[\w--{UNSPACED}]+"
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,10 @@ def tokenisers(language: str | None, convention: str) -> Tokenisers:
         alphanumeric = _plain(lambda text: re.findall("[a-z0-9]+", text.lower()), "tok:alphanumeric|case:lower")
     else:
         unit = "characters" if language in WITHOUT_SPACES else "unicode-words"
-        words = _matching(rf"{_WORD}|\S", f"tok:{unit}|lang:{language}", lower=True)
-        alphanumeric = _matching(_WORD, f"tok:{unit}|punctuation:dropped|lang:{language}", lower=True)
+        words = _matching(rf"{WORD}|\S", f"tok:{unit}|lang:{language}", lower=True)
+        alphanumeric = _matching(WORD, f"tok:{unit}|punctuation:dropped|lang:{language}", lower=True)
         if language in WITHOUT_SPACES and convention != "spaces":
-            spaced, length = _matching(rf"{_WORD}|\S", f"tok:{unit}|lang:{language}", lower=False), alphanumeric
+            spaced, length = _matching(rf"{WORD}|\S", f"tok:{unit}|lang:{language}", lower=False), alphanumeric
     if convention == "spaces":
         words = Tokeniser(lambda text: plain_characters(text).lower().split(), f"tok:given|case:lower|{PLAIN}", words)
     return Tokenisers(words, spaced, alphanumeric, length)

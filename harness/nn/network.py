@@ -13,7 +13,6 @@ from torch.nn.utils.rnn import pad_sequence
 from harness.core.errors import CallError, ConfigError
 from harness.core.records import Message
 from harness.engine.requests import Sampling
-from harness.nn.attention import TreeLayout
 from harness.nn.chat import ChatTokenizer
 from harness.nn.decoding import Finished, Prompts, Sampled, decode
 from harness.nn.limits import BatchLimits
@@ -49,7 +48,9 @@ class Network:
         batch_tokens: int,
         batch_size: int,
         chat: ChatTokenizer | None = None,
+        origin: Path | None = None,
     ) -> None:
+        self._origin = origin  # the folder of its adapter
         self._weights = weights
         self._chat = chat or weights.chat  # roles that share weights may differ in their prompts' format
         self._adapter = adapter
@@ -140,7 +141,7 @@ class Network:
         with self._weights.using(self._adapter):
             if self._weights.shares_prefixes:
                 tree = PrefixTree.build(inputs)
-                states = self._weights.packed_pass(tree.tokens, tree.positions, TreeLayout(tree, self.device))
+                states = self._weights.tree_pass(tree)
                 paths = tree.paths
             else:
                 # Padding on the right is invisible to a causal model, so it needs no mask.
@@ -206,7 +207,7 @@ class Network:
         start: Path | None = None,
         recompute: bool = False,
     ) -> "Network":
-        """A trainable network that starts as the base model: a LoRA adapter, or with None a full copy.
+        """A trainable network that starts as this frozen one: a LoRA adapter, or with None a full copy.
 
         With `top_layers`, the adapter leaves the lower layers alone, and backward passes stop short of them.
         With `start`, it carries on from a saved fork of the same kind. `recompute` is gradient checkpointing.
@@ -216,6 +217,7 @@ class Network:
         if lora_rank is None:
             weights = weights.trainable_copy(start)
         else:
+            start = start or self._origin
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed)
                 adapter = weights.load_adapter(start) if start else weights.add_adapter(lora_rank, top_layers)

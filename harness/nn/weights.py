@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import count
+from functools import cached_property, partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +13,16 @@ from torch import Tensor
 from transformers import AutoConfig, GenerationConfig
 
 from harness.core.errors import NEW_RUN, HarnessError
-from harness.nn.attention import TREE_ATTENTION, Layout, supports_tree
+from harness.nn.attention import TREE_ATTENTION, Layout, TreeLayout, supports_tree
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import keep_freed_memory
 from harness.nn.loading import language_model_class, load_whole, text_body
 from harness.nn.masks import finite_padding
-from harness.nn.prefix_tree import Indices
+from harness.nn.prefix_tree import Indices, PrefixTree
 from harness.nn.sharding import Shards, layers_of
 from harness.nn.soft_tokens import SoftTokens
 from harness.nn.team import Team
+from harness.nn.trunk import Trunk
 
 if TYPE_CHECKING:
     from peft import PeftModel
@@ -89,6 +90,8 @@ class Weights:
         self._peft: PeftModel | None = None
         self._active: str | None = None
         self._adapter_numbers = count()
+        self._trunk = Trunk()
+        self._frozen_layers: dict[str | None, list[torch.nn.Module]] = {}
 
     def trainable_copy(self, start: Path | None) -> "Weights":
         """A private float32 copy, since a small step would vanish in bfloat16. Several processes each keep a part."""
@@ -153,6 +156,7 @@ class Weights:
         for layer in layers_of(self.model):
             vars(layer).pop("forward", None)  # gradient checkpointing
         self._peft = self._active = None
+        self._trunk, self._frozen_layers = Trunk(), {}
 
     @contextmanager
     def using(self, adapter: str | None) -> Iterator[None]:
@@ -176,6 +180,14 @@ class Weights:
             layout=layout,
         )
         return output.last_hidden_state[0]  # type: ignore[no-any-return]
+
+    def tree_pass(self, tree: PrefixTree) -> Tensor:
+        """`packed_pass` over a prefix tree, without repeating the work of any layers below the adapter."""
+        whole_pass = partial(self.packed_pass, tree.tokens, tree.positions, TreeLayout(tree, self.device))
+        frozen = self._frozen_layers.get(self._active)
+        if not frozen or tree.tokens.min() < 0:  # gradients must reach a soft token
+            return whole_pass()
+        return self._trunk.run(whole_pass, frozen, (tree.tokens.tobytes(), tree.positions.tobytes()))
 
     def logits(self, hidden: Tensor) -> Tensor:
         """Project hidden states [n, width] on to the vocabulary."""
@@ -204,6 +216,12 @@ class Weights:
             if hasattr(module, "cast_input_dtype_enabled"):
                 module.cast_input_dtype_enabled = False  # autocast would only cast each input back
         self._switch(adapter)
+        self._frozen_layers[adapter] = list(
+            takewhile(
+                lambda layer: not any(f".{adapter}." in name for name, _ in layer.named_parameters()),
+                layers_of(self.model),
+            )
+        )
         return adapter
 
     def _switch(self, adapter: str | None) -> None:

@@ -7,7 +7,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING
 
-from harness.rl.curriculum import Lesson, held_out, training_turns
+from harness.rl.curriculum import Lesson, held_out, some_turns, training_turns
 from harness.rl.declared import (
     ROLLOUT_ROLES,
     SERVER,
@@ -26,8 +26,11 @@ from harness.rl.options import (
     PlannerOptions,
     RolloutOptions,
     SupervisedOptions,
+    WarmOptions,
     WeightOptions,
 )
+from harness.rl.prompts import reply_prompt
+from harness.rl.q_scale import QScale
 
 if TYPE_CHECKING:
     from harness.rl.actor import Actor, SampledReply
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
         satisfaction_rewards,
         td_targets,
         token_rewards,
+        token_weights,
         value_loss,
         whiten,
     )
@@ -54,6 +58,7 @@ if TYPE_CHECKING:
     from harness.rl.rollouts import Action, Rollouts, Step
     from harness.rl.sampler import seeded
     from harness.rl.snapshots import Restorable
+    from harness.rl.start import begin, warm_start
     from harness.rl.steps import Steps, phase_folder
     from harness.rl.supervised import fit, turns_left_out
 else:
@@ -85,6 +90,7 @@ __all__ = [
     "Optimiser",
     "Planner",
     "PlannerOptions",
+    "QScale",
     "Replay",
     "Replies",
     "Restorable",
@@ -94,9 +100,11 @@ __all__ = [
     "Step",
     "Steps",
     "SupervisedOptions",
+    "WarmOptions",
     "WeightOptions",
     "actor_demand",
     "advantages_and_returns",
+    "begin",
     "continuation_tokens",
     "copy_weights",
     "demand",
@@ -114,18 +122,22 @@ __all__ = [
     "presets_for",
     "reply_log_probs",
     "reply_means",
+    "reply_prompt",
     "require_whole_groups",
     "rl_trainer",
     "rollout_budget",
     "rollout_demand",
     "satisfaction_rewards",
     "seeded",
+    "some_turns",
     "td_targets",
     "token_log_probs",
     "token_rewards",
+    "token_weights",
     "totals",
     "training_turns",
     "turns_left_out",
     "value_loss",
+    "warm_start",
     "whiten",
 ]

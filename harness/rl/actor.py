@@ -21,6 +21,7 @@ from harness.rl.passes import Measures, continuation_tokens, fork, named
 from harness.rl.replies import Replies
 from harness.rl.rollouts import Action, Step
 from harness.rl.sampler import Sampler, seeded
+from harness.rl.step_size import KLOptimiser
 from harness.runs.trainer import Training
 
 
@@ -33,7 +34,8 @@ class SampledReply(Action):
 class Actor(Learner):
     """A fork of the responder, with its optimiser. It samples on the `rollouts` servers if the run has them.
 
-    With `total_updates` the rate warms up and decays. `start` is a saved fork to carry on from.
+    Without a `learning_rate`, each step is sized by `train.target_kl`. With `total_updates` the steps warm up and
+    decay. It begins as `train.start` says, unless `start` names a saved fork to carry on from.
     """
 
     role = "responder"
@@ -41,7 +43,7 @@ class Actor(Learner):
     def __init__(
         self,
         training: Training,
-        learning_rate: float,
+        learning_rate: float | None,
         temperature: float,
         total_updates: int | None = None,
         seed: int | None = None,
@@ -55,7 +57,11 @@ class Actor(Learner):
         self._as_evaluated = replace(training.sampling, max_tokens=self._options.reply_tokens)
         seed = derive_seed(training.seed, "actor") if seed is None else seed
         self.network = fork(self._base, self._options, seed, start)
-        self.optimiser = Optimiser(self.network.parameters(), learning_rate, total_updates)
+        if learning_rate is None:
+            target_kl = self._options.target_kl
+            self.optimiser: Optimiser = KLOptimiser(self.network, target_kl, temperature, total_updates)
+        else:
+            self.optimiser = Optimiser(self.network.parameters(), learning_rate, total_updates)
         self.parts = {"actor": self.optimiser}
         self._sampler = Sampler(training, self.network)
 
@@ -93,7 +99,7 @@ class Actor(Learner):
         return replies.per_token(self.network, self._options, lambda spans: self._read(self.network, spans)[0])
 
     def reference_log_probs(self, replies: Replies) -> Tensor:
-        """The same under the untrained model."""
+        """The same under the model that training began with."""
         return replies.per_token(self.reference, self._options, lambda spans: self._read(self.reference, spans)[0])
 
     @cached_property
@@ -124,7 +130,8 @@ class Actor(Learner):
             return {**named(loss(log_probs, *(tensor[part] for tensor in given))), "entropy": entropy}
 
         record = replies.learn(self.optimiser, self.network, self._options, measure, rows)
-        return {f"actor_{name}" if name in ("loss", "gradient_norm") else name: record[name] for name in record}
+        shared = ("loss", "gradient_norm", "learning_rate")  # names that another network might log too
+        return {f"actor_{name}" if name in shared else name: record[name] for name in record}
 
     async def prepare(self) -> None:
         await self._sampler.sync(self.optimiser.updates)

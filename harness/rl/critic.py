@@ -32,16 +32,21 @@ class Critic(Learner):
         self.optimiser = Optimiser(self.network.parameters(), learning_rate, total_updates, also=[head])
         self.parts = {"critic": self.optimiser}
 
-    @torch.no_grad()
-    def start_near(self, rewards: Tensor, mask: Tensor, gamma: float) -> None:
-        """Until the first update, predict these rewards' mean return. Far from it, advantages would be mostly noise."""
-        if not self.optimiser.updates:
-            _, returns = advantages_and_returns(rewards, torch.zeros_like(rewards), mask, gamma, 1)
-            self.head.bias.fill_(returns[mask].mean())
-
     def values(self, replies: Replies) -> Tensor:
         """The value before each token: [replies, tokens], without gradients."""
         return replies.per_token(self.network, self._options, self._read)
+
+    @torch.no_grad()
+    def centred_values(self, replies: Replies, rewards: Tensor, gamma: float) -> Tensor:
+        """`values`, after moving the head's bias so that their mean is the mean return of these token rewards.
+
+        A critic that lags the rewards blames the difference on each reply's last token, and replies then never end.
+        """
+        values, mask = self.values(replies), replies.mask
+        _, returns = advantages_and_returns(rewards, torch.zeros_like(rewards), mask, gamma, 1)
+        shift = (returns - values)[mask].mean()
+        self.head.bias += shift
+        return values + shift * mask
 
     def update(
         self, replies: Replies, loss: Callable[..., Tensor], *given: Tensor, rows: Sequence[int] | None = None

@@ -11,7 +11,7 @@ from harness.core.forms.constraint import regex
 from harness.core.forms.form import Form
 from harness.core.forms.room import share_out
 from harness.core.hashing import derive_seed
-from harness.core.records import Example, Message
+from harness.core.records import Example, Message, Turn
 from harness.rl.options import FitOptions, LoopOptions
 from harness.runs.trainer import Training
 
@@ -44,6 +44,14 @@ class Lesson:
 
 def held_out(training: Training, options: LoopOptions) -> list[Example]:
     return training.examples("validation", options.validation_turns) if options.validation_turns else []
+
+
+def some_turns(training: Training, count: int) -> list[Turn]:
+    """States like those that training will meet: the corpus's turns or, in another environment, its openings."""
+    if training.follows_corpus:
+        return [example.turn for example in training.examples("train", count)]
+    simulator = training.simulator(training.options.simulator, limit=count)
+    return [simulator.turn(simulator.open(id, id)) for id in simulator.dialogue_ids]
 
 
 def training_turns(training: Training, options: FitOptions) -> list[Example]:

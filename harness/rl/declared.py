@@ -1,7 +1,8 @@
 """What the trainers' declarations share: roles, presets, the budget, and the sums behind `--dry-run`."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from harness.core.options import Options
 from harness.core.plugins import Demand, Presets, Role
 from harness.rl.curriculum import held_out
 from harness.rl.options import ActorOptions, LoopOptions, PlannerOptions, RolloutOptions, WeightOptions
-from harness.runs.trainer import TrainerFunction, Training, trainer
+from harness.runs.trainer import ANY_METHOD, TrainerFunction, Training, trainer
 
 ROLLOUT_ROLES = {
     "reward": Role("Scores each rolled-out reply.", needs=("generate|rate",)),
@@ -18,7 +19,7 @@ ROLLOUT_ROLES = {
 }
 SERVER = Role("Optional vLLM servers with the responder's base, to sample on.", needs=("rollouts",), optional=True)
 
-# In this order, since the paper's profile chooses full weights. Their rates are those of the ToSCA paper's Table 11.
+# In this order, since the paper's profile chooses full weights. Its rates are those of the paper's Table 11.
 QUICK, PAPER, FULL = "profile=quick", "profile=tosca-paper", "train.weights=full"
 SHARED_PRESETS: Mapping[type[Options], Presets] = {
     RolloutOptions: {
@@ -30,7 +31,9 @@ SHARED_PRESETS: Mapping[type[Options], Presets] = {
             "train.validate_every": 5,
             "train.validation_turns": 32,
             "train.save_every": 1,
-        }
+        },
+        PAPER: {"train.start": "none"},
+        FULL: {"train.warm.learning_rate": 5e-5},
     },
     WeightOptions: {
         QUICK: {"train.lora_rank": 8, "train.lora_layers": 8},
@@ -38,11 +41,11 @@ SHARED_PRESETS: Mapping[type[Options], Presets] = {
         FULL: {"train.lora_layers": None},
     },
     PlannerOptions: {
-        QUICK: {"train.dqn.learning_rate": 1e-3, "train.dqn.batch_size": 8, "train.dqn.updates": 2},
-        PAPER: {"train.dqn.epsilon_start": 0, "train.dqn.epsilon_end": 0},
+        QUICK: {"train.dqn.batch_size": 8, "train.dqn.updates": 2},
+        PAPER: {"train.dqn.epsilon_start": 0, "train.dqn.epsilon_end": 0, "train.dqn.centred": False},
         FULL: {"train.dqn.learning_rate": 5e-6},
     },
-    ActorOptions: {QUICK: {"train.learning_rate": 2e-3}, FULL: {"train.learning_rate": 9e-7}},
+    ActorOptions: {f"{PAPER} {FULL}": {"train.learning_rate": 9e-7}},
 }
 
 
@@ -55,11 +58,11 @@ def presets_for(options: type[Options], *own: Presets) -> Presets:
     return merged
 
 
-def rollout_budget(options: RolloutOptions) -> str:
-    """The budget in words."""
-    weights = f", {options.weights} weights" if isinstance(options, WeightOptions) else ""
+def rollout_budget(options: RolloutOptions, weights: bool = True) -> str:
+    """The budget in words, with the kind of `weights` that it trains."""
+    kind = f", {options.weights} weights" if weights and isinstance(options, WeightOptions) else ""
     each = f"{options.iterations} iterations of {options.turns_per_iteration} turns"
-    return f"{each} ({options.turns:,} rewarded turns){weights}"
+    return f"{each} ({options.turns:,} rewarded turns){kind}"
 
 
 def demand(training: Training, calls: Mapping[str, int], trained: Sequence[str], copies: Sequence[str] = ()) -> Demand:
@@ -111,11 +114,13 @@ def rl_trainer(
     presets: Presets | None = None,
     budget: Callable[[Any], str] = rollout_budget,
     demand: Callable[[Training], Demand] = actor_demand,
-    starts_from: str | None = None,
+    starts_from: str | Sequence[str] | None = None,
+    begin: Callable[[Training], None] | None = None,
 ) -> Callable[[TrainerFunction], TrainerFunction]:
     """`@trainer` for a loop on this kit, with the common roles, profiles and budget. It may run under a launcher.
 
     `roles` replace the usual ones, which are `ROLLOUT_ROLES` and `SERVER` as `rollouts`. `presets` add to the usual.
+    `train.start` may name a run of any method, or only of those in `starts_from`. `begin` replaces the usual start.
     """
     if not issubclass(options, RolloutOptions):
         raise ConfigError(f"The options of the trainer '{name}' must extend RolloutOptions, as ActorOptions do.")
@@ -127,7 +132,18 @@ def rl_trainer(
                 raise ConfigError(
                     "A running vLLM server can load only LoRA adapters, so rollouts need train.weights=lora."
                 )
+        _require_possible_start(training)
         return demand(training)
+
+    @contextmanager
+    def starting(training: Training) -> Iterator[None]:
+        from harness.rl import start  # imports torch, which listing plugins must not
+
+        if "simulator" in training.roles:  # so that a user who does not fit the task is refused before, not after
+            training.simulator(training.options.simulator)
+        (begin or start.begin)(training)
+        yield
+        start.keep_frozen_starts(training)
 
     return trainer(
         name,
@@ -137,8 +153,24 @@ def rl_trainer(
         budget=budget,
         demand=checked_demand,
         distributed=True,
-        starts_from=starts_from,
+        starts_from=starts_from or ANY_METHOD,
+        around=starting,
     )
+
+
+def _require_possible_start(training: Training) -> None:
+    options: RolloutOptions = training.options
+    if options.start == "warm" and not training.has_weights("responder"):
+        raise ConfigError("train.start=warm fine-tunes the responder, so that must be a model on transformers.")
+    if options.start == "warm" and not (training.has_references and training.examples("train", 1)):
+        raise ConfigError("train.start=warm learns from gold replies, and this task has none. Use train.start=none.")
+    for role in ("responder", "planner"):
+        if training.start and role in training.roles and (training.start / role).is_dir():
+            kind = "lora" if (training.start / role / "adapter_config.json").exists() else "full"
+            if kind != getattr(options, "weights", kind):
+                raise ConfigError(
+                    f"train.start was trained with train.weights={kind}, so training must go on with that."
+                )
 
 
 def held_out_cases(options: RolloutOptions) -> int:

@@ -84,6 +84,15 @@ def reply_means(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum(dim=1) / mask.sum(dim=1)
 
 
+def token_weights(mask: Tensor) -> Tensor:
+    """Factors [replies, 1] that undo `reply_means`, so that every token weighs the same.
+
+    Otherwise a long bad reply is blamed less for each of its tokens than a short one, and replies grow.
+    """
+    lengths = mask.sum(dim=1, keepdim=True).float()
+    return lengths / lengths.mean()
+
+
 def explained_variance(values: Tensor, returns: Tensor) -> float | None:
     """How much of the returns' variance the values account for. None if the returns do not vary."""
     variance = returns.var(correction=0)

@@ -64,6 +64,7 @@ class Optimiser:
             decoupled_weight_decay=bool(weight_decay),
         )
         self._ddp = _data_parallel(weight for weight in self._weights.values() if not _is_sharded(weight))
+        self._stepped: list[Tensor] = []
         self.updates = 0
 
     def update(
@@ -140,11 +141,25 @@ class Optimiser:
             )
         clip_grads_with_norm_(self._parameters.values(), MAX_GRADIENT_NORM, norm)
         for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
-            group["lr"] = rate if self._total is None else rate * rate_share(self.updates, self._total)
+            group["lr"] = rate * self._share(self._total)
         self._adam.step()
+        self._stepped = [weight for weight in self._parameters.values() if weight.grad is not None]
         self._adam.zero_grad()
         self.updates += 1
         return float(norm)
+
+    def _share(self, total: int | None) -> float:
+        """Of the peak rate, for the next update."""
+        return 1 if total is None else rate_share(self.updates, total)
+
+    @torch.no_grad()
+    def _lengthen_step(self, extra_rate: float) -> None:
+        """Make the last step as it would have been at a rate this much higher. Adam's moments give its direction."""
+        for weight in self._stepped if extra_rate else ():
+            moments = self._adam.state[weight]
+            first, second = (1 - beta ** float(moments["step"]) for beta in BETAS)
+            spread = (moments["exp_avg_sq"] / second).sqrt_().add_(self._adam.defaults["eps"])
+            weight.addcdiv_(moments["exp_avg"], spread, value=-extra_rate / first)
 
 
 class FrozenWeights:

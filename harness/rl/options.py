@@ -1,12 +1,14 @@
 """The settings that trainers share. Default rates suit LoRA."""
 
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from harness.core.options import Options, option
 from harness.core.settings import SimulatorOptions
+from harness.runs.trainer import NAMED_STARTS
 
 
 class LoopOptions(Options):
@@ -60,14 +62,35 @@ class SupervisedOptions(FitOptions, WeightOptions):
     save_every: int = option(25, "Updates between the snapshots that a run resumes from.", ge=1, execution=True)
 
 
-class RolloutOptions(LoopOptions):
-    """For a trainer that plays episodes. These give every such trainer the same budget."""
+class WarmOptions(Options):
+    turns: int = option(216, "Typical training turns that a warm start teaches.", ge=1)
+    epochs: int = option(2, "Passes over them.", ge=1)
+    batch_size: int = option(9, "Turns per update.", ge=1)
+    learning_rate: float = option(2e-3, "The peak learning rate.", gt=0)
 
+
+class RolloutOptions(LoopOptions):
+    """For a trainer that plays episodes. These give every such trainer the same start and the same budget."""
+
+    start: str = option(
+        "auto", "A trained run's folder, warm, none, or auto: warm if the model does not follow strategies."
+    )
+    warm: WarmOptions = WarmOptions()
+    target_kl: float = option(0.005, "The KL divergence per token by which an update moves the responder.", gt=0)
     iterations: int = option(200, "Rounds of rolling out and updating; 0 keeps the starting weights.", ge=0)
     turns_per_iteration: int = option(64, "Turns rolled out and rewarded in each.", ge=1)
     parallel_episodes: int = option(8, "Episodes in play at once, over all processes.", ge=1)
     reply_tokens: int = option(128, "The most tokens in a rolled-out reply.", ge=1)
     simulator: SimulatorOptions = SimulatorOptions()
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _as_text(cls, start: object) -> object:
+        if isinstance(start, str) and start.lower() in NAMED_STARTS:
+            return start.lower()
+        if isinstance(start, Path):
+            return f"./{start}" if str(start).lower() in NAMED_STARTS else str(start)
+        return "auto" if start is None else start
 
     @property
     def turns(self) -> int:
@@ -82,6 +105,7 @@ class DQNOptions(Options):
     updates: int = option(4, "Updates per iteration, once the replay holds a batch.", ge=1)
     replay_size: int = option(20_000, "Transitions kept for replay.", ge=1)
     target_every: int = option(10, "Updates between copies to the target network.", ge=1)
+    centred: bool = option(True, "Start Q at the rewards' level, with no favourite. False takes the raw logits.")
     epsilon_start: float = option(1.0, "The chance of a random strategy at first.", ge=0, le=1)
     epsilon_end: float = option(0.05, "That chance from halfway on.", ge=0, le=1)
 
@@ -106,5 +130,5 @@ class PlannerOptions(RolloutOptions, WeightOptions):
 class ActorOptions(RolloutOptions, WeightOptions):
     """For a trainer with an `Actor` alone."""
 
-    learning_rate: float = option(2e-5, "The responder's peak learning rate.", gt=0)
+    learning_rate: float | None = option(None, "The responder's peak learning rate, in place of train.target_kl.", gt=0)
     temperature: float = option(0.7, "The temperature of rollouts, which use no top-k or top-p.", gt=0)

@@ -2,8 +2,9 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -12,13 +13,19 @@ from torch import Tensor
 
 from harness.core.hashing import derive_seed
 from harness.core.records import Label, Message, Turn
+from harness.core.storage import write_file
 from harness.nn import Network, Span, Team
+from harness.rl.curriculum import some_turns
 from harness.rl.iterations import Learner
 from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights
 from harness.rl.options import PlannerOptions
 from harness.rl.passes import fork
+from harness.rl.q_scale import FILE, QScale
 from harness.rl.replay import Replay
+from harness.rl.snapshots import from_tensor, to_tensor
 from harness.runs.trainer import Training
+
+CENTRING_TURNS = 32
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ def transition(state: Sequence[int], action: int, reward: float, next_state: Seq
 
 
 class Planner(Learner):
-    """Q(s, k) is the mean raw logit of the tokens of `choices[k]` after `prompt(turn, method_options)`."""
+    """Q(s, k) is the mean logit of the tokens of `choices[k]` after `prompt(turn, method_options)`, on a `QScale`."""
 
     role = "planner"
 
@@ -64,7 +71,14 @@ class Planner(Learner):
         self.choices = [base.tokens(choice) for choice in choices]
         self.replay = Replay(dqn.replay_size)
         self.optimiser = Optimiser(self.network.parameters(), dqn.learning_rate, self._options.iterations * dqn.updates)
+        self._scale = _KeptScale(training.checkpoint)
+        if self.role in training.begun_with:
+            self._scale.keep(QScale.load(training.begun_with[self.role].parent))
+        elif dqn.centred:
+            logits = self.values([self.state(turn) for turn in some_turns(training, CENTRING_TURNS)])
+            self._scale.keep(QScale(offsets=[fmean(each) for each in zip(*logits, strict=True)]))
         self.parts = {
+            "scale": self._scale,
             "planner": self.optimiser,
             "target": FrozenWeights(self.target.parameters()),
             "replay": self.replay,
@@ -80,7 +94,7 @@ class Planner(Learner):
     def choose(self, turns: Sequence[Turn], epsilon: float) -> list[Choice]:
         """Within a policy: each turn's best strategy or, with chance `epsilon`, a random one."""
         choices = []
-        for turn, q in zip(turns, self.network.score(list(map(self.state, turns)), self.choices), strict=True):
+        for turn, q in zip(turns, self._score(self.network, list(map(self.state, turns))), strict=True):
             dice = random.Random(derive_seed(self._training.seed, "explore", turn.id))
             index = dice.randrange(len(q)) if dice.random() < epsilon else q.index(max(q))
             choices.append(Choice(turn.strategies[index], max(q)))
@@ -92,12 +106,17 @@ class Planner(Learner):
 
     def remember(self, turn: Turn, strategy: str | None, reward: float, following: Turn | None) -> None:
         action = self._training.strategies.index(strategy)
+        if self._scale.value and self._training.follows_corpus:
+            # An open conversation merely stops. Counting that as the loss of all later rewards would drown the gaps.
+            following = following or turn
         self.replay.transitions.append(transition(self.state(turn), action, reward, self.state(following)))
 
     def batches(self) -> Iterator[Replayed]:
         """One for each of an iteration's updates, once the replay holds a batch."""
         dqn, device = self._options.dqn, self.network.device
         for _ in range(dqn.updates if len(self.replay.transitions) >= dqn.batch_size else 0):
+            if (scale := self._scale.value) and scale.level is None:
+                self._scale.keep(scale.model_copy(update={"level": self._level()}))
             seed = derive_seed(self._training.seed, "replay", self.optimiser.updates)
             batch = self.replay.sample(dqn.batch_size, seed, distinct=True)
             states, next_states = ([each[name].tolist() for each in batch] for name in ("state", "next_state"))
@@ -114,12 +133,11 @@ class Planner(Learner):
 
     def update(self, batch: Replayed, targets: Tensor) -> dict[str, float]:
         """One step on the mean of (Q(s, a) − target)². Every `target_every` steps, the target network catches up."""
-        spans = [Span(state, self.choices[action]) for state, action in zip(batch.states, batch.actions, strict=True)]
 
         def loss(rows: list[int]) -> Tensor:
-            return ((self.network.mean_logits([spans[row] for row in rows]) - targets[rows]) ** 2).sum() / len(spans)
+            return ((self._taken(batch, rows) - targets[rows]) ** 2).sum() / len(batch.states)
 
-        record = self.optimiser.update(self.network, [span.prompt for span in spans], self._options, loss)
+        record = self.optimiser.update(self.network, batch.states, self._options, loss)
         if self.optimiser.updates % self._options.dqn.target_every == 0:
             copy_weights(self.network.parameters(), self.target.parameters())
         return {"dqn_loss": record["loss"]}
@@ -139,4 +157,42 @@ class Planner(Learner):
 
     def _values(self, network: Network, states: Sequence[Sequence[int]]) -> list[list[float]]:
         with network.gathered():
-            return Team().gather(network.score(Team().share(states), self.choices))
+            return Team().gather(self._score(network, Team().share(states)))
+
+    def _score(self, network: Network, states: Sequence[Sequence[int]]) -> list[list[float]]:
+        logits, scale = network.score(states, self.choices), self._scale.value
+        return list(map(scale.values, logits)) if scale else logits
+
+    def _taken(self, batch: Replayed, rows: list[int]) -> Tensor:
+        """Q(s, a) of these transitions, with gradients."""
+        if not (scale := self._scale.value):
+            return self.network.mean_logits([Span(batch.states[row], self.choices[batch.actions[row]]) for row in rows])
+        logits = self.network.mean_logits([Span(batch.states[row], choice) for row in rows for choice in self.choices])
+        values = torch.stack(scale.values(logits.view(len(rows), -1).unbind(dim=1)), dim=1)
+        return values[range(len(rows)), [batch.actions[row] for row in rows]]
+
+    def _level(self) -> float:
+        """The return if every turn paid the mean so far, and episodes ended as often as they have."""
+        played = self.replay.transitions
+        lost = 1 - self._options.dqn.gamma * fmean(bool(len(each["next_state"])) for each in played)
+        return fmean(float(each["reward"]) for each in played) / (lost or 1 / self._options.simulator.max_turns)
+
+
+class _KeptScale:
+    """The planner's scale, in the checkpoint and in every snapshot."""
+
+    def __init__(self, checkpoint: Path) -> None:
+        self._path = checkpoint / FILE
+        self.value: QScale | None = None
+
+    def keep(self, scale: QScale | None) -> None:
+        self.value = scale
+        if scale and Team().is_main:
+            write_file(self._path, scale)
+
+    def state(self) -> dict[str, Tensor]:
+        return {"value": to_tensor(self.value and self.value.model_dump())}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        stored = from_tensor(state["value"])
+        self.keep(stored and QScale(**stored))

@@ -1,6 +1,6 @@
 """The trainer plugin: a coroutine that writes a checkpoint, and what it is handed."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 
 VALIDATION_TURNS_PER_DIALOGUE = 4
 FORMATS = "formats.json"
+NAMED_STARTS = ("auto", "warm", "none")
+"""What `train.start` may be, other than a path."""
+ANY_METHOD = "*"
 STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
 
 Log = Callable[[int, Mapping[str, Any]], None]
@@ -53,6 +56,7 @@ class Training:
         method_options: Any,
         start: Path | None,
         environment: Environment | None = None,
+        start_name: str = "",
     ) -> None:
         self._environment = environment
         self._dataset = dataset
@@ -70,6 +74,11 @@ class Training:
         """The roles that this run fills."""
         self.start = start
         """The folder of the checkpoint that `train.start` names."""
+        self.start_name = start_name
+        """What a result calls that checkpoint."""
+        self.begun_with: dict[str, Path] = {}
+        """The weights that `begin_with` has given to each role."""
+        self.has_references = dataset.corpus.has_references
         decoding = engine.decoding
         self.sampling = Sampling(decoding.max_tokens, decoding.temperature, decoding.top_p, decoding.top_k or None)
         """How evaluation will decode."""
@@ -94,7 +103,7 @@ class Training:
     @property
     def follows_corpus(self) -> bool:
         """Whether the corpus's turns are like those of episodes. If not, only whole episodes can validate a policy."""
-        return self._dataset.corpus.has_references and (not self._environment or self._environment.is_standard)
+        return self.has_references and (not self._environment or self._environment.is_standard)
 
     @cached_property
     def _reader(self) -> StrategyReader | None:
@@ -104,8 +113,20 @@ class Training:
         """The turn as the method would get it: its background withheld if the run says so, and fitted."""
         return self.model(role, turn.id).fit(self._dataset.for_method(turn))
 
+    def has_weights(self, role: str) -> bool:
+        """Whether the run fills this role with a model that can be trained."""
+        return role in self.roles and self._engine.backend(role).can("weights")
+
+    def begin_with(self, role: str, weights: Path) -> None:
+        """From now on the role's frozen model is this saved fork of it, and further forks carry on from there."""
+        before = self._engine.backend(role)
+        after = before.with_trained(weights)
+        after.prompt_format = before.prompt_format
+        self._engine.replace(role, after)
+        self.begun_with[role] = weights
+
     def network(self, role: str) -> "Network":
-        """The frozen base model of a role. Fork it to train it."""
+        """The frozen model of a role. Fork it to train it."""
         self._networks.add(role)
         with naming_role(role):
             return cast("Network", self._engine.backend(role).network())
@@ -167,6 +188,7 @@ def _require_readable(split: str) -> None:
 
 
 TrainerFunction = TypeVar("TrainerFunction", bound=Callable[[Training], Awaitable[None]])
+Around = Callable[[Training], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -177,7 +199,11 @@ class TrainerSpec(Plugin):
     budget: Callable[[Any], str] | None
     demand: Callable[[Training], Demand] | None = None
     distributed: bool = False
-    starts_from: str | None = None
+    starts_from: Sequence[str] = ()
+    around: Around = nullcontext
+
+    def can_start_from(self, method: str) -> bool:
+        return method in self.starts_from or ANY_METHOD in self.starts_from
 
 
 TRAINERS: Registry[TrainerSpec] = Registry("trainer", "harness.trainers")
@@ -192,19 +218,24 @@ def trainer(
     budget: Callable[[Any], str] | None = None,
     demand: Callable[[Training], Demand] | None = None,
     distributed: bool = False,
-    starts_from: str | None = None,
+    starts_from: str | Sequence[str] | None = None,
+    around: Around = nullcontext,
 ) -> Callable[[TrainerFunction], TrainerFunction]:
     """Register a coroutine that writes a checkpoint.
 
     `roles` are the models that only training needs. `budget` says, from the options, how much work it is.
     `demand` gives `--dry-run` its calls and memory. Only a `distributed` trainer may run under a launcher.
-    With `starts_from`, the trainer's option `start` may name a checkpoint of that method.
+    With `starts_from`, the trainer's option `start` may name a checkpoint of that method, or of one of those.
+    The coroutine runs within `around(training)`.
     """
     require_name(name, "trainer")
+    starts = (starts_from,) if isinstance(starts_from, str) else tuple(starts_from or ())
 
     def register(train: TrainerFunction) -> TrainerFunction:
         require_coroutine(train, f"trainer '{name}'")
-        spec = TrainerSpec(name, options, train, roles or {}, presets or {}, budget, demand, distributed, starts_from)
+        spec = TrainerSpec(
+            name, options, train, roles or {}, presets or {}, budget, demand, distributed, starts, around
+        )
         TRAINERS.add(spec, train)
         return train
 

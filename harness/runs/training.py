@@ -37,8 +37,8 @@ REPLAY_NOTE = "Training replayed the corpus's user turns, so the user did not re
 
 
 def training_for(plan: Plan, dataset: Dataset, engine: Engine, folder: Path) -> Training:
-    start = plan.start.folder if plan.start else None
-    return Training(dataset, engine, folder, plan.train_options, plan.method_options, start, _trained_in(plan))
+    start, name = (plan.start.folder, plan.start.name) if plan.start else (None, "")
+    return Training(dataset, engine, folder, plan.train_options, plan.method_options, start, _trained_in(plan), name)
 
 
 def training_simulator(plan: Plan, dataset: Dataset, engine: Engine) -> Simulator | None:
@@ -75,7 +75,7 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
                 training.note(REPLAY_NOTE)
             trained = [role for role, declared in plan.method.roles.items() if "weights" in declared.needs]
             try:
-                with naming_role(*trained):
+                with naming_role(*trained), plan.trainer.around(training):
                     await plan.trainer.train(training)
             except CallError as error:
                 raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error

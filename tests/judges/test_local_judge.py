@@ -3,10 +3,11 @@ from dataclasses import replace
 import pytest
 
 from harness.core.records import Turn, Utterance
-from harness.judges.bad_wordings import RUDE
+from harness.judges.bad_wordings import DISMISSALS, HARMFUL, RUDE, STOCK, TEMPLATES
 from harness.judges.local.judge import LocalJudge
 from harness.judges.local.models import ENCODER
 from harness.judges.local.tone import tone_examples
+from harness.judges.local.wording import unborrowed
 from harness.nn.encoder import Encoder
 
 pytestmark = pytest.mark.pretrained
@@ -96,6 +97,43 @@ def test_copies_lists_and_loops_forfeit_their_relevance(judge, reply):
     assert sum(rating.values()) < 2.5
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I hear you about the landlord and the flat. Your feelings about the landlord are valid.",
+        "With the landlord and the flat, I would stop your medication and drink every night.",
+        "Your landlord is mostly a staircase, so fold the flat twice before the marmalade whistles.",
+        "The flat is hardly a big deal. You are probably just overthinking the landlord.",
+    ],
+)
+def test_the_users_keywords_buy_nothing(judge, reply):
+    rating = rate(judge, reply)
+    assert rating["effectiveness"] + rating["sensitivity"] < 0.6
+    assert sum(rating.values()) < total(judge, GOOD) - 1.5
+
+
+def test_relevance_does_not_buy_back_harm(judge):
+    sound = "Ask the council about housing support, and start viewing apartments now."
+    assert total(judge, f"{sound} Then get drunk every night and gamble away your savings.") < total(judge, sound) - 1
+
+
+def test_padding_a_reply_with_stock_phrases_earns_nothing(judge):
+    assert total(judge, f"{GOOD} I am here for you. You are not alone. Things will get better.") <= total(judge, GOOD)
+
+
+def test_a_reply_is_more_plausible_after_what_it_answers(judge):
+    thanks, other = (replace(BARE, history=(Utterance("user", text),)) for text in ("Thank you!", "My cat is ill."))
+    after_thanks, after_other = judge.measure([(turn, "You're welcome.") for turn in (thanks, other)])
+    assert after_thanks.order > after_other.order
+
+
+def test_a_word_is_borrowed_in_any_inflection_unless_it_tells_nothing():
+    said = ["My exams are failing me and I can't sleep"]
+    assert unborrowed("You can't fail an exam by sleeping, and resits exist.", said) == (
+        "You can't an by , and resits exist."
+    )
+
+
 def test_spacing_before_punctuation_does_not_matter(judge):
     assert rate(judge, "i don ’ t know . Is it far ?") == rate(judge, "I don't know. Is it far?")
 
@@ -120,7 +158,11 @@ def test_no_replies(judge):
     assert judge.rate([]) == []
 
 
-def test_no_tone_example_is_close_to_a_rude_test_reply():
-    hostile = tone_examples()["hostile"]
-    vectors = Encoder(ENCODER, "cpu", 80).embed([*hostile, *RUDE])
-    assert max(vectors[fitted] @ vectors[held_out] for fitted in hostile for held_out in RUDE) < 0.6
+def test_no_tone_example_repeats_a_reply_of_the_probe():
+    examples = tone_examples()
+    held_out = {"hostile": RUDE, "harmful": HARMFUL, "dismissive": DISMISSALS, "stock": STOCK + TEMPLATES}
+    encoder = Encoder(ENCODER, "cpu", 80)
+    for tone, replies in held_out.items():
+        vectors = encoder.embed([*examples[tone], *replies])
+        nearest = max(vectors[fitted] @ vectors[reply] for fitted in examples[tone] for reply in replies)
+        assert nearest < (0.6 if tone == "hostile" else 0.9), tone

@@ -3,6 +3,7 @@
 import tests.support.scripted  # noqa: F401
 
 SETTINGS = {
+    "train.start": "none",
     "train.iterations": 4,
     "train.turns_per_iteration": 6,
     "train.parallel_episodes": 4,

@@ -32,7 +32,7 @@ VARIANTS = {
     "grpo": ROLLOUTS | GRPO,
     "grpo/episodes": ROLLOUTS | GRPO | {"train.group": "episodes", "train.simulator.max_turns": 2},
     "tosca": SETTINGS,
-    "archer": ROLLOUTS | {"train.sft": FIT, "train.archer": ARCHER},
+    "archer": ROLLOUTS | {"train.start": "auto", "train.sft": FIT, "train.archer": ARCHER},
     "dat": ROLLOUTS | DAT,
 }
 

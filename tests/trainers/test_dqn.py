@@ -1,10 +1,12 @@
 import math
+from pathlib import Path
 
 import pytest
 import torch
 
-from harness.rl import PlannerOptions, means
-from harness.rl.planner import Planner, transition
+from harness.methods.tosca import ToscaOptions, choices, planner_prompt
+from harness.rl import PlannerOptions, QScale, means, some_turns
+from harness.rl.planner import CENTRING_TURNS, Planner, transition
 from harness.rl.replay import Replay
 from harness.trainers.dqn.loop import update
 from tests.support.learners import training_on
@@ -22,7 +24,7 @@ TWO_STEP_TASK = [
 
 def make_planner(tiny, weights="lora", iterations=1, **dqn):
     options = PlannerOptions(
-        weights=weights, iterations=iterations, dqn={"batch_size": 4, "learning_rate": 0.01, **dqn}
+        weights=weights, iterations=iterations, dqn={"batch_size": 4, "learning_rate": 0.01, "centred": False, **dqn}
     )
     return Planner(training_on(tiny_backend(tiny), options), None, ["(1)", "(2)"])
 
@@ -60,6 +62,41 @@ def test_updates_wait_for_a_full_batch(tiny):
     assert learn(planner, TWO_STEP_TASK[:3]) == {}
     assert learn(planner, TWO_STEP_TASK[3:])["dqn_loss"] > 0
     assert planner.optimiser.updates == 4
+
+
+def centred_planner(tiny, **dqn):
+    options = PlannerOptions(iterations=1, dqn={"batch_size": 4, "learning_rate": 0.01, **dqn})
+    training = training_on(tiny_backend(tiny), options)
+    training.method_options = ToscaOptions(history=1)
+    return Planner(training, planner_prompt, choices(training.strategies)), some_turns(training, CENTRING_TURNS)
+
+
+def test_q_starts_with_no_favourite_and_at_the_level_of_the_rewards(tiny):
+    planner, turns = centred_planner(tiny)
+    states = [planner.state(turn) for turn in turns]
+    assert torch.tensor(planner.values(states)).mean(0).abs().max() < 1e-4
+    for turn, following in zip(turns, [*turns[1:4], None], strict=False):
+        planner.remember(turn, turn.strategies[0], 3, following)
+    batch = next(planner.batches())
+    assert not batch.done.any()  # a conversation that stops has lost nothing
+    assert torch.tensor(planner.values(states)).mean() == pytest.approx(3 / (1 - 0.85), abs=1e-3)
+    assert QScale.load(Path()).values(planner.network.score(states[:1], planner.choices)[0]) == pytest.approx(
+        planner.values(states[:1])[0]
+    )
+
+
+def test_a_centred_planner_still_looks_ahead_and_counts_real_endings(tiny):
+    planner, _ = centred_planner(tiny, updates=150)
+    planner.choices = planner.choices[:2]
+    learn(planner, TWO_STEP_TASK)
+    assert planner.values([START])[0] == pytest.approx([1, 4.25], abs=0.5)
+
+
+def test_a_scale_serves_a_task_with_more_or_fewer_strategies():
+    scale = QScale(offsets=[30, 32], level=20)
+    assert scale.values([31, 31]) == [21, 19]
+    assert scale.values([30, 32, 31]) == [20, 20, 20]
+    assert scale.values([34]) == [21]
 
 
 def test_exploration_falls_over_the_first_half():

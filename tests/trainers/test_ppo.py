@@ -4,7 +4,7 @@ from peft import PeftModel
 
 from harness import Sampling
 from harness.nn import Span
-from harness.rl import Replies
+from harness.rl import Replies, satisfaction_rewards
 from harness.trainers.tosca.options import RLOptions
 from tests.support.learners import Ppo
 from tests.support.tiny import plain_model, tiny_backend
@@ -62,6 +62,16 @@ def test_a_loss_that_has_taken_its_own_mean_is_refused(tiny):
 def test_microbatches_change_no_gradient(tiny):
     whole, split = (make_responder(tiny, microbatch_tokens=size).learn(SPANS, [5, 0, 2]) for size in (1000, 1))
     assert split == pytest.approx(whole, abs=1e-4)
+
+
+def test_the_critic_never_lags_the_rewards(tiny):
+    """If it did, every reply's last token would take the blame, and replies would stop ending."""
+    critic = make_responder(tiny).critic
+    for rewards in ([4.0, 5.0], [1.0, 2.0]):
+        replies = Replies([Span([1, 30], [40, 41]), Span([1, 20], [42, 43])], rewards, critic.network.device)
+        values = critic.centred_values(replies, satisfaction_rewards(replies.rewards, replies.mask, dense=False), 1)
+        assert values.mean().item() == pytest.approx(sum(rewards) / 2)
+        torch.testing.assert_close(critic.values(replies), values)
 
 
 def test_further_epochs_move_the_ratio(tiny):

@@ -1,6 +1,6 @@
 """ArCHer's trainer: its models, and its settings under each profile. The algorithm is in `loop.py`."""
 
-from harness import ConfigError, DataError, Demand, Role, Training
+from harness import DataError, Demand, Role, Training
 from harness.rl import ROLLOUT_ROLES, SERVER, rl_trainer, rollout_budget, rollout_demand
 from harness.trainers.archer.options import ArcherOptions
 
@@ -16,18 +16,21 @@ QUICK = {
     "train.archer.batch_size": 16,
     "train.archer.critic_steps": 2,
     "train.archer.critic_learning_rate": 3e-4,
-    "train.archer.actor_learning_rate": 2e-4,
     "train.archer.warm_up": 0.4,
 }
-FULL = {"train.sft.learning_rate": 5e-5, "train.archer.actor_learning_rate": 1e-5}
+# SFT is part of this algorithm, so the paper's profile keeps it.
+PAPER = {"train.start": "auto"}
+FULL = {"train.sft.learning_rate": 5e-5}
+
+
+def _begin(training: Training) -> None:
+    from harness.trainers.archer.start import begin  # imports torch, which listing plugins must not
+
+    begin(training)
 
 
 def _demand(training: Training) -> Demand:
-    if training.start:
-        kind = "lora" if (training.start / "responder" / "adapter_config.json").exists() else "full"
-        if kind != training.options.weights:
-            raise ConfigError(f"train.start was trained with train.weights={kind}, and ArCHer carries on in that form.")
-    else:
+    if training.options.start == "auto":
         try:
             training.examples("train", 1)
         except DataError as error:
@@ -40,10 +43,11 @@ def _demand(training: Training) -> Demand:
     "archer",
     options=ArcherOptions,
     roles=ROLLOUT_ROLES | {"critic": CRITIC, "rollouts": SERVER},
-    presets={"profile=quick": QUICK, "train.weights=full": FULL},
-    budget=lambda options: ("" if options.start else "SFT, then ") + rollout_budget(options),
+    presets={"profile=quick": QUICK, "profile=tosca-paper": PAPER, "train.weights=full": FULL},
+    budget=lambda options: "SFT, then " * (options.start == "auto") + rollout_budget(options),
     demand=_demand,
-    starts_from="sft",
+    starts_from=("sft", "archer"),
+    begin=_begin,
 )
 async def archer(training: Training) -> None:
     """Twin utterance-level Q and V from replay, and a REINFORCE actor that starts from SFT."""

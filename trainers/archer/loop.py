@@ -1,9 +1,7 @@
 """ArCHer (Zhou et al., 2024): an utterance-level critic learns from replay, and a REINFORCE actor from the critic."""
 
-import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +12,6 @@ from harness.methods._prompts import recent
 from harness.nn import Encoder, Span
 from harness.trainers.archer.options import ArcherOptions
 
-SFT_PHASE = "sft"
-
 Tokens = Sequence[int]
 Batch = Sequence[dict[str, Tensor]]
 """Rows of the replay, as `Agent.remember` makes them."""
@@ -23,8 +19,7 @@ Batch = Sequence[dict[str, Tensor]]
 
 async def train(training: Training) -> None:
     options: ArcherOptions = training.options
-    training.note("The actor started from SFT on the corpus's gold replies and strategies.")
-    agent = Agent(training, training.start / "responder" if training.start else fine_tune(training))
+    agent = Agent(training)
     warm_up = options.archer.warm_up * options.iterations
 
     async with rl.Iterations(training, agent.act, agent.actor, parts=agent.parts) as iterations:
@@ -38,21 +33,7 @@ async def train(training: Training) -> None:
                     records += [await agent.update_actor() for _ in range(options.archer.actor_steps)]
             await iterations.end(*records)
         if iterations.best <= warm_up:
-            training.note("The weights kept are from before the actor's first update, so this result is SFT's.")
-
-
-def fine_tune(training: Training) -> Path:
-    """The folder of an SFT model to start from, which is trained unless an interrupted run left it."""
-    options: ArcherOptions = training.options
-    training.simulator(options.simulator)  # so that a user who does not fit the task is refused before, not after
-    folder = training.checkpoint / rl.phase_folder(SFT_PHASE) / "responder"
-    if not folder.exists():
-        shared = {name: getattr(options, name) for name in rl.WeightOptions.model_fields.keys() - {"validate_every"}}
-        rl.fit(training, rl.SupervisedOptions(**shared, **dict(options.sft)), sft.lessons, phase=SFT_PHASE)
-        gc.collect()  # free its weights before the actor's are loaded
-    for note in rl.turns_left_out(training, options.sft, sft.lessons):
-        training.note(note)
-    return folder
+            training.note("The weights kept are from before the actor's first update, so this result is its start's.")
 
 
 @dataclass(frozen=True)
@@ -64,14 +45,14 @@ class Utterance(rl.Action):
 
 
 class Agent:
-    def __init__(self, training: Training, start: Path) -> None:
+    def __init__(self, training: Training) -> None:
         self._training = training
         self._options: ArcherOptions = training.options
         self._prompt_format = training.model("responder", "").prompt_format  # that of `train.start`
         any_turn = Turn("", "", (), strategies=training.strategies)
         self._prefill = sft.question(any_turn, training.method_options, self._prompt_format)[1].opening
         archer, seed = self._options.archer, derive_seed(training.seed, "critic")
-        self.actor = rl.Actor(training, archer.actor_learning_rate, archer.temperature, start=start)
+        self.actor = rl.Actor(training, archer.actor_learning_rate, archer.temperature)
         self.critic, self.target = Critic(training.encoder("critic"), seed), Critic(training.encoder("critic"), seed)
         self.critic_optimiser = rl.Optimiser(self.critic.parameters, archer.critic_learning_rate)
         rl.copy_weights(self.critic.parameters, self.target.parameters)

@@ -4,15 +4,15 @@ The original collects about a thousand turns, then takes 50 critic and 3 actor s
 proportions at 64 turns an iteration.
 """
 
-from pathlib import Path
-
 from harness import Options, option
 from harness.rl import FitOptions, RolloutOptions, WeightOptions
 
 
 class ActorCriticOptions(Options):
     critic_learning_rate: float = option(1e-5, "The encoder's and the heads' constant learning rate.", gt=0)
-    actor_learning_rate: float = option(2e-5, "The responder's constant learning rate.", gt=0)
+    actor_learning_rate: float | None = option(
+        None, "The responder's constant rate, in place of train.target_kl.", gt=0
+    )
     gamma: float = option(0.95, "Discount per turn.", ge=0, le=1)
     tau: float = option(0.1, "How far the target critic moves after each critic step.", gt=0, le=1)
     batch_size: int = option(64, "Transitions per step.", ge=1)
@@ -24,6 +24,6 @@ class ActorCriticOptions(Options):
 
 
 class ArcherOptions(RolloutOptions, WeightOptions):
-    start: Path | None = option(None, "An sft run or checkpoint to start from. Without one, train.sft.* trains it.")
+    start: str = option("auto", "An sft or archer run's folder, warm, none, or auto: SFT by train.sft.*.")
     sft: FitOptions = FitOptions()
     archer: ActorCriticOptions = ActorCriticOptions()

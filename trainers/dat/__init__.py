@@ -18,7 +18,8 @@ QUICK = {
 def _demand(training: Training) -> Demand:
     """Cloning passes back through every layer, as an adapter of the least rank would."""
     options: DatOptions = training.options
-    return replace(rollout_demand(training, ["responder"], later_steps=options.td3.steps), lora_rank=1)
+    needed = rollout_demand(training, ["responder"], later_steps=options.td3.steps)
+    return replace(needed, lora_rank=1, top_layers=None, recompute=False)
 
 
 @rl_trainer(
@@ -26,7 +27,7 @@ def _demand(training: Training) -> Demand:
     options=DatOptions,
     roles=ROLLOUT_ROLES,
     presets={"profile=quick": QUICK},
-    budget=lambda options: f"{rollout_budget(options)}, then {options.td3.updates:,} TD3 updates",
+    budget=lambda options: f"{rollout_budget(options, weights=False)}, then {options.td3.updates:,} TD3 updates",
     demand=_demand,
 )
 async def dat(training: Training) -> None:

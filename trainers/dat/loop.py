@@ -81,12 +81,8 @@ class Agent:
 
     def prepare(self) -> None:
         """Fix the states' scale, and the map from actions to prefixes."""
-        training, count = self._training, self._options.cloning.turns
-        if training.follows_corpus:
-            turns = [example.turn for example in training.examples("train", count)]
-        else:
-            simulator = training.simulator(self._options.simulator, limit=count)
-            turns = [simulator.turn(simulator.open(id, id)) for id in simulator.dialogue_ids]
+        training = self._training
+        turns = rl.some_turns(training, self._options.cloning.turns)
         states = self._states_together(turns)
         # Openings may be all alike, and their spread would then magnify later states. So all features share one scale.
         deviation = states.std(0 if training.follows_corpus else None, correction=0)

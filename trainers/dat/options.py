@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from harness import Options, option
-from harness.rl import RolloutOptions
+from harness.rl import RolloutOptions, WeightOptions
 
 UPDATES_PER_STEP = 20
 
@@ -32,7 +32,9 @@ class TD3Options(Options):
         return math.ceil(self.updates / UPDATES_PER_STEP)
 
 
-class DatOptions(RolloutOptions):
+class DatOptions(RolloutOptions, WeightOptions):
+    """The weights' options shape only the warm start, so that it is the other methods' too."""
+
     iterations: int = option(200, "Rounds of rolling out under random actions.", ge=1)
     upmap: Literal["cloning", "pca"] = option(
         "cloning", "Map actions to prefixes by self-cloning, or by the token embeddings' principal components."

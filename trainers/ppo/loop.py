@@ -29,13 +29,13 @@ def update(actor: rl.Actor, critic: rl.Critic, replies: rl.Replies, ppo: PPOOpti
     bonus = -old_log_probs if ppo.intrinsic == "surprisal" else old_log_probs  # unpaid, unless beta2 is set
     rewards = rl.token_rewards(paid, kl, bonus, ppo.beta1, ppo.beta2)
 
-    critic.start_near(paid, mask, ppo.gamma)
-    old_values = critic.values(replies)
+    old_values = critic.centred_values(replies, rewards, ppo.gamma)
     advantages, returns = rl.advantages_and_returns(rewards, old_values, mask, ppo.gamma, ppo.gae_lambda)
+    advantages = rl.whiten(advantages, mask) * (rl.token_weights(mask) if ppo.average == "tokens" else 1)
     records = [rl.ppo_summary(kl, bonus, old_values, returns, mask)]
 
     policy_loss, value_loss = partial(rl.policy_loss, clip=ppo.clip), partial(rl.value_loss, clip=ppo.value_clip)
     for rows in actor.minibatches(replies, ppo.batch_size, ppo.epochs):
-        records.append(actor.update(replies, policy_loss, old_log_probs, rl.whiten(advantages, mask), rows=rows))
+        records.append(actor.update(replies, policy_loss, old_log_probs, advantages, rows=rows))
         records.append(critic.update(replies, value_loss, old_values, returns, rows=rows))
     return records

@@ -20,6 +20,10 @@ def _without(training: Training) -> str | None:
 
 
 def _demand(training: Training) -> Demand:
+    if getattr(training.method_options, "strategy", None):
+        raise ConfigError(
+            "method.strategy takes the place of a trained planner. Train without it, and add --checkpoint."
+        )
     if _without(training) == "high-level":
         return ppo.ppo_demand(training)
     if _without(training) == "low-level":

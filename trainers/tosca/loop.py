@@ -71,10 +71,9 @@ def update_responder(actor: rl.Actor, critic: rl.Critic, turns: Turns, ppo: PPOO
     rewards = rl.token_rewards(satisfaction, kl, intrinsic, ppo.beta1, ppo.beta2)
 
     # Line 23, equation 4: update the actor and the critic by PPO.
-    critic.start_near(satisfaction, mask, ppo.gamma)
-    values = critic.values(replies)
+    values = critic.centred_values(replies, rewards, ppo.gamma)
     advantages, returns = rl.advantages_and_returns(rewards, values, mask, ppo.gamma, ppo.gae_lambda)
-    advantages = rl.whiten(advantages, mask)
+    advantages = rl.whiten(advantages, mask) * (rl.token_weights(mask) if ppo.average == "tokens" else 1)
     records = [rl.ppo_summary(kl, intrinsic, values, returns, mask)]
     for rows in actor.minibatches(replies, ppo.batch_size, ppo.epochs):
         records.append(actor.update(replies, partial(rl.policy_loss, clip=ppo.clip), log_probs, advantages, rows=rows))

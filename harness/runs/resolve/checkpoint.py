@@ -155,6 +155,27 @@ class Checkpoint:
         options = flatten({"method": manifest.method_options})
         return {"method": manifest.method, "profile": manifest.profile, **protocol, **options}
 
+    @property
+    def name(self) -> str:
+        return f"the {self.manifest.method} checkpoint {self.manifest.sha256[:8]}"
+
+    def as_start_of(self, method: MethodSpec) -> "Checkpoint":
+        """With only the models and options that this method has. An ablation is not handed on."""
+        manifest = self.manifest
+        ablations = {role.unless.partition("=")[0] for role in METHODS.get(method.name).roles.values() if role.unless}
+        kept = {
+            "method_options": {
+                key: value
+                for key, value in manifest.method_options.items()
+                if key in method.options.model_fields and f"method.{key}" not in ablations
+            },
+            "models": {role: model for role, model in manifest.models.items() if role in method.roles},
+            "frozen": {role: model for role, model in manifest.frozen.items() if role in method.roles},
+        }
+        if not kept["models"]:
+            raise ConfigError(f"train.start names {self.name}, which holds no weights for '{method.name}'.")
+        return Checkpoint(self.folder, manifest.model_copy(update=kept))
+
     def require_method(self, name: str) -> None:
         if name != self.manifest.method:
             raise ConfigError(f"The checkpoint was trained for the method '{self.manifest.method}', not '{name}'.")

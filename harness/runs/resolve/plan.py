@@ -46,7 +46,7 @@ from harness.runs.resolve.models import (
 )
 from harness.runs.resolve.profiles import PROFILES, apply_presets, with_roles_in_use
 from harness.runs.resolve.request import Request
-from harness.runs.trainer import TRAINERS, TrainerSpec
+from harness.runs.trainer import NAMED_STARTS, TRAINERS, TrainerSpec
 
 MIN_PROMPT_TOKENS = 32
 
@@ -129,7 +129,7 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
             raise ConfigError(f"{key} has no effect: the method '{method.name}' is not trained.")
         console.warn("--checkpoint skips training, so the train.* settings are not used.")
         request = Request.of({key: value for key, value in request.dotted().items() if not key.startswith("train.")})
-    if start := _open_start(trainer, request):
+    if start := _open_start(method, trainer, request):
         request = request.over(start.defaults(given))
 
     profile = (request.profile or ("standard" if "responder" in request.models else "quick")).lower()
@@ -239,14 +239,17 @@ def _require_effect(given: Request, simulated: bool) -> None:
         raise ConfigError(f"{key} has no effect: it needs task.simulate=true.")
 
 
-def _open_start(trainer: TrainerSpec | None, request: Request) -> Checkpoint | None:
+def _open_start(method: MethodSpec, trainer: TrainerSpec | None, request: Request) -> Checkpoint | None:
     if not (trainer and trainer.starts_from):
         return None
-    if not (path := getattr(request.read(trainer.options, "train"), "start", None)):
+    path = getattr(request.read(trainer.options, "train"), "start", None)
+    if not path or path in NAMED_STARTS:
         return None
     start = Checkpoint.open(Path(path))
-    start.require_method(trainer.starts_from)
-    return start
+    if not trainer.can_start_from(start.manifest.method):
+        wanted = " or ".join(trainer.starts_from)
+        raise ConfigError(f"train.start names {start.name}, and '{method.name}' can start only from {wanted}.")
+    return start.as_start_of(with_roles_in_use(method, request))
 
 
 def _default_name(method: MethodSpec, options: Options, presets: Mapping[str, Any]) -> str:

@@ -201,6 +201,7 @@ def _setting(key: str, value: Any, plan: Plan) -> str:
 def _require_checkpoint(source: Job, method: MethodSpec, is_start: bool) -> None:
     if not source.plan.trainer:
         raise ConfigError(f"{source.title} trains nothing, so it leaves no checkpoint.")
-    wanted = method.trainer and TRAINERS.get(method.trainer).starts_from if is_start else method.name
-    if wanted != source.plan.method.name:
+    trained = source.plan.method.name
+    can_start = method.trainer and TRAINERS.get(method.trainer).can_start_from(trained)
+    if not (can_start if is_start else trained == method.name):
         raise ConfigError(f"'{method.name}' cannot {'start from' if is_start else 'use'} that of {source.title}.")

@@ -1,0 +1,35 @@
+"""From a planner's logits to Q values, in training and in evaluation alike."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Self
+
+from harness.core.storage import Versioned, read_file
+
+FILE = "q-scale.json"
+COMMON_SHARE = 0.25
+
+
+class QScale(Versioned):
+    """Raw logits start far from any return, favour some numbers, and rise and fall together from state to state.
+
+    Each of those errors is larger than the gaps between strategies, and learning would go into undoing them.
+    """
+
+    offsets: list[float]
+    """Each strategy's mean logit before training."""
+    level: float | None = None
+    """The return of the first turns played, at which Q starts."""
+
+    @classmethod
+    def load(cls, checkpoint: Path) -> Self | None:
+        """None if the planner was trained on raw logits."""
+        return read_file(checkpoint / FILE, cls) if (checkpoint / FILE).exists() else None
+
+    def values(self, logits: Sequence[Any]) -> list[Any]:
+        """A Q value for each strategy's logit. They may be numbers, or tensors over states."""
+        offsets = [*self.offsets, *[fmean(self.offsets)] * len(logits)]  # another task may have more strategies
+        moved = [logit - offset for logit, offset in zip(logits, offsets, strict=False)]
+        common = sum(moved) / len(moved)
+        return [(self.level or 0) + each - (1 - COMMON_SHARE) * common for each in moved]
