@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -92,9 +93,11 @@ def main(
     console.show(f"{len(held_out)} held-out states, on which the best constant policy scores {constant:.2f}.")
     for seed in seeds or (0, 1, 2):
         started = time.monotonic()
-        training = Training(dataset, Engine({"planner": backend}, seed=seed), Path(), options, ToscaOptions(), None)
-        planner = Planner(training, planner_prompt, choices(training.strategies))
-        learn(planner, train, options, seed)
+        engine = Engine({"planner": backend, "responder": backend}, seed=seed)
+        with TemporaryDirectory() as folder:
+            training = Training(dataset, engine, Path(folder), options, ToscaOptions(history=1), None)
+            planner = Planner(training, planner_prompt, choices(training.strategies))
+            learn(planner, train, options, seed)
         console.show(
             f"Seed {seed}: accuracy {accuracy(planner, held_out):.3f} after {planner.optimiser.updates} updates of "
             f"{options.dqn.batch_size} at {options.dqn.learning_rate}, in {time.monotonic() - started:.0f} s."

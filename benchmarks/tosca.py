@@ -65,7 +65,11 @@ def measure(folder: Path, shapes: Mapping[str, Mapping[str, Any]], settings: Map
     team.wait()
     flags = {"method": "tosca", "task": str(task), "reward": "noise", "simulator": "replay", "judge": "none"}
     models = {"roles": {role: str(folder / role) for role in shapes}}
-    plan = make_plan(merge_request(None, {"train.iterations": 3, "task.holdout": 0.2} | dict(settings), flags | models))
+    plan = make_plan(
+        merge_request(
+            None, {"train.iterations": 3, "train.start": "none", "task.holdout": 0.2} | dict(settings), flags | models
+        )
+    )
     run = Run(plan, Places(None, folder / f"run-{plan.profile}-{team.size}", use_cache=False))
     if run.folder.path.exists():
         raise typer.BadParameter(f"{run.folder.path} is from an earlier measurement. Delete it.")

@@ -17,7 +17,9 @@ from harness.runs.resolve.request import ROLE_FLAGS, Request
 from harness.runs.results.schema import RunConfig, Settings
 from harness.runs.trainer import NAMED_STARTS, TRAINERS
 
-RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "score.scorers")
+RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start_recipe", "score.scorers")
+BEFORE_THESE_OPTIONS = {"train.start": "none", "train.dqn.centred": False, "train.ppo.average": "replies"}
+"""How a run was trained if it does not record them."""
 ALWAYS_SCORED = (
     *DEFAULT_SCORERS,
     *CONVERSATION_SCORERS,
@@ -123,6 +125,8 @@ def _changed(settings: Settings) -> dict[str, Any]:
     sections = settings.model_dump(include={"method", "task", "train", "score"}, exclude_none=True)
     sections["decoding"] = settings.decoded
     stored = {key: value for key, value in flatten(sections).items() if key not in RECORDED_ONLY}
+    recorded = flatten(settings.model_dump(include={"train"}))
+    stored |= {key: was for key, was in BEFORE_THESE_OPTIONS.items() if key in declared and key not in recorded}
     if _starting_checkpoint(settings):
         del stored["train.start"]
     stored |= flatten(settings.environment.options, "environment.") if settings.environment else {}

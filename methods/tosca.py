@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from harness import ConfigError, Context, Label, Message, Reply, Role, Setup, Speech, Turn, match_label, method, option
+from harness import ConfigError, Context, Label, Message, Reply, Role, Speech, Turn, match_label, method, option
 from harness.methods._prompts import SHORT_HISTORY, ReadsRecent, recent
-from harness.rl import QScale, reply_prompt
+from harness.rl import reply_prompt
 
 PLANNER_ROLE = "Choose the best strategy for the assistant's next message from these options:\n{options}"
 PLANNER_REQUEST = "Which number?"
@@ -47,16 +47,9 @@ def responder_prompt(turn: Turn, strategy: Label | None, options: ReadsRecent) -
     return reply_prompt(recent(turn, options), strategy)
 
 
-async def load_scale(setup: Setup) -> QScale | None:
-    if name := getattr(setup.options, "strategy", None):  # a wrong name is refused before any model loads
-        imposed(Turn("", "", (), strategies=setup.strategies), name)
-    return QScale.load(setup.checkpoint) if setup.checkpoint else None
-
-
 async def q_values(turn: Turn, ctx: Context) -> list[float]:
     planner = ctx.model("planner")
-    logits = await planner.score_choices(planner_prompt(planner.fit(turn), ctx.options), choices(turn.strategies))
-    return ctx.shared.values(logits) if isinstance(ctx.shared, QScale) else logits
+    return await planner.score_choices(planner_prompt(planner.fit(turn), ctx.options), choices(turn.strategies))
 
 
 async def plan(turn: Turn, ctx: Context) -> Label:
@@ -86,7 +79,6 @@ async def respond(turn: Turn, ctx: Context, strategy: Label | None) -> Reply:
         "responder": Role("Writes the reply under the chosen strategy.", needs=("generate", "weights")),
         "planner": replace(PLANNER, unless="method.without=high-level"),
     },
-    setup=load_scale,
     trainer="tosca",
     presets=SHORT_HISTORY,
     values=q_values,

@@ -13,6 +13,7 @@ from harness.core.plugins import Plugin, require_name
 from harness.core.records import Completion
 from harness.core.registry import Registry
 from harness.engine.messages import PROMPT_FORMAT
+from harness.engine.q_scale import QScale
 from harness.engine.requests import (
     ChoiceRequest,
     ChoiceScores,
@@ -61,6 +62,8 @@ class Backend:
     """The range of its scores as a reward or judge: that of satisfaction, unless it can `reward`."""
     prompt_format = PROMPT_FORMAT
     """A checkpoint sets its own, before the first use."""
+    q_scale: QScale | None = None
+    """What turns its scores of choices into Q values, if a checkpoint has made it a planner."""
     is_trained = False
     """Whether it has a checkpoint's weights."""
     _sources: Sources | None = None

@@ -153,20 +153,24 @@ class Model:
         return answer
 
     async def score_choices(self, prompt: Prompt, choices: Sequence[str]) -> list[float]:
-        """The mean raw logit of each choice's tokens, were it to start the answer."""
+        """The mean raw logit of each choice's tokens, were it to start the answer.
+
+        A planner that `harness.rl.Planner` trained gives its Q values instead.
+        """
         request = ChoiceRequest(_messages(prompt), tuple(choices))
         slot = self._trace.reserve_call()
         done = await self._engine.call(self._role, request, self._backend.score_choices, ChoiceScores)
+        scores = scale.values(done.scores) if (scale := self._backend.q_scale) else list(done.scores)
         self._trace.calls[slot] = Call(
             self._role,
             request.messages,
             "",
             done.prompt_tokens,
-            scores=dict(zip(choices, done.scores, strict=True)),
+            scores=dict(zip(choices, scores, strict=True)),
         )
         if done.truncated:
             self._trace.flags.add("truncated_prompt")
-        return list(done.scores)
+        return scores
 
     async def embed(self, text: str) -> list[float]:
         """The text's embedding. It has length 1, so a dot product is a cosine.

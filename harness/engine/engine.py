@@ -75,6 +75,11 @@ class Engine:
         self._backends[role], self._fingerprints[role] = backend, _fingerprint(role, backend)
         self._askers.pop(role, None)
 
+    async def close_replaced(self) -> None:
+        """Free the models that `replace` put aside, before their successors load."""
+        while self._replaced:
+            await self._replaced.pop().close()
+
     def signature(self, role: str) -> str:
         backend, fingerprint = self.backend(role), self._fingerprints[role]
         read = backend.files_read()

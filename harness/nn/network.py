@@ -57,6 +57,7 @@ class Network:
         self._limits = BatchLimits(batch_tokens, batch_size, weights.shares_prefixes)
         self.device = weights.device
         self.width: int = weights.config.hidden_size
+        self.shares_prefixes = weights.shares_prefixes
         self.sharded = weights.shards is not None
         """Whether FSDP spreads the weights. Outside `gathered`, every process must then make as many passes."""
 
@@ -214,6 +215,8 @@ class Network:
         """
         self.require_trainable()
         weights, adapter = self._weights, None
+        if lora_rank is None and self._origin:
+            raise ConfigError("This model starts from a LoRA adapter, so training must go on with LoRA.")
         if lora_rank is None:
             weights = weights.trainable_copy(start)
         else:

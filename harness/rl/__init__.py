@@ -30,7 +30,6 @@ from harness.rl.options import (
     WeightOptions,
 )
 from harness.rl.prompts import reply_prompt
-from harness.rl.q_scale import QScale
 
 if TYPE_CHECKING:
     from harness.rl.actor import Actor, SampledReply
@@ -90,7 +89,6 @@ __all__ = [
     "Optimiser",
     "Planner",
     "PlannerOptions",
-    "QScale",
     "Replay",
     "Replies",
     "Restorable",

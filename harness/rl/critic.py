@@ -45,7 +45,7 @@ class Critic(Learner):
         values, mask = self.values(replies), replies.mask
         _, returns = advantages_and_returns(rewards, torch.zeros_like(rewards), mask, gamma, 1)
         shift = (returns - values)[mask].mean()
-        self.head.bias += shift
+        self.head.bias.add_(shift)
         return values + shift * mask
 
     def update(

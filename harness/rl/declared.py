@@ -11,6 +11,7 @@ from harness.core.options import Options
 from harness.core.plugins import Demand, Presets, Role
 from harness.rl.curriculum import held_out
 from harness.rl.options import ActorOptions, LoopOptions, PlannerOptions, RolloutOptions, WeightOptions
+from harness.rl.typical import is_teachable
 from harness.runs.trainer import ANY_METHOD, TrainerFunction, Training, trainer
 
 ROLLOUT_ROLES = {
@@ -133,7 +134,10 @@ def rl_trainer(
                     "A running vLLM server can load only LoRA adapters, so rollouts need train.weights=lora."
                 )
         _require_possible_start(training)
-        return demand(training)
+        needed = demand(training)
+        may_warm = training.options.start in ("auto", "warm") and training.has_weights("responder")
+        also = ["responder"] * (may_warm and "responder" not in needed.trained)
+        return replace(needed, trained=[*needed.trained, *also])
 
     @contextmanager
     def starting(training: Training) -> Iterator[None]:
@@ -162,15 +166,11 @@ def _require_possible_start(training: Training) -> None:
     options: RolloutOptions = training.options
     if options.start == "warm" and not training.has_weights("responder"):
         raise ConfigError("train.start=warm fine-tunes the responder, so that must be a model on transformers.")
-    if options.start == "warm" and not (training.has_references and training.examples("train", 1)):
-        raise ConfigError("train.start=warm learns from gold replies, and this task has none. Use train.start=none.")
-    for role in ("responder", "planner"):
-        if training.start and role in training.roles and (training.start / role).is_dir():
-            kind = "lora" if (training.start / role / "adapter_config.json").exists() else "full"
-            if kind != getattr(options, "weights", kind):
-                raise ConfigError(
-                    f"train.start was trained with train.weights={kind}, so training must go on with that."
-                )
+    if options.start == "warm" and not (training.has_references and any(map(is_teachable, training.examples("train")))):
+        raise ConfigError(
+            "train.start=warm needs training turns with gold replies, and with strategies if the task lists any. "
+            "This task has none, so use train.start=none."
+        )
 
 
 def held_out_cases(options: RolloutOptions) -> int:

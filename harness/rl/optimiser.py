@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from harness.core.errors import NEW_RUN, TrainingError
+from harness.core.errors import NEW_RUN, ConfigError, TrainingError
 from harness.nn import Encoder, Network, Team
 from harness.nn.sharding import Pass
 from harness.rl.options import LoopOptions
@@ -49,6 +49,8 @@ class Optimiser:
         also: Sequence[tuple[Parameters, float]] = (),
         weight_decay: float = 0,
     ) -> None:
+        if learning_rate is None:
+            raise ConfigError("An Optimiser needs a learning rate. Only an Actor sizes its steps by train.target_kl.")
         groups = [(weights, learning_rate), *also]
         self._weights = {name: weight for group, _ in groups for name, weight in group.items()}
         if len(self._weights) < sum(len(group) for group, _ in groups):

@@ -88,6 +88,8 @@ class RolloutOptions(LoopOptions):
     def _as_text(cls, start: object) -> object:
         if isinstance(start, str) and start.lower() in NAMED_STARTS:
             return start.lower()
+        if start == "":
+            raise ValueError("train.start is empty. Give a run's folder, warm, none or auto")
         if isinstance(start, Path):
             return f"./{start}" if str(start).lower() in NAMED_STARTS else str(start)
         return "auto" if start is None else start

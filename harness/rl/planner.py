@@ -14,13 +14,13 @@ from torch import Tensor
 from harness.core.hashing import derive_seed
 from harness.core.records import Label, Message, Turn
 from harness.core.storage import write_file
+from harness.engine.q_scale import FILE, QScale
 from harness.nn import Network, Span, Team
 from harness.rl.curriculum import some_turns
 from harness.rl.iterations import Learner
 from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights
 from harness.rl.options import PlannerOptions
 from harness.rl.passes import fork
-from harness.rl.q_scale import FILE, QScale
 from harness.rl.replay import Replay
 from harness.rl.snapshots import from_tensor, to_tensor
 from harness.runs.trainer import Training
@@ -106,7 +106,7 @@ class Planner(Learner):
 
     def remember(self, turn: Turn, strategy: str | None, reward: float, following: Turn | None) -> None:
         action = self._training.strategies.index(strategy)
-        if self._scale.value and self._training.follows_corpus:
+        if self._scale.value and self._training.follows_corpus and self._options.dqn.gamma < 1:
             # An open conversation merely stops. Counting that as the loss of all later rewards would drown the gaps.
             following = following or turn
         self.replay.transitions.append(transition(self.state(turn), action, reward, self.state(following)))
@@ -115,13 +115,14 @@ class Planner(Learner):
         """One for each of an iteration's updates, once the replay holds a batch."""
         dqn, device = self._options.dqn, self.network.device
         for _ in range(dqn.updates if len(self.replay.transitions) >= dqn.batch_size else 0):
-            if (scale := self._scale.value) and scale.level is None:
-                self._scale.keep(scale.model_copy(update={"level": self._level()}))
             seed = derive_seed(self._training.seed, "replay", self.optimiser.updates)
             batch = self.replay.sample(dqn.batch_size, seed, distinct=True)
             states, next_states = ([each[name].tolist() for each in batch] for name in ("state", "next_state"))
             rewards = torch.cat([each["reward"] for each in batch]).to(device)
             done = torch.tensor([not state for state in next_states], device=device)
+            if (scale := self._scale.value) and not self.optimiser.updates:
+                error = self._mean_return() - fmean(map(fmean, self.values(states)))
+                self._scale.keep(scale.model_copy(update={"level": scale.level + error}))
             yield Replayed(states, [int(each["action"]) for each in batch], next_states, rewards, done)
 
     def next_values(self, batch: Replayed) -> Tensor:
@@ -137,7 +138,11 @@ class Planner(Learner):
         def loss(rows: list[int]) -> Tensor:
             return ((self._taken(batch, rows) - targets[rows]) ** 2).sum() / len(batch.states)
 
-        record = self.optimiser.update(self.network, batch.states, self._options, loss)
+        # Without a prefix tree, each choice is a row of its own.
+        rows_per_state = len(self.choices) if self._scale.value and not self.network.shares_prefixes else 1
+        tokens = math.ceil(self._options.microbatch_tokens / rows_per_state)
+        options = self._options.model_copy(update={"microbatch_tokens": tokens})
+        record = self.optimiser.update(self.network, batch.states, options, loss)
         if self.optimiser.updates % self._options.dqn.target_every == 0:
             copy_weights(self.network.parameters(), self.target.parameters())
         return {"dqn_loss": record["loss"]}
@@ -171,7 +176,7 @@ class Planner(Learner):
         values = torch.stack(scale.values(logits.view(len(rows), -1).unbind(dim=1)), dim=1)
         return values[range(len(rows)), [batch.actions[row] for row in rows]]
 
-    def _level(self) -> float:
+    def _mean_return(self) -> float:
         """The return if every turn paid the mean so far, and episodes ended as often as they have."""
         played = self.replay.transitions
         lost = 1 - self._options.dqn.gamma * fmean(bool(len(each["next_state"])) for each in played)

@@ -1,11 +1,13 @@
 """The weights that reinforcement learning begins with: the model's own, an earlier run's, or a warm start's."""
 
 import gc
+import math
 import random
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from statistics import fmean
 
@@ -16,8 +18,9 @@ from harness.core.forms.fields import Speech
 from harness.core.forms.form import Form
 from harness.core.hashing import derive_seed
 from harness.core.records import Example, Label, Turn
+from harness.core.storage import Versioned, read_file, write_file
 from harness.engine.requests import Sampling
-from harness.metrics.strategy_reader import adheres
+from harness.metrics.strategy_reader import StrategyReader, adheres
 from harness.nn import Network, Span, Team
 from harness.rl.curriculum import Lesson
 from harness.rl.optimiser import Optimiser
@@ -29,6 +32,7 @@ from harness.rl.typical import last_exchange, typical_turns
 from harness.runs.trainer import Training
 
 PHASE = "warm"
+TRIAL_FILE = "trial.json"
 TRIALS = 48
 TRIAL_SAMPLING = Sampling(32, 0.7)
 FOLLOWS = 45  # people's own replies on ESConv reach about 50
@@ -42,14 +46,19 @@ Teach = Callable[[Example, Turn, bool], Lesson]
 """The lesson for an example, from its shortened turn and whether the prompt should name the strategy."""
 
 
+class Trial(Versioned):
+    replies: int
+    adherence: float
+
+
 def begin(training: Training) -> None:
     """Give each role the weights that `train.start` asks for, and name them in the result."""
     options: RolloutOptions = training.options
     if training.start:
-        for role in ("responder", "planner"):
-            if role in training.roles and (training.start / role).is_dir():
-                training.begin_with(role, training.start / role)
-        training.note(f"Training carried on from {training.start_name}.")
+        roles = [role for role in sorted(training.roles) if (training.start / role).is_dir()]
+        for role in roles:
+            training.begin_with(role, training.start / role)
+        training.note(f"Training carried on from the {' and the '.join(roles)} of {training.start_name}.")
     elif options.start == "warm" or (options.start == "auto" and _needs_teaching(training)):
         training.begin_with("responder", warm_start(training, _reply_lesson))
     else:
@@ -61,7 +70,8 @@ def keep_frozen_starts(training: Training) -> None:
     for role, weights in training.begun_with.items() if Team().is_main else ():
         if not (saved := training.checkpoint / role).exists():
             partial = training.checkpoint / phase_folder(f"{role}-copy")
-            shutil.copytree(weights, partial, dirs_exist_ok=True)
+            # Hidden files are outside a checkpoint's hash, and in someone else's could be links to ours.
+            shutil.copytree(weights, partial, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
             partial.replace(saved)
 
 
@@ -81,8 +91,10 @@ def _fine_tune(training: Training, examples: Sequence[Example], teach: Teach) ->
     options, warm = training.options, training.options.warm
     shape = options if isinstance(options, WeightOptions) else WeightOptions()
     network = fork(training.network("responder"), shape, derive_seed(training.seed, "responder"))
-    # A few lessons name no strategy, for the methods that have none.
-    guided = [number % UNGUIDED_EVERY > 0 for number in range(1, len(examples) + 1)]
+    # A few lessons name no strategy, for the methods that have none. They must not all fall on one strategy's turn.
+    kinds = len({example.strategy for example in examples})
+    period = next(every for every in count(UNGUIDED_EVERY) if math.gcd(every, kinds) == 1)
+    guided = [number % period > 0 for number in range(1, len(examples) + 1)]
     lessons = map(teach, examples, (_shown(training, example) for example in examples), guided)
     spans = [network.span(each.prompt, each.answer, ANSWER_TOKENS, each.prefill) for each in lessons]
     asked = [example.strategy if is_guided else None for example, is_guided in zip(examples, guided, strict=True)]
@@ -134,22 +146,34 @@ def _reply_lesson(example: Example, turn: Turn, is_guided: bool) -> Lesson:
 
 def _needs_teaching(training: Training) -> bool:
     """Whether the responder can be taught strategies, and fails to follow them as it is."""
-    if not (training.has_weights("responder") and training.has_references and (reader := training._reader)):
+    if not (training.has_weights("responder") and training.has_references and training._reader):
         return False
-    known = typical_turns(training.examples("train"), reader, TRIALS)
+    path = training.checkpoint / phase_folder(PHASE) / TRIAL_FILE
+    # It is kept, since a run that resumes on another machine must not decide otherwise.
+    trial = read_file(path, Trial) if path.exists() else _try_strategies(training, training._reader)
+    if not trial.replies:
+        return False
+    if Team().is_main and not path.exists():
+        write_file(path, trial)
+    training.note(
+        f"Untrained, the responder followed its strategy in {trial.adherence:.0f}% of {trial.replies} trial replies."
+    )
+    return trial.adherence < FOLLOWS
+
+
+def _try_strategies(training: Training, reader: StrategyReader) -> Trial:
+    """Ask for every strategy in the same few states. The run's seed has no part, so all runs decide alike."""
+    known, backend = typical_turns(training.examples("train"), reader, TRIALS), training._engine.backend("responder")
     strategies = list(dict.fromkeys(example.strategy for example in known))
-    # Every strategy is asked for in the same few states. The run's seed has no part, so all runs decide alike.
-    turns = [_shown(training, example) for example in known[: max(1, TRIALS // max(1, len(strategies)))]]
+    if not known or backend.describe().get("dtype") == "float16":  # in which nothing can be trained
+        return Trial(replies=0, adherence=0)
+    turns = [_shown(training, example) for example in known[: TRIALS // len(strategies)]]
     asked = [(turn, _label(turn, strategy)) for turn in turns for strategy in strategies]
-    if not asked:
-        return False
-    network, team = training.network("responder"), Team()
+    network, team = backend.network(), Team()  # not `training.network`, which would bind a checkpoint to this model
     prompts = [network.encode(reply_prompt(*each), TRIAL_SAMPLING.max_tokens) for each in asked]
     settings = [replace(TRIAL_SAMPLING, seed=number) for number in range(len(asked))]
     replies = team.gather([each.reply() for each in network.sample(team.share(prompts), team.share(settings))])
-    adherence = fmean(adheres([strategy for _, strategy in asked], reader.read(replies)))
-    training.note(f"Untrained, the responder followed its strategy in {adherence:.0f}% of {len(asked)} trial replies.")
-    return adherence < FOLLOWS
+    return Trial(replies=len(asked), adherence=fmean(adheres([label for _, label in asked], reader.read(replies))))
 
 
 def _shown(training: Training, example: Example) -> Turn:

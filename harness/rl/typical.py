@@ -17,20 +17,24 @@ SENTENCE_ENDS = (".", "?", "!")
 def typical_turns(examples: Sequence[Example], reader: StrategyReader | None, count: int) -> list[Example]:
     """The best turn of each strategy, then the second best of each, and so on. They do not depend on the seed."""
     examples = sorted(examples, key=lambda example: digest(example.turn.id))
+    examples = list(filter(is_teachable, examples))
     if reader is None:
         return sorted(examples, key=_is_odd)[:count]
-    examples = [example for example in examples if example.strategy]
     strategies, replies = [str(each.strategy) for each in examples], [each.reference for each in examples]
     # A model settles on a strategy with its first words, so those must show it too.
     openings = [" ".join(reply.split()[:OPENING_WORDS]) for reply in replies]
     plainness = reader.chances(replies, strategies) * reader.chances(openings, strategies)
     # Rounded, so that processors which differ in the last digits choose the same turns.
-    order = sorted(range(len(examples)), key=lambda at: (_is_odd(examples[at]), -round(plainness[at], 3)))
+    order = sorted(range(len(examples)), key=lambda at: (_is_odd(examples[at]), -round(float(plainness[at]), 3)))
     ranked: dict[str, dict[str, Example]] = {strategy: {} for strategy in sorted(set(strategies))}
     for at in order:
         ranked[strategies[at]].setdefault(replies[at].lower(), examples[at])
     rounds = zip_longest(*(each.values() for each in ranked.values()))
     return [example for example in chain.from_iterable(rounds) if example][:count]
+
+
+def is_teachable(example: Example) -> bool:
+    return bool(example.strategy or not example.turn.strategies)
 
 
 def last_exchange(turn: Turn) -> Turn:

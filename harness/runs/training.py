@@ -76,6 +76,7 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
             trained = [role for role, declared in plan.method.roles.items() if "weights" in declared.needs]
             try:
                 with naming_role(*trained), plan.trainer.around(training):
+                    await engine.close_replaced()
                     await plan.trainer.train(training)
             except CallError as error:
                 raise TrainingError(f"Training stopped: {error}\nRun the same command again to resume.") from error
@@ -114,6 +115,7 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
     if earlier:
         turns |= dataset.known_turns(earlier.dialogues, earlier.turns)
         validation_turns |= dataset.known_turns(earlier.validation_dialogues, earlier.validation_turns)
+    inherited = [note for note in earlier.notes if note not in training._notes] if earlier else []
     settings = flatten({"task": dump(plan.task_options), "decoding": dump(plan.decoding)})
     return Manifest(
         method=plan.method.name,
@@ -126,7 +128,8 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         frozen=frozen,
         prompt_format=earlier.prompt_format if earlier else PROMPT_FORMAT,
         reward=reward,
-        notes=training._notes,
+        earlier_rewards=_rewards_behind(earlier) if earlier else [],
+        notes=[*training._notes, *(f"Of its start: {note}" for note in inherited)],
         dialogues=sorted({*map(dialogue_hash, dataset.dialogues("train")), *(earlier.dialogues if earlier else ())}),
         validation_dialogues=sorted(
             {*map(dialogue_hash, validated), *(earlier.validation_dialogues if earlier else ())}
@@ -136,6 +139,11 @@ def _manifest(plan: Plan, dataset: Dataset, training: Training, reward: str | No
         protocol={key: settings[key] for key in PROTOCOL},
         sha256=contents_digest(training.checkpoint),
     )
+
+
+def _rewards_behind(manifest: Manifest) -> list[str]:
+    was_paid = manifest.reward and manifest.train.get("iterations") != 0
+    return [*manifest.earlier_rewards, *([str(manifest.reward)] if was_paid else [])]
 
 
 def all_together() -> AbstractContextManager[None]:

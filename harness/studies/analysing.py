@@ -181,6 +181,8 @@ class Valuing:
 
     def _chose_the_strategies(self) -> bool:
         settings, sha256 = self._run.config.settings, self._checkpoint.manifest.sha256
+        if getattr(settings.method, "strategy", None):
+            return False
         if settings.train:
             manifest = self._run.folder.path / IN_RUN / MANIFEST
             return manifest.exists() and read_file(manifest, Manifest).sha256 == sha256

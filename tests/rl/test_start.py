@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
@@ -9,11 +10,15 @@ from safetensors.torch import load_file
 
 import harness
 from harness import ConfigError, rl
+from harness.core.storage import read_file
+from harness.engine.q_scale import QScale
 from harness.metrics.strategy_reader import strategy_reader
 from harness.rl import start
 from harness.rl.typical import typical_turns
 from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import Request
+from harness.runs.results.fingerprint import configuration_id
+from harness.runs.results.schema import RunConfig
 from tests.support.helpers import load_task, read_lines, write_lines
 from tests.support.scripted import script
 from tests.support.trained import arguments, log_of, manifest_of, trained_weights
@@ -21,6 +26,11 @@ from tests.support.trained import arguments, log_of, manifest_of, trained_weight
 WARM = {"train.start": "warm", "train.warm": {"turns": 6, "batch_size": 3, "learning_rate": 0.02}}
 BRIEF = {"train.iterations": 1, "train.validation_turns": 0}
 SAID = {"Question": "How are you doing today?", "Comfort": "I am sorry that it hurts."}
+
+
+@harness.reward("brief")
+def brief(turn, reply):
+    return -len(reply)
 
 
 def weights(folder):
@@ -67,7 +77,8 @@ def test_a_runs_path_gives_what_warming_up_again_would(tiny, begun):
     harness.run(**arguments("tosca", tiny, WARM, out="warm"))
     harness.run(**arguments("tosca", tiny, {"train.start": begun}, out="path"))
     assert trained_weights("warm") == trained_weights("path")
-    assert f"carried on from the tosca checkpoint {trained_weights(begun)[:8]}" in notes_of("path")
+    assert f"the planner and the responder of the tosca checkpoint {trained_weights(begun)[:8]}" in notes_of("path")
+    assert "Of its start: Training began with a warm start" in notes_of("path")
     assert log_of("path")[0]["kl"] == 0  # the reference is the start, and not the base model
 
 
@@ -88,6 +99,47 @@ def test_another_method_takes_only_the_roles_that_it_has(tiny, begun):
         harness.run(**arguments("archer", tiny, {"train.start": begun}, out="archer"))
     with pytest.raises(ConfigError, match=r"trained with train\.weights=lora"):
         harness.run(**arguments("ppo", tiny, {"train.start": begun, "train.weights": "full"}, out="full"))
+
+
+def test_a_start_supplies_the_shape_of_its_adapters(tiny):
+    harness.run(**arguments("ppo", tiny, BRIEF | {"train.lora_rank": 2}, out="start"))
+    harness.run(**arguments("grpo", tiny, BRIEF | {"train.start": "start"}))
+    assert manifest_of("run")["train"]["lora_rank"] == 2
+    with pytest.raises(ConfigError, match=r"trained with train\.lora_rank=2"):
+        harness.run(**arguments("grpo", tiny, {"train.start": "start", "train.lora_rank": 4}, out="other"))
+
+
+def test_a_judge_that_trained_the_start_favours_the_run(tiny):
+    harness.run(**arguments("ppo", tiny, BRIEF, out="start"))
+    carried_on = arguments("ppo", tiny, BRIEF | {"train.start": "start"}, reward="brief", judge="vowels")
+    assert "judge_is_reward" in harness.run(**carried_on).metrics["satisfaction"].flags
+
+
+def test_seeds_that_each_carry_on_from_their_own_start_are_one_system(tiny):
+    def system(seed, start_seed):
+        harness.run(**arguments("ppo", tiny, BRIEF, seed=start_seed, out=f"start-{start_seed}"))
+        settings, out = BRIEF | {"train.start": f"start-{start_seed}"}, f"run-{seed}-{start_seed}"
+        harness.run(**arguments("ppo", tiny, settings, seed=seed, out=out))
+        return configuration_id(read_file(Path(out, "config.json"), RunConfig))
+
+    assert system(0, 0) == system(1, 1) != system(1, 0)
+
+
+def test_evaluation_reads_the_q_values_that_training_did(tiny):
+    harness.run(**arguments("dqn", tiny, {"train.validation_turns": 0}))
+    level = read_file(Path("run/train/checkpoint/q-scale.json"), QScale).level
+    scores = [score for line in read_lines(Path("run/samples.jsonl")) for score in line["calls"][0]["scores"].values()]
+    assert level > 5
+    assert fmean(scores) == pytest.approx(level, rel=0.3)
+
+
+def test_a_resumed_run_keeps_the_verdict_of_its_trial(tiny, monkeypatch):
+    keywords = arguments("ppo", tiny, WARM | BRIEF | {"train.start": "auto"})
+    first = trained_weights(harness.run(**keywords).folder)
+    for name in ("metrics.json", "samples.jsonl", "train/checkpoint/checkpoint.json"):
+        Path("run", name).unlink()
+    monkeypatch.setattr(start, "_try_strategies", pytest.fail)
+    assert trained_weights(harness.run(**keywords).folder) == first
 
 
 def test_by_default_a_model_that_ignores_strategies_is_taught_them(tiny):

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from harness.engine.q_scale import QScale
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt
-from harness.rl import PlannerOptions, QScale, means, some_turns
+from harness.rl import PlannerOptions, means, some_turns
 from harness.rl.planner import CENTRING_TURNS, Planner, transition
 from harness.rl.replay import Replay
 from harness.trainers.dqn.loop import update
@@ -79,7 +80,7 @@ def test_q_starts_with_no_favourite_and_at_the_level_of_the_rewards(tiny):
         planner.remember(turn, turn.strategies[0], 3, following)
     batch = next(planner.batches())
     assert not batch.done.any()  # a conversation that stops has lost nothing
-    assert torch.tensor(planner.values(states)).mean() == pytest.approx(3 / (1 - 0.85), abs=1e-3)
+    assert torch.tensor(planner.values(batch.states)).mean() == pytest.approx(3 / (1 - 0.85), abs=1e-3)
     assert QScale.load(Path()).values(planner.network.score(states[:1], planner.choices)[0]) == pytest.approx(
         planner.values(states[:1])[0]
     )

@@ -72,7 +72,7 @@ def _would_apply(setting: str, role: str, settings: Settings) -> bool:
 def _add_training(
     found: Provenance, manifest: Manifest, settings: Settings, dataset: Dataset, examples: Sequence[Example]
 ) -> None:
-    found.reward = manifest.reward
+    found.reward, found.earlier_rewards = manifest.reward, manifest.earlier_rewards
     found.notes += manifest.notes
     for flag, dialogues, turns, how in (
         (SEEN, manifest.dialogues, manifest.turns, "were in the training data"),

@@ -1,7 +1,7 @@
 """A finished checkpoint: a folder of weights per trained role, and a manifest that is written last."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ from harness.core.hashing import digest, file_digest
 from harness.core.options import declares, flatten
 from harness.core.storage import Versioned, read_file
 from harness.engine.backend import BACKENDS, Backend
+from harness.engine.q_scale import QScale
 from harness.runs.method import METHODS, MethodSpec
 from harness.runs.resolve.request import Request
+from harness.runs.results.fingerprint import without_own_start
 
 MANIFEST = "checkpoint.json"
 NOT_EVALUATED = (MANIFEST, "resume")
@@ -65,6 +67,8 @@ class Manifest(Versioned):
     turns: list[str] = Field(default_factory=list)
     """Hashes of the turns of `dialogues`, so that one is recognised inside another dialogue too."""
     validation_turns: list[str] = Field(default_factory=list)
+    earlier_rewards: list[str] = Field(default_factory=list)
+    """Those that trained the checkpoints which it carried on from."""
 
 
 def contents_digest(folder: Path) -> str:
@@ -159,6 +163,21 @@ class Checkpoint:
     def name(self) -> str:
         return f"the {self.manifest.method} checkpoint {self.manifest.sha256[:8]}"
 
+    @property
+    def shape(self) -> dict[str, Any]:
+        """The training settings that its weights embody, so that further training must keep them."""
+        train = flatten(self.manifest.train)
+        kept = ["weights", *["lora_rank", "lora_layers"] * (train.get("weights") == "lora")]
+        centred = {"dqn.centred": train.get("dqn.centred", False)} if "planner" in self.manifest.models else {}
+        return flatten({key: train[key] for key in kept if key in train} | centred, "train.")
+
+    @property
+    def recipe(self) -> str:
+        """A hash of how it was trained, apart from the seed."""
+        made = self.manifest.model_dump(include={"method", "method_options", "task", "models", "reward", "protocol"})
+        train = {key: value for key, value in without_own_start(self.manifest.train).items() if key != "seed"}
+        return digest([made, train])[:12]
+
     def as_start_of(self, method: MethodSpec) -> "Checkpoint":
         """With only the models and options that this method has. An ablation is not handed on."""
         manifest = self.manifest
@@ -203,12 +222,14 @@ class Checkpoint:
                 )
         for role in self.manifest.models:
             applied[role] = backends[role].with_trained(self.folder / role)
+        if "planner" in self.manifest.models:
+            applied["planner"].q_scale = QScale.load(self.folder)
         self.keep_prompts(applied)
         return applied
 
-    def keep_prompts(self, backends: Mapping[str, Backend]) -> None:
-        """Have each trained role asked as it was in training, whether it is evaluated or trained further."""
-        for role in self.manifest.models.keys() & backends.keys():
+    def keep_prompts(self, backends: Mapping[str, Backend], joining: Collection[str] = ()) -> None:
+        """Have each trained role asked as it was in training, and so too any roles `joining` it in further training."""
+        for role in {*self.manifest.models, *joining} & backends.keys():
             backends[role].prompt_format = self.manifest.prompt_format
 
     def describe(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from harness.backends.token_model import TokenModel
 from harness.core import console
 from harness.core.errors import ConfigError, unknown
 from harness.core.launch import process_count
-from harness.core.options import Options, dump, flatten, parse
+from harness.core.options import Options, declares, dump, flatten, parse
 from harness.core.settings import Decoding, ScoreOptions, Selection, TaskOptions
 from harness.data.task import TaskSpec
 from harness.engine.backend import Backend
@@ -91,7 +91,11 @@ class Plan:
 
     def describe_training(self) -> dict[str, Any]:
         """The trainer's options, with a starting checkpoint under its hash, since its path says nothing."""
-        return dump(self.train_options) | ({"start": self.start.manifest.sha256} if self.start else {})
+        if not (start := self.start):
+            return dump(self.train_options)
+        is_own = start.manifest.train.get("seed") == self.selection.seed
+        recipe = {"start_recipe": start.recipe} if is_own else {}
+        return dump(self.train_options) | {"start": start.manifest.sha256} | recipe
 
     def check_models(self) -> None:
         """Refuse models that cannot do their part. Their configurations are read, but no weights."""
@@ -129,8 +133,10 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
             raise ConfigError(f"{key} has no effect: the method '{method.name}' is not trained.")
         console.warn("--checkpoint skips training, so the train.* settings are not used.")
         request = Request.of({key: value for key, value in request.dotted().items() if not key.startswith("train.")})
-    if start := _open_start(method, trainer, request):
-        request = request.over(start.defaults(given))
+    start = None
+    if trainer and (start := _open_start(method, trainer, request)):
+        shape = {key: value for key, value in start.shape.items() if declares(trainer.options, "train.", key)}
+        request = request.over(start.defaults(given) | shape)
 
     profile = (request.profile or ("standard" if "responder" in request.models else "quick")).lower()
     if profile not in PROFILES:
@@ -172,7 +178,7 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
     method_options = request.read(method.options, "method")
     backends = create_backends(roles, request, profile)
     if start:
-        start.keep_prompts(backends)
+        start.keep_prompts(backends, [name for name, role in method.roles.items() if "weights" in role.needs])
     plan = Plan(
         name=request.name or _default_name(method, method_options, presets),
         profile=profile,
@@ -193,6 +199,7 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
         environment=_environment(named, request, backends, is_played=simulated or trains_in_environment),
         trains_in_environment=trains_in_environment,
     )
+    _require_shape(plan)
     responder = plan.backends.get("responder")
     if is_bare_adapter and (responder is request.models["responder"] or not isinstance(responder, TokenModel)):
         raise ConfigError(NO_ADAPTER)
@@ -239,10 +246,12 @@ def _require_effect(given: Request, simulated: bool) -> None:
         raise ConfigError(f"{key} has no effect: it needs task.simulate=true.")
 
 
-def _open_start(method: MethodSpec, trainer: TrainerSpec | None, request: Request) -> Checkpoint | None:
-    if not (trainer and trainer.starts_from):
+def _open_start(method: MethodSpec, trainer: TrainerSpec, request: Request) -> Checkpoint | None:
+    if not trainer.starts_from:
         return None
-    path = getattr(request.read(trainer.options, "train"), "start", None)
+    # Read alone, since the other options may make sense only once the profile has been applied.
+    named = {key: value for key, value in request.options.items() if key.lower() == "train.start"}
+    path = getattr(parse(trainer.options, "train.", named), "start", None)
     if not path or path in NAMED_STARTS:
         return None
     start = Checkpoint.open(Path(path))
@@ -250,6 +259,13 @@ def _open_start(method: MethodSpec, trainer: TrainerSpec | None, request: Reques
         wanted = " or ".join(trainer.starts_from)
         raise ConfigError(f"train.start names {start.name}, and '{method.name}' can start only from {wanted}.")
     return start.as_start_of(with_roles_in_use(method, request))
+
+
+def _require_shape(plan: Plan) -> None:
+    asked = flatten(dump(plan.train_options), "train.")
+    for key, value in plan.start.shape.items() if plan.start else ():
+        if asked.get(key, value) != value:
+            raise ConfigError(f"train.start was trained with {key}={value}, so training must go on with that.")
 
 
 def _default_name(method: MethodSpec, options: Options, presets: Mapping[str, Any]) -> str:

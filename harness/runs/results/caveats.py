@@ -49,7 +49,8 @@ LOCAL_NOTE = (
 
 def run_flags(config: RunConfig, judges: Iterable[str] = ()) -> list[str]:
     """The flags of any score of this run. `judges` are the signatures of the models that gave it."""
-    return [*config.provenance.flags, *reward_flags(config.provenance.reward, judges)]
+    rewards, judges = [config.provenance.reward, *config.provenance.earlier_rewards], list(judges)
+    return [*config.provenance.flags, *{flag for reward in rewards for flag in reward_flags(reward, judges)}]
 
 
 def reward_flags(reward: str | None, judges: Iterable[str]) -> list[str]:

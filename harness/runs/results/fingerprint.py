@@ -1,6 +1,6 @@
 """Which run is which. One record of settings, data and code decides resuming, "already finished", seeds and rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.core.hashing import digest
@@ -70,10 +70,16 @@ def configuration(config: RunConfig) -> dict[str, Any]:
     # A run without `code` kept the hashes of its own method and trainer among its plugins.
     own = [plugin.model_dump() for plugin in settings.plugins if plugin.name.startswith(("method ", "trainer "))]
     code = settings.code.model_dump(exclude={"scoring", "read"}) if settings.code else own
-    return settings.model_dump(mode="json", exclude=NOT_OF_THE_SYSTEM) | {
-        "code": code,
-        "reward": config.provenance.reward,
-    }
+    system = settings.model_dump(mode="json", exclude=NOT_OF_THE_SYSTEM)
+    for section in (system, system.get("checkpoint") or {}):
+        if isinstance(section.get("train"), dict):
+            section["train"] = without_own_start(section["train"])
+    return system | {"code": code, "reward": config.provenance.reward}
+
+
+def without_own_start(train: Mapping[str, Any]) -> dict[str, Any]:
+    """Seeds that each carried on from a start of their own seed share that start's recipe, though not its hash."""
+    return {key: value for key, value in train.items() if key != "start" or "start_recipe" not in train}
 
 
 def configuration_id(config: RunConfig) -> str:

@@ -203,6 +203,8 @@ class Provenance(BaseModel):
     notes: list[str] = []
     flags: list[str] = []
     reward: str | None = None
+    earlier_rewards: list[str] = []
+    """Those that trained its start."""
     environment_files: dict[str, str] = {}
     """The hashes of the files that the environment read as it played."""
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
 
+from pydantic import Field, FiniteFloat
+
 from harness.core.storage import Versioned, read_file
 
 FILE = "q-scale.json"
@@ -17,9 +19,9 @@ class QScale(Versioned):
     Each of those errors is larger than the gaps between strategies, and learning would go into undoing them.
     """
 
-    offsets: list[float]
+    offsets: list[FiniteFloat] = Field(min_length=1)
     """Each strategy's mean logit before training."""
-    level: float | None = None
+    level: FiniteFloat = 0
     """The return of the first turns played, at which Q starts."""
 
     @classmethod
@@ -32,4 +34,4 @@ class QScale(Versioned):
         offsets = [*self.offsets, *[fmean(self.offsets)] * len(logits)]  # another task may have more strategies
         moved = [logit - offset for logit, offset in zip(logits, offsets, strict=False)]
         common = sum(moved) / len(moved)
-        return [(self.level or 0) + each - (1 - COMMON_SHARE) * common for each in moved]
+        return [self.level + each - (1 - COMMON_SHARE) * common for each in moved]
