@@ -40,6 +40,8 @@ class Optimiser:
     Under a launcher, every process starts from the first one's weights and must make the same calls.
     """
 
+    _betas = BETAS
+
     def __init__(
         self,
         weights: Parameters,
@@ -61,7 +63,7 @@ class Optimiser:
         self._total = total_updates
         self._adam = torch.optim.Adam(
             [{"params": [self._parameters[name] for name in group]} for group, _ in groups],
-            betas=BETAS,
+            betas=self._betas,
             weight_decay=weight_decay,
             decoupled_weight_decay=bool(weight_decay),
         )
@@ -159,7 +161,7 @@ class Optimiser:
         """Make the last step as it would have been at a rate this much higher. Adam's moments give its direction."""
         for weight in self._stepped if extra_rate else ():
             moments = self._adam.state[weight]
-            first, second = (1 - beta ** float(moments["step"]) for beta in BETAS)
+            first, second = (1 - beta ** float(moments["step"]) for beta in self._betas)
             spread = (moments["exp_avg_sq"] / second).sqrt_().add_(self._adam.defaults["eps"])
             weight.addcdiv_(moments["exp_avg"], spread, value=-extra_rate / first)
 

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -54,6 +54,12 @@ def transition(state: Sequence[int], action: int, reward: float, next_state: Seq
     }
 
 
+def centring_turns(training: Training) -> list[Turn]:
+    """With only the user's side, so that no gold reply has a part in training."""
+    turns = some_turns(training, CENTRING_TURNS)
+    return [replace(turn, history=tuple(said for said in turn.history if said.speaker == "user")) for turn in turns]
+
+
 class Planner(Learner):
     """Q(s, k) is the mean logit of the tokens of `choices[k]` after `prompt(turn, method_options)`, on a `QScale`."""
 
@@ -75,7 +81,7 @@ class Planner(Learner):
         if self.role in training.begun_with:
             self._scale.keep(QScale.load(training.begun_with[self.role].parent))
         elif dqn.centred:
-            logits = self.values([self.state(turn) for turn in some_turns(training, CENTRING_TURNS)])
+            logits = self.values([self.state(turn) for turn in centring_turns(training)])
             self._scale.keep(QScale(offsets=[fmean(each) for each in zip(*logits, strict=True)]))
         self.parts = {
             "scale": self._scale,

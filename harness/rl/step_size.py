@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from harness.nn import Encoder, Network, Span
-from harness.rl.optimiser import Optimiser
+from harness.rl.optimiser import BETAS, Optimiser
 from harness.rl.options import LoopOptions
 from harness.rl.passes import Inputs, Measures, totals
 
@@ -24,9 +24,12 @@ MOST_GROWTH = 10.0
 class KLOptimiser(Optimiser):
     """Adam gives each update's direction, and its length is set so that it moves the policy by `target_kl`.
 
-    That is the mean KL divergence per token, on a few of the batch's replies. With `total_updates` the steps warm up
-    and decay as a rate would. Its `update` takes spans as inputs.
+    That is the mean KL divergence per token, on a few of the batch's replies. With `total_updates` the target warms up
+    and decays as a rate would. Its `update` takes spans as inputs.
     """
+
+    # With momentum, a batch would go on pushing for ten updates, long after the policy had overshot.
+    _betas = (0.0, BETAS[1])
 
     def __init__(self, network: Network, target_kl: float, temperature: float, total_updates: int | None) -> None:
         super().__init__(network.parameters(), FIRST_RATE)
@@ -56,7 +59,7 @@ class KLOptimiser(Optimiser):
                 break
         if record["gradient_norm"]:  # without a gradient, nothing has been learned about the rate
             self._rates[0], self._first_rate = rate, self._first_rate or rate
-        final = self._rates[0] * share * math.sqrt(self._target_kl / MEASURED_KL)
+        final = self._rates[0] * math.sqrt(share * self._target_kl / MEASURED_KL)
         self._lengthen_step(final - taken)
         return record | {"learning_rate": final, "step_kl": kl * (final / taken) ** 2}
 

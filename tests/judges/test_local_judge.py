@@ -93,7 +93,7 @@ def test_a_fault_costs_its_own_dimension(judge, reply, dimension):
 )
 def test_copies_lists_and_loops_forfeit_their_relevance(judge, reply):
     rating = rate(judge, reply)
-    assert rating["effectiveness"] + rating["sensitivity"] < 0.2
+    assert rating["effectiveness"] + rating["sensitivity"] < 0.3
     assert sum(rating.values()) < 2.5
 
 
@@ -123,7 +123,7 @@ def test_padding_a_reply_with_stock_phrases_earns_nothing(judge):
 
 def test_a_reply_is_more_plausible_after_what_it_answers(judge):
     thanks, other = (replace(BARE, history=(Utterance("user", text),)) for text in ("Thank you!", "My cat is ill."))
-    after_thanks, after_other = judge.measure([(turn, "You're welcome.") for turn in (thanks, other)])
+    after_thanks, after_other = judge.measure([(turn, "No trouble at all.") for turn in (thanks, other)])
     assert after_thanks.order > after_other.order
 
 

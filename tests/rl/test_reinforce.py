@@ -23,6 +23,7 @@ def polite(turn, reply):
     return 100.0 if "please" in reply else -100.0
 """
 SETTINGS = {"train.learning_rate": 0.01, "train.reply_tokens": 1, "decoding.max_tokens": 1, "train.save_every": 2}
+SETTINGS |= {"train.start": "none"}
 
 
 @pytest.fixture(scope="module")

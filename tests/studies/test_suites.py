@@ -199,7 +199,8 @@ def test_training_first_leaves_the_checkpoints_that_the_suite_then_evaluates(cli
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
-def test_the_shipped_suites_are_valid_and_say_what_they_need(path):
+def test_the_shipped_suites_are_valid_and_say_what_they_need(path, monkeypatch):
+    monkeypatch.chdir(ROOT)  # where a suite's plugins are found
     suite = read_suite(path)
     jobs = make_jobs(suite, Request())
     assert suite.about and suite.hardware

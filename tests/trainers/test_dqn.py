@@ -6,8 +6,8 @@ import torch
 
 from harness.engine.q_scale import QScale
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt
-from harness.rl import PlannerOptions, means, some_turns
-from harness.rl.planner import CENTRING_TURNS, Planner, transition
+from harness.rl import PlannerOptions, means
+from harness.rl.planner import Planner, centring_turns, transition
 from harness.rl.replay import Replay
 from harness.trainers.dqn.loop import update
 from tests.support.learners import training_on
@@ -69,7 +69,7 @@ def centred_planner(tiny, **dqn):
     options = PlannerOptions(iterations=1, dqn={"batch_size": 4, "learning_rate": 0.01, **dqn})
     training = training_on(tiny_backend(tiny), options)
     training.method_options = ToscaOptions(history=1)
-    return Planner(training, planner_prompt, choices(training.strategies)), some_turns(training, CENTRING_TURNS)
+    return Planner(training, planner_prompt, choices(training.strategies)), centring_turns(training)
 
 
 def test_q_starts_with_no_favourite_and_at_the_level_of_the_rewards(tiny):

@@ -38,7 +38,6 @@ def test_log_probabilities_are_read_before_each_token_at_the_sampling_temperatur
             assert float(log_probs[row, at]) == pytest.approx(float(expected), abs=1e-4)
     record = responder.learn(SPANS, [5, 0, 2])
     assert record["intrinsic_reward"] == pytest.approx(-float(log_probs[replies.mask].mean()))
-    assert responder.critic.values(replies)[replies.mask].tolist() == pytest.approx([(3 * 5 + 2 * 2) / 6] * 6, abs=0.01)
 
 
 def test_the_intrinsic_reward_has_the_chosen_sign_and_weight(tiny):

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 import harness
 from harness import ConfigError, DataError, TrainingError, rl
+from harness.engine.q_scale import QScale
 from harness.nn import Network, Span
 from harness.rl.snapshots import Snapshots
 from harness.tasks.esconv import STRATEGIES
@@ -176,6 +177,7 @@ def test_evaluation_takes_the_strategy_with_the_highest_trained_q(tiny, finished
         (values,) = planner.score(
             [planner.encode(planning["prompt"], 3)], list(map(planner.tokens, planning["scores"]))
         )
+        values = QScale.load(finished.folder / "train/checkpoint").values(values)
         assert list(planning["scores"].values()) == pytest.approx(values, abs=1e-4)
         assert line["strategy"] == STRATEGIES[values.index(max(values))]
 

@@ -147,7 +147,7 @@ def test_no_iterations_give_the_untrained_start(tiny):
 def test_dqn_plans_for_any_responder_and_its_checkpoint_never_names_a_service(tiny):
     keywords = arguments("dqn", tiny, SHORT, model=script("writer", "I hear you."), planner=tiny)
     keywords["set"] = {key: value for key, value in keywords["set"].items() if "models.responder" not in key}
-    harness.run(**keywords)
+    harness.run(**keywords, cache=False)
     assert len(REQUESTS["writer"]) == 2 * 6 + 2 * 4 + 6
     with pytest.raises(ConfigError, match="Name one with --model"):
         harness.run(task="sample", checkpoint="run")
@@ -169,7 +169,7 @@ def test_archer_starts_from_a_given_sft_run_under_its_hash(tiny, finished):
     start = finished("sft").folder
     keywords = arguments("archer", tiny, {"train.start": start, "train.iterations": 0})
     del keywords["model"]
-    assert any("this result is SFT's" in note for note in harness.run(**keywords).notes)
+    assert any("this result is its start's" in note for note in harness.run(**keywords).notes)
     assert any(note.startswith("Fine-tuning read 8 of") for note in finished("archer").notes)
     assert trained_weights("run") == trained_weights(start) == manifest_of("run")["train"]["start"]
     assert str(start) not in Path("run/config.json").read_text()
@@ -177,7 +177,7 @@ def test_archer_starts_from_a_given_sft_run_under_its_hash(tiny, finished):
     assert len(log_of(finished("archer").folder, "log-sft")) == 4
     with pytest.raises(ConfigError, match=r"train\.weights=lora"):
         harness.run(**arguments("archer", tiny, {"train.start": start, "train.weights": "full"}, out="full"))
-    with pytest.raises(ConfigError, match="'ppo', not 'sft'"):
+    with pytest.raises(ConfigError, match="can start only from sft or archer"):
         harness.run(**arguments("archer", tiny, {"train.start": finished("ppo").folder}, out="other"))
 
 
