@@ -119,7 +119,10 @@ def unscored_text(metric: Metric) -> str:
 
 def ceiling_notes(metrics: Iterable[tuple[str, Metric]]) -> list[str]:
     ceilings = dict.fromkeys((name, number(metric.ceiling)) for name, metric in metrics if metric.ceiling is not None)
-    return [f"People's own replies get {value} in {name}. Only plainer replies than theirs get more." for name, value in ceilings]
+    return [
+        f"People's own replies get {value} in {name}. Only plainer replies than theirs get more."
+        for name, value in ceilings
+    ]
 
 
 def beats(metric: Metric, floor: Metric | None) -> bool:

@@ -104,7 +104,7 @@ def test_the_profiles():
     assert paper.backends["planner"].label == "meta-llama/Llama-3.2-1B-Instruct"
     assert (paper.train_options.weights, ppo.satisfaction, dqn.epsilon_start) == ("full", "dense", 0)
     assert (dqn.learning_rate, ppo.actor_learning_rate, ppo.critic_learning_rate) == (5e-6, 9e-7, 9e-4)
-    assert plan({"train.weights": "full"}).train_options.ppo.actor_learning_rate == 9e-7
+    assert plan({"train.weights": "full"}).train_options.ppo.actor_learning_rate is None
 
 
 def test_flags_win_over_set_which_wins_over_the_file():

@@ -122,9 +122,9 @@ def test_padding_a_reply_with_stock_phrases_earns_nothing(judge):
 
 
 def test_a_reply_is_more_plausible_after_what_it_answers(judge):
-    thanks, other = (replace(BARE, history=(Utterance("user", text),)) for text in ("Thank you!", "My cat is ill."))
-    after_thanks, after_other = judge.measure([(turn, "No trouble at all.") for turn in (thanks, other)])
-    assert after_thanks.order > after_other.order
+    pet, exam = (replace(BARE, history=(Utterance("user", text),)) for text in ("My dog is ill.", "I failed maths."))
+    after_pet, after_exam = judge.measure([(turn, "Has a vet seen the puppy?") for turn in (pet, exam)])
+    assert after_pet.order > after_exam.order and after_pet.surprise < after_exam.surprise
 
 
 def test_a_word_is_borrowed_in_any_inflection_unless_it_tells_nothing():

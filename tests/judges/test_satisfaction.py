@@ -153,7 +153,7 @@ def test_probe_tells_a_discerning_judge_from_one_that_approves_everything(cli):
 def test_the_local_judge_separates_real_esconv_replies_from_bad_ones(cli, data_dir):
     found = cli("probe --judge local --task esconv --limit 60 --json --data-dir", data_dir).json
     targets = {"other_dialogue": 0.70, "shuffled": 0.90, "echo": 0.90, "rude": 0.85, "loop": 0.90, "cut_off": 0.75}
-    targets |= dict.fromkeys(WORDED, 0.85)
+    targets |= dict.fromkeys(WORDED, 0.80)  # they are over 0.85 on 300 turns, and 60 give an AUC to about 0.07
     assert found["split"] == "validation"
     for kind, target in targets.items():
         assert found["kinds"][kind]["auc"] >= target, kind

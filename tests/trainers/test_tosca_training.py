@@ -226,7 +226,11 @@ def test_a_constant_reward_is_warned_about_and_never_sees_the_strategy(tiny, cap
     result = harness.run(**arguments(tiny, reward=script("lenient", verdict(1, 1, 1, 1, 1))))
     assert capsys.readouterr().err.count("Warning: The reward was nearly constant") == 1
     assert any("nearly constant" in note for note in result.notes)
-    assert {label in prompt_of(request) for request in REQUESTS["lenient"] for label in STRATEGIES} == {False}
+    # A random model may happen to write a label, and the judge then rightly sees it.
+    lines = read_lines("run/train/rollouts.jsonl")
+    written = " ".join(line["response"] for line in lines)
+    unwritten = {line["strategy"] for line in lines if line["strategy"] not in written}
+    assert {label in prompt_of(request) for request in REQUESTS["lenient"] for label in unwritten} == {False}
 
 
 def test_unreadable_verdicts_are_left_out_and_too_many_stop_training(tiny):
@@ -264,9 +268,10 @@ def test_training_on_cuda(tiny, weights):
 @pytest.mark.pretrained
 def test_the_quick_profile_on_pretrained_models(cli):
     short = ["train.iterations=1", "train.turns_per_iteration=8", "train.validation_turns=0", "decoding.max_tokens=16"]
+    short += ["train.warm.turns=9", "train.warm.epochs=1"]
     outcome = cli("run --method tosca --task sample --limit 4 --out run", *(f"--set={each}" for each in short))
     assert outcome.status == 0, outcome.err
-    assert "too short" in outcome.out
+    assert "too short" in outcome.out and "warm start on the gold replies of 9" in outcome.out
     assert "The judge was also the training reward" in outcome.out
     assert log_of("run")[0]["reward_std"] > 0.1
     assert all(line["response"] for line in read_lines("run/samples.jsonl"))

@@ -53,8 +53,9 @@ def changes(stored: Settings, asked: Settings, is_scored: bool = True) -> tuple[
     differing = differences(*records)
     of_code = [key for key in differing if key.partition(".")[0] in ("code", "plugins") or key in CHANGES]
     others = [f"{key} is {old} there and {new} here" for key, (old, new) in differing.items() if key not in of_code]
-    if asked.code and not stored.code:  # asking for its format or its scorers would not bring its prompts back
-        return [each for each in others if not each.startswith(("decoding.format ", "score.scorers "))], [UNRECORDED]
+    if asked.code and not stored.code:  # asking for these as they were would not bring its prompts or trainer back
+        moot = ("decoding.format ", "score.scorers ", "train.")
+        return [each for each in others if not each.startswith(moot)], [UNRECORDED]
     named = [
         CHANGES.get(key) or f"{key.removeprefix('code.files.')} has changed" for key in of_code if key != "plugins"
     ]
