@@ -57,9 +57,10 @@ if TYPE_CHECKING:
     from harness.rl.rollouts import Action, Rollouts, Step
     from harness.rl.sampler import seeded
     from harness.rl.snapshots import Restorable
-    from harness.rl.start import begin, warm_start
+    from harness.rl.start import begin
     from harness.rl.steps import Steps, phase_folder
     from harness.rl.supervised import fit, turns_left_out
+    from harness.rl.warm import warm_start
 else:
 
     def __getattr__(name: str) -> object:

@@ -40,7 +40,7 @@ class Critic(Learner):
     def centred_values(self, replies: Replies, rewards: Tensor, gamma: float) -> Tensor:
         """`values`, after moving the head's bias so that their mean is the mean return of these token rewards.
 
-        A critic that lags the rewards blames the difference on each reply's last token, and replies then never end.
+        A critic that lags the rewards would blame the difference on each reply's last tokens, its end among them.
         """
         values, mask = self.values(replies), replies.mask
         _, returns = advantages_and_returns(rewards, torch.zeros_like(rewards), mask, gamma, 1)

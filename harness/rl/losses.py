@@ -87,7 +87,7 @@ def reply_means(values: Tensor, mask: Tensor) -> Tensor:
 def token_weights(mask: Tensor) -> Tensor:
     """Factors [replies, 1] that undo `reply_means`, so that every token weighs the same.
 
-    Otherwise a long bad reply is blamed less for each of its tokens than a short one, and replies grow.
+    Otherwise a long bad reply is blamed less for each of its tokens than a short one.
     """
     lengths = mask.sum(dim=1, keepdim=True).float()
     return lengths / lengths.mean()

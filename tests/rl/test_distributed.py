@@ -19,11 +19,14 @@ FULL = {"train.weights": "full", "train.gradient_checkpointing": True}
 SHORT = {"train.iterations": 2}
 # Three rows leave the processes unequal numbers of passes, and five episodes leave one idle in the last round.
 UNEVEN = {"train.batch_size": 3, "train.microbatch_tokens": 1, "train.epochs": 1}
+# The default start, made brief, and steps that are sized by KL.
+SIZED = {"train.start": "auto", "train.warm": {"turns": 4, "batch_size": 3}, "train.ppo.actor_learning_rate": None}
 JOBS = {
     "sft": ("sft", UNEVEN),
     "sft-full": ("sft", UNEVEN | FULL),
-    "tosca": ("tosca", SHORT | {"train.parallel_episodes": 5}),
+    "tosca": ("tosca", SHORT | SIZED | {"train.parallel_episodes": 5}),
     "tosca-full": ("tosca", SHORT | FULL | {"train.parallel_episodes": 5, "train.microbatch_tokens": 1}),
+    "ppo-full": ("ppo", SHORT | FULL | SIZED),
     "imitation": ("dqn/imitation", SHORT),
     "grpo": ("grpo/episodes", SHORT),
     "reinforce": ("reinforce", SHORT),

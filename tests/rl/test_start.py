@@ -1,6 +1,7 @@
 """`train.start`: what each RL method begins with, and what its result says of that."""
 
 from collections import Counter
+from itertools import count
 from pathlib import Path
 from statistics import fmean
 
@@ -13,7 +14,8 @@ from harness import ConfigError, rl
 from harness.core.storage import read_file
 from harness.engine.q_scale import QScale
 from harness.metrics.strategy_reader import strategy_reader
-from harness.rl import start
+from harness.rl import warm
+from harness.rl.snapshots import Snapshots
 from harness.rl.typical import typical_turns
 from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import Request
@@ -133,12 +135,31 @@ def test_evaluation_reads_the_q_values_that_training_did(tiny):
     assert fmean(scores) == pytest.approx(level, rel=0.3)
 
 
+@pytest.mark.parametrize("call", [2, 3, 5])
+def test_a_kill_in_or_after_the_warm_start_changes_nothing(tiny, monkeypatch, call):
+    settings = WARM | {"train.ppo.actor_learning_rate": None, "train.validation_turns": 0}
+    harness.run(**arguments("tosca", tiny, settings, out="whole"))
+    original, calls = Snapshots.save, count(1)
+
+    def die(*positional):
+        if next(calls) == call:
+            raise OSError("killed")
+        original(*positional)
+
+    monkeypatch.setattr(Snapshots, "save", die)
+    with pytest.raises(OSError, match="killed"):
+        harness.run(**arguments("tosca", tiny, settings))
+    harness.run(**arguments("tosca", tiny, settings))
+    assert trained_weights("run") == trained_weights("whole")
+    assert (log_of("run"), notes_of("run")) == (log_of("whole"), notes_of("whole"))
+
+
 def test_a_resumed_run_keeps_the_verdict_of_its_trial(tiny, monkeypatch):
     keywords = arguments("ppo", tiny, WARM | BRIEF | {"train.start": "auto"})
     first = trained_weights(harness.run(**keywords).folder)
     for name in ("metrics.json", "samples.jsonl", "train/checkpoint/checkpoint.json"):
         Path("run", name).unlink()
-    monkeypatch.setattr(start, "_try_strategies", pytest.fail)
+    monkeypatch.setattr(warm, "_try_strategies", pytest.fail)
     assert trained_weights(harness.run(**keywords).folder) == first
 
 
@@ -154,7 +175,7 @@ def test_by_default_a_model_that_ignores_strategies_is_taught_them(tiny):
 
 
 def test_by_default_a_model_that_follows_strategies_is_left_as_it_is(tiny, monkeypatch):
-    monkeypatch.setattr(start, "FOLLOWS", 0)
+    monkeypatch.setattr(warm, "FOLLOWS", 0)
     harness.run(**arguments("ppo", tiny, BRIEF | {"train.start": "auto"}))
     assert "no warm start" in notes_of("run")
     assert not Path("run/train/log-warm.jsonl").exists()

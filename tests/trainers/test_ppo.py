@@ -64,7 +64,7 @@ def test_microbatches_change_no_gradient(tiny):
 
 
 def test_the_critic_never_lags_the_rewards(tiny):
-    """If it did, every reply's last token would take the blame, and replies would stop ending."""
+    """If it did, every reply's last tokens would take the blame."""
     critic = make_responder(tiny).critic
     for rewards in ([4.0, 5.0], [1.0, 2.0]):
         replies = Replies([Span([1, 30], [40, 41]), Span([1, 20], [42, 43])], rewards, critic.network.device)
