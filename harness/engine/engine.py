@@ -61,7 +61,8 @@ class Engine:
     async def close(self) -> None:
         if self._cache:
             self._cache.close()
-        for backend in (*self._backends.values(), *self._replaced):
+        await self.close_replaced()
+        for backend in self._backends.values():
             await backend.close()
 
     def backend(self, role: str) -> Backend:

@@ -1,7 +1,6 @@
 """`train.start`: what each RL method begins with, and what its result says of that."""
 
 from collections import Counter
-from itertools import count
 from pathlib import Path
 from statistics import fmean
 
@@ -15,7 +14,6 @@ from harness.core.storage import read_file
 from harness.engine.q_scale import QScale
 from harness.metrics.strategy_reader import strategy_reader
 from harness.rl import warm
-from harness.rl.snapshots import Snapshots
 from harness.rl.typical import typical_turns
 from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import Request
@@ -23,7 +21,7 @@ from harness.runs.results.fingerprint import configuration_id
 from harness.runs.results.schema import RunConfig
 from tests.support.helpers import load_task, read_lines, write_lines
 from tests.support.scripted import script
-from tests.support.trained import arguments, log_of, manifest_of, trained_weights
+from tests.support.trained import arguments, kill_at_snapshot, log_of, manifest_of, trained_weights
 
 WARM = {"train.start": "warm", "train.warm": {"turns": 6, "batch_size": 3, "learning_rate": 0.02}}
 BRIEF = {"train.iterations": 1, "train.validation_turns": 0}
@@ -139,14 +137,7 @@ def test_evaluation_reads_the_q_values_that_training_did(tiny):
 def test_a_kill_in_or_after_the_warm_start_changes_nothing(tiny, monkeypatch, call):
     settings = WARM | {"train.ppo.actor_learning_rate": None, "train.validation_turns": 0}
     harness.run(**arguments("tosca", tiny, settings, out="whole"))
-    original, calls = Snapshots.save, count(1)
-
-    def die(*positional):
-        if next(calls) == call:
-            raise OSError("killed")
-        original(*positional)
-
-    monkeypatch.setattr(Snapshots, "save", die)
+    kill_at_snapshot(monkeypatch, call)
     with pytest.raises(OSError, match="killed"):
         harness.run(**arguments("tosca", tiny, settings))
     harness.run(**arguments("tosca", tiny, settings))

@@ -1,6 +1,7 @@
 """Runs of every trained method that are small enough for a test."""
 
 import json
+from itertools import count
 from pathlib import Path
 
 from tests.support.helpers import ROOT, read_lines
@@ -46,6 +47,20 @@ def arguments(variant, tiny, settings=None, **flags):
     usual |= {"plugins": [str(REINFORCE)]} if method == "reinforce" else {}
     critic = {"models.critic.name": str(tiny.with_name("encoder"))} if method == "archer" else {}
     return {"set": given | critic | (settings or {}), **usual, **flags}
+
+
+def kill_at_snapshot(monkeypatch, call):
+    """Have that one of the saves, counted from 1, fail with an OSError."""
+    from harness.rl.snapshots import Snapshots  # imports torch
+
+    original, calls = Snapshots.save, count(1)
+
+    def die(*positional):
+        if next(calls) == call:
+            raise OSError("killed")
+        original(*positional)
+
+    monkeypatch.setattr(Snapshots, "save", die)
 
 
 def manifest_of(run):

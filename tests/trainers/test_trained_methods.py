@@ -10,11 +10,19 @@ from peft import AutoPeftModelForCausalLM
 import harness
 from harness import ConfigError
 from harness.nn import Span
-from harness.rl.snapshots import Snapshots
 from tests.support.helpers import read_lines, write_lines
 from tests.support.scripted import REQUESTS, script
 from tests.support.tiny import plain_model, save_tiny, tiny_backend
-from tests.support.trained import COMMON, VARIANTS, arguments, log_of, manifest_of, trained_weights, written_down
+from tests.support.trained import (
+    COMMON,
+    VARIANTS,
+    arguments,
+    kill_at_snapshot,
+    log_of,
+    manifest_of,
+    trained_weights,
+    written_down,
+)
 
 NEW = [variant for variant in VARIANTS if variant != "tosca"]
 EVALUATION = {"limit": 6, "judge": "none", "set": COMMON}
@@ -51,14 +59,8 @@ def test_a_checkpoint_alone_gives_the_same_replies_and_was_chosen_on_validation_
     [*((variant, 3) for variant in NEW), ("archer", 7), ("dat", 7), ("dat", 10)],
 )
 def test_interrupted_training_resumes_to_the_very_same_result(tiny, finished, monkeypatch, variant, call):
-    whole, original, calls = finished(variant), Snapshots.save, iter(range(1, 99))
-
-    def die(*positional):
-        if next(calls) == call:
-            raise OSError("killed")
-        original(*positional)
-
-    monkeypatch.setattr(Snapshots, "save", die)
+    whole = finished(variant)
+    kill_at_snapshot(monkeypatch, call)
     with pytest.raises(OSError, match="killed"):
         harness.run(**arguments(variant, tiny, cache=False))
     REQUESTS.pop("teacher", None)

@@ -181,7 +181,7 @@ class Checkpoint:
     def as_start_of(self, method: MethodSpec) -> "Checkpoint":
         """With only the models and options that this method has. An ablation is not handed on."""
         manifest = self.manifest
-        ablations = {role.unless.partition("=")[0] for role in METHODS.get(method.name).roles.values() if role.unless}
+        ablations = _ablations(METHODS.get(method.name))
         kept = {
             "method_options": {
                 key: value
@@ -203,7 +203,7 @@ class Checkpoint:
         """An option that can drop a role decides what was trained, so it cannot change afterwards."""
         self.require_method(method.name)
         values, trained = given.dotted(), self._settings()
-        for key in {role.unless.partition("=")[0] for role in method.roles.values() if role.unless} & values.keys():
+        for key in _ablations(method) & values.keys():
             if str(values[key]).lower() != str(trained.get(key)).lower():
                 raise ConfigError(
                     f"The checkpoint was not trained with {key}={values[key]}. Leave out one or the other."
@@ -234,6 +234,11 @@ class Checkpoint:
 
     def describe(self) -> dict[str, Any]:
         return {"sha256": self.manifest.sha256, "task": self.manifest.task, "train": self.manifest.train}
+
+
+def _ablations(method: MethodSpec) -> set[str]:
+    """The options that can drop one of its roles."""
+    return {role.unless.partition("=")[0] for role in method.roles.values() if role.unless}
 
 
 def _naming(*roles: str, model: str = "FOLDER") -> str:
