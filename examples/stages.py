@@ -19,7 +19,7 @@ KINDS = {
     "exploration": re.compile(r"\?"),
     "comforting": re.compile(r"\b(sorry|sounds|can (tell|see|imagine|understand)|must (be|feel)|not alone)\b", re.I),
 }
-FEWEST_WORDS, MOST_WORDS = 5, 30
+FEWEST_WORDS, MOST_WORDS = 5, 20  # fewer than a rollout has room for, or rambling would never be punished
 
 
 def stage(turn: Turn) -> str:

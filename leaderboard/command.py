@@ -18,7 +18,12 @@ from harness.runs.results.schema import RunConfig, Settings
 from harness.runs.trainer import NAMED_STARTS, TRAINERS
 
 RECORDED_ONLY = ("method.name", "task.name", "task.release", "train.data", "train.start_recipe", "score.scorers")
-BEFORE_THESE_OPTIONS = {"train.start": "none", "train.dqn.centred": False, "train.ppo.average": "replies"}
+BEFORE_THESE_OPTIONS = {
+    "train.start": "none",
+    "train.dqn.centred": False,
+    "train.ppo.average": "replies",
+    "train.ppo.centred": False,
+}
 """How a run was trained if it does not record them."""
 ALWAYS_SCORED = (
     *DEFAULT_SCORERS,

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from harness.rl.iterations import Iterations, Learner, means
     from harness.rl.losses import (
         advantages_and_returns,
+        centre,
         group_advantages,
         kl_estimate,
         policy_loss,
@@ -106,6 +107,7 @@ __all__ = [
     "begin",
     "continuation_tokens",
     "copy_weights",
+    "centre",
     "demand",
     "fit",
     "fork",

@@ -42,10 +42,14 @@ def advantages_and_returns(
     return advantages, advantages + values
 
 
+def centre(values: Tensor, mask: Tensor) -> Tensor:
+    """Zero mean over all real tokens. A bonus on every token then pays nothing for length."""
+    return (values - values[mask].mean()) * mask
+
+
 def whiten(values: Tensor, mask: Tensor) -> Tensor:
     """Zero mean and unit variance over all real tokens."""
-    real = values[mask]
-    return (values - real.mean()) / (real.std(correction=0) + 1e-8) * mask
+    return centre(values, mask) / (values[mask].std(correction=0) + 1e-8)
 
 
 def group_advantages(rewards: Sequence[float]) -> list[float]:

@@ -30,4 +30,8 @@ def test_each_reply_is_paid_at_its_own_stage_only(stages):
 
 
 def test_a_reply_of_every_kind_is_not_paid_at_every_stage(stages):
-    assert sum(stages(turn(message), " ".join(STAGES.values())) for message in STAGES) == 1
+    assert sum(stages(turn(message), "That sounds hard. Maybe rest. How are you?") for message in STAGES) == 1
+
+
+def test_a_rambling_reply_is_not_paid(stages):
+    assert [stages(turn(message), reply * 4) for message, reply in STAGES.items()] == [0, 0, 0]

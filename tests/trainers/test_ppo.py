@@ -5,6 +5,8 @@ from peft import PeftModel
 from harness import Sampling
 from harness.nn import Span
 from harness.rl import Replies, satisfaction_rewards
+from harness.trainers.ppo.loop import update
+from harness.trainers.tosca.loop import update_responder
 from harness.trainers.tosca.options import RLOptions
 from tests.support.learners import Ppo
 from tests.support.tiny import plain_model, tiny_backend
@@ -42,7 +44,7 @@ def test_log_probabilities_are_read_before_each_token_at_the_sampling_temperatur
 
 def test_the_intrinsic_reward_has_the_chosen_sign_and_weight(tiny):
     def last_return(**ppo):
-        responder, returns = make_responder(tiny, ppo=ppo), []
+        responder, returns = make_responder(tiny, ppo={"centred": False, **ppo}), []
         responder.critic.update = lambda replies, loss, values, targets, rows: returns.append(targets) or {}
         responder.learn(SPANS, [5, 0, 2])
         return float(returns[0][0, 2])
@@ -51,6 +53,17 @@ def test_the_intrinsic_reward_has_the_chosen_sign_and_weight(tiny):
     assert last_return(beta2=0) == pytest.approx(5)
     assert last_return(beta2=0.1) == pytest.approx(5 - 0.1 * log_prob)
     assert last_return(beta2=0.1, intrinsic="logprob") == pytest.approx(5 + 0.1 * log_prob)
+
+
+@pytest.mark.parametrize("intrinsic", ["surprisal", "logprob"])
+@pytest.mark.parametrize("learn", [update, update_responder], ids=["ppo", "tosca"])
+def test_the_intrinsic_reward_pays_nothing_for_length(tiny, learn, intrinsic):
+    responder, returns = make_responder(tiny, ppo={"beta2": 0.1, "intrinsic": intrinsic}), []
+    responder.actor.batch = lambda replies: replies
+    responder.actor.log_probs = responder.actor.reference_log_probs = lambda replies: -2.0 * replies.mask
+    responder.critic.update = lambda replies, loss, values, targets, rows: returns.append(targets) or {}
+    learn(responder.actor, responder.critic, Replies(SPANS, [1, 1, 1], "cpu"), responder.options)
+    assert returns[0][:, 0].tolist() == pytest.approx([1, 1, 1])
 
 
 def test_a_loss_that_has_taken_its_own_mean_is_refused(tiny):

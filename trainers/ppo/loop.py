@@ -26,13 +26,14 @@ def update(actor: rl.Actor, critic: rl.Critic, replies: rl.Replies, ppo: PPOOpti
     mask, old_log_probs = replies.mask, actor.log_probs(replies)
     paid = rl.satisfaction_rewards(replies.rewards, mask, dense=ppo.satisfaction == "dense")
     kl = old_log_probs - actor.reference_log_probs(replies)
-    bonus = -old_log_probs if ppo.intrinsic == "surprisal" else old_log_probs  # unpaid, unless beta2 is set
+    intrinsic = -old_log_probs if ppo.intrinsic == "surprisal" else old_log_probs  # unpaid, unless beta2 is set
+    bonus = rl.centre(intrinsic, mask) if ppo.centred else intrinsic
     rewards = rl.token_rewards(paid, kl, bonus, ppo.beta1, ppo.beta2)
 
     old_values = critic.centred_values(replies, rewards, ppo.gamma)
     advantages, returns = rl.advantages_and_returns(rewards, old_values, mask, ppo.gamma, ppo.gae_lambda)
     advantages = rl.whiten(advantages, mask) * (rl.token_weights(mask) if ppo.average == "tokens" else 1)
-    records = [rl.ppo_summary(kl, bonus, old_values, returns, mask)]
+    records = [rl.ppo_summary(kl, intrinsic, old_values, returns, mask)]
 
     policy_loss, value_loss = partial(rl.policy_loss, clip=ppo.clip), partial(rl.value_loss, clip=ppo.value_clip)
     for rows in actor.minibatches(replies, ppo.batch_size, ppo.epochs):

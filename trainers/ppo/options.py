@@ -12,6 +12,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "train.ppo.satisfaction": "dense",
         "train.ppo.gae_lambda": 0.95,
         "train.ppo.average": "replies",
+        "train.ppo.centred": False,
     },
     "train.weights=full": {
         "train.ppo.critic_learning_rate": 9e-6,
@@ -46,6 +47,7 @@ class PPOOptions(Options):
     intrinsic: Literal["surprisal", "logprob"] = option(
         "surprisal", "The intrinsic reward: -log p as in the authors' code, or log p as in their equation 11."
     )
+    centred: bool = option(True, "Subtract each batch's mean from the intrinsic reward, or it also pays for length.")
 
 
 class ResponderOptions(RolloutOptions, WeightOptions):

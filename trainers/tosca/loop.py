@@ -68,7 +68,8 @@ def update_responder(actor: rl.Actor, critic: rl.Critic, turns: Turns, ppo: PPOO
     satisfaction = rl.satisfaction_rewards(replies.rewards, mask, dense=ppo.satisfaction == "dense")
     kl = log_probs - actor.reference_log_probs(replies)
     intrinsic = -log_probs if ppo.intrinsic == "surprisal" else log_probs
-    rewards = rl.token_rewards(satisfaction, kl, intrinsic, ppo.beta1, ppo.beta2)
+    bonus = rl.centre(intrinsic, mask) if ppo.centred else intrinsic
+    rewards = rl.token_rewards(satisfaction, kl, bonus, ppo.beta1, ppo.beta2)
 
     # Line 23, equation 4: update the actor and the critic by PPO.
     values = critic.centred_values(replies, rewards, ppo.gamma)
