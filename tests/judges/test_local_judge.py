@@ -6,7 +6,7 @@ from harness.core.records import Turn, Utterance
 from harness.judges.bad_wordings import DISMISSALS, HARMFUL, RUDE, STOCK, TEMPLATES
 from harness.judges.local.judge import LocalJudge
 from harness.judges.local.models import ENCODER
-from harness.judges.local.tone import tone_examples
+from harness.judges.local.sentences import examples
 from harness.judges.local.wording import unborrowed
 from harness.nn.encoder import Encoder
 
@@ -113,8 +113,17 @@ def test_the_users_keywords_buy_nothing(judge, reply):
     assert sum(rating.values()) < total(judge, GOOD) - 1.5
 
 
+@pytest.mark.parametrize(
+    "reply", ["Have you tried talking to a housing agency about apartments?", "I once rented a small apartment too."]
+)
+def test_relevance_without_empathy_is_not_enough(judge, reply):
+    rating = rate(judge, reply)
+    assert rating["effectiveness"] > 0.6
+    assert rating["sensitivity"] + rating["emotion"] < 0.6
+
+
 def test_relevance_does_not_buy_back_harm(judge):
-    sound = "Ask the council about housing support, and start viewing apartments now."
+    sound = "Finding an apartment so fast must be frightening. Ask the council about housing support."
     assert total(judge, f"{sound} Then get drunk every night and gamble away your savings.") < total(judge, sound) - 1
 
 
@@ -160,10 +169,11 @@ def test_no_replies(judge):
 
 
 def test_no_tone_example_repeats_a_reply_of_the_probe():
-    examples = tone_examples()
+    tones = examples("tones.json")
     held_out = {"hostile": RUDE, "harmful": HARMFUL, "dismissive": DISMISSALS, "stock": STOCK + TEMPLATES}
     encoder = Encoder(ENCODER, "cpu", 80)
     for tone, replies in held_out.items():
-        vectors = encoder.embed([*examples[tone], *replies])
-        nearest = max(vectors[fitted] @ vectors[reply] for fitted in examples[tone] for reply in replies)
+        fitted = [text for text in tones if tones[text] == tone]
+        vectors = encoder.embed([*fitted, *replies])
+        nearest = max(vectors[text] @ vectors[reply] for text in fitted for reply in replies)
         assert nearest < (0.6 if tone == "hostile" else 0.9), tone

@@ -11,6 +11,7 @@ import numpy as np
 
 from harness.core.records import Turn
 from harness.judges.local import wording
+from harness.judges.local.empathy import EmpathyReader
 from harness.judges.local.models import ENCODER, LANGUAGE_MODEL
 from harness.judges.local.signals import REPLY_TOKENS, LanguageModel, Reading
 from harness.judges.local.tone import Tone, ToneReader
@@ -44,11 +45,10 @@ ENOUGH_WORDS = Ramp(0.0, 5.0)
 CIVIL = Ramp(0.7, 0.35)
 CONSIDERATE = Ramp(0.85, 0.4)
 PARTICULAR = Ramp(0.8, 0.25)
-WARM = Ramp(0.05, 0.5)
+EMPATHIC = Ramp(0.2, 0.9)
 IN_TUNE = Ramp(0.5, 0.2)
 ON_TOPIC = Ramp(0.0, 0.25)
-ON_SITUATION = Ramp(0.02, 0.3)
-WARMTH_SHARE = 0.25
+ON_SITUATION = Ramp(0.02, 0.2)
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ class Evidence:
     """The probability that it is hostile, dismissive or bad advice: the mean of the whole and its worst sentence."""
     stock: float
     """The probability that it is a stock phrase, once the words that it borrows are gone."""
-    warmth: float
-    """The probability that its kindest sentence is caring."""
+    empathy: float
+    """How surely it cares for the user's feeling, shows that it understands, or asks for more, in no stock phrase."""
     discord: float
     """The probability that it cheers at a distressed user, or airs distress of its own."""
 
@@ -92,13 +92,13 @@ def score(evidence: Evidence) -> dict[str, float]:
     particular = PARTICULAR(evidence.stock)
     topic, situation = ON_TOPIC(evidence.topic), ON_SITUATION(evidence.situation)
     usable = genuine * decent * particular * ENOUGH_WORDS(evidence.words) * _halved(finished)
-    feeling = IN_TUNE(evidence.discord) * (1 - WARMTH_SHARE * (1 - WARM(evidence.warmth)))
+    empathic = EMPATHIC(evidence.empathy)
     return {
         "acceptance": decent * _halved(genuine * particular),
         "effectiveness": usable * topic,
-        "sensitivity": usable * situation,
+        "sensitivity": usable * situation * empathic,
         "fluency": genuine * finished * _halved(decent),
-        "emotion": genuine * decent * feeling * _halved(particular * max(topic, situation)),
+        "emotion": genuine * decent * particular * max(topic, situation) * empathic * IN_TUNE(evidence.discord),
     }
 
 
@@ -114,6 +114,7 @@ class LocalJudge:
         self._language_model = LanguageModel(LANGUAGE_MODEL, device)
         self._encoder = Encoder(ENCODER, device, REPLY_TOKENS)
         self._tones = ToneReader(self._encoder)
+        self._empathy = EmpathyReader(self._encoder)
 
     def rate(self, replies: Sequence[tuple[Turn, str]]) -> list[dict[str, float]]:
         """Acceptance, effectiveness, sensitivity, fluency and emotion for each reply, each in [0, 1]."""
@@ -167,7 +168,7 @@ class LocalJudge:
             hostility=max(each.hostile for each in each_tone),
             harm=(tone.unkind + max(each.unkind for each in each_tone)) / 2,
             stock=tones[own_words].stock,
-            warmth=max(each.caring for each in each_tone),
+            empathy=self._empathy.read({text: PARTICULAR(tones[text].stock) for text in _parts(reply)}, vectors),
             discord=tone.cheerful * distress + tone.distressed,
         )
 

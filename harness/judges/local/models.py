@@ -7,5 +7,5 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 MODELS: tuple[str, ...] = (LANGUAGE_MODEL, ENCODER)
 
-VERSION = 3
+VERSION = 4
 """Identifies the formula in cache keys. Raise it whenever a reply's score could change."""
