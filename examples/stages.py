@@ -9,8 +9,7 @@ import re
 
 from harness import Turn, reward
 
-FEELING = re.compile(r"\b(feel|felt|sad|depress|anxi|stress|worr|afraid|scare|angry|upset|lonel|hurt|hard|miss)", re.I)
-READY = re.compile(r"\?|\b(advice|idea|help|should|tr(y|ied)|maybe|plan)", re.I)
+TOLD_WORDS = 12
 # The first that fits decides a reply's kind, so that no reply is of every kind at once.
 KINDS = {
     "action": re.compile(
@@ -23,8 +22,11 @@ FEWEST_WORDS, MOST_WORDS = 5, 20  # fewer than a rollout has room for, or rambli
 
 
 def stage(turn: Turn) -> str:
-    """By the user's latest message, which a policy sees however short its history is."""
-    return "action" if READY.search(turn.query) else "comforting" if FEELING.search(turn.query) else "exploration"
+    """Explore while the user says little, comfort once they tell their story, and advise when they ask.
+
+    It goes by their latest message, which a policy sees however short its history is.
+    """
+    return "action" if "?" in turn.query else "comforting" if len(turn.query.split()) >= TOLD_WORDS else "exploration"
 
 
 def kind(reply: str) -> str | None:

@@ -15,10 +15,10 @@ runs:
     seed: [0, 1, 2]
     start_from: start
     set: &long
-      train.iterations: 40
+      train.iterations: 32
       train.turns_per_iteration: 32
       train.parallel_episodes: 32
-      train.validate_every: 10
+      train.validate_every: 16
       train.validation_turns: 64
       train.dqn.batch_size: 16
   - {name: start-360m, method: tosca, model: HuggingFaceTB/SmolLM2-360M-Instruct, set: {train.iterations: 0}}

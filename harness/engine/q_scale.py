@@ -20,14 +20,14 @@ class QScale(Versioned):
     """
 
     offsets: list[FiniteFloat] = Field(min_length=1)
-    """Each strategy's mean logit before training."""
+    """Each strategy's mean logit, less what it has been found to earn above the others."""
     level: FiniteFloat = 0
-    """The return of the first turns played, at which Q starts."""
+    """The mean return, around which the Q values lie."""
 
     @classmethod
-    def load(cls, checkpoint: Path) -> Self | None:
-        """None if the planner was trained on raw logits."""
-        return read_file(checkpoint / FILE, cls) if (checkpoint / FILE).exists() else None
+    def load(cls, planner: Path) -> Self | None:
+        """From the folder of its weights. None if the planner was trained on raw logits."""
+        return read_file(planner / FILE, cls) if (planner / FILE).exists() else None
 
     def values(self, logits: Sequence[Any]) -> list[Any]:
         """A Q value for each strategy's logit. They may be numbers, or tensors over states."""

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from harness.core.errors import CallError, ConfigError
 from harness.core.records import Message
+from harness.core.storage import Versioned, write_file
 from harness.engine.requests import Sampling
 from harness.nn.chat import ChatTokenizer
 from harness.nn.decoding import Finished, Prompts, Sampled, decode
@@ -60,6 +61,8 @@ class Network:
         self.shares_prefixes = weights.shares_prefixes
         self.sharded = weights.shards is not None
         """Whether FSDP spreads the weights. Outside `gathered`, every process must then make as many passes."""
+        self.beside: dict[str, Versioned] = {}
+        """Files that belong with the weights as they now are, by name. `save` writes them too."""
 
     def encode(self, messages: Sequence[Message], reserve: int, prefill: str = "") -> list[int]:
         """The prompt's token ids exactly as evaluation builds them, leaving room for `reserve` more."""
@@ -245,6 +248,8 @@ class Network:
             self._weights.save(folder)
         elif Team().is_main:
             self._weights.save_adapter(self._adapter, folder)
+        for name, contents in self.beside.items() if Team().is_main else ():
+            write_file(folder / name, contents)
 
 
 @contextmanager

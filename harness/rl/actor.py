@@ -4,7 +4,6 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -35,7 +34,7 @@ class Actor(Learner):
     """A fork of the responder, with its optimiser. It samples on the `rollouts` servers if the run has them.
 
     Without a `learning_rate`, each step is sized by `train.target_kl`. With `total_updates` the steps warm up and
-    decay. It begins as `train.start` says, unless `start` names a saved fork to carry on from.
+    decay. It begins as `train.start` says.
     """
 
     role = "responder"
@@ -47,7 +46,6 @@ class Actor(Learner):
         temperature: float,
         total_updates: int | None = None,
         seed: int | None = None,
-        start: Path | None = None,
     ) -> None:
         self._training = training
         self._options = training.options
@@ -56,7 +54,7 @@ class Actor(Learner):
         self._exploring = Sampling(self._options.reply_tokens, temperature)
         self._as_evaluated = replace(training.sampling, max_tokens=self._options.reply_tokens)
         seed = derive_seed(training.seed, "actor") if seed is None else seed
-        self.network = fork(self._base, self._options, seed, start)
+        self.network = fork(self._base, self._options, seed)
         if learning_rate is None:
             target_kl = self._options.target_kl
             self.optimiser: Optimiser = KLOptimiser(self.network, target_kl, temperature, total_updates)

@@ -44,6 +44,7 @@ SHARED_PRESETS: Mapping[type[Options], Presets] = {
     PlannerOptions: {
         QUICK: {"train.dqn.batch_size": 8, "train.dqn.updates": 2},
         PAPER: {"train.dqn.epsilon_start": 0, "train.dqn.epsilon_end": 0, "train.dqn.centred": False},
+        "train.dqn.centred=false": {"train.dqn.learning_rate": 5e-4},  # nothing then limits a step
         FULL: {"train.dqn.learning_rate": 5e-6},
     },
     ActorOptions: {f"{PAPER} {FULL}": {"train.learning_rate": 9e-7}},

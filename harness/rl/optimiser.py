@@ -94,6 +94,12 @@ class Optimiser:
         self._backward([lambda: loss], scale=1)
         return self._step()
 
+    def shorten_step(self, share: float) -> None:
+        """Keep only this share of the last step, for an optimiser without further weights in `also`."""
+        (group,) = self._adam.param_groups
+        self._lengthen_step((share - 1) * group["lr"])
+        group["lr"] *= share
+
     def state(self) -> dict[str, Tensor]:
         """The weights and Adam's moments."""
         state = {f"weights/{name}": weight.detach() for name, weight in self._parameters.items()}

@@ -101,13 +101,13 @@ class RolloutOptions(LoopOptions):
 
 
 class DQNOptions(Options):
-    learning_rate: float = option(5e-4, "The planner's peak learning rate.", gt=0)
+    learning_rate: float = option(2e-3, "The planner's peak learning rate.", gt=0)
     gamma: float = option(0.85, "Discount per turn.", ge=0, le=1)
     batch_size: int = option(64, "Transitions per update.", ge=1)
     updates: int = option(4, "Updates per iteration, once the replay holds a batch.", ge=1)
     replay_size: int = option(20_000, "Transitions kept for replay.", ge=1)
     target_every: int = option(10, "Updates between copies to the target network.", ge=1)
-    centred: bool = option(True, "Start Q at the rewards' level, with no favourite. False takes the raw logits.")
+    centred: bool = option(True, "Learn each strategy's mean Q apart from the network. False takes the raw logits.")
     epsilon_start: float = option(1.0, "The chance of a random strategy at first.", ge=0, le=1)
     epsilon_end: float = option(0.05, "That chance from halfway on.", ge=0, le=1)
 
@@ -115,6 +115,8 @@ class DQNOptions(Options):
     def _replay_holds_a_batch(self) -> Self:
         if self.replay_size < self.batch_size:
             raise ValueError("train.dqn.replay_size must be at least train.dqn.batch_size")
+        if self.centred and self.batch_size < 2:
+            raise ValueError("train.dqn.centred compares the states of a batch, so train.dqn.batch_size must exceed 1")
         return self
 
 

@@ -2,30 +2,32 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from harness.core.errors import NEW_RUN, TrainingError
 from harness.core.hashing import derive_seed
 from harness.core.records import Label, Message, Turn
-from harness.core.storage import write_file
 from harness.engine.q_scale import FILE, QScale
 from harness.nn import Network, Span, Team
+from harness.rl import centring
 from harness.rl.curriculum import some_turns
 from harness.rl.iterations import Learner
 from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights
 from harness.rl.options import PlannerOptions
-from harness.rl.passes import fork
+from harness.rl.passes import fork, per_row
 from harness.rl.replay import Replay
 from harness.rl.snapshots import from_tensor, to_tensor
 from harness.runs.trainer import Training
 
 CENTRING_TURNS = 32
+MOST_TRIES = 4
 
 
 @dataclass(frozen=True)
@@ -77,14 +79,14 @@ class Planner(Learner):
         self.choices = [base.tokens(choice) for choice in choices]
         self.replay = Replay(dqn.replay_size)
         self.optimiser = Optimiser(self.network.parameters(), dqn.learning_rate, self._options.iterations * dqn.updates)
-        self._scale = _KeptScale(training.checkpoint)
+        self._scales = _Scales(self.network, self.target)
         if self.role in training.begun_with:
-            self._scale.keep(QScale.load(training.begun_with[self.role].parent))
+            self._scales.keep(QScale.load(training.begun_with[self.role]))
         elif dqn.centred:
             logits = self.values([self.state(turn) for turn in centring_turns(training)])
-            self._scale.keep(QScale(offsets=[fmean(each) for each in zip(*logits, strict=True)]))
+            self._scales.keep(QScale(offsets=[fmean(each) for each in zip(*logits, strict=True)]))
         self.parts = {
-            "scale": self._scale,
+            "scales": self._scales,
             "planner": self.optimiser,
             "target": FrozenWeights(self.target.parameters()),
             "replay": self.replay,
@@ -112,7 +114,7 @@ class Planner(Learner):
 
     def remember(self, turn: Turn, strategy: str | None, reward: float, following: Turn | None) -> None:
         action = self._training.strategies.index(strategy)
-        if self._scale.value and self._training.follows_corpus and self._options.dqn.gamma < 1:
+        if self._scales.of(self.network) and self._training.follows_corpus and self._options.dqn.gamma < 1:
             # An open conversation merely stops. Counting that as the loss of all later rewards would drown the gaps.
             following = following or turn
         self.replay.transitions.append(transition(self.state(turn), action, reward, self.state(following)))
@@ -126,9 +128,9 @@ class Planner(Learner):
             states, next_states = ([each[name].tolist() for each in batch] for name in ("state", "next_state"))
             rewards = torch.cat([each["reward"] for each in batch]).to(device)
             done = torch.tensor([not state for state in next_states], device=device)
-            if (scale := self._scale.value) and not self.optimiser.updates:
+            if (scale := self._scales.of(self.network)) and not self.optimiser.updates:
                 error = self._mean_return() - fmean(map(fmean, self.values(states)))
-                self._scale.keep(scale.model_copy(update={"level": scale.level + error}))
+                self._scales.keep(scale.model_copy(update={"level": scale.level + error}))
             yield Replayed(states, [int(each["action"]) for each in batch], next_states, rewards, done)
 
     def next_values(self, batch: Replayed) -> Tensor:
@@ -140,18 +142,12 @@ class Planner(Learner):
 
     def update(self, batch: Replayed, targets: Tensor) -> dict[str, float]:
         """One step on the mean of (Q(s, a) − target)². Every `target_every` steps, the target network catches up."""
-
-        def loss(rows: list[int]) -> Tensor:
-            return ((self._taken(batch, rows) - targets[rows]) ** 2).sum() / len(batch.states)
-
-        # Without a prefix tree, each choice is a row of its own.
-        rows_per_state = len(self.choices) if self._scale.value and not self.network.shares_prefixes else 1
-        tokens = math.ceil(self._options.microbatch_tokens / rows_per_state)
-        options = self._options.model_copy(update={"microbatch_tokens": tokens})
-        record = self.optimiser.update(self.network, batch.states, options, loss)
+        scale = self._scales.of(self.network)
+        loss = self._centred_step(batch, targets, scale) if scale else self._plain_step(batch, targets)
         if self.optimiser.updates % self._options.dqn.target_every == 0:
             copy_weights(self.network.parameters(), self.target.parameters())
-        return {"dqn_loss": record["loss"]}
+            self._scales.keep(self._scales.of(self.network), self.target)
+        return {"dqn_loss": loss}
 
     def concerns(self, best_reward: float) -> list[str]:
         if not self.optimiser.updates:
@@ -171,16 +167,39 @@ class Planner(Learner):
             return Team().gather(self._score(network, Team().share(states)))
 
     def _score(self, network: Network, states: Sequence[Sequence[int]]) -> list[list[float]]:
-        logits, scale = network.score(states, self.choices), self._scale.value
+        logits, scale = network.score(states, self.choices), self._scales.of(network)
         return list(map(scale.values, logits)) if scale else logits
 
-    def _taken(self, batch: Replayed, rows: list[int]) -> Tensor:
-        """Q(s, a) of these transitions, with gradients."""
-        if not (scale := self._scale.value):
-            return self.network.mean_logits([Span(batch.states[row], self.choices[batch.actions[row]]) for row in rows])
-        logits = self.network.mean_logits([Span(batch.states[row], choice) for row in rows for choice in self.choices])
-        values = torch.stack(scale.values(logits.view(len(rows), -1).unbind(dim=1)), dim=1)
-        return values[range(len(rows)), [batch.actions[row] for row in rows]]
+    def _plain_step(self, batch: Replayed, targets: Tensor) -> float:
+        def loss(rows: list[int]) -> Tensor:
+            taken = self.network.mean_logits([Span(batch.states[at], self.choices[batch.actions[at]]) for at in rows])
+            return ((taken - targets[rows]) ** 2).sum() / len(batch.states)
+
+        return self.optimiser.update(self.network, batch.states, self._options, loss)["loss"]
+
+    def _centred_step(self, batch: Replayed, targets: Tensor, scale: QScale) -> float:
+        def logits(rows: list[int]) -> Tensor:
+            spans = [Span(batch.states[row], choice) for row in rows for choice in self.choices]
+            return self.network.mean_logits(spans).view(len(rows), -1)
+
+        # Without a prefix tree, each choice is a row of its own.
+        tokens = math.ceil(self._options.microbatch_tokens / (1 if self.network.shares_prefixes else len(self.choices)))
+        passes = self.network, batch.states, self._options.model_copy(update={"microbatch_tokens": tokens})
+        before = per_row(*passes, logits)  # each row's gradient depends on the whole batch
+        gradients = centring.logit_gradients(scale, before, batch.actions, targets)
+        self.optimiser.update(*passes, lambda rows: (logits(rows) * gradients[rows]).sum())
+
+        errors = centring.errors(scale, before, batch.actions, targets)
+        for tries_left in reversed(range(MOST_TRIES)):
+            change = per_row(*passes, logits) - before
+            if not change.isfinite().all():
+                raise TrainingError(f"Training diverged: Q is not finite. Lower train.dqn.learning_rate. {NEW_RUN}")
+            if not tries_left or (share := centring.allowed_share(change, errors)) == 1:
+                break
+            self.optimiser.shorten_step(share)
+        tried = Counter(int(each["action"]) for each in self.replay.transitions)
+        self._scales.keep(centring.refitted(scale, errors, batch.actions, change.mean(dim=0), tried), self.network)
+        return float(errors.square().mean())
 
     def _mean_return(self) -> float:
         """The return if every turn paid the mean so far, and episodes ended as often as they have."""
@@ -189,21 +208,22 @@ class Planner(Learner):
         return fmean(float(each["reward"]) for each in played) / (lost or 1 / self._options.simulator.max_turns)
 
 
-class _KeptScale:
-    """The planner's scale, in the checkpoint and in every snapshot."""
+class _Scales:
+    """The scales of the planner and of its target. Each is saved with its network's weights, and in every snapshot."""
 
-    def __init__(self, checkpoint: Path) -> None:
-        self._path = checkpoint / FILE
-        self.value: QScale | None = None
+    def __init__(self, *networks: Network) -> None:
+        self._networks = networks
 
-    def keep(self, scale: QScale | None) -> None:
-        self.value = scale
-        if scale and Team().is_main:
-            write_file(self._path, scale)
+    def of(self, network: Network) -> QScale | None:
+        return cast(QScale | None, network.beside.get(FILE))
+
+    def keep(self, scale: QScale | None, only: Network | None = None) -> None:
+        for network in [only] if only else self._networks:
+            network.beside = {FILE: scale} if scale else {}
 
     def state(self) -> dict[str, Tensor]:
-        return {"value": to_tensor(self.value and self.value.model_dump())}
+        return {"values": to_tensor([scale and scale.model_dump() for scale in map(self.of, self._networks)])}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        stored = from_tensor(state["value"])
-        self.keep(stored and QScale(**stored))
+        for network, stored in zip(self._networks, from_tensor(state["values"]), strict=True):
+            self.keep(stored and QScale(**stored), network)

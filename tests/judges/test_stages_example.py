@@ -9,7 +9,7 @@ from tests.support.helpers import ROOT
 
 STAGES = {
     "I lost my job last week.": "What happened at work that week?",
-    "I feel so lonely these days.": "That sounds very hard, and I am sorry.",
+    "Since then I have stayed at home, and I feel so lonely these days.": "That sounds very hard, and I am sorry.",
     "What should I do about it?": "Have you tried calling an old friend?",
 }
 

@@ -127,7 +127,7 @@ def test_seeds_that_each_carry_on_from_their_own_start_are_one_system(tiny):
 
 def test_evaluation_reads_the_q_values_that_training_did(tiny):
     harness.run(**arguments("dqn", tiny, {"train.validation_turns": 0}))
-    level = read_file(Path("run/train/checkpoint/q-scale.json"), QScale).level
+    level = read_file(Path("run/train/checkpoint/planner/q-scale.json"), QScale).level
     scores = [score for line in read_lines(Path("run/samples.jsonl")) for score in line["calls"][0]["scores"].values()]
     assert level > 5
     assert fmean(scores) == pytest.approx(level, rel=0.3)

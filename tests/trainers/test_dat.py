@@ -75,7 +75,7 @@ def test_td3_gives_up_a_reward_now_for_a_larger_one_only_if_it_looks_ahead():
     for gamma, side in ((0.99, -1), (0, 1)):
         torch.manual_seed(0)
         steering = Steering(2, 2, 0.6)
-        td3 = TD3(steering, TD3Options(gamma=gamma, tau=0.2, critic_learning_rate=1e-3, actor_learning_rate=1e-4), 0)
+        td3 = TD3(steering, TD3Options(gamma=gamma, tau=0.2), 0)
         for _ in range(200):
             td3.learn(batch)
         action = steering.act(torch.tensor([1.0, 0]))

@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -81,7 +82,8 @@ def test_q_starts_with_no_favourite_and_at_the_level_of_the_rewards(tiny):
     batch = next(planner.batches())
     assert not batch.done.any()  # a conversation that stops has lost nothing
     assert torch.tensor(planner.values(batch.states)).mean() == pytest.approx(3 / (1 - 0.85), abs=1e-3)
-    assert QScale.load(Path()).values(planner.network.score(states[:1], planner.choices)[0]) == pytest.approx(
+    planner.network.save(Path("planner"))
+    assert QScale.load(Path("planner")).values(planner.network.score(states[:1], planner.choices)[0]) == pytest.approx(
         planner.values(states[:1])[0]
     )
 
@@ -91,6 +93,59 @@ def test_a_centred_planner_still_looks_ahead_and_counts_real_endings(tiny):
     planner.choices = planner.choices[:2]
     learn(planner, TWO_STEP_TASK)
     assert planner.values([START])[0] == pytest.approx([1, 4.25], abs=0.5)
+
+
+def test_the_network_leaves_each_strategys_mean_to_the_scale(tiny):
+    planner, turns = centred_planner(tiny, learning_rate=0.1, updates=1)
+    for turn in turns[:4]:
+        planner.remember(turn, turn.strategies[0], len(turn.query) % 5, None)
+    batch = next(planner.batches())
+    before = torch.tensor(planner.values(batch.states))
+    planner.update(batch, before[:, 0] + torch.tensor([1.0, -1, 1, -1]))  # errors that say nothing of any mean
+    change = torch.tensor(planner.values(batch.states)) - before
+    assert change.mean(0).abs().max() < 1e-4 < change.abs().max()
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.3])
+def test_a_step_never_moves_q_by_more_than_half_of_its_errors(tiny, rate):
+    planner, turns = centred_planner(tiny, learning_rate=rate, updates=1)
+    for turn in turns[:4]:
+        planner.remember(turn, turn.strategies[0], 1, None)
+    batch, errors = next(planner.batches()), torch.tensor([0.01, -0.01, 0.01, -0.01])
+    before = torch.tensor(planner.values(batch.states))
+    planner.update(batch, before[:, 0] + errors)
+    assert 0 < (torch.tensor(planner.values(batch.states)) - before).std() <= errors.std() / 2
+
+
+def test_the_scale_finds_the_best_strategy_without_the_network(tiny):
+    planner, turns = centred_planner(tiny, learning_rate=1e-12, gamma=0, batch_size=16, updates=30)
+    for turn in turns[:4]:
+        for number, strategy in enumerate(turn.strategies):
+            planner.remember(turn, strategy, 3 * (number == 2), None)
+    learn(planner, [], gamma=0)
+    values = torch.tensor(planner.values([planner.state(turn) for turn in turns[:4]])).mean(0)
+    assert values.tolist() == pytest.approx([3 * (number == 2) for number in range(len(values))], abs=0.3)
+
+
+def test_the_target_keeps_its_own_scale_between_copies_and_in_a_snapshot(tiny):
+    (planner, turns), (resumed, _) = (centred_planner(tiny, updates=3, target_every=2) for _ in range(2))
+    for number, (turn, following) in enumerate(pairwise(turns[:5])):
+        planner.remember(turn, turn.strategies[number], number, following)
+    following, values = None, []
+    for batch in planner.batches():
+        following = following or batch
+        planner.update(batch, batch.rewards)
+        values.append(planner.next_values(following).tolist())
+    assert values[0] != values[1] == values[2] != planner.values(following.next_states)
+    for name, part in planner.parts.items():
+        resumed.parts[name].restore(part.state())
+    assert resumed.next_values(following).tolist() == values[2]
+    assert resumed.values(following.states) == planner.values(following.states)
+
+
+def test_centring_needs_two_states_to_compare():
+    with pytest.raises(ValueError, match="batch_size must exceed 1"):
+        PlannerOptions(dqn={"batch_size": 1})
 
 
 def test_a_scale_serves_a_task_with_more_or_fewer_strategies():

@@ -97,7 +97,7 @@ def test_dat(coin, tmp_path):
     model.lm_head.bias.data[good] -= (states @ direction).mean()
     model.save_pretrained(shutil.copytree(coin, tmp_path / "steerable"))
 
-    td3 = {"train.td3.updates": 200, "train.td3.critic_learning_rate": 1e-3, "train.td3.actor_learning_rate": 1e-4}
+    td3 = {"train.td3.updates": 200}
     settings = td3 | {"train.iterations": 10, "train.upmap": "pca"}
     for rewards in learns_either_word("dat", tmp_path / "steerable", settings):
         assert fmean(rewards) < 3.5, "it explores with random actions"

@@ -177,7 +177,7 @@ def test_evaluation_takes_the_strategy_with_the_highest_trained_q(tiny, finished
         (values,) = planner.score(
             [planner.encode(planning["prompt"], 3)], list(map(planner.tokens, planning["scores"]))
         )
-        values = QScale.load(finished.folder / "train/checkpoint").values(values)
+        values = QScale.load(finished.folder / "train/checkpoint/planner").values(values)
         assert list(planning["scores"].values()) == pytest.approx(values, abs=1e-4)
         assert line["strategy"] == STRATEGIES[values.index(max(values))]
 

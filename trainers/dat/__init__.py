@@ -10,9 +10,8 @@ QUICK = {
     "train.cloning.turns": 48,
     "train.cloning.epochs": 2,
     "train.td3.updates": 200,
-    "train.td3.critic_learning_rate": 1e-3,
-    "train.td3.actor_learning_rate": 1e-4,
 }
+PAPER = {"train.td3.critic_learning_rate": 1e-5, "train.td3.actor_learning_rate": 1e-6}
 
 
 def _demand(training: Training) -> Demand:
@@ -26,7 +25,7 @@ def _demand(training: Training) -> Demand:
     "dat",
     options=DatOptions,
     roles=ROLLOUT_ROLES,
-    presets={"profile=quick": QUICK},
+    presets={"profile=quick": QUICK, "profile=tosca-paper": PAPER},
     budget=lambda options: f"{rollout_budget(options, weights=False)}, then {options.td3.updates:,} TD3 updates",
     demand=_demand,
 )

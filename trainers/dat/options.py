@@ -19,8 +19,8 @@ class CloningOptions(Options):
 class TD3Options(Options):
     updates: int = option(960, "Critic updates. The original takes 750 for 10,000 turns.", ge=1)
     batch_size: int = option(64, "Transitions per update.", ge=1)
-    critic_learning_rate: float = option(1e-5, "The twin critics' constant learning rate.", gt=0)
-    actor_learning_rate: float = option(1e-6, "The actor's constant learning rate.", gt=0)
+    critic_learning_rate: float = option(1e-3, "The twin critics' constant learning rate.", gt=0)
+    actor_learning_rate: float = option(1e-4, "The actor's constant learning rate.", gt=0)
     gamma: float = option(0.99, "Discount per turn.", ge=0, le=1)
     tau: float = option(0.005, "How far the targets move after each actor update.", gt=0, le=1)
     noise: float = option(0.2, "The deviation of the noise on the target actor's output.", ge=0)

@@ -223,7 +223,7 @@ class Checkpoint:
         for role in self.manifest.models:
             applied[role] = backends[role].with_trained(self.folder / role)
         if "planner" in self.manifest.models:
-            applied["planner"].q_scale = QScale.load(self.folder)
+            applied["planner"].q_scale = QScale.load(self.folder / "planner")
         self.keep_prompts(applied)
         return applied
 
