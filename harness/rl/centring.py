@@ -17,6 +17,8 @@ LONGEST_STEP = 0.5
 """As a share of the errors' deviation. It is what lets one rate serve a small adapter and a large one."""
 MEMORY = 50
 """A strategy's mean rests on about this many of its latest errors, since the targets and the policy move."""
+PRIOR = 12
+"""Imagined turns in which a strategy earned the mean, so that a few lucky ones do not make it the favourite."""
 
 
 def errors(scale: QScale, logits: Tensor, actions: Sequence[int], targets: Tensor) -> Tensor:
@@ -43,6 +45,6 @@ def refitted(scale: QScale, errors: Tensor, actions: Sequence[int], drift: Tenso
     mean, offsets = float(errors.mean()), []
     for strategy, (offset, moved) in enumerate(zip(scale.offsets, drift.tolist(), strict=False)):
         own = [error - mean for error, action in zip(errors.tolist(), actions, strict=True) if action == strategy]
-        evidence = max(len(own), min(tried.get(strategy, 0), MEMORY)) + 1
+        evidence = max(len(own), min(tried.get(strategy, 0), MEMORY)) + PRIOR
         offsets.append(offset + moved - sum(own) / evidence)
     return QScale(offsets=offsets, level=scale.level + LEVEL_RATE * mean)
