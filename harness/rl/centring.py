@@ -18,7 +18,7 @@ LONGEST_STEP = 0.5
 MEMORY = 50
 """A strategy's mean rests on about this many of its latest errors, since the targets and the policy move."""
 PRIOR = 12
-"""Imagined turns in which a strategy earned the mean, so that a few lucky ones do not make it the favourite."""
+"""Added to that number, so that a few lucky turns do not at once make a strategy the favourite."""
 
 
 def errors(scale: QScale, logits: Tensor, actions: Sequence[int], targets: Tensor) -> Tensor:

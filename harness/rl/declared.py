@@ -22,6 +22,7 @@ SERVER = Role("Optional vLLM servers with the responder's base, to sample on.", 
 
 # In this order, since the paper's profile chooses full weights. Its rates are those of the paper's Table 11.
 QUICK, PAPER, FULL = "profile=quick", "profile=tosca-paper", "train.weights=full"
+UNCENTRED = "train.dqn.centred=false"
 SHARED_PRESETS: Mapping[type[Options], Presets] = {
     RolloutOptions: {
         QUICK: {
@@ -44,8 +45,9 @@ SHARED_PRESETS: Mapping[type[Options], Presets] = {
     PlannerOptions: {
         QUICK: {"train.dqn.batch_size": 8, "train.dqn.updates": 2},
         PAPER: {"train.dqn.epsilon_start": 0, "train.dqn.epsilon_end": 0, "train.dqn.centred": False},
-        "train.dqn.centred=false": {"train.dqn.learning_rate": 5e-4},  # nothing then limits a step
         FULL: {"train.dqn.learning_rate": 5e-6},
+        UNCENTRED: {"train.dqn.learning_rate": 5e-4},  # nothing then limits a step
+        f"{UNCENTRED} {FULL}": {"train.dqn.learning_rate": 5e-6},
     },
     ActorOptions: {f"{PAPER} {FULL}": {"train.learning_rate": 9e-7}},
 }

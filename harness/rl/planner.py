@@ -80,11 +80,13 @@ class Planner(Learner):
         self.replay = Replay(dqn.replay_size)
         self.optimiser = Optimiser(self.network.parameters(), dqn.learning_rate, self._options.iterations * dqn.updates)
         self._scales = _Scales(self.network, self.target)
-        if self.role in training.begun_with:
-            self._scales.keep(QScale.load(training.begun_with[self.role]))
-        elif dqn.centred:
+        start = training.begun_with.get(self.role)
+        scale = QScale.load(start) if start else None
+        # A start's scale fits only as many strategies as it learned on, and a start without one keeps its raw logits.
+        if len(scale.offsets) != len(choices) if scale else dqn.centred and not start:
             logits = self.values([self.state(turn) for turn in centring_turns(training)])
-            self._scales.keep(QScale(offsets=[fmean(each) for each in zip(*logits, strict=True)]))
+            scale = QScale(offsets=[fmean(each) for each in zip(*logits, strict=True)])
+        self._scales.keep(scale)
         self.parts = {
             "scales": self._scales,
             "planner": self.optimiser,

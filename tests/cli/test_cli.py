@@ -104,6 +104,8 @@ def test_the_profiles():
     assert paper.backends["planner"].label == "meta-llama/Llama-3.2-1B-Instruct"
     assert (paper.train_options.weights, ppo.satisfaction, dqn.epsilon_start) == ("full", "dense", 0)
     assert (dqn.learning_rate, ppo.actor_learning_rate, ppo.critic_learning_rate) == (5e-6, 9e-7, 9e-4)
+    raw = [plan({"train.dqn.centred": spelling}).train_options.dqn.learning_rate for spelling in (False, "no", "True")]
+    assert raw == [5e-4, 5e-4, 2e-3]
     assert plan({"train.weights": "full"}).train_options.ppo.actor_learning_rate is None
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from harness.core.storage import write_file
 from harness.engine.q_scale import QScale
 from harness.methods.tosca import ToscaOptions, choices, planner_prompt
 from harness.rl import PlannerOptions, means
@@ -141,6 +142,16 @@ def test_the_target_keeps_its_own_scale_between_copies_and_in_a_snapshot(tiny):
         resumed.parts[name].restore(part.state())
     assert resumed.next_values(following).tolist() == values[2]
     assert resumed.values(following.states) == planner.values(following.states)
+
+
+@pytest.mark.parametrize("known", [2, 8])
+def test_a_start_keeps_its_scale_only_for_as_many_strategies(tiny, known):
+    training = training_on(tiny_backend(tiny), PlannerOptions())
+    training.method_options, training.begun_with = ToscaOptions(history=1), {"planner": Path()}
+    write_file(Path("q-scale.json"), QScale(offsets=[0] * known, level=100))
+    planner = Planner(training, planner_prompt, choices(training.strategies))
+    values = torch.tensor(planner.values([planner.state(turn) for turn in centring_turns(training)]))
+    assert values.mean(0).tolist() == pytest.approx([100 * (known == 8)] * 8, abs=5 if known == 8 else 1e-4)
 
 
 def test_centring_needs_two_states_to_compare():

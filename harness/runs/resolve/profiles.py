@@ -1,8 +1,11 @@
 """The three profiles, and the plugins' presets: defaults and roles that depend on a profile or on other settings."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from harness.core.plugins import Presets
 from harness.environments.environment import EnvironmentSpec
@@ -70,4 +73,12 @@ def with_roles_in_use(plugin: WithRoles, request: Request) -> WithRoles:
 def _hold(conditions: str, request: Request) -> bool:
     values = request.dotted()
     pairs = [condition.split("=") for condition in conditions.split()]
-    return all(str(values.get(key)).lower() == expected.lower() for key, expected in pairs)
+    return all(_is(values.get(key), expected.lower()) for key, expected in pairs)
+
+
+def _is(value: object, expected: str) -> bool:
+    """Presets come before options are parsed, so a switch may still be spelled `no` or `on`."""
+    if expected in ("true", "false"):
+        with suppress(ValidationError):
+            value = TypeAdapter(bool).validate_python(value)
+    return str(value).lower() == expected

@@ -42,8 +42,8 @@ CRITIC_NOTE = (
 )
 CAP_NOTE = "Over half the conversations ran into the cap, so rounds measure the cap more than the method."
 LOCAL_NOTE = (
-    "The local judge combines small English models, with constants calibrated on ESConv's training split. "
-    "Its scores are not comparable with those of the rubric."
+    "The local judge combines small English models, with constants calibrated on the training splits of ESConv and "
+    "EmpatheticDialogues. Its scores are not comparable with those of the rubric."
 )
 
 
