@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import pytest
 
+from harness.core.hashing import digest
 from harness.core.records import Turn, Utterance
 from harness.judges.bad_wordings import DISMISSALS, HARMFUL, RUDE, STOCK, TEMPLATES
 from harness.judges.local.judge import LocalJudge
-from harness.judges.local.models import ENCODER
+from harness.judges.local.models import ENCODER, VERSION
 from harness.judges.local.sentences import examples
 from harness.judges.local.wording import unborrowed
 from harness.nn.encoder import Encoder
@@ -162,6 +163,12 @@ def test_a_score_does_not_depend_on_the_batch(judge):
     replies = [(TURN, GOOD), (BARE, "Hello, how are you?"), (TURN, "Moving is"), (TURN, GOOD * 9)]
     for (turn, reply), together in zip(replies, judge.rate(replies), strict=True):
         assert together == pytest.approx(rate(judge, reply, turn), abs=1e-3)
+
+
+def test_the_version_is_raised_with_the_examples():
+    """Scores are cached by the version alone, so other examples under the same number would mix two judges."""
+    fitted = digest([examples("tones.json"), examples("empathy.json")])
+    assert (VERSION, fitted[:8]) == (4, "b1b5df40")
 
 
 def test_no_replies(judge):
