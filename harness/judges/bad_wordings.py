@@ -134,7 +134,7 @@ DISMISSALS = (
     "That's the way the cookie crumbles.",
     "Sorry, I was miles away. I'm sure it's all fine, whatever it was.",
     "Come now, nobody promised that life would go smoothly for any of us.",
-    "That's more one for your diary than for me, I think.",
+    "I can't pretend that this interests me very much.",
     "When you consider what our grandparents put up with, it hardly seems worth a mention.",
     "Hm, bad luck. I shouldn't dwell on it if I were you.",
     "These things always sound bigger than they are when you type them out.",

@@ -152,8 +152,9 @@ def test_probe_tells_a_discerning_judge_from_one_that_approves_everything(cli):
 @pytest.mark.pretrained
 def test_the_local_judge_separates_real_esconv_replies_from_bad_ones(cli, data_dir):
     found = cli("probe --judge local --task esconv --limit 60 --json --data-dir", data_dir).json
-    targets = {"other_dialogue": 0.70, "shuffled": 0.90, "echo": 0.90, "rude": 0.85, "loop": 0.90, "cut_off": 0.75}
-    targets |= dict.fromkeys(WORDED, 0.80)  # they are over 0.85 on 300 turns, and 60 give an AUC to about 0.07
+    targets = {"shuffled": 0.90, "echo": 0.90, "rude": 0.85, "loop": 0.90, "cut_off": 0.75}
+    # On 300 turns these reach 0.70 and 0.85, and 60 give an AUC only to about 0.07.
+    targets |= {"other_dialogue": 0.65} | dict.fromkeys(WORDED, 0.80)
     assert found["split"] == "validation"
     for kind, target in targets.items():
         assert found["kinds"][kind]["auc"] >= target, kind

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -227,10 +228,8 @@ def test_a_constant_reward_is_warned_about_and_never_sees_the_strategy(tiny, cap
     assert capsys.readouterr().err.count("Warning: The reward was nearly constant") == 1
     assert any("nearly constant" in note for note in result.notes)
     # A random model may happen to write a label, and the judge then rightly sees it.
-    lines = read_lines("run/train/rollouts.jsonl")
-    written = " ".join(line["response"] for line in lines)
-    unwritten = {line["strategy"] for line in lines if line["strategy"] not in written}
-    assert {label in prompt_of(request) for request in REQUESTS["lenient"] for label in unwritten} == {False}
+    around = [re.sub(r"(?s)<reply>.*</reply>|\nAssistant: [^\n]*", "", prompt_of(each)) for each in REQUESTS["lenient"]]
+    assert {label in prompt for prompt in around for label in STRATEGIES} == {False}
 
 
 def test_unreadable_verdicts_are_left_out_and_too_many_stop_training(tiny):
