@@ -15,6 +15,7 @@ MARKS = {"judge_is_reward": FAVOURED, FORMAT_FAILURES: FAILED, "many_unscored": 
 SMALLEST_P = 0.001
 SMALL = 0.1
 ROUNDING_ERROR = 1e-9
+NEGLIGIBLE_SHARE = 1e-6  # of a score; what an iterative fit, such as that of bias, leaves unsettled
 RUBRIC = "rubric/"
 OF_EARLIER = "/earlier"
 """It ends the name of a column whose scores follow an earlier definition."""
@@ -77,7 +78,7 @@ def number(value: float | None, digits: int = 2, beside: float | None = None) ->
     An arm or an end of an interval needs only one, if it stands `beside` a score that is not small itself.
     """
     small = SMALL / 10 if abs(beside or 0) >= SMALL else SMALL
-    if value and digits == 2 and ROUNDING_ERROR < abs(value) < small:
+    if value and digits == 2 and max(ROUNDING_ERROR, NEGLIGIBLE_SHARE * abs(beside or 0)) < abs(value) < small:
         digits = 1 - math.floor(math.log10(abs(value)))
     return "N/A" if value is None else f"{value:.{digits}f}"
 

@@ -113,3 +113,7 @@ def test_a_small_score_keeps_its_digits_and_a_rounding_error_does_not():
 
 def test_a_judges_reward_is_not_taken_for_the_heading_of_an_environments():
     assert full_name("reward") == "reward"
+
+
+def test_an_arm_that_is_only_the_error_of_a_fit_shows_as_zero():
+    assert (number(3.1e-8, beside=2.65), number(3.1e-8, beside=2e-7)) == ("0.00", "0.000000031")
