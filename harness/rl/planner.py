@@ -80,10 +80,12 @@ class Planner(Learner):
         self.replay = Replay(dqn.replay_size)
         self.optimiser = Optimiser(self.network.parameters(), dqn.learning_rate, self._options.iterations * dqn.updates)
         self._scales = _Scales(self.network, self.target)
-        start = training.begun_with.get(self.role)
-        scale = QScale.load(start) if start else None
-        # A start's scale fits only as many strategies as it learned on, and a start without one keeps its raw logits.
-        if len(scale.offsets) != len(choices) if scale else dqn.centred and not start:
+        if start := training.begun_with.get(self.role):
+            scale = QScale.load(start)  # a start without one keeps its raw logits
+            needs_centring = scale is not None and len(scale.offsets) != len(choices)
+        else:
+            scale, needs_centring = None, dqn.centred
+        if needs_centring:
             logits = self.values([self.state(turn) for turn in centring_turns(training)])
             scale = QScale(offsets=[fmean(each) for each in zip(*logits, strict=True)])
         self._scales.keep(scale)
