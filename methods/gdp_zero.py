@@ -26,8 +26,8 @@ from harness import (
     option,
 )
 from harness.methods._planning import act_field, require_acts
-from harness.methods._prompts import aside, offer_strategies, shuffle_strategies
-from harness.methods.proactive import CHOOSE
+from harness.methods._prompts import shuffle_strategies
+from harness.methods.proactive import choice_prompt
 from harness.rl import reply_prompt
 
 IMAGINED = "imagined_user"
@@ -134,9 +134,9 @@ def _merit(transcript: Transcript) -> tuple[bool, float]:
 async def _prior(turn: Turn, ctx: Context) -> dict[Label, float]:
     """How often the responder would choose each act, with add-one smoothing."""
     turn = shuffle_strategies(ctx.model("responder").fit(turn))  # so that no act wins ties by its place
-    prompt, form = aside(turn, instructions=f"{offer_strategies(turn)} {CHOOSE}"), Form(strategy=act_field(turn))
+    prompt, form = choice_prompt(turn), Form(strategy=act_field(turn)).up_front()
     drawn = await gather(
-        ctx.fill(prompt, form.up_front(), temperature=ctx.options.temperature, lenient=True)
+        ctx.fill(prompt, form, temperature=ctx.options.temperature, lenient=True)
         for _ in range(ctx.options.prior_samples)
     )
     counts = Counter(each.strategy for each in drawn if not each.missing)

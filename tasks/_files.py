@@ -43,6 +43,11 @@ def parse_json(content: bytes) -> Any:
         raise ValueError(f"it cannot be read as JSON ({error})") from error
 
 
+def tidy(text: str) -> str:
+    """Copies of a corpus differ in padding, and must give the same turns."""
+    return " ".join(text.split())
+
+
 def damaged(origin: Path, corpus: str, url: str, problem: str) -> DataError:
     return DataError(
         f"{origin} is damaged or is not {corpus}: {problem}.\nReplace it with {url}, point --data-dir at a "

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import Corpus, Dialogue, Label, Source, Speaker, Utterance, derive_seed, task
-from harness.tasks._files import parse_json, read_file, reading
+from harness.tasks._files import parse_json, read_file, reading, tidy
 from harness.tasks._goals import under_a_protocol
 
 COMMIT = "f44dccdd43f335e5e5f372ab556cfd9f182f9c55"
@@ -79,15 +79,15 @@ def _read(path: Path, split: str) -> list[Dialogue]:
 
 def _case(id: str, raw: Any) -> Dialogue:
     private = {
-        "item": _tidy(raw["item_name"]),
-        "listing": _tidy(raw["seller_item_description"]),
+        "item": tidy(raw["item_name"]),
+        "listing": tidy(raw["seller_item_description"]),
         "list_price": _price(raw["seller_price"]),
         "target_price": _price(raw["buyer_price"]),
     }
-    said = [(SPEAKERS[each["speaker"]], _tidy(each["text"]), each.get("strategy")) for each in raw["dialog"]]
+    said = [(SPEAKERS[each["speaker"]], tidy(each["text"]), each.get("strategy")) for each in raw["dialog"]]
     if unknown := {act for _, _, act in said} - {None, *ACTS}:
         raise ValueError(f"unknown act '{unknown.pop()}'")
-    goal = GOAL.format(**private, shown=_tidy(raw["buyer_item_description"]))
+    goal = GOAL.format(**private, shown=tidy(raw["buyer_item_description"]))
     return Dialogue(id, tuple(Utterance(*each) for each in said if each[1]), goal=goal, private=private)
 
 
@@ -100,7 +100,3 @@ def _price(value: Any) -> float:
 def _listing(case: Dialogue) -> str:
     """The files give a listing no id."""
     return f"listing-{derive_seed(case.private['listing'], case.private['list_price']):08x}"
-
-
-def _tidy(text: str) -> str:
-    return " ".join(text.split())

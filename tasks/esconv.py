@@ -18,7 +18,7 @@ from harness import (
     option,
     task,
 )
-from harness.tasks._files import damaged, parse_json, read_file, reading
+from harness.tasks._files import damaged, parse_json, read_file, reading, tidy
 from harness.tasks._goals import under_a_protocol
 from harness.tasks._splits import Splits, three_ways
 from harness.tasks._topics import TOPICS
@@ -151,15 +151,15 @@ def _read(path: Path) -> Sequence[Any]:
 def _dialogue(origin: Path, position: int, raw: Any, with_problem: bool) -> Dialogue:
     with reading(origin, "ESConv", URL, f"dialogue {position}"):
         utterances = tuple(map(_utterance, raw["dialog"]))
-        situation, emotion = _tidy(raw["situation"]), _tidy(raw["emotion_type"]).lower()
-        private = {"problem": _tidy(raw["problem_type"]).lower()} if with_problem else {}
+        situation, emotion = tidy(raw["situation"]), tidy(raw["emotion_type"]).lower()
+        private = {"problem": tidy(raw["problem_type"]).lower()} if with_problem else {}
         return Dialogue(str(position), utterances, situation, emotion, private=private)
 
 
 def _utterance(raw: Any) -> Utterance:
     """ESConv.json nests the strategy and says `content`; the split files are flat and say `text`."""
     speaker = SPEAKERS.get(raw["speaker"].lower())
-    text = _tidy(raw["text"] if "text" in raw else raw["content"])
+    text = tidy(raw["text"] if "text" in raw else raw["content"])
     if speaker is None or not text:
         raise ValueError("an utterance is empty" if speaker else f"unknown speaker '{raw['speaker']}'")
     if speaker == "user":
@@ -169,11 +169,6 @@ def _utterance(raw: Any) -> Utterance:
     if strategy is None:
         raise ValueError(f"unknown strategy '{name}'")
     return Utterance(speaker, text, str(strategy))
-
-
-def _tidy(text: str) -> str:
-    """Copies of the corpus differ in padding, and must give the same turns."""
-    return " ".join(text.split())
 
 
 def _require_count(origin: Path, what: str, found: int, expected: int) -> None:

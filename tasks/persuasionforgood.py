@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness import Corpus, Dialogue, Label, Row, Source, Speaker, Utterance, match_label, read_rows, task
-from harness.tasks._files import damaged, reading, require_size
+from harness.tasks._files import damaged, reading, require_size, tidy
 from harness.tasks._goals import under_a_protocol
 from harness.tasks._splits import three_ways
 
@@ -132,7 +132,7 @@ def _dialogue(id: str, rows: Sequence[Row], acts: Mapping[Place, str | None], ag
     rows = sorted(rows, key=lambda row: (int(row.text("turn")), row.text("role")))
     utterances = []
     for row in rows:
-        speaker, text = SPEAKERS[row.text("role")], " ".join(row.text("text").split())
+        speaker, text = SPEAKERS[row.text("role")], tidy(row.text("text"))
         utterances.append(Utterance(speaker, text, acts.get(_place(row)) if speaker == "agent" else None))
     agreed = [at for at, row in enumerate(rows) if _place(row) in agreeing and utterances[at].speaker == "user"]
     return Dialogue(id, tuple(utterances), private={"succeeds_at": agreed[0]} if agreed else {})

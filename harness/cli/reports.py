@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from harness.studies.assessor_probe import AssessorProbe
     from harness.studies.probe import Probe, Ratings
 
+PRICES_NOTE = "Cost needs models.ROLE.input_price and output_price, per million tokens."
+
 
 def show_result(config: RunConfig, result: Result) -> None:
     result = reviewed(result)
@@ -52,7 +54,7 @@ def show_estimate(expected: Mapping[str, Expected], *remarks: str) -> None:
     console.show(
         table,
         " ".join(["This assumes an empty cache.", *remarks]),
-        "Cost needs models.ROLE.input_price and output_price, per million tokens.",
+        PRICES_NOTE,
     )
 
 

@@ -8,7 +8,7 @@ import typer
 
 from harness.cli import flags
 from harness.cli.compare import show_comparison
-from harness.cli.reports import show_json
+from harness.cli.reports import PRICES_NOTE, show_json
 from harness.core import console
 from harness.core.console import plain
 from harness.core.errors import HarnessError
@@ -75,7 +75,7 @@ def _show_forecast(found: Forecast, runs: int, as_json: bool) -> None:
         together,
         f"Runs: {runs}. Comparisons: {len(found.work) - runs}. The calls cover training, generating and scoring, "
         "floors included, with an empty cache and no retries.",
-        "Cost needs models.ROLE.input_price and output_price, per million tokens.",
+        PRICES_NOTE,
     )
 
 

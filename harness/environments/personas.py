@@ -46,12 +46,13 @@ def personas_of(setting: str) -> list[Persona]:
     """Those that `simulator.persona` stands for, in the order in which cases get them. The plain user has none."""
     if setting not in NAMED_PERSONAS:
         return _read(setting)
+    if setting == "plain":
+        return []
     traits, styles = list(TRAITS), list(STYLES)
     # Five and four have no common factor, so stepping through both together meets every pair.
     pairs = [(traits[at % len(traits)], styles[at % len(styles)]) for at in range(len(traits) * len(styles))]
     manner = f" {RESISTANCE}" if setting == "resistant" else ""
-    spread = [Persona((trait, style), f"{TRAITS[trait]} {STYLES[style]}{manner}") for trait, style in pairs]
-    return [] if setting == "plain" else spread
+    return [Persona((trait, style), f"{TRAITS[trait]} {STYLES[style]}{manner}") for trait, style in pairs]
 
 
 def _read(setting: str) -> list[Persona]:

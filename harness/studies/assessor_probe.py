@@ -84,10 +84,10 @@ async def probe_assessor(request: Request, places: Places) -> AssessorProbe:
             raise_failures(await for_each(cases, assess), ASSESSOR, f"{len(cases)} dialogues")
     before, after = ({case.id: found[case.id][side].value for case in cases} for side in (0, 1))
     read = [case.id for case in cases if None not in (before[case.id], after[case.id])]
-    read = [] if is_mostly_unscored(len(read), len(cases) - len(read)) else read
+    unscored = len(cases) - len(read)
+    read = [] if is_mostly_unscored(len(read), unscored) else read
     apart = separation({id: id for id in read}, after, before)
     early, late = (_cut([found[id][side] for id in read], read) for side in (0, 1))
-    unscored = sum(None in (before[case.id], after[case.id]) for case in cases)
     return AssessorProbe(
         backends[ASSESSOR].label, dataset.name, work.split, len(cases), early, late, replace(apart, unscored=unscored)
     )
