@@ -1,8 +1,10 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
+import harness
 from harness.core.yaml_text import dump_yaml
 from harness.runs.method import METHODS
 from harness.runs.resolve.request import Request
@@ -65,6 +67,20 @@ def test_a_run_that_needs_a_checkpoint_is_planned_with_its_model_and_profile(tin
         {"checkpoint_from": "sft"},
     ]
     assert {(job.traits["model"], job.plan.profile) for job in jobs_of(*runs, model=None)} == {("tiny", "standard")}
+
+
+@pytest.mark.parametrize("defaults", [{}, {"method": "direct"}])
+def test_a_checkpoints_folder_supplies_its_method(tiny, defaults):
+    folder = harness.run(**arguments("sft", tiny)).folder
+    (job,) = jobs_of({"checkpoint": str(folder)}, **defaults)
+    assert (job.plan.method.name, job.traits["model"], job.plan.trainer) == ("sft", "tiny", None)
+
+
+def test_a_bare_adapter_takes_the_shared_method_and_model(tiny):
+    adapter = next(Path(harness.run(**arguments("sft", tiny)).folder).glob("**/checkpoint/responder"))
+    (job,) = jobs_of({"checkpoint": str(shutil.copytree(adapter, "bare"))}, method="direct", model=str(tiny))
+    responder = job.plan.backends["responder"]
+    assert (job.plan.method.name, responder.name, responder.options.adapter) == ("direct", str(tiny), "bare")
 
 
 def test_a_swept_model_is_named_without_its_path(tiny):
@@ -162,7 +178,6 @@ def test_a_dry_run_names_the_models_that_are_not_at_hand(cli):
 
 
 def test_a_model_loads_once_and_no_run_is_changed_by_those_before(cli, tiny, monkeypatch):
-    import harness
     from harness.nn.weights import Weights
 
     def entry(variant, **more):

@@ -14,6 +14,7 @@ from harness.core import console
 from harness.core.errors import ConfigError, HarnessError, unknown
 from harness.core.storage import reason
 from harness.runs.method import MethodSpec
+from harness.runs.resolve.checkpoint import Checkpoint, is_peft_adapter
 from harness.runs.resolve.lookup import find_method, load_plugins
 from harness.runs.resolve.plan import Plan, make_plan
 from harness.runs.resolve.request import LISTS, Dotted, Request, merged, read_config
@@ -174,10 +175,13 @@ def _job(values: Dotted, shared: set[str], needs: Mapping[str, Job], swept: Sequ
         supplied = {key: value for key, value in start.values.items() if key.startswith("models.responder.")}
     if earlier := source or start:
         supplied["profile"] = earlier.plan.profile
-    method = find_method(Request.of(supplied if source and "method" in shared else supplied | values))
+    folder = None if source else _trained_folder(values)
+    trained = {"method": Checkpoint.open(folder).manifest.method} if folder else supplied
+    from_checkpoint = bool(source or folder)
+    method = find_method(Request.of(trained if from_checkpoint and "method" in shared else trained | values))
     if earlier:
         _require_checkpoint(earlier, method, is_start=not source)
-    values = applicable(values, shared, method, from_checkpoint=bool(source or values.get("checkpoint")))
+    values = applicable(values, shared, method, from_checkpoint)
     with console.no_progress():  # the run itself will warn
         plan = make_plan(Request.of(supplied | values))
     if source:
@@ -202,6 +206,12 @@ def _job(values: Dotted, shared: set[str], needs: Mapping[str, Job], swept: Sequ
         needs,
         [_setting(key, values[key], plan) for key in cast],
     )
+
+
+def _trained_folder(values: Dotted) -> Path | None:
+    """The entry's own checkpoint. A bare adapter is none, since it supplies no method or profile."""
+    named = Request.of(values).checkpoint
+    return Path(named) if named and not is_peft_adapter(named) else None
 
 
 def _cast_keys(plan: Plan) -> list[str]:
