@@ -22,7 +22,8 @@ runs:
       train.validation_turns: 64
       train.dqn.batch_size: 16
   - {name: start-360m, method: tosca, model: HuggingFaceTB/SmolLM2-360M-Instruct, set: {train.iterations: 0}}
-  - {name: trained-360m, method: tosca, start_from: start-360m, set: *long}
+  # Half as many turns, since each costs nearly three times as much.
+  - {name: trained-360m, method: tosca, start_from: start-360m, set: {<<: *long, train.iterations: 16, train.validate_every: 8}}
   # These three methods have one prompt and one start.
   - {name: unguided-start, method: ppo, set: {train.iterations: 0}}
   - {method: [ppo, grpo, dat], start_from: unguided-start}
