@@ -14,6 +14,10 @@ QUICK = {
 }
 
 
+def _budget(options: PpdppOptions) -> str:
+    return "The corpus's labels, then " * bool(options.sft.epochs) + rollout_budget(options, weights=False)
+
+
 def _demand(training: Training) -> Demand:
     if not training.strategies:
         raise ConfigError("PPDPP's planner chooses among a task's strategies, and this task has none.")
@@ -26,7 +30,7 @@ def _demand(training: Training) -> Demand:
     options=PpdppOptions,
     roles=ROLLOUT_ROLES,
     presets={"profile=quick": QUICK},
-    budget=lambda options: "The corpus's labels, then " * bool(options.sft.epochs) + rollout_budget(options),
+    budget=_budget,
     demand=_demand,
     starts_from="ppdpp",
 )

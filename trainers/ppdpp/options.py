@@ -1,7 +1,7 @@
 """PPDPP's settings. The rates are the paper's, for RoBERTa-large."""
 
 from harness import Options, option
-from harness.rl import RolloutOptions
+from harness.rl import RolloutOptions, WeightOptions
 
 
 class LabelOptions(Options):
@@ -12,7 +12,9 @@ class LabelOptions(Options):
     validation_turns: int = option(512, "Labelled turns whose macro F1 chooses the epoch.", ge=1)
 
 
-class PpdppOptions(RolloutOptions):
+class PpdppOptions(RolloutOptions, WeightOptions):
+    """The kind of weights is that of the responder's warm start. The planner is always trained in full."""
+
     sft: LabelOptions = LabelOptions()
     learning_rate: float = option(1e-6, "The planner's learning rate in REINFORCE.", gt=0)
     gamma: float = option(0.999, "Discount per turn.", ge=0, le=1)
