@@ -49,7 +49,7 @@ class KLOptimiser(Optimiser):
         record = super().update(network, inputs, options, loss)
 
         taken = rate = self._rates[0]
-        limit, kl = MOST_GROWTH * self._first_rate or math.inf, 0.0
+        limit = MOST_GROWTH * self._first_rate or math.inf
         for _ in range(MOST_TRIES):
             self._lengthen_step(rate - taken)
             taken, kl = rate, divergence()
@@ -61,7 +61,7 @@ class KLOptimiser(Optimiser):
             self._rates[0], self._first_rate = rate, self._first_rate or rate
         final = self._rates[0] * math.sqrt(share * self._target_kl / MEASURED_KL)
         self._lengthen_step(final - taken)
-        return record | {"learning_rate": final, "step_kl": kl * (final / taken) ** 2}
+        return record | {"learning_rate": final, "step_kl": divergence()}
 
     def state(self) -> dict[str, Tensor]:
         return super().state() | {"rates": torch.tensor([self._rates[0], self._first_rate], dtype=torch.float64)}

@@ -37,7 +37,8 @@ def test_models_whose_rates_differ_tenfold_move_alike(tiny, tmp_path, target):
         actor = actor_on(model, weights=weights, target_kl=target)
         for _ in range(3):
             record, kl = step(actor)
-            assert (kl, record["step_kl"]) == pytest.approx((target, target), rel=0.35)
+            assert kl == pytest.approx(target, rel=0.35)
+            assert record["step_kl"] == pytest.approx(kl, rel=1e-3)
         rates.append(record["actor_learning_rate"])
     assert max(rates) > 10 * min(rates)
 
