@@ -63,14 +63,14 @@ def begun(tiny, tmp_path_factory):
     return out
 
 
-@pytest.mark.parametrize("variant", ["ppo", "grpo", "dqn", "dat", "reinforce"])
+@pytest.mark.parametrize("variant", ["ppo", "grpo", "dqn", "dat", "ppdpp", "reinforce"])
 def test_every_method_gets_the_same_warm_start_and_names_it(tiny, begun, variant):
     harness.run(**arguments(variant, tiny, WARM | BRIEF))
     shared = weights(begun / "train/checkpoint/responder")
     torch.testing.assert_close(weights("run/train/checkpoint/resume-warm/responder"), shared, rtol=0, atol=0)
     assert "a warm start on the gold replies of 6 typical turns" in notes_of("run")
     kept = weights("run/train/checkpoint/responder")
-    assert all(torch.equal(kept[name], shared[name]) for name in shared) == (variant in ("dqn", "dat"))
+    assert all(torch.equal(kept[name], shared[name]) for name in shared) == (variant in ("dqn", "dat", "ppdpp"))
 
 
 def test_a_runs_path_gives_what_warming_up_again_would(tiny, begun):
@@ -163,6 +163,8 @@ def test_by_default_a_model_that_ignores_strategies_is_taught_them(tiny):
         settings = {"method.strategy": strategy, "decoding.temperature": 0, "decoding.max_tokens": 16}
         harness.run(checkpoint="run", task="chats.jsonl", judge="none", out=strategy, set=settings)
         assert all(line["response"].startswith(reply[:10]) for line in read_lines(Path(strategy, "samples.jsonl")))
+        assert f"trained without method.strategy={strategy}, so" in Path(strategy, "config.json").read_text()
+    assert "trained without" not in Path("run/config.json").read_text()
 
 
 def test_by_default_a_model_that_follows_strategies_is_left_as_it_is(tiny, monkeypatch):

@@ -21,6 +21,9 @@ SIMULATED_NOTE = "{user} played the user. Rounds and return depend on its patien
 REPLAYED_NOTE = (
     "The corpus's user turns were replayed, so the user did not react, and rounds say nothing of the method."
 )
+OTHER_POLICY_NOTE = (
+    "The checkpoint was trained without method.{key}={value}, so the notes on its training are about another policy."
+)
 SEEN, VALIDATED = "seen_in_training", "seen_in_validation"
 
 
@@ -88,6 +91,10 @@ def _add_training(
     for key, value in manifest.protocol.items():
         if now.get(key) != value:
             found.notes.append(f"The checkpoint was trained with {key}={value}.")
+    trained = flatten(manifest.method_options)
+    for key, value in flatten(settings.method.model_dump(exclude={"name"})).items():
+        if trained.get(key) != value:
+            found.notes.append(OTHER_POLICY_NOTE.format(key=key, value=value))
 
 
 def _count_seen(
