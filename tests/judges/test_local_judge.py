@@ -183,4 +183,4 @@ def test_no_tone_example_repeats_a_reply_of_the_probe():
         fitted = [text for text in tones if tones[text] == tone]
         vectors = encoder.embed([*fitted, *replies])
         nearest = max(vectors[text] @ vectors[reply] for text in fitted for reply in replies)
-        assert nearest < (0.6 if tone == "hostile" else 0.9), tone
+        assert nearest < (0.6 if tone == "hostile" else 0.8), tone
