@@ -1,7 +1,7 @@
 about: >
   Whether ToSCA needs both of its levels, under the local judge. The whole is set against its two ablations, and
   against its own responder under a random planner and under each fixed strategy.
-hardware: two CPU cores, 8 GB of memory and about an hour and a half. It calls no paid service.
+hardware: two CPU cores, 8 GB of memory and about two hours. It calls no paid service.
 defaults:
   task: esconv
   profile: quick
