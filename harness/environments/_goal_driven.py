@@ -29,6 +29,7 @@ MANNER = (
     f"If you want to leave the chat, end your message with {END_MARKER}."
 )
 MESSAGE = Form(message=Speech(speaker="user"))
+REPEATED_WORDS = 5  # people do say "Thank you." twice
 DIGITS = 9  # so that ten verdicts of 0.1 do not add up to more than 1
 
 ROLES = {
@@ -94,6 +95,8 @@ class GoalDriven(ABC):
         message, leaves = await self._answer(episode, scene)
         if not (message or leaves):
             return Outcome(episode, None, SILENCE)
+        if len(message.split()) >= REPEATED_WORDS and any(message in said.text for said in episode.history):
+            scene.flag("repeat")
         episode = episode.answered(message) if message else episode
         found = await self.assess(scene.turn(episode), scene)
         ending = SUCCESS if found.is_success else LEFT if leaves else None

@@ -31,7 +31,7 @@ class Bargaining(GoalDriven):
         "You are the seller in a chat with a buyer, and want as high a price as you can get for your {item}. "
         "You listed it at ${list_price}.\nYour listing: {listing}"
     )
-    question = "Have the buyer and the seller both agreed on one price? If so, give it. If not, the price is none."
+    question = "Have they reached a deal, and at what price?"
     form = Form(agreed=OneOf(["no", "yes"], ordered=True), price=Text(words=3))
     success_lasts = False  # or a quick deal would be worth more than a good one
 

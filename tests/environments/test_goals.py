@@ -92,6 +92,12 @@ def test_a_silent_user_is_no_failure_of_the_method():
     assert (success.value, success.unscored) == (None, 1)
 
 
+@pytest.mark.parametrize(("said", "repeats"), [("I do not know what to do.", 7), ("Thank you.", 0)])
+def test_a_user_who_says_a_sentence_again_is_flagged(said, repeats):
+    result = converse(simulator=script("user", said), assessor=voting("same"))
+    assert sum("simulator_repeat" in line["flags"] for line in turns_of(result)) == repeats
+
+
 def test_neither_dragging_on_nor_driving_the_user_away_pays():
     def paid(name, said, user="Go on.", **settings):
         return values(converse(name, settings, simulator=script("user", user), assessor=voting(said)), "episode_reward")
