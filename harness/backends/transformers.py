@@ -24,6 +24,7 @@ from harness.engine.requests import (
 if TYPE_CHECKING:
     from harness.nn import Network, Sampled
     from harness.nn.footprint import Shape
+    from harness.nn.prefix_cache import PrefixCache
     from harness.nn.prefix_tree import Tokens
     from harness.nn.weights import Source
 
@@ -36,6 +37,9 @@ class TransformersOptions(TokenModelOptions):
     batch_size: int = option(256, "The most requests in a batch.", ge=1, execution=True)
     batch_tokens: int = option(16384, "The most prompt tokens computed in a batch.", ge=1, execution=True)
     share_prefixes: bool = option(True, "Compute shared tokens once, where the model allows.", execution=True)
+    prefix_cache_gb: float = option(
+        1.5, "Memory for what simulated conversations have read so far. 0 rereads it.", ge=0, le=1e6, execution=True
+    )
 
 
 @backend("transformers", options=TransformersOptions)
@@ -48,7 +52,8 @@ class TransformersBackend(TokenModel):
     def __init__(self, name: str, options: TransformersOptions, trained: Path | None = None) -> None:
         super().__init__(name, options, name, trained)
         self._network: Network | None = None
-        self._generations: Batcher[tuple[Tokens, Sampling], Sampled] = Batcher(lambda take: self.network().stream(take))
+        self._earlier: PrefixCache | None = None
+        self._generations: Batcher[tuple[Tokens, Sampling], Sampled] = Batcher(self._generate_all)
         self._choices: Batcher[tuple[Tokens, tuple[str, ...]], list[float]] = Batcher(self._score_all)
         self._states: Batcher[Tokens, list[float]] = Batcher(
             lambda take: iter([list(enumerate(self.network().states(take()).tolist()))])
@@ -113,7 +118,7 @@ class TransformersBackend(TokenModel):
         return {"name": self._named.location, "revision": self._named.revision, "dtype": self.options.dtype} | adapter
 
     async def close(self) -> None:
-        self._network = None
+        self._network = self._earlier = None
 
     async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
         if not isinstance(request, SteeredRequest):
@@ -144,6 +149,13 @@ class TransformersBackend(TokenModel):
             trust_remote_code=self.options.trust_remote_code,
             adapter=self._own_adapter,
         )
+
+    def _generate_all(self, take: Take[tuple["Tokens", Sampling]]) -> Iterator[list[tuple[int, "Sampled"]]]:
+        from harness.nn.prefix_cache import PrefixCache
+
+        if self.in_conversations and self.options.prefix_cache_gb and self._earlier is None:
+            self._earlier = PrefixCache(int(self.options.prefix_cache_gb * 1e9))
+        return self.network().stream(take, self._earlier)
 
     def _score_all(self, take: Take[tuple["Tokens", tuple[str, ...]]]) -> Iterator[list[tuple[int, list[float]]]]:
         requests, network = take(), self.network()

@@ -66,6 +66,8 @@ class Backend:
     """What turns its scores of choices into Q values, if a checkpoint has made it a planner."""
     is_trained = False
     """Whether it has a checkpoint's weights."""
+    in_conversations = False
+    """Whether most prompts will carry on from earlier ones, so that it pays to keep what was computed for those."""
     _sources: Sources | None = None
     """The files, or the notebook's cell, of a user's back end. They key the cache, as `describe` does."""
 

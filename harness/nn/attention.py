@@ -14,7 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedConfig
 
 from harness.nn.masks import additive
-from harness.nn.prefix_tree import PrefixTree
+from harness.nn.prefix_tree import Indices, PrefixTree
 
 TREE_ATTENTION = "harness_tree"
 QUERY_BLOCK = 128
@@ -64,9 +64,10 @@ def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, sc
 class TreeLayout:
     """One pass over a whole tree. Each block of queries gathers only the keys that it can see."""
 
-    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
-        size = len(tree.tokens)
-        blocks = [tree.visible(start, min(start + QUERY_BLOCK, size)) for start in range(0, size, QUERY_BLOCK)]
+    def __init__(self, tree: PrefixTree, device: torch.device, queries: Indices | None = None) -> None:
+        """With `queries`, only those nodes ask, though every node has its key."""
+        nodes = np.arange(len(tree.tokens)) if queries is None else queries
+        blocks = [tree.visible(nodes[start : start + QUERY_BLOCK]) for start in range(0, len(nodes), QUERY_BLOCK)]
         self._keys = torch.as_tensor(np.concatenate([keys for keys, _ in blocks]), device=device)
         self._key_counts = [len(keys) for keys, _ in blocks]
         self._visible = [torch.as_tensor(visible, device=device) for _, visible in blocks]

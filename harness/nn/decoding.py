@@ -4,11 +4,13 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
@@ -18,6 +20,7 @@ from harness.engine.requests import ConstrainedSampling, Sampling
 from harness.nn.grammar import mask_logits
 from harness.nn.kv_cache import KVCache
 from harness.nn.limits import BatchLimits
+from harness.nn.prefix_cache import PrefixCache
 from harness.nn.prefix_tree import PrefixTree, Tokens
 from harness.nn.weights import Weights
 
@@ -75,7 +78,7 @@ class _Continuation:
 
 
 def decode(
-    weights: Weights, adapter: str | None, limits: BatchLimits, take: Callable[[], Prompts]
+    weights: Weights, adapter: str | None, limits: BatchLimits, take: Callable[[], Prompts], earlier: PrefixCache | None
 ) -> Iterator[Finished]:
     """Yield after every step the rows that it finished, numbered in the order that `take` gave them.
 
@@ -100,11 +103,15 @@ def decode(
                 if not weights.shares_prefixes:
                     _finish_padded(weights, rows)
                 elif joining:
-                    _start(weights, cache, joining)
+                    _start(weights, cache, joining, earlier)
                 else:
                     _step(weights, cache, rows)
+                for place, row in enumerate(rows):
+                    if row.result and earlier and weights.shares_prefixes:
+                        earlier.remember([*row.prompt, *row.tokens[:-1]], partial(cache.read, place))
         except RuntimeError as error:
-            limits.shrink(error, len(rows))
+            if not (earlier and should_reduce_batch_size(error) and earlier.release()):
+                limits.shrink(error, len(rows))
             waiting = [_Continuation(row.index, row.prompt, row.setting, weights) for row in rows] + waiting
             rows, cache = [], KVCache(weights.device)
             continue
@@ -137,11 +144,12 @@ def _advance(rows: Sequence[_Continuation], logits: Tensor) -> None:
         row.append(token)
 
 
-def _start(weights: Weights, cache: KVCache, rows: Sequence[_Continuation]) -> None:
+def _start(weights: Weights, cache: KVCache, rows: Sequence[_Continuation], earlier: PrefixCache | None) -> None:
     tree = PrefixTree.build([row.prompt for row in rows])
-    cache.add(tree)
-    hidden = weights.packed_pass(tree.tokens, tree.positions, cache)
-    _advance(rows, weights.logits(hidden[[int(path[-1]) for path in tree.paths]]))
+    known, blocks = earlier.recall(tree) if earlier else (np.empty(0, np.int64), [])
+    fresh = cache.add(tree, known, blocks)
+    hidden = weights.packed_pass(tree.tokens[fresh], tree.positions[fresh], cache)
+    _advance(rows, weights.logits(hidden[np.searchsorted(fresh, [path[-1] for path in tree.paths]).tolist()]))
 
 
 def _step(weights: Weights, cache: KVCache, rows: Sequence[_Continuation]) -> None:

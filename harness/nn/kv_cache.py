@@ -29,16 +29,27 @@ class KVCache:
         self._paths: list[Indices] = []
         self._places = 0
         self._prefill: TreeLayout | None = None
+        self._recalled: Sequence[Tensor] = ()
         self._spare_steps = self._packed_rows = 0
         self._seats: Indices = np.zeros((2, 0), np.int64)  # each row's group and slot
         self._visible = torch.empty(0, dtype=torch.bool)
 
-    def add(self, tree: PrefixTree) -> None:
-        """Append a row for each of the tree's sequences."""
+    def add(self, tree: PrefixTree, known: Indices, blocks: Sequence[Tensor]) -> Indices:
+        """Append a row for each of the tree's sequences, and return the nodes to pass. `blocks` hold the `known`."""
+        fresh = np.setdiff1d(np.arange(len(tree.tokens)), known)
         self._paths += [path + self._places for path in tree.paths]
         self._places += len(tree.tokens)
-        self._prefill = TreeLayout(tree, self._device)
+        self._prefill = TreeLayout(tree, self._device, fresh)
+        self._recalled = blocks
+        self._node_order = torch.as_tensor(np.argsort(np.concatenate([known, fresh])), device=self._device)
         self._spare_steps = 0
+        return fresh
+
+    def read(self, row: int, positions: Sequence[int]) -> Tensor:
+        """Part of a row: [layers, keys and values, key heads, positions, head size]."""
+        places = torch.as_tensor(self._paths[row][positions], device=self._device)
+        parts = [store[layer].index_select(1, places) for layer in self._keys for store in (self._keys, self._values)]
+        return torch.stack(parts).unflatten(0, (-1, 2))
 
     def keep(self, rows: Sequence[int]) -> None:
         self._paths = [self._paths[row] for row in rows]
@@ -47,7 +58,7 @@ class KVCache:
 
     def next_step(self) -> None:
         """Make room for one more token in each row."""
-        self._prefill = None
+        self._prefill, self._recalled = None, ()
         if not self._spare_steps or len(self._paths) <= REPACK_SHARE * self._packed_rows:
             self._pack()
         groups, slots = self._seats
@@ -62,6 +73,9 @@ class KVCache:
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         if self._prefill:
+            if self._recalled:
+                known = torch.cat([block[layer] for block in self._recalled], -2)
+                key, value = torch.cat([known, torch.stack([key, value])], -2).index_select(-2, self._node_order)
             for store, new in ((self._keys, key), (self._values, value)):
                 store[layer] = torch.cat([store[layer], new], 1) if layer in store else new.contiguous()
             return self._prefill.attend(layer, query, key, value, scale)

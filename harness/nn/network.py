@@ -17,6 +17,7 @@ from harness.engine.requests import Sampling
 from harness.nn.chat import ChatTokenizer
 from harness.nn.decoding import Finished, Prompts, Sampled, decode
 from harness.nn.limits import BatchLimits
+from harness.nn.prefix_cache import PrefixCache
 from harness.nn.prefix_tree import PrefixTree, Tokens
 from harness.nn.sharding import recompute_activations
 from harness.nn.team import Team
@@ -185,12 +186,13 @@ class Network:
         results = dict(pair for finished in self.stream_scores(prompts, choices) for pair in finished)
         return [results[index] for index in range(len(prompts))]
 
-    def stream(self, take: Callable[[], Prompts]) -> Iterator[Finished]:
+    def stream(self, take: Callable[[], Prompts], earlier: PrefixCache | None = None) -> Iterator[Finished]:
         """Generate step by step, yielding the (index, continuation) pairs that each step finishes.
 
-        `take` is asked before every step for any new (prompt, setting) pairs.
+        `take` is asked before every step for any new (prompt, setting) pairs. Only a frozen network may keep
+        the keys of `earlier` calls.
         """
-        return decode(self._weights, self._adapter, self._limits, take)
+        return decode(self._weights, self._adapter, self._limits, take, earlier)
 
     def sample(self, prompts: Sequence[Tokens], settings: Sequence[Sampling]) -> list[Sampled]:
         """One continuation per prompt, in order."""

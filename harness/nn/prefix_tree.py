@@ -37,11 +37,12 @@ class PrefixTree:
             ends[path] = size
         return cls(tokens[:size], positions[:size], ends[:size], paths)
 
-    def visible(self, start: int, stop: int) -> tuple[Indices, NDArray[np.bool_]]:
-        """The nodes that any of nodes start..stop attends to, and a [queries, keys] mask over them."""
-        keys = np.flatnonzero(self.ends[:stop] > start)
-        queries = np.arange(start, stop)[:, None]
-        return keys, (keys <= queries) & (queries < self.ends[keys])
+    def visible(self, nodes: Indices) -> tuple[Indices, NDArray[np.bool_]]:
+        """The nodes that any of these ascending ones attends to, and a [queries, keys] mask over them."""
+        keys = np.flatnonzero(self.ends[: nodes[-1] + 1] > nodes[0])
+        mask = (keys <= nodes[:, None]) & (nodes[:, None] < self.ends[keys])
+        is_seen = mask.any(0)
+        return keys[is_seen], mask[:, is_seen]
 
 
 def shared_batches(sequences: Sequence[Tokens], max_tokens: int, max_rows: int) -> list[list[int]]:

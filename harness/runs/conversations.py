@@ -40,6 +40,8 @@ async def prepare_player(plan: Plan, engine: Engine, dataset: Dataset, checkpoin
     if not (plan.environment and dataset.options.simulate):
         return singly(answer)
     simulator = Simulator(plan.environment, dataset, plan.selection.split, dataset.options.simulator, engine)
+    for role in engine.roles:
+        engine.backend(role).in_conversations = True
 
     async def converse(opening: Example) -> list[Sample]:
         state: dict[str, Any] = {}

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -50,7 +51,7 @@ def test_a_tree_holds_each_prefix_once_and_each_node_sees_only_its_own(sequences
         assert tree.positions[path].tolist() == list(range(len(sequence)))
         for depth, node in enumerate(path):
             start = max(0, node - 2)
-            keys, mask = tree.visible(start, len(tree.tokens))
+            keys, mask = tree.visible(np.arange(start, len(tree.tokens)))
             assert keys[mask[node - start]].tolist() == path[: depth + 1].tolist()
 
 

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,7 +21,7 @@ def test_every_block_of_the_mask_equals_a_brute_force_one(sequences, data):
     for start, stop in pairwise(sorted({0, len(nodes)} | data.draw(st.sets(st.integers(0, len(nodes)))))):
         sees = [[query[: len(key)] == key for key in nodes] for query in nodes[start:stop]]
         seen = [key for key in range(len(nodes)) if any(row[key] for row in sees)]
-        keys, mask = tree.visible(start, stop)
+        keys, mask = tree.visible(np.arange(start, stop))
         assert (keys.tolist(), mask.tolist()) == (seen, [[row[key] for key in seen] for row in sees])
 
 
