@@ -37,6 +37,7 @@ class TransformersOptions(TokenModelOptions):
     batch_size: int = option(256, "The most requests in a batch.", ge=1, execution=True)
     batch_tokens: int = option(16384, "The most prompt tokens computed in a batch.", ge=1, execution=True)
     share_prefixes: bool = option(True, "Compute shared tokens once, where the model allows.", execution=True)
+    cuda_graphs: bool = option(True, "On CUDA, record a decode step once and replay it.", execution=True)
     prefix_cache_gb: float = option(
         1.5, "Memory for what simulated conversations have read so far. 0 rereads it.", ge=0, le=1e6, execution=True
     )
@@ -95,6 +96,19 @@ class TransformersBackend(TokenModel):
             *self._weights_at, self.options.trust_remote_code, weight_bytes=4 if self.options.dtype == "float32" else 2
         )
 
+    def suits_colocation(self) -> bool:
+        """Whether it is on the first GPU, and of a kind whose adapters vLLM is known to apply."""
+        from transformers import AutoConfig
+
+        from harness.nn.attention import TREE_MODEL_TYPES
+
+        source = self._source
+        if source.device not in ("cuda", "cuda:0") or source.adapter or source.trust_remote_code:
+            return False
+        with self._loading():
+            config = AutoConfig.from_pretrained(source.location, **source.pinned)
+        return source.dtype == "bfloat16" and config.model_type in TREE_MODEL_TYPES
+
     def network(self) -> "Network":
         from harness.nn import Network
         from harness.nn.weights import Weights
@@ -147,6 +161,7 @@ class TransformersBackend(TokenModel):
             dtype=choose_dtype(self.options.dtype, device),
             share_prefixes=self.options.share_prefixes,
             trust_remote_code=self.options.trust_remote_code,
+            cuda_graphs=self.options.cuda_graphs,
             adapter=self._own_adapter,
         )
 

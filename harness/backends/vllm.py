@@ -11,7 +11,8 @@ from harness.backends.server import ServerOptions, shown, split_address
 from harness.backends.token_model import TokenModel, TokenModelOptions
 from harness.backends.vllm_adapters import Adapter
 from harness.backends.vllm_engine import VllmEngine, check_arguments, sampling_settings
-from harness.backends.vllm_servers import RolloutServer, VllmServers
+from harness.backends.vllm_rollouts import Colocated, RolloutServer
+from harness.backends.vllm_servers import VllmServers
 from harness.core.errors import CallError, ConfigError
 from harness.core.hashing import digest
 from harness.core.launch import process_count
@@ -23,6 +24,7 @@ from harness.engine.requests import GenerateRequest
 if TYPE_CHECKING:
     from harness.nn import Sampled
     from harness.nn.chat import ChatTokenizer
+    from harness.nn.footprint import Shape
 
 # vLLM reserves memory for one request of the full window, and dialogues need far less than 128k tokens.
 USUAL_WINDOW = 8192
@@ -53,6 +55,7 @@ class VllmBackend(TokenModel):
             raise ConfigError(f"A running server can load only LoRA adapters. Use vllm:{self._model}, in process.")
         self._servers = VllmServers(self.label, self._model, urls, options) if urls else None
         self._engine: VllmEngine | None = None
+        self._colocated: Colocated | None = None
         self._budget = Budget(self.label, options.budget_calls, options.budget_tokens)
 
     @property
@@ -87,23 +90,27 @@ class VllmBackend(TokenModel):
     def pinned(self) -> dict[str, Any]:
         return super().pinned() | {"name": shown(f"{self.kind}:{self.name}")}
 
-    def can(self, capability: str) -> bool:
-        return super().can(capability) and (capability != "rollouts" or self._servers is not None)
+    def shape(self) -> "Shape | None":
+        from harness.nn.footprint import Shape
+
+        return None if self._servers else Shape.read(*self._weights_at, self.options.trust_remote_code, weight_bytes=2)
 
     def rollouts(self) -> RolloutServer:
-        self.require("rollouts")
-        assert self._servers is not None
         if self._own_adapter:
-            raise ConfigError("vLLM applies one adapter at a time. For rollouts, merge this one and serve the result.")
-        return RolloutServer(self._servers, self._chat)
+            raise ConfigError("vLLM applies one adapter at a time. For rollouts, merge this one into its base.")
+        if not self._colocated and (shape := self.shape()):
+            self._colocated = Colocated(self.label, self._arguments, shape)
+        engine = self._servers or self._colocated
+        assert engine is not None
+        return RolloutServer(engine, self._chat)
 
     def with_trained(self, folder: Path) -> "VllmBackend":
         return VllmBackend(self.name, self.options.model_copy(update={"revision": self._named.revision}), folder)
 
     async def close(self) -> None:
         self._engine = None
-        if self._servers:
-            await self._servers.close()
+        if running := self._servers or self._colocated:
+            await running.close()
 
     async def _continue(self, prompt: list[int], request: GenerateRequest) -> "Sampled":
         from harness.nn import Sampled

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from harness.backends.hub import ADAPTER_CONFIG
 from harness.core.errors import ConfigError
+from harness.core.hashing import derive_seed
 from harness.core.text import read_json
 
 SLOT_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the values that max_lora_rank may take
@@ -21,6 +22,11 @@ class Adapter:
     """Made from the contents: vLLM caches weights and prefixes under it."""
     folder: Path
     slot_rank: int
+
+    @property
+    def number(self) -> int:
+        """An engine in process knows it by this."""
+        return derive_seed(self.name) or 1
 
     @classmethod
     def read(cls, folder: Path, content_hash: str) -> "Adapter":

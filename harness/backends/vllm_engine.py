@@ -13,7 +13,6 @@ from harness.backends.arguments import redact
 from harness.backends.batching import Batcher, Take
 from harness.backends.vllm_adapters import Adapter, Output, require_applied
 from harness.core.errors import ConfigError, HarnessError, require_extra, unknown
-from harness.core.hashing import derive_seed
 from harness.engine.outcomes import Unanswered
 from harness.engine.requests import ConstrainedSampling, Sampling
 
@@ -37,14 +36,26 @@ class VllmEngine:
     async def complete(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> Output:
         async with self._checking.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
             if adapter and adapter.name not in self._applied:
-                await require_applied(adapter, self._label, self._submit)
+                await require_applied(adapter, self._label, self.submit)
                 self._applied.add(adapter.name)
-        return await self._submit(prompt, settings, adapter)
+        return await self.submit(prompt, settings, adapter)
 
-    async def _submit(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> Output:
+    async def submit(self, prompt: list[int], settings: dict[str, Any], adapter: Adapter | None) -> Output:
+        """`complete`, without checking that the adapter is applied."""
         if isinstance(output := await self._requests.submit((prompt, settings, adapter)), Unanswered):
             raise output
         return output
+
+    def unload(self, adapter: Adapter) -> None:
+        self._llm.llm_engine.remove_lora(adapter.number)
+
+    def shut_down(self) -> None:
+        """Free the card. An engine in this very process does not when it is merely dropped."""
+        from vllm.distributed import cleanup_dist_env_and_memory
+
+        self._llm.llm_engine.engine_core.shutdown()
+        del self._llm, self._requests
+        cleanup_dist_env_and_memory()
 
 
 class _Steps:
@@ -88,7 +99,7 @@ class _Steps:
         if STRUCTURED in settings:
             settings = settings | {STRUCTURED: StructuredOutputsParams(**settings[STRUCTURED])}
         params = SamplingParams(**settings, detokenize=bool(settings["stop"]), output_kind=RequestOutputKind.FINAL_ONLY)
-        lora = adapter and LoRARequest(adapter.name, derive_seed(adapter.name) or 1, str(adapter.folder))
+        lora = adapter and LoRARequest(adapter.name, adapter.number, str(adapter.folder))
         self._engine.add_request(id, {"type": "token", "prompt_token_ids": prompt}, params, lora_request=lora)
         return id
 

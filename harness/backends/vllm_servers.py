@@ -4,20 +4,14 @@ import asyncio
 import re
 from collections.abc import Sequence
 from functools import cached_property, partial
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from pathlib import PurePath
+from typing import Any
 
 from harness.backends.server import Server, ServerOptions
 from harness.backends.vllm_adapters import Adapter, Output, require_applied
-from harness.backends.vllm_engine import sampling_settings
 from harness.core.errors import CallError, ConfigError, HarnessError, unknown
-from harness.core.hashing import derive_seed, digest, folder_digest
+from harness.core.hashing import derive_seed
 from harness.core.records import Message
-from harness.engine.requests import Sampling
-
-if TYPE_CHECKING:
-    from harness.nn import Sampled
-    from harness.nn.chat import ChatTokenizer
 
 OPENING_CHARACTERS = 200
 LOAD_SLACK = 16  # about one dialogue's turns
@@ -147,35 +141,3 @@ class VllmServers:
 def _by_id(likeliest: dict[str, float] | None) -> dict[int, float]:
     ids = ((re.fullmatch(r"token_id:(\d+)", token), value) for token, value in (likeliest or {}).items())
     return {int(id[1]): value for id, value in ids if id}
-
-
-class RolloutServer:
-    """Rollouts under an adapter that changes with every update. They are never cached, since it does not last."""
-
-    def __init__(self, servers: VllmServers, chat: "ChatTokenizer") -> None:
-        self._servers = servers
-        self._chat = chat
-        self._adapter: Adapter | None = None
-
-    async def load(self, folder: Path) -> None:
-        """Sample under this adapter from now on. Its name is new, so that no older prefix can be reused."""
-        self._adapter = Adapter.read(folder.resolve(), digest([str(folder.resolve()), folder_digest(folder)]))
-        await self._servers.load(self._adapter)
-
-    async def unload(self) -> None:
-        if self._adapter:
-            await self._servers.unload(self._adapter)
-            self._adapter = None
-
-    async def sample(self, prompt: Sequence[int], sampling: Sampling) -> "Sampled":
-        from harness.nn import Sampled
-
-        settings = sampling_settings(sampling, self._chat.end_tokens) | {"logprobs": 0}
-        tokens, finish, log_probs, _ = await self._servers.complete(list(prompt), settings, self._adapter)
-        if finish not in ("stop", "length") or len(log_probs) != len(tokens):
-            raise CallError(
-                f"The rollout server gave no whole answer with log-probabilities (finish_reason: {finish})."
-            )
-        return Sampled(
-            tuple(tokens), self._chat.text(tokens), "length" if finish == "length" else "end", tuple(log_probs)
-        )

@@ -37,7 +37,7 @@ CAPABILITIES = {
     "weights": "be trained",
     "encoder": "be trained as an encoder",
     "steer": "take input embeddings",
-    "rollouts": "serve rollouts, as vllm:NAME@URL does",
+    "rollouts": "serve rollouts, as vllm:NAME does",
     "rate": "score replies itself",
     "reward": "score replies on a scale of its own",
     "replay": "replay a corpus's user turns",

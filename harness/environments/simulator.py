@@ -29,13 +29,17 @@ class Said(Protocol):
 
 
 Taken = TypeVar("Taken", bound=Said)
-Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken]]]
-"""The agent: from turns to what it does in each."""
+Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken | Awaitable[Taken]]]]
+"""The agent: from turns to what it does in each, or to a coroutine that gives that."""
 Rate = Callable[[Turn, Taken], Awaitable[float | None]]
 """From a turn and what the agent did to a reward, or to None if that cannot be told."""
 IN_ENVIRONMENT: ContextVar[bool] = ContextVar("in_environment", default=False)
 """Whether an environment's code is running, which tells the files that it reads from those of the method."""
 OPENED_TWICE = 20
+
+
+async def when_ready(action: Taken | Awaitable[Taken]) -> Taken:
+    return await action if isinstance(action, Awaitable) else action
 
 
 class EnvironmentFault(HarnessError):
@@ -109,27 +113,26 @@ class Simulator:
     async def advance(
         self, episodes: Sequence[Episode], act: Act[Taken], rate: Rate[Taken] | None = None
     ) -> list[Exchange[Taken]]:
-        """One turn of each episode. `rate` pays in the environment's place. All calls are in flight at once."""
-        turns = [self.turn(episode) for episode in episodes]
-        actions = await act(turns) if turns else ()
-        replies = [action.response for action in actions]
-        ratings = list(map(rate, turns, actions)) if rate else []
-        traces = [Trace(turn.id) for turn in turns]
-        found: list[Any] = await gather([*ratings, *map(self._step, episodes, replies, traces)])
-        outcomes: list[Outcome] = found[len(ratings) :]
-        rewards = found[: len(ratings)] if rate else [outcome.reward for outcome in outcomes]
-        return [
-            Exchange(
+        """One turn of each episode. `rate` pays in the environment's place. Each reply is answered once it is ready."""
+
+        async def exchange(episode: Episode, turn: Turn, coming: Taken | Awaitable[Taken]) -> Exchange[Taken]:
+            action, trace = await when_ready(coming), Trace(turn.id)
+            rating = [rate(turn, action)] if rate else []
+            found: list[Any] = await gather([*rating, self._step(episode, action.response, trace)])
+            outcome: Outcome = found[-1]
+            return Exchange(
                 action,
                 outcome.episode,
-                reward,
+                found[0] if rate else outcome.reward,
                 outcome.ending,
                 dict(outcome.details),
                 tuple(call for call in trace.calls if call),
                 frozenset(trace.flags),
             )
-            for action, outcome, reward, trace in zip(actions, outcomes, rewards, traces, strict=True)
-        ]
+
+        turns = [self.turn(episode) for episode in episodes]
+        actions = await act(turns) if turns else ()
+        return await gather([exchange(*each) for each in zip(episodes, turns, actions, strict=True)])
 
     async def play(
         self, episodes: Sequence[Episode], act: Act[Taken], rate: Rate[Taken] | None = None

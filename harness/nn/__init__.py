@@ -1,6 +1,6 @@
 """Token-level access to a language model, for trainers. Importing this imports torch."""
 
-from harness.nn.decoding import Sampled
+from harness.nn.continuation import Sampled
 from harness.nn.encoder import Encoder
 from harness.nn.network import Network, Span
 from harness.nn.team import Team

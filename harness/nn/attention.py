@@ -17,7 +17,9 @@ from harness.nn.masks import additive
 from harness.nn.prefix_tree import Indices, PrefixTree
 
 TREE_ATTENTION = "harness_tree"
-QUERY_BLOCK = 128
+# Small blocks spare a CPU the keys that they cannot see. An accelerator would pay for the launches.
+QUERY_BLOCK, QUERY_BLOCK_ON_AN_ACCELERATOR = 128, 2048
+MOST_SLOTS_PER_NODE = 3
 
 # Plain causal attention, and arguments passed down to it. The tests compare each with ordinary passes.
 TREE_MODEL_TYPES = ("granite", "llama", "mistral", "olmo2", "qwen2", "qwen3", "smollm3")
@@ -53,9 +55,13 @@ def _tree_attention(
 AttentionInterface.register(TREE_ATTENTION, _tree_attention)
 
 
-def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+def _fusing_pays(device: torch.device, dtype: torch.dtype) -> bool:
     """On a CPU the fused kernel gains nothing from bfloat16, and plain products are over twice as fast."""
-    if query.device.type != "cpu" or query.dtype != torch.bfloat16:
+    return device.type != "cpu" or dtype != torch.bfloat16
+
+
+def masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+    if _fusing_pays(query.device, query.dtype):
         return scaled_dot_product_attention(query, key, value, mask, scale=scale)
     scores = (query * (scale or query.shape[-1] ** -0.5)) @ key.transpose(-1, -2)
     return scores.add_(mask).softmax(-1) @ value
@@ -67,7 +73,8 @@ class TreeLayout:
     def __init__(self, tree: PrefixTree, device: torch.device, queries: Indices | None = None) -> None:
         """With `queries`, only those nodes ask, though every node has its key."""
         nodes = np.arange(len(tree.tokens)) if queries is None else queries
-        blocks = [tree.visible(nodes[start : start + QUERY_BLOCK]) for start in range(0, len(nodes), QUERY_BLOCK)]
+        self._block = QUERY_BLOCK if device.type == "cpu" else QUERY_BLOCK_ON_AN_ACCELERATOR
+        blocks = [tree.visible(nodes[start : start + self._block]) for start in range(0, len(nodes), self._block)]
         self._keys = torch.as_tensor(np.concatenate([keys for keys, _ in blocks]), device=device)
         self._key_counts = [len(keys) for keys, _ in blocks]
         self._visible = [torch.as_tensor(visible, device=device) for _, visible in blocks]
@@ -84,6 +91,33 @@ class TreeLayout:
             masked_attention(q.reshape(1, key_heads, -1, width), k[None], v[None], mask, scale)
             .reshape(heads, -1, width)
             .transpose(0, 1)
-            for q, k, v, mask in zip(query.split(QUERY_BLOCK, dim=1), keys, values, self._masks, strict=True)
+            for q, k, v, mask in zip(query.split(self._block, dim=1), keys, values, self._masks, strict=True)
         ]
         return torch.cat(outputs)
+
+
+class RowLayout:
+    """One pass over a tree whose sequences share little. Only attention sees them as rows, in one causal kernel."""
+
+    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
+        nodes = np.zeros((len(tree.paths), max(map(len, tree.paths))), np.int64)  # no token sees the padding after it
+        slots = np.empty(len(tree.tokens), np.int64)
+        for row, path in enumerate(tree.paths):
+            nodes[row, : len(path)] = path
+            slots[path] = row * nodes.shape[1] + np.arange(len(path))
+        self._shape = nodes.shape
+        self._nodes, self._slots = (torch.as_tensor(each.ravel(), device=device) for each in (nodes, slots))
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        query, key, value = (
+            each.index_select(1, self._nodes).unflatten(1, self._shape).transpose(0, 1) for each in (query, key, value)
+        )
+        output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
+        return output.transpose(1, 2).flatten(0, 1).index_select(0, self._slots)
+
+
+def layout_for(tree: PrefixTree, device: torch.device, dtype: torch.dtype) -> Layout:
+    """Rows, unless they would mostly hold padding and copies of what they share."""
+    slots = len(tree.paths) * max(map(len, tree.paths))
+    suits_rows = slots <= MOST_SLOTS_PER_NODE * len(tree.tokens) and _fusing_pays(device, dtype)
+    return RowLayout(tree, device) if suits_rows else TreeLayout(tree, device)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import torch
 from transformers import AutoModel
 
 from harness.core.plugins import Demand
@@ -10,9 +11,10 @@ from harness.nn.loading import skeleton, text_body
 
 FLOAT32 = 4
 TRAINED = 3 * FLOAT32  # a weight and Adam's two moments
-SAMPLED_TOKENS = 2 * 16384  # a batch of prompts at the default models.ROLE.batch_tokens, and room for it to grow
+SAMPLED_TOKENS = 64 * 1024  # an iteration's rollouts, each padded to a long prompt and its reply
 OVERHEAD = 1.1  # the allocator's slack
 RUNTIME_BYTES = 2e9  # CUDA, NCCL and the local reward
+VLLM_BYTES = 3e9  # its activations and graphs
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Shape:
             is_encoder=is_encoder,
         )
 
+    def sampled_keys(self) -> int:
+        """The bytes of the keys and values of a batch that is being decoded."""
+        return 2 * SAMPLED_TOKENS * self.layers * self.key_width * self.weight_bytes
+
     def kept_per_layer(self, tokens: int) -> float:
         """What one layer keeps for the backward pass, when all the tokens are one long prompt."""
         gathered_keys = self.key_width * tokens / 128  # each block of queries copies the keys and values before it
@@ -67,6 +73,16 @@ def training_bytes(demand: Demand, shapes: Mapping[str, Shape], processes: int) 
     held += sum(size * _own_weights(shape, demand, processes) for shape, size in forks)
     passing = max((_working_bytes(shapes[role], demand, processes) for role in demand.trained), default=0)
     return OVERHEAD * (held + passing) + RUNTIME_BYTES
+
+
+def colocated_bytes(shape: Shape) -> float:
+    """What a vLLM beside the trainer holds: the weights again, and the keys of a batch of rollouts."""
+    return OVERHEAD * (shape.parameters * shape.weight_bytes + shape.sampled_keys()) + VLLM_BYTES
+
+
+def colocated_share(shape: Shape) -> float:
+    """Of the GPU's memory."""
+    return colocated_bytes(shape) / int(torch.cuda.get_device_properties().total_memory)
 
 
 def _own_weights(shape: Shape, demand: Demand, processes: int) -> int:
@@ -84,7 +100,7 @@ def _working_bytes(shape: Shape, demand: Demand, processes: int) -> float:
     activations = kept + layers * tokens * shape.width * FLOAT32 if demand.recompute else layers * kept
     logits = 4 * FLOAT32 * shape.vocabulary * tokens / 2
     learning = activations + logits + FLOAT32 * _own_weights(shape, demand, processes)
-    sampling = 2 * SAMPLED_TOKENS * shape.layers * shape.key_width * shape.weight_bytes
+    sampling = shape.sampled_keys()
     if demand.lora_rank or shape.is_encoder:
         return max(learning, sampling)
     copy = shape.parameters * shape.weight_bytes  # autocast's in one process, or the one that FSDP gathers to sample

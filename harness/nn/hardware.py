@@ -10,6 +10,7 @@ from harness.core.launch import local_rank
 
 M_TRIM_THRESHOLD = -1
 M_MMAP_MAX = -4
+SPARE_HOST_BYTES = 2**31
 
 
 def choose_device(name: str) -> torch.device:
@@ -52,3 +53,17 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)
         mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def return_freed_memory() -> None:
+    """Between batches, give back what glibc has kept. It splinters, and would otherwise grow with every new shape."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def spare_bytes(device: torch.device) -> int:
+    """What may be spent on speed alone. Main memory gives no error as it runs out, so little of it is risked."""
+    if device.type != "cuda":
+        return SPARE_HOST_BYTES
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return (torch.cuda.mem_get_info(device)[0] + cached) // 2

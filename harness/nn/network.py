@@ -3,25 +3,30 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
 from harness.core.errors import CallError, ConfigError
 from harness.core.records import Message
 from harness.core.storage import Versioned, write_file
 from harness.engine.requests import Sampling
 from harness.nn.chat import ChatTokenizer
-from harness.nn.decoding import Finished, Prompts, Sampled, decode
+from harness.nn.continuation import Finished, Prompts, Sampled
+from harness.nn.decoding import decode
 from harness.nn.limits import BatchLimits
 from harness.nn.prefix_cache import PrefixCache
 from harness.nn.prefix_tree import PrefixTree, Tokens
 from harness.nn.sharding import recompute_activations
 from harness.nn.team import Team
 from harness.nn.weights import Weights
+
+CHUNK_LOGITS = 2**25  # 128 MB in float32, of which a loss makes a few copies
 
 
 @dataclass(frozen=True)
@@ -103,6 +108,30 @@ class Network:
                 return self._weights.logits(hidden).float()
 
         return self._pass(spans, project)
+
+    def log_probs(self, spans: Sequence[Span], temperature: float = 1, with_entropy: bool = False) -> Tensor:
+        """Each continuation token's log-probability and, if asked, the entropy at its place: [1 or 2, tokens].
+
+        The logits exist for only a chunk of the tokens at a time, in the backward pass too.
+        """
+        tokens = torch.tensor([token for span in spans for token in span.continuation], device=self.device)
+        size = max(1, CHUNK_LOGITS // self._weights.config.vocab_size)
+
+        def read(hidden: Tensor, taken: Tensor) -> Tensor:
+            with self._weights.using(self._adapter):
+                logits = self._weights.logits(hidden).float()
+            everything = (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
+            found = [everything.gather(1, taken[:, None])[:, 0]]
+            with torch.no_grad():
+                found += [-(everything.exp() * everything).sum(dim=-1)] if with_entropy else []
+            return torch.stack(found)
+
+        def in_chunks(hidden: Tensor) -> Tensor:
+            *earlier, last = zip(hidden.split(size), tokens.split(size), strict=True)
+            recomputed = partial(checkpoint, read, use_reentrant=False) if torch.is_grad_enabled() else read
+            return torch.cat([*(recomputed(*chunk) for chunk in earlier), read(*last)], dim=1)
+
+        return self._pass(spans, in_chunks)
 
     def mean_logits(self, spans: Sequence[Span]) -> Tensor:
         """The mean raw logit of each span's continuation tokens, in float32: [spans]."""
@@ -186,13 +215,15 @@ class Network:
         results = dict(pair for finished in self.stream_scores(prompts, choices) for pair in finished)
         return [results[index] for index in range(len(prompts))]
 
-    def stream(self, take: Callable[[], Prompts], earlier: PrefixCache | None = None) -> Iterator[Finished]:
+    def stream(
+        self, take: Callable[[], Prompts], earlier: PrefixCache | None = None, together: bool = False
+    ) -> Iterator[Finished]:
         """Generate step by step, yielding the (index, continuation) pairs that each step finishes.
 
         `take` is asked before every step for any new (prompt, setting) pairs. Only a frozen network may keep
-        the keys of `earlier` calls.
+        the keys of `earlier` calls. Rows that are decoded `together` are not held to the limit on a batch's tokens.
         """
-        return decode(self._weights, self._adapter, self._limits, take, earlier)
+        return decode(self._weights, self._adapter, self._limits, take, earlier, together)
 
     def sample(self, prompts: Sequence[Tokens], settings: Sequence[Sampling]) -> list[Sampled]:
         """One continuation per prompt, in order."""

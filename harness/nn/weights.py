@@ -1,7 +1,7 @@
 """One loaded language model, with the LoRA adapters that take turns on it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count, takewhile
@@ -13,8 +13,9 @@ from torch import Tensor
 from transformers import AutoConfig, GenerationConfig
 
 from harness.core.errors import NEW_RUN, HarnessError
-from harness.nn.attention import TREE_ATTENTION, Layout, TreeLayout, supports_tree
+from harness.nn.attention import TREE_ATTENTION, Layout, layout_for, supports_tree
 from harness.nn.chat import ChatTokenizer
+from harness.nn.graphs import CudaGraph
 from harness.nn.hardware import keep_freed_memory
 from harness.nn.loading import language_model_class, load_whole, text_body
 from harness.nn.masks import finite_padding
@@ -39,6 +40,7 @@ class Source:
     dtype: str = "float32"
     share_prefixes: bool = True
     trust_remote_code: bool = False
+    cuda_graphs: bool = True
     adapter: Path | None = None
     """Someone's PEFT adapter, which is merged into the weights."""
 
@@ -92,6 +94,12 @@ class Weights:
         self._adapter_numbers = count()
         self._trunk = Trunk()
         self._frozen_layers: dict[str | None, list[torch.nn.Module]] = {}
+        self.runs_ahead = self.device.type != "cpu"
+        """Whether the device works through a queue, so that reading a result from it means waiting."""
+        # These kinds of rotary embedding look at the positions on the host.
+        rope = (getattr(self.config, "rope_parameters", None) or {}).get("rope_type")
+        has_graphs = self.device.type == "cuda" and source.cuda_graphs and rope not in ("dynamic", "longrope")
+        self._graph = CudaGraph if has_graphs else None
 
     def trainable_copy(self, start: Path | None) -> "Weights":
         """A private float32 copy, since a small step would vanish in bfloat16. Several processes each keep a part."""
@@ -159,17 +167,44 @@ class Weights:
         self._trunk, self._frozen_layers = Trunk(), {}
 
     @contextmanager
-    def using(self, adapter: str | None) -> Iterator[None]:
+    def using(self, adapter: str | None, is_merged: bool = False) -> Iterator[None]:
         """Run passes under one adapter, or none. It stays active afterwards, for the backward pass."""
         if adapter != self._active:
             self._switch(adapter)
         # Trained weights are kept in float32 and multiplied in the model's precision.
-        mixed = self.source.dtype != "float32" and (adapter is not None or self._is_copy)
+        mixed = self.source.dtype != "float32" and (adapter is not None or self._is_copy) and not is_merged
         with torch.autocast(self.device.type, getattr(torch, self.source.dtype), enabled=mixed), finite_padding():
             try:
                 yield
             except FloatingPointError:
                 raise self.not_finite() from None
+
+    def for_sampling(self, adapter: str | None) -> Callable[[], AbstractContextManager[None]]:
+        """Like `using`, for many passes without gradients while the adapter stays as it is now."""
+        if adapter is None:
+            return partial(self.using, None)
+
+        from harness.nn import lora
+
+        merged = lora.merged_copies(self.model, adapter)
+
+        @contextmanager
+        def using() -> Iterator[None]:
+            with self.using(adapter, bool(merged)), lora.through(merged):
+                yield
+
+        return using
+
+    def graph(self) -> type[CudaGraph] | None:
+        """What records a decode step, if one can be now. Autocast's copies of the weights would not outlive it."""
+        return None if self.shards or torch.is_autocast_enabled(self.device.type) else self._graph
+
+    def step_logits(self, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+        """The logits [rows, vocabulary] after one more token in each row."""
+        table = self.model.get_input_embeddings()
+        embedded = type(table).forward(table, tokens[None])  # looking for soft tokens would wait for the device
+        output = self.body(inputs_embeds=embedded, position_ids=positions[None], use_cache=False, layout=layout)
+        return self.logits(output.last_hidden_state[0])
 
     def packed_pass(self, tokens: Sequence[int] | Indices, positions: Indices, layout: Layout) -> Tensor:
         """The final hidden state [tokens, width] of one packed row."""
@@ -183,7 +218,8 @@ class Weights:
 
     def tree_pass(self, tree: PrefixTree) -> Tensor:
         """`packed_pass` over a prefix tree, without repeating the work of any layers below the adapter."""
-        whole_pass = partial(self.packed_pass, tree.tokens, tree.positions, TreeLayout(tree, self.device))
+        layout = layout_for(tree, self.device, getattr(torch, self.source.dtype))
+        whole_pass = partial(self.packed_pass, tree.tokens, tree.positions, layout)
         frozen = self._frozen_layers.get(self._active)
         if not frozen or tree.tokens.min() < 0:  # gradients must reach a soft token
             return whole_pass()
@@ -212,6 +248,9 @@ class Weights:
         return f"adapter{next(self._adapter_numbers)}x"
 
     def _adopt(self, adapter: str) -> str:
+        from harness.nn.lora import make_lean
+
+        make_lean(self.model)
         for module in self.model.modules():
             if hasattr(module, "cast_input_dtype_enabled"):
                 module.cast_input_dtype_enabled = False  # autocast would only cast each input back

@@ -1,9 +1,9 @@
 """The responder in training: it samples replies, and learns from any loss on their tokens' log-probabilities."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -16,22 +16,27 @@ from harness.engine.requests import Sampling
 from harness.nn import Network, Sampled, Span, Team
 from harness.rl.iterations import Learner
 from harness.rl.optimiser import Optimiser
-from harness.rl.passes import Measures, continuation_tokens, fork, named
+from harness.rl.passes import Measures, fork, named, token_log_probs
 from harness.rl.replies import Replies
 from harness.rl.rollouts import Action, Step
 from harness.rl.sampler import Sampler, seeded
 from harness.rl.step_size import KLOptimiser
 from harness.runs.trainer import Training
 
+Prompt = Callable[[Turn], Sequence[Message]]
+MOST_WEIGHT = 2.0  # so that one token on which vLLM and the trainer differ cannot rule an update
+
 
 @dataclass(frozen=True)
 class SampledReply(Action):
     span: Span
     """The prompt, and the reply's ids as they were sampled. Its text might be split into other tokens."""
+    log_probs: Sequence[float] = ()
+    """What vLLM gave those ids, if it sampled them."""
 
 
 class Actor(Learner):
-    """A fork of the responder, with its optimiser. It samples on the `rollouts` servers if the run has them.
+    """A fork of the responder, with its optimiser. It samples on vLLM if the run has a `rollouts` role.
 
     Without a `learning_rate`, each step is sized by `train.target_kl`. With `total_updates` the steps warm up and
     decay. It begins as `train.start` says.
@@ -64,22 +69,26 @@ class Actor(Learner):
         self.parts = {"actor": self.optimiser}
         self._sampler = Sampler(training, self.network)
 
-    async def act(
-        self, prompt: Callable[[Turn], Sequence[Message]], turns: Sequence[Turn], explores: bool
-    ) -> list[SampledReply]:
-        """A reply in each turn. `prompt` gets the turn as the method would, and the reply is read as plain `Speech`."""
-        seen = [self._training.present(turn, self.role) for turn in turns]
-        chats, form = list(map(prompt, seen)), Form(response=Speech())
-        prompts = [self.network.encode(chat, self._options.reply_tokens) for chat in chats]
-        samples, replies = await self.sample(turns, prompts, explores), []
-        for turn, chat, ids, sampled in zip(seen, chats, prompts, samples, strict=True):
-            cut_off, span = sampled.stop_reason == "length", Span(ids, sampled.tokens)
-            read = form.read_after(chat, sampled.reply(), turn, cut_off)
-            replies.append(SampledReply(read.response, None, len(sampled.tokens), cut_off, span, faults=read.faults))
-        return replies
+    async def act(self, prompt: Prompt, turns: Sequence[Turn], explores: bool) -> list[Awaitable[SampledReply]]:
+        """A policy that is just `reply` in each turn."""
+        return [self.reply(prompt, turn, explores) for turn in turns]
+
+    async def reply(self, prompt: Prompt, turn: Turn, explores: bool) -> SampledReply:
+        """`prompt` gets the turn as the method would, and the reply is read as plain `Speech`.
+
+        Replies that are asked for at the same time are decoded together.
+        """
+        seen = self._training.present(turn, self.role)
+        ids = self.network.encode(chat := prompt(seen), self._options.reply_tokens)
+        (sampled,) = await self.sample([turn], [ids], explores)
+        cut_off, span = sampled.stop_reason == "length", Span(ids, sampled.tokens)
+        read = Form(response=Speech()).read_after(chat, sampled.reply(), seen, cut_off)
+        return SampledReply(
+            read.response, None, len(sampled.tokens), cut_off, span, sampled.log_probs, faults=read.faults
+        )
 
     async def sample(self, turns: Sequence[Turn], prompts: Sequence[Sequence[int]], explores: bool) -> list[Sampled]:
-        """The bare samples behind `act`, for a policy that builds and reads them in its own way."""
+        """The bare samples behind `reply`, for a policy that builds and reads them in its own way."""
         sampling = self._exploring if explores else self._as_evaluated
         return await self._sampler.sample(prompts, seeded(sampling, self._training.seed, turns))
 
@@ -91,15 +100,34 @@ class Actor(Learner):
             return team.gather(await self._sampler.sample(team.share(prompts), team.share(settings)))
 
     def batch(self, turns: Sequence[Step[SampledReply]]) -> Replies:
-        return Replies([turn.action.span for turn in turns], [turn.reward for turn in turns], self.network.device)
+        """Call this before any update on these turns."""
+        replies = Replies([turn.action.span for turn in turns], [turn.reward for turn in turns], self.network.device)
+        self.weigh(replies, [turn.action.log_probs for turn in turns])
+        return replies
+
+    def weigh(self, replies: Replies, sampled_with: Sequence[Sequence[float]]) -> None:
+        """Set the replies' `weights` to how much likelier the actor finds each token than vLLM did, up to a limit.
+
+        This truncated importance sampling corrects for vLLM's other rounding. Our own samples need none.
+        """
+        if not (replies and all(sampled_with)):
+            return
+        temperature = self._sampler.reported_temperature(self._exploring)
+        ours = replies.per_token(
+            self.network, self._options, partial(token_log_probs, self.network, temperature=temperature)
+        )
+        flat = torch.tensor([each for reply in sampled_with for each in reply], device=self.network.device)
+        # A gap between logits grows as the temperature falls.
+        gap = (ours - replies.padded(flat, range(len(replies)))) * temperature / self._exploring.temperature
+        replies.weights = gap.exp().clamp(max=MOST_WEIGHT)
 
     def log_probs(self, replies: Replies) -> Tensor:
         """Of each sampled token, at the temperature that it was sampled at: [replies, tokens], without gradients."""
-        return replies.per_token(self.network, self._options, lambda spans: self._read(self.network, spans)[0])
+        return replies.per_token(self.network, self._options, partial(self._read, self.network))
 
     def reference_log_probs(self, replies: Replies) -> Tensor:
         """The same under the model that training began with."""
-        return replies.per_token(self.reference, self._options, lambda spans: self._read(self.reference, spans)[0])
+        return replies.per_token(self.reference, self._options, partial(self._read, self.reference))
 
     @cached_property
     def reference(self) -> Network:
@@ -124,9 +152,14 @@ class Actor(Learner):
         """
 
         def measure(part: list[int]) -> dict[str, Tensor]:
-            flat = self._read(self.network, [replies.spans[row] for row in part])
+            spans, temperature = [replies.spans[row] for row in part], self._exploring.temperature
+            flat = self.network.log_probs(spans, temperature, with_entropy=True)
             log_probs, entropy = (replies.padded(each, part) for each in flat)
-            return {**named(loss(log_probs, *(tensor[part] for tensor in given))), "entropy": entropy}
+            logged = {"entropy": entropy.detach()}
+            if replies.weights is not None:  # they scale each token's gradient, whatever the loss, and not its value
+                logged["rollout_weight"] = weights = replies.weights[part]
+                log_probs = log_probs.detach() + weights * (log_probs - log_probs.detach())
+            return {**named(loss(log_probs, *(tensor[part] for tensor in given))), **logged}
 
         record = replies.learn(self.optimiser, self.network, self._options, measure, rows)
         shared = ("loss", "gradient_norm", "learning_rate")  # names that another network might log too
@@ -141,9 +174,5 @@ class Actor(Learner):
     async def close(self) -> None:
         await self._sampler.close()
 
-    def _read(self, network: Network, spans: Sequence[Span]) -> tuple[Tensor, Tensor]:
-        """Each sampled token's log-probability, and the entropy at its place."""
-        everything = (network.logits(spans) / self._exploring.temperature).log_softmax(dim=-1)
-        with torch.no_grad():
-            entropy = -(everything.exp() * everything).sum(dim=-1)
-        return everything.gather(1, continuation_tokens(spans, network)[:, None])[:, 0], entropy
+    def _read(self, network: Network, spans: Sequence[Span]) -> Tensor:
+        return token_log_probs(network, spans, self._exploring.temperature)

@@ -18,7 +18,7 @@ ROLLOUT_ROLES = {
     "reward": Role("Scores each rolled-out reply.", needs=("generate|rate",)),
     "simulator": Role("Plays the user.", needs=("generate|replay",)),
 }
-SERVER = Role("Optional vLLM servers with the responder's base, to sample on.", needs=("rollouts",), optional=True)
+SERVER = Role("The responder's base on vLLM, to sample on.", needs=("rollouts",), optional=True)
 
 # In this order, since the paper's profile chooses full weights. Its rates are those of the paper's Table 11.
 QUICK, PAPER, FULL = "profile=quick", "profile=tosca-paper", "train.weights=full"
@@ -28,7 +28,6 @@ SHARED_PRESETS: Mapping[type[Options], Presets] = {
         QUICK: {
             "train.iterations": 10,
             "train.turns_per_iteration": 16,
-            "train.parallel_episodes": 16,
             "train.reply_tokens": 32,
             "train.validate_every": 5,
             "train.validation_turns": 32,
@@ -133,9 +132,7 @@ def rl_trainer(
         if "rollouts" in training.roles:
             training.server("rollouts")
             if training.options.weights != "lora":
-                raise ConfigError(
-                    "A running vLLM server can load only LoRA adapters, so rollouts need train.weights=lora."
-                )
+                raise ConfigError("A running vLLM can load only LoRA adapters, so rollouts need train.weights=lora.")
         _require_possible_start(training)
         needed = demand(training)
         may_warm = training.options.start in ("auto", "warm") and training.has_weights("responder")

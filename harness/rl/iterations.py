@@ -44,13 +44,14 @@ class Iterations(Generic[Taken]):
     """Use as `async with`, and iterate over the iterations still to do. In each, call a `collect` method, then `end`.
 
     `act(turns, explores)` is the policy. It explores in rollouts, and in validation acts as it will in evaluation.
+    If it gives a coroutine for each action, a reply is judged and answered while the others are still being written.
     `parts` are whatever else resuming needs. Leaving saves the learners' best weights for their roles.
     """
 
     def __init__(
         self,
         training: Training,
-        act: Callable[[Sequence[Turn], bool], Awaitable[Sequence[Taken]]],
+        act: Callable[[Sequence[Turn], bool], Awaitable[Sequence[Taken | Awaitable[Taken]]]],
         *learners: Learner,
         parts: Mapping[str, Restorable] | None = None,
     ) -> None:

@@ -12,9 +12,10 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from harness.core.errors import NEW_RUN, ConfigError, TrainingError
 from harness.nn import Encoder, Network, Team
+from harness.nn.hardware import return_freed_memory
 from harness.nn.sharding import Pass
 from harness.rl.options import LoopOptions
-from harness.rl.passes import Inputs, Measures, add_over_processes, microbatches, named
+from harness.rl.passes import Inputs, Measures, add_over_processes, named, within_memory
 
 BETAS = (0.9, 0.95)
 MAX_GRADIENT_NORM = 1.0
@@ -82,11 +83,17 @@ class Optimiser:
         if not inputs:
             return {}
         team = Team()
-        passes: list[Callable[[], Measures]] = [partial(loss, rows) for rows in microbatches(network, inputs, options)]
-        # DDP needs one pass of every process, and FSDP as many of each. Those that make up the number add nothing.
-        needed = max(team.gather([len(passes)])) if network.sharded else 1
-        passes += [lambda: 0 * named(loss([0]))["loss"]] * (needed - len(passes))
-        measured = self._backward(passes, scale=team.size)  # both take the processes' mean, and we want their sum
+
+        def backward(groups: list[list[int]]) -> list[dict[str, Tensor]]:
+            passes: list[Callable[[], Measures]] = [partial(loss, rows) for rows in groups]
+            # DDP needs one pass of every process, and FSDP as many of each. Those that make up the number add nothing.
+            needed = max(team.gather([len(passes)])) if network.sharded else 1
+            passes += [lambda: 0 * named(loss([0]))["loss"]] * (needed - len(passes))
+            return self._backward(passes, scale=team.size)  # both take the processes' mean, and we want their sum
+
+        # A process that began again alone would leave the others waiting for its gradients.
+        measured = within_memory(network, inputs, options, backward, can_repeat=team.size == 1)
+        return_freed_memory()
         return add_over_processes(measured) | {"gradient_norm": self._step()}
 
     def minimise(self, loss: Tensor) -> float:

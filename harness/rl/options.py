@@ -79,7 +79,7 @@ class RolloutOptions(LoopOptions):
     target_kl: float = option(0.02, "The KL divergence per token by which an update moves the responder.", gt=0)
     iterations: int = option(200, "Rounds of rolling out and updating; 0 keeps the starting weights.", ge=0)
     turns_per_iteration: int = option(64, "Turns rolled out and rewarded in each.", ge=1)
-    parallel_episodes: int = option(8, "Episodes in play at once, over all processes.", ge=1)
+    parallel_episodes: int = option(64, "The most episodes in play at once, over all processes.", ge=1)
     reply_tokens: int = option(128, "The most tokens in a rolled-out reply.", ge=1)
     simulator: SimulatorOptions = SimulatorOptions()
 

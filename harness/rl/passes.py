@@ -3,10 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import torch
+from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor
 
+from harness.core import console
+from harness.core.errors import TrainingError
 from harness.nn import Encoder, Network, Span, Team
 from harness.rl.options import LoopOptions, WeightOptions
 
@@ -14,6 +19,9 @@ Inputs = Sequence[Span] | Sequence[Sequence[int]]
 """A batch, as spans or as token ids. It decides which rows share a pass."""
 Measures = Tensor | Mapping[str, Tensor]
 """A loss, or named numbers among which one is `loss`."""
+Result = TypeVar("Result")
+
+_fitting_tokens: WeakKeyDictionary[Network | Encoder, int] = WeakKeyDictionary()
 
 
 def fork(base: Network, options: WeightOptions, seed: int, start: Path | None = None) -> Network:
@@ -27,7 +35,8 @@ def totals(
 ) -> dict[str, float]:
     """Add up `measure(rows)` over a batch, as `Optimiser.update` does, but without learning from it."""
     with network.gathered():
-        return add_over_processes([named(measure(rows)) for rows in microbatches(network, inputs, options)])
+        parts = within_memory(network, inputs, options, lambda groups: [named(measure(rows)) for rows in groups])
+        return add_over_processes(parts)
 
 
 @torch.no_grad()
@@ -36,16 +45,15 @@ def per_row(
 ) -> Tensor:
     """Join `measure(rows)`, which is [rows, ...], into one tensor [batch, ...] without gradients."""
     with network.gathered():
-        parts = Team().gather([(rows, measure(rows).cpu()) for rows in microbatches(network, inputs, options)])
+        own = within_memory(network, inputs, options, lambda groups: [(rows, measure(rows).cpu()) for rows in groups])
+        parts = Team().gather(own)
     order = torch.tensor([row for rows, _ in parts for row in rows]).argsort()
     return torch.cat([values for _, values in parts])[order].to(network.device)
 
 
 def token_log_probs(network: Network, spans: Sequence[Span], temperature: float = 1) -> Tensor:
     """The log-probability of each continuation token: [all spans' tokens in order]."""
-    logits = network.logits(spans)
-    scaled = logits if temperature == 1 else logits / temperature
-    return -torch.nn.functional.cross_entropy(scaled, continuation_tokens(spans, network), reduction="none")
+    return network.log_probs(spans, temperature)[0]
 
 
 def reply_log_probs(network: Network, spans: Sequence[Span], temperature: float = 1) -> Tensor:
@@ -59,11 +67,34 @@ def continuation_tokens(spans: Sequence[Span], network: Network) -> Tensor:
     return torch.tensor([token for span in spans for token in span.continuation], device=network.device)
 
 
-def microbatches(network: Network | Encoder, inputs: Inputs, options: LoopOptions) -> list[list[int]]:
-    """This process's rows of the batch, in groups that fit one pass."""
+def within_memory(
+    network: Network | Encoder,
+    inputs: Inputs,
+    options: LoopOptions,
+    work: Callable[[list[list[int]]], Result],
+    can_repeat: bool = True,
+) -> Result:
+    """Give `work` this process's rows of the batch, in groups that fit one pass.
+
+    If memory runs out, it starts again with groups of half the size, to which this network then keeps.
+    """
     rows = Team().share(range(len(inputs)))
     sequences = [each.inputs if isinstance(each, Span) else each for each in (inputs[row] for row in rows)]
-    return [[rows[place] for place in group] for group in network.batches(sequences, options.microbatch_tokens)]
+    while True:
+        tokens = min(options.microbatch_tokens, _fitting_tokens.get(network, options.microbatch_tokens))
+        groups = [[rows[place] for place in group] for group in network.batches(sequences, tokens)]
+        try:
+            return work(groups)
+        except RuntimeError as error:
+            if not should_reduce_batch_size(error):
+                raise
+            if len(groups) == len(rows) or not can_repeat:
+                lower = "decoding.max_prompt_tokens" if can_repeat else "train.microbatch_tokens"
+                raise TrainingError(
+                    f"Training ran out of memory. Set train.gradient_checkpointing=true, or lower {lower}."
+                ) from error
+        _fitting_tokens[network] = tokens = max(1, min(tokens, sum(map(len, sequences))) // 2)
+        console.warn(f"Out of memory in training. Going on with passes of at most {tokens:,} tokens.")
 
 
 def named(measures: Measures) -> Mapping[str, Tensor]:

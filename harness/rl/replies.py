@@ -21,6 +21,8 @@ class Replies:
         self.spans = spans
         self.rewards = torch.tensor(rewards, dtype=torch.float32, device=device)
         self.mask = (torch.arange(max(lengths, default=0)) < torch.tensor(lengths)[:, None]).to(device)
+        self.weights: Tensor | None = None
+        """For each token, if vLLM sampled them: see `Actor.weigh`."""
 
     def __len__(self) -> int:
         return len(self.spans)

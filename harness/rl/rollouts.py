@@ -16,7 +16,7 @@ from harness.core.hashing import derive_seed
 from harness.core.records import INVALID, Turn
 from harness.engine.concurrency import gather
 from harness.environments.environment import Episode
-from harness.environments.simulator import Exchange
+from harness.environments.simulator import Exchange, when_ready
 from harness.metrics.strategy_reader import adheres
 from harness.nn import Team
 from harness.rl.curriculum import held_out
@@ -51,7 +51,7 @@ class Action:
 
 Item = TypeVar("Item")
 Taken = TypeVar("Taken", bound=Action)
-Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken]]]
+Act = Callable[[Sequence[Turn]], Awaitable[Sequence[Taken | Awaitable[Taken]]]]
 Summary = dict[str, Any]
 NOTABLE_FALLBACKS = 0.05  # of the turns played
 
@@ -69,6 +69,8 @@ class Step(Generic[Taken]):
 @dataclass
 class _Progress:
     episodes: list[Episode] = field(default_factory=list)
+    cut_after: dict[str, int] = field(default_factory=dict)
+    """The replies after which each of the first episodes gives up its place."""
     opened: int = 0
     iterations: int = 0
     left_out: int = 0
@@ -109,8 +111,12 @@ class Rollouts:
         groups: list[list[Step[Taken]]] = []
         played: list[tuple[Episode, Exchange[Taken]]] = []
         remaining = options.turns_per_iteration // size
+        width = min(options.parallel_episodes, remaining)
+        if not progress.opened:
+            progress.episodes = [self._open() for _ in range(width)]
+            progress.cut_after = _stagger(progress.episodes, options.simulator.max_turns, remaining // width)
         while remaining:
-            while len(progress.episodes) < options.parallel_episodes:
+            while len(progress.episodes) < width:
                 progress.episodes.append(self._open())
             playing, progress.episodes = progress.episodes[:remaining], progress.episodes[remaining:]
             remaining -= len(playing)
@@ -118,7 +124,8 @@ class Rollouts:
             exchanges = self._team.gather(await self._simulator.advance(self._team.share(branches), act, self._rate))
             steps = list(map(self._step, branches, exchanges))
             groups += [[step for step in group if step] for group in _split(steps, size)]
-            progress.episodes += [first.following for first in exchanges[::size] if first.following]
+            going_on = (first.following for first in exchanges[::size] if first.following)
+            progress.episodes += [each for each in going_on if each.replies != progress.cut_after.get(each.id)]
             played += zip(branches, exchanges, strict=True)
         progress.left_out += len(played) - sum(map(len, groups))
         return [group for group in groups if group], self._account(played)
@@ -155,7 +162,7 @@ class Rollouts:
             rewards = list(map(_return, played))
         else:
             dialogues, turns = [turn.dialogue for turn in self._held_turns], self._team.share(self._held_turns)
-            actions = list(await act(turns) if turns else ())
+            actions = await gather(map(when_ready, await act(turns) if turns else ()))
             rewards = await gather(map(self._reward, turns, actions))
         self._rewards.parts.clear()
         said = self._team.gather([(action.response, action.strategy) for action in actions])
@@ -278,6 +285,15 @@ class Rollouts:
 
 def _split(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[at : at + size] for at in range(0, len(items), size)]
+
+
+def _stagger(episodes: Sequence[Episode], cap: int, rounds: int) -> dict[str, int]:
+    """Lengths for the first episodes that put their successors out of step, so that a batch holds every depth.
+
+    A cut is no ending: the last turn keeps its `following`. An iteration of many `rounds` spans the depths by itself.
+    """
+    places = enumerate(episodes if 2 * rounds < cap else ())
+    return {episode.id: cap - place * cap // len(episodes) for place, episode in places}
 
 
 def _branches(episodes: Sequence[Episode], size: int) -> list[Episode]:

@@ -1,12 +1,15 @@
-"""Sample an actor's replies, in this process or on vLLM servers that are kept in step with it."""
+"""Sample an actor's replies, on transformers or on a vLLM that is kept in step with it."""
 
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from statistics import fmean
 
 import torch
 
+from harness.backends.batching import Batcher
 from harness.core.errors import HarnessError, TrainingError
 from harness.core.hashing import derive_seed
 from harness.core.records import Turn
@@ -34,7 +37,9 @@ class Sampler:
         self._server = training.server("rollouts") if "rollouts" in training.roles else None
         self._folder = training.checkpoint / phase_folder("rollouts")
         self._version: int | None = None
-        self._gap: float | None = None
+        self._own: Batcher[tuple[Sequence[int], Sampling], Sampled] = Batcher(partial(actor.stream, together=True))
+        self._checked = 0
+        self._gaps: list[float] = []
 
     async def close(self) -> None:
         with suppress(HarnessError):  # a server that has gone holds nothing to free
@@ -53,28 +58,40 @@ class Sampler:
         team.wait()
         if not team.is_main:
             await self._server.load(folder)  # finds it loaded
-        self._version, self._gap = version, None
+        self._version, self._checked, self._gaps = version, 0, []
 
     async def sample(self, prompts: Sequence[Sequence[int]], settings: Sequence[Sampling]) -> list[Sampled]:
         if not self._server:
-            return self.actor.sample(prompts, settings)
+            return await gather(map(self._own.submit, zip(prompts, settings, strict=True)))
         replies = await gather(map(self._server.sample, prompts, settings))
-        if self._gap is None and replies:
-            self._gap = self._checked_gap(prompts[:CHECKED_REPLIES], replies[:CHECKED_REPLIES])
+        for prompt, setting, reply in zip(prompts, settings, replies, strict=True):
+            is_unfiltered = setting.temperature and setting.top_p == 1 and not setting.top_k
+            if is_unfiltered and self._checked < CHECKED_REPLIES:
+                self._compare(Span(prompt, reply.tokens), reply.log_probs, self.reported_temperature(setting))
         return replies
 
+    def reported_temperature(self, sampling: Sampling) -> float:
+        """At which vLLM gives the log-probabilities of its samples."""
+        return sampling.temperature if self._server and self._server.is_colocated else 1
+
     def record(self) -> dict[str, float]:
-        """The mean difference per token between the server's log-probabilities and ours, since the last sync."""
-        return {} if self._gap is None else {"rollout_gap": self._gap}
+        """The mean difference per token between vLLM's log-probabilities and ours, since the last sync."""
+        return {"rollout_gap": self._checked_gap()} if self._gaps else {}
 
     @torch.no_grad()
-    def _checked_gap(self, prompts: Sequence[Sequence[int]], replies: Sequence[Sampled]) -> float:
-        ours = token_log_probs(self.actor, [*map(Span, prompts, (reply.tokens for reply in replies))]).cpu()
-        gap = float((ours - torch.tensor([each for reply in replies for each in reply.log_probs])).abs().mean())
-        if not gap <= MAX_GAP:
+    def _compare(self, span: Span, theirs: Sequence[float], temperature: float) -> None:
+        ours = token_log_probs(self.actor, [span], temperature).cpu()
+        self._gaps += ((ours - torch.tensor(theirs)).abs() * temperature).tolist()
+        self._checked += 1
+        if self._checked == CHECKED_REPLIES:
+            self._checked_gap()
+
+    def _checked_gap(self) -> float:
+        if not (gap := fmean(self._gaps)) <= MAX_GAP:
             raise TrainingError(
-                f"The rollout server's log-probabilities differ from the trainer's by {gap:.2f} a token. "
-                "It must serve the responder's own weights, unquantised, with vLLM's default --logprobs-mode."
+                f"vLLM's log-probabilities differ from the trainer's by {gap:.2f} a token. It must run the "
+                "responder's own weights, unquantised, and a server must keep vLLM's default --logprobs-mode. "
+                "To sample on transformers, give --role rollouts=none."
             )
         return gap
 

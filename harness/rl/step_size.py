@@ -74,12 +74,13 @@ class KLOptimiser(Optimiser):
         self, network: Network, spans: Sequence[Span], options: LoopOptions
     ) -> Callable[[], float]:
         """A function that gives KL(the policy now ‖ the policy when it is called)."""
-        before: dict[tuple[int, ...], Tensor] = {}
+        before: dict[int, Tensor] = {}
         tokens = sum(len(span.continuation) for span in spans)
 
         def part(rows: list[int]) -> Tensor:
             after = (network.logits([spans[row] for row in rows]) / self._temperature).log_softmax(dim=-1)
-            earlier = before.setdefault(tuple(rows), after)
+            each = after.split([len(spans[row].continuation) for row in rows])
+            earlier = torch.cat([before.setdefault(row, now) for row, now in zip(rows, each, strict=True)])
             return (earlier.exp() * (earlier - after)).sum() / tokens
 
         totals(network, spans, options, part)

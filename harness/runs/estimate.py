@@ -235,13 +235,14 @@ async def training_calls(plan: Plan, dataset: Dataset, demand: Demand) -> dict[s
 
 
 def estimate_training(plan: Plan, dataset: Dataset, demand: Demand) -> TrainingNeeds:
-    from harness.nn.footprint import training_bytes
+    from harness.nn.footprint import colocated_bytes, training_bytes
 
     assert plan.trainer is not None
     backends = plan.backends_for(plan.method, plan.trainer)
     shapes = {role: shape for role, backend in backends.items() if (shape := backend.shape())}
     counts = GPU_COUNTS if plan.trainer.distributed else (1,)
-    memory = {count: round(training_bytes(demand, shapes, count) / 1e9, 1) for count in counts}
+    beside = colocated_bytes(shapes.pop("rollouts")) if "rollouts" in shapes else 0
+    memory = {count: round((training_bytes(demand, shapes, count) + beside) / 1e9, 1) for count in counts}
     return TrainingNeeds(run_blocking(training_calls(plan, dataset, demand)), memory)
 
 

@@ -26,7 +26,7 @@ from harness.metrics.strategy_reader import StrategyReader, strategy_reader
 from harness.runs.results.folder import read_log
 
 if TYPE_CHECKING:
-    from harness.backends.vllm_servers import RolloutServer
+    from harness.backends.vllm_rollouts import RolloutServer
     from harness.nn import Encoder, Network
 
 
@@ -138,7 +138,7 @@ class Training:
             return cast("Encoder", self._engine.backend(role).encoder())
 
     def server(self, role: str) -> "RolloutServer":
-        """A role's vLLM servers, which sample under whatever adapter they are given."""
+        """A role's vLLM, which samples under whatever adapter it is given."""
         with naming_role(role):
             return cast("RolloutServer", self._engine.backend(role).rollouts())
 

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from harness import CallError, ConfigError, HarnessError, Sampling, Turn, Utterance, gather
-from harness.nn import decoding
 from harness.nn.chat import ChatTokenizer
-from harness.nn.decoding import choose_tokens
+from harness.nn.choosing import BROKEN, Chooser
+from harness.nn.decode_batch import DecodeBatch
 from tests.support.scripted import with_context
 from tests.support.tiny import TEMPLATE, make_tokenizer, plain_model, save_tiny, tiny_backend
 
@@ -109,7 +109,7 @@ def test_sampling_follows_the_filtered_distribution():
     draws = [(n + 0.5) / 1000 for n in range(1000)]
 
     def shares(**settings):
-        tokens = choose_tokens(logits, [Sampling(1, **settings)] * 1000, draws)
+        tokens = Chooser([Sampling(1, **settings)] * 1000, logits.device)(logits, torch.tensor(draws)).tolist()
         return [tokens.count(token) / 1000 for token in range(4)]
 
     assert shares(temperature=1) == pytest.approx([0.1, 0.5, 0.05, 0.35], abs=0.002)
@@ -120,17 +120,18 @@ def test_sampling_follows_the_filtered_distribution():
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
-def test_broken_logits_are_an_error_not_a_reply(temperature):
-    with pytest.raises(FloatingPointError):
-        choose_tokens(torch.full((1, 4), torch.nan), [Sampling(1, temperature)], [0.5])
+def test_broken_logits_give_no_token(temperature):
+    logits = torch.tensor([[torch.nan] * 4, [0, 0, 99, 0]])
+    choose = Chooser([Sampling(1, temperature, top_k=3)] * 2, logits.device)
+    assert choose(logits, torch.tensor([0.5, 0.5])).tolist() == [BROKEN, 2]
 
 
 @pytest.fixture
 def passes(monkeypatch):
     """The kind of each pass, with its number of rows."""
-    seen, start, step = [], decoding._start, decoding._step
-    monkeypatch.setattr(decoding, "_start", lambda *args: seen.append(("start", len(args[2]))) or start(*args))
-    monkeypatch.setattr(decoding, "_step", lambda *args: seen.append(("step", len(args[2]))) or step(*args))
+    seen, join, step = [], DecodeBatch.join, DecodeBatch._logits
+    monkeypatch.setattr(DecodeBatch, "join", lambda it, rows: seen.append(("start", len(rows))) or join(it, rows))
+    monkeypatch.setattr(DecodeBatch, "_logits", lambda it: seen.append(("step", len(it._seated))) or step(it))
     return seen
 
 

@@ -24,7 +24,7 @@ def network(tiny):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The number of tokens in each pass."""
+    """The number of tokens in each pass over prompts."""
     sizes, usual = [], Weights.packed_pass
 
     def counted(self, tokens, *rest):
@@ -55,7 +55,7 @@ def test_a_conversation_is_read_once(network, passes):
     reread = converse(network, None)
     passes.clear()
     assert converse(network, PrefixCache(ROOMY)) == reread
-    later = [size for size in passes if size > 3][1:]
+    later = passes[1:]
     assert len(later) == 3
     assert all(3 * 50 < size <= 3 * (50 + 2 * BLOCK) for size in later)
 

@@ -75,9 +75,11 @@ async def collector(turn, ctx):
     return Reply("Hello.")
 
 
-def collected(out="run", **settings):
+def collected(out="run", environment="countdown", **settings):
     usual = {"iterations": 8, "turns_per_iteration": 6, "parallel_episodes": 2, "simulator.max_turns": 4}
-    settings = {f"train.{name}": value for name, value in (usual | settings).items()}
+    settings = {f"train.{name}": value for name, value in (usual | settings).items()} | {
+        "task.environment": environment
+    }
     flags = {"method": "collector", "task": "countdowns", "judge": "none", "limit": 2, "out": out}
     return harness.run(**flags, model=ScriptedModel("Hi"), set=settings)
 

@@ -11,7 +11,8 @@ import harness
 from harness import Backend, Completion, ConfigError, TrainingError, backend
 from harness.backends.vllm_adapters import PROBE
 from harness.backends.vllm_servers import VllmServers
-from harness.nn import Network, Sampled
+from harness.nn import Sampled
+from harness.rl.sampler import Sampler
 from tests.support.scripted import DIMENSIONS, Vowels, verdict
 from tests.support.servers import VllmStandIn, vllm_serve
 from tests.support.tiny import save_tiny
@@ -91,14 +92,14 @@ def test_a_reply_that_is_no_reply_is_read_as_in_evaluation_and_counted(tiny, mon
     said = ["Question", "Reply to me in one or two sentences.", 'Here is my response:\n"How so?"']
     texts, rated = cycle(said), []
 
-    def sample(network, prompts, settings):
+    async def sample(sampler, prompts, settings):
         return [Sampled((20, 21), next(texts), "end") for _ in prompts]
 
     async def rate(self, request):
         rated.append(request.response)
         return dict.fromkeys(DIMENSIONS, 1.0)
 
-    monkeypatch.setattr(Network, "sample", sample)
+    monkeypatch.setattr(Sampler, "sample", sample)
     monkeypatch.setattr(Vowels, "rate", rate)
     result = harness.run(**arguments("ppo", tiny, {"train.iterations": 1, "train.validation_turns": 0}, limit=1))
     (line,) = log_of("run")

@@ -1,6 +1,6 @@
 """ArCHer (Zhou et al., 2024): an utterance-level critic learns from replay, and a REINFORCE actor from the critic."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from harness import Training, Turn, derive_seed, rl
 from harness.methods import sft
 from harness.methods._prompts import recent
-from harness.nn import Encoder, Span
+from harness.nn import Encoder, Sampled, Span
 from harness.trainers.archer.options import ArcherOptions
 
 Tokens = Sequence[int]
@@ -63,20 +63,18 @@ class Agent:
             "replay": self.replay,
         }
 
-    async def act(self, turns: Sequence[Turn], explores: bool) -> list[Utterance]:
+    async def act(self, turns: Sequence[Turn], explores: bool) -> list[Awaitable[Utterance]]:
+        return [self.speak(turn, explores) for turn in turns]
+
+    async def speak(self, turn: Turn, explores: bool) -> Utterance:
         """Name a strategy and reply, under SFT's prompt. Sampling follows no grammar, since scoring follows none."""
-        training, utterances = self._training, []
-        seen = [training.present(turn, "responder") for turn in turns]
-        questions = [sft.question(turn, training.method_options, self._prompt_format) for turn in seen]
-        chats = [form.ask(prompt) for prompt, form in questions]
-        prompts = [self.actor.network.encode(chat, self._options.reply_tokens, self._prefill) for chat in chats]
-        for at, reply in enumerate(await self.actor.sample(turns, prompts, explores)):
-            text, size, cut_off = reply.reply(self._prefill), len(reply.tokens), reply.stop_reason == "length"
-            read = questions[at][1].read_after(chats[at], text, seen[at], cut_off)
-            utterances.append(
-                Utterance(read.response, read.strategy, size, cut_off, turns[at], prompts[at], text, faults=read.faults)
-            )
-        return utterances
+        seen = self._training.present(turn, "responder")
+        question, form = sft.question(seen, self._training.method_options, self._prompt_format)
+        prompt = self.actor.network.encode(chat := form.ask(question), self._options.reply_tokens, self._prefill)
+        (reply,) = await self.actor.sample([turn], [prompt], explores)
+        text, size, cut_off = reply.reply(self._prefill), len(reply.tokens), reply.stop_reason == "length"
+        read = form.read_after(chat, text, seen, cut_off)
+        return Utterance(read.response, read.strategy, size, cut_off, turn, prompt, text, faults=read.faults)
 
     def remember(self, step: rl.Step[Utterance]) -> None:
         """`prompt` is in the actor's ids, and the rest in the critic's. `next_state` is empty after the last turn."""
@@ -130,7 +128,11 @@ class Agent:
         options, network, critic = self._options, self.actor.network, self.critic
         seed = derive_seed(self._training.seed, "actor", self.actor.optimiser.updates)
         drawn = self.replay.sample(options.archer.batch_size, seed)
-        spans, fresh = await self._resample(drawn, seed)
+        samples, fresh = await self._resample(drawn, seed)
+        spans = [Span(each["prompt"].tolist(), said.tokens) for each, said in zip(drawn, samples, strict=True)]
+        replies = rl.Replies(spans, [0] * len(spans), network.device)
+        self.actor.weigh(replies, [said.log_probs for said in samples])
+        weights = replies.mask if replies.weights is None else replies.weights
         states = [each["state"].tolist() for each in drawn]
 
         def advantage(rows: list[int]) -> Tensor:
@@ -141,20 +143,17 @@ class Agent:
         advantages = rl.per_row(critic.encoder, states, options, advantage).to(network.device)
 
         def loss(rows: list[int]) -> Tensor:
-            part = [spans[row] for row in rows]
-            lengths = torch.tensor([len(span.continuation) for span in part], device=network.device)
-            log_probs = rl.token_log_probs(network, part, options.archer.temperature)
-            return -(advantages[rows].repeat_interleave(lengths) * log_probs).sum() / len(spans)
+            log_probs = rl.token_log_probs(network, [spans[row] for row in rows], options.archer.temperature)
+            return -(advantages[rows, None] * weights[rows] * replies.padded(log_probs, rows)).sum() / len(spans)
 
         totals = self.actor.optimiser.update(network, spans, options, loss)
         return {f"actor_{name}": value for name, value in totals.items()} | {"advantage": float(advantages.mean())}
 
-    async def _resample(self, drawn: Batch, seed: int) -> tuple[list[Span], list[list[int]]]:
-        """A new action in each state: as the actor's tokens, and as the critic's."""
+    async def _resample(self, drawn: Batch, seed: int) -> tuple[list[Sampled], list[list[int]]]:
+        """A new action in each state: as the actor sampled it, and in the critic's tokens."""
         prompts = [each["prompt"].tolist() for each in drawn]
         replies = await self.actor.resample(prompts, [derive_seed(seed, row) for row in range(len(drawn))])
-        spans = [Span(prompt, reply.tokens) for prompt, reply in zip(prompts, replies, strict=True)]
-        return spans, [self.critic.encoder.tokens(reply.reply(self._prefill)) for reply in replies]
+        return replies, [self.critic.encoder.tokens(reply.reply(self._prefill)) for reply in replies]
 
     def _state(self, turn: Turn) -> list[int]:
         seen = recent(self._training.present(turn, "responder"), self._training.method_options)

@@ -1,10 +1,10 @@
 """DQN over strategies (straQ*, Wang et al., 2025). The responder is frozen, and may be on any back end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from harness import Label, Message, Speech, Training, Turn, gather, rl
+from harness import Label, Message, Speech, Training, Turn, rl
 from harness.methods.tosca import choices, planner_prompt, responder_prompt
 
 
@@ -17,9 +17,9 @@ async def train(training: Training) -> None:
         action = await frozen_reply(training, turn, choice.strategy, prompt)
         return replace(action, measures={"mean_q": choice.best_value})
 
-    async def act(turns: Sequence[Turn], explores: bool) -> list[rl.Action]:
+    async def act(turns: Sequence[Turn], explores: bool) -> list[Awaitable[rl.Action]]:
         chosen = planner.choose(turns, options.epsilon(iterations.step) if explores else 0)
-        return await gather(map(reply, turns, chosen))
+        return list(map(reply, turns, chosen))
 
     async with rl.Iterations(training, act, planner) as iterations:
         for step in iterations:

@@ -3,12 +3,12 @@
 docs/tosca.md lists our departures from it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from harness import Message, Training, Turn, rl
+from harness import Training, Turn, rl
 from harness.methods.tosca import choices, planner_prompt, responder_prompt
 from harness.trainers.ppo.options import PPOOptions
 from harness.trainers.tosca.options import RLOptions
@@ -23,20 +23,16 @@ async def train(training: Training) -> None:
     actor = rl.Actor(training, ppo.actor_learning_rate, ppo.temperature, options.ppo_updates)
     critic = rl.Critic(training, ppo.critic_learning_rate, ppo.head_learning_rate, options.ppo_updates)
 
-    async def act(turns: Sequence[Turn], explores: bool) -> list[rl.SampledReply]:
+    async def act(turns: Sequence[Turn], explores: bool) -> list[Awaitable[rl.SampledReply]]:
         # Line 6, equation 8: choose the strategy with the highest Q value, or explore.
         chosen = planner.choose(turns, options.epsilon(iterations.step) if explores else 0)
-        strategies = {turn.id: choice.strategy for turn, choice in zip(turns, chosen, strict=True)}
+        return [reply(turn, choice, explores) for turn, choice in zip(turns, chosen, strict=True)]
 
+    async def reply(turn: Turn, choice: rl.Choice, explores: bool) -> rl.SampledReply:
         # Lines 7 to 11, equation 9: reply under it, token by token.
-        def prompt(turn: Turn) -> list[Message]:
-            return responder_prompt(turn, strategies[turn.id], training.method_options)
-
-        replies = await actor.act(prompt, turns, explores)
-        return [
-            replace(reply, strategy=choice.strategy, measures={"mean_q": choice.best_value})
-            for reply, choice in zip(replies, chosen, strict=True)
-        ]
+        prompt = partial(responder_prompt, strategy=choice.strategy, options=training.method_options)
+        said = await actor.reply(prompt, turn, explores)
+        return replace(said, strategy=choice.strategy, measures={"mean_q": choice.best_value})
 
     async with rl.Iterations(training, act, planner, actor, critic) as iterations:
         for step in iterations:

@@ -22,6 +22,7 @@ from harness.environments.environment import ENVIRONMENTS, STANDARD, Environment
 from harness.metrics.scorer import ScorerSpec
 from harness.runs.method import MethodSpec
 from harness.runs.resolve.checkpoint import Checkpoint, is_peft_adapter
+from harness.runs.resolve.colocation import colocated_rollouts
 from harness.runs.resolve.lookup import (
     as_in_evaluation,
     choose_scorers,
@@ -160,6 +161,7 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
     if named:
         require_own_roles(named, roles_of(method, trainer))
         declared |= named.roles
+    request = request.over(colocated_rollouts(trainer, declared, request, profile))
     method, trainer = with_roles_in_use(method, request), trainer and with_roles_in_use(trainer, request)
     trains_in_environment = plays_episodes(trainer)
     if trainer and named and trains_in_environment:

@@ -1,0 +1,51 @@
+"""Count torch's operators. On a GPU most are a kernel launch, and their number is the same on every device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from harness import Sampling
+from harness.nn import Network, Span
+
+COUNTED_STEPS = 8
+
+
+class _Counter(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += 1
+        return operator(*args, **kwargs or {})
+
+
+def operators_in(work: Callable[[], object]) -> int:
+    counter = _Counter()
+    with counter:
+        work()
+    return counter.count
+
+
+def per_decode_step(network: Network, prompts: list[list[int]]) -> float:
+    """The difference between two lengths, which leaves out the prompts and whatever is done once."""
+    counts = []
+    for tokens in (2, 2 + COUNTED_STEPS):
+        settings = [Sampling(tokens, 0.7, seed=seed) for seed in range(len(prompts))]
+        counts.append(operators_in(lambda: network.sample(prompts, settings)))  # noqa: B023
+    return (counts[1] - counts[0]) / COUNTED_STEPS
+
+
+def per_training_pass(network: Network, spans: list[Span]) -> int:
+    return operators_in(lambda: network.log_probs(spans).sum().backward())
+
+
+def per_plain_pass(model: Any, spans: list[Span]) -> int:
+    """Of transformers' own loss on padded rows, under PEFT's own LoRA of the same layers."""
+    from peft import LoraConfig, get_peft_model
+
+    adapted = get_peft_model(model, LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"))
+    rows = [torch.tensor([*span.prompt, *span.continuation], device=model.device) for span in spans]
+    ids = pad_sequence(rows, batch_first=True)
+    return operators_in(lambda: adapted(input_ids=ids, labels=ids, use_cache=False).loss.backward())
