@@ -11,7 +11,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks import fine_tuning, forms, metrics, on_transformers, on_vllm, passes, scaling
+from benchmarks import fine_tuning, forms, grpo, metrics, on_transformers, on_vllm, operators, passes, rollouts, scaling
 from benchmarks.random_weights import SHAPES, save_random_model
 from benchmarks.workload import Timing, Workload, load_task
 from harness.backends.hub import silence_loading
@@ -28,6 +28,9 @@ PARTS: dict[str, Callable[[Workload], Iterator[Timing]]] = {
     "q": passes.q_values,
     "training": passes.training,
     "sft": fine_tuning.fine_tuning,
+    "grpo": grpo.grpo,
+    "operators": operators.operators,
+    "rollouts": rollouts.rollouts,
     "metrics": metrics.metrics,
     "scaling": scaling.scaling,
     "vllm": on_vllm.vllm,

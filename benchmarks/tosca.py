@@ -7,6 +7,7 @@ import json
 import random
 import resource
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import harmonic_mean
 from typing import Annotated, Any
@@ -31,14 +32,17 @@ DIALOGUES, EXCHANGES = 400, 10
 PAPER = {"responder": SHAPES["llama-3.1-8b"], "planner": SHAPES["llama-3.2-1b"]}
 
 
+def noise(reply: str) -> float:
+    """A reward that varies with the reply and means nothing."""
+    return derive_seed(reply) % 6
+
+
 @backend("noise")
 class Noise(Backend):
-    """A reward that varies with the reply and means nothing."""
-
     capabilities = frozenset({"rate"})
 
     async def rate(self, request: RateRequest) -> dict[str, float]:
-        return {"noise": derive_seed(request.response) % 6}
+        return {"noise": noise(request.response)}
 
 
 def write_dialogues(path: Path, texts: Sequence[str]) -> None:
@@ -53,7 +57,25 @@ def write_dialogues(path: Path, texts: Sequence[str]) -> None:
     path.write_text("\n".join(map(json.dumps, dialogues)))
 
 
-def measure(folder: Path, shapes: Mapping[str, Mapping[str, Any]], settings: Mapping[str, Any]) -> str:
+@dataclass(frozen=True)
+class Measured:
+    profile: str
+    turns_per_second: float
+    """After the first iteration."""
+    peak_gigabytes: float
+    expected_gigabytes: float | None
+    sampler: str
+
+    def __str__(self) -> str:
+        device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
+        return (
+            f"{self.profile}, {Team().size} × {device}, sampling on {self.sampler}: "
+            f"{self.turns_per_second:.2f} turns a second, {self.peak_gigabytes:.1f} GB at the peak "
+            f"(--dry-run expects {self.expected_gigabytes} on a GPU)."
+        )
+
+
+def measure(folder: Path, shapes: Mapping[str, Mapping[str, Any]], settings: Mapping[str, Any]) -> Measured:
     team, task = Team(), folder / "dialogues.jsonl"
     texts = [said.text for dialogue in load_task("sample", None).dialogues("train") for said in dialogue.utterances]
     if team.is_main:
@@ -84,11 +106,9 @@ def measure(folder: Path, shapes: Mapping[str, Mapping[str, Any]], settings: Map
     speeds = [line["turns_per_second"] for _, line in log if line["step"]]
     on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     peak = max(team.gather([torch.cuda.max_memory_reserved() if torch.cuda.is_available() else on_host]))
-    return (
-        f"{plan.profile}, {team.size} × {torch.cuda.get_device_name() if torch.cuda.is_available() else 'CPU'}: "
-        f"{harmonic_mean(speeds[1:] or speeds):.2f} turns a second, {peak / 1e9:.1f} GB at the peak "
-        f"(--dry-run expects {needs and needs.gpu_gigabytes.get(team.size)} on a GPU)."
-    )
+    expected = needs.gpu_gigabytes.get(team.size) if needs else None
+    sampler = "vLLM" if "rollouts" in plan.backends else "transformers"
+    return Measured(plan.profile, harmonic_mean(speeds[1:] or speeds), peak / 1e9, expected, sampler)
 
 
 def main(
@@ -98,7 +118,7 @@ def main(
     """Give turns per second, after the first iteration, and the peak memory of any process."""
     outcome = measure(folder, PAPER, assignments(settings or [], "--set"))
     if Team().is_main:
-        console.show(outcome)
+        console.show(str(outcome))
 
 
 if __name__ == "__main__":

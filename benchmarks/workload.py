@@ -16,18 +16,24 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 from harness import Example, Sample
 from harness.backends.transformers import TransformersBackend, TransformersOptions
 from harness.core.forms.room import share_out
+from harness.core.options import dump
 from harness.core.records import Call
 from harness.core.settings import Decoding, TaskOptions
+from harness.core.storage import complete_lines
 from harness.data.dataset import Dataset
 from harness.data.task import TASKS
 from harness.engine.backend import Backend
+from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.methods import direct
 from harness.nn.chat import ChatTokenizer
 from harness.nn.hardware import choose_device, choose_dtype
 from harness.runs.generation import Player, generate, prepare_method, singly
 from harness.runs.method import METHODS
+from harness.runs.resolve.plan import make_plan
+from harness.runs.resolve.request import merge_request
 from harness.runs.results.samples import read_samples
+from harness.runs.runner import Places, Run
 
 Value = TypeVar("Value")
 
@@ -128,6 +134,18 @@ class Workload:
                 return singly(await prepare_method(spec, spec.options(**options), engine, self.dataset))
 
             return timed(lambda: asyncio.run(generate(prepare, examples, path)))[0], read_samples(path)
+
+    def train(self, method: str, settings: dict[str, Any], **models: str) -> float:
+        """The seconds that an RL method's iterations take, without a warm start or validation."""
+        usual = {"train.start": "none", "train.validation_turns": 0, "train.reply_tokens": self.new_tokens}
+        flags = {"method": method, "task": self.task, "model": self.model, "judge": "none", **models}
+        plan = make_plan(merge_request(None, usual | settings, flags))
+        with TemporaryDirectory() as scratch:
+            run = Run(plan, Places(self.data_dir, Path(scratch, "run"), use_cache=False))
+            run_blocking(run.train())
+            log = [line for _, line in complete_lines(run.folder.path / "train" / "log.jsonl")]
+        turns = dump(plan.train_options)["turns_per_iteration"]
+        return float(sum(turns / line["turns_per_second"] for line in log))
 
     def warm_up(self, backend: Backend, format: str = "free") -> None:
         self.run(backend, "direct", DIRECT, self.dataset.select("train", 2, None), format)

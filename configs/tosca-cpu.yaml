@@ -6,7 +6,6 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 train:
   iterations: 20
   turns_per_iteration: 32
-  parallel_episodes: 32
   reply_tokens: 48
   lora_rank: 8
   lora_layers: 8

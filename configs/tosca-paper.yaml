@@ -5,5 +5,4 @@ profile: tosca-paper
 reward: openai:gpt-4o
 simulator: openai:gpt-4o
 train:
-  parallel_episodes: 64
   save_every: 20

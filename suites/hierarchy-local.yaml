@@ -10,7 +10,6 @@ defaults:
     task.turns_per_dialogue: 2
     train.iterations: 32
     train.turns_per_iteration: 32
-    train.parallel_episodes: 32
     train.validate_every: 16
     train.validation_turns: 64
     train.dqn.batch_size: 16

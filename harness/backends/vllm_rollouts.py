@@ -1,6 +1,5 @@
 """A trainer's rollouts on vLLM: on servers, or colocated with the trainer in its process and on its GPU."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,6 +47,7 @@ class Colocated:
 
     def _start(self, adapter: Adapter) -> VllmEngine:
         import torch
+        from accelerate.utils import patch_environment
 
         from harness.nn.footprint import colocated_share
 
@@ -56,8 +56,8 @@ class Colocated:
             torch.cuda.empty_cache()
             usual["gpu_memory_utilization"] = colocated_share(self._shape)  # by itself it would take nearly all
         # A second process would hold a second CUDA context, and the two would take turns on the card.
-        os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
-        return VllmEngine(self._label, usual | dict(self._arguments) | {"logprobs_mode": "processed_logprobs"})
+        with patch_environment(VLLM_ENABLE_V1_MULTIPROCESSING="0"):
+            return VllmEngine(self._label, usual | dict(self._arguments) | {"logprobs_mode": "processed_logprobs"})
 
 
 class RolloutServer:

@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import tosca
+from benchmarks import gpu
 from benchmarks.__main__ import PARTS
-from benchmarks.random_weights import SHAPES, save_random_model
+from benchmarks.random_weights import SHAPES, SMALL, save_random_model
 from benchmarks.workload import Workload
 from tests.support.helpers import load_task
-
-SMALL = {"vocab_size": 2000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
 
 
 @pytest.mark.parametrize(("name", "parameters"), [("llama-3.2-1b", 1_235_814_400), ("llama-3.1-8b", 8_030_261_248)])
@@ -42,8 +40,11 @@ def test_the_metrics_part_scores_a_whole_split(data_dir, monkeypatch):
     assert row.work.endswith(f"1,000 resamples, {len(few.examples('test'))} turns")
 
 
-def test_toscas_iterations_run_on_random_weights(tmp_path):
-    shapes = {role: shape | SMALL for role, shape in tosca.PAPER.items()}
-    short = {"train.turns_per_iteration": 4, "train.reply_tokens": 3, "train.validation_turns": 1}
-    outcome = tosca.measure(tmp_path, shapes, short)
-    assert re.match(r"standard, 1 × .*: [\d.]+ turns a second, [\d.]+ GB at the peak", outcome)
+def test_the_gpu_command_gives_every_figure_on_shrunken_shapes(capsys):
+    gpu.main(small=True)
+    printed = capsys.readouterr().out
+    timed = dict(re.findall(r"\| ([\w' ]+) \| ([\d.]+) \| [\d.]+ \|", printed))
+    assert timed.keys() == {*gpu.PHASES, gpu.REST}
+    assert re.search(r"standard, 1 × .*: [\d.]+ turns a second, [\d.]+ GB at the peak \(--dry-run expects \d", printed)
+    assert re.search(r"200 iterations would take [\d.]+ hours", printed)
+    assert re.search(r"Direct, 8 turns: .* lm-eval hf", printed)

@@ -15,6 +15,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoTokenizer
 
+from harness.backends.vllm_adapters import Output
 from tests.support.stub_server import StubServer, failure
 from tests.support.tiny import plain_model
 
@@ -79,6 +80,21 @@ class VllmStandIn(StubServer):
         self._tokenizer = AutoTokenizer.from_pretrained(folder)
         self._lock = threading.Lock()
 
+    async def submit(self, prompt, settings, adapter):
+        """As an engine in process, which gives log-probabilities at the temperature that it sampled at."""
+        name = adapter.name if adapter else str(self._folder)
+        if name not in self._models:
+            self._answer({"lora_name": name, "lora_path": adapter.folder})
+        body = settings | {"model": name, "prompt": prompt}
+        (choice,) = self._complete(body, settings["temperature"] or 1)[1]["choices"]
+        return Output(choice["token_ids"], choice["finish_reason"], choice["logprobs"]["token_logprobs"])
+
+    def unload(self, adapter):
+        self._answer({"lora_name": adapter.name})
+
+    def shut_down(self):
+        self._models.clear()
+
     def _answer(self, body):
         with self._lock:
             if "lora_name" not in body:
@@ -93,7 +109,7 @@ class VllmStandIn(StubServer):
             self.cards.append({"id": body["lora_name"]})
             return 200, "Success"
 
-    def _complete(self, body):
+    def _complete(self, body, reported_at=1):
         prompt = torch.tensor([body["prompt"]])
         names = ("temperature", "top_p", "top_k") if body["temperature"] else ()
         settings = {name: body[name] for name in (*names, "repetition_penalty") if name in body}
@@ -110,6 +126,7 @@ class VllmStandIn(StubServer):
         finish = "stop" if tokens[-1] == self._tokenizer.eos_token_id else "length"
         choice = {"token_ids": tokens, "finish_reason": finish}
         if "logprobs" in body:
-            log_probs = self._models[body["model"]](output).logits[0, prompt.shape[1] - 1 : -1].log_softmax(-1)
+            logits = self._models[body["model"]](output).logits[0, prompt.shape[1] - 1 : -1]
+            log_probs = (logits / reported_at).log_softmax(-1)
             choice["logprobs"] = {"token_logprobs": log_probs[range(len(tokens)), tokens].tolist()}
         return 200, {"choices": [choice]}

@@ -22,7 +22,6 @@ from harness.environments.environment import ENVIRONMENTS, STANDARD, Environment
 from harness.metrics.scorer import ScorerSpec
 from harness.runs.method import MethodSpec
 from harness.runs.resolve.checkpoint import Checkpoint, is_peft_adapter
-from harness.runs.resolve.colocation import colocated_rollouts
 from harness.runs.resolve.lookup import (
     as_in_evaluation,
     choose_scorers,
@@ -50,6 +49,7 @@ from harness.runs.resolve.models import (
 )
 from harness.runs.resolve.profiles import PROFILES, apply_presets, with_roles_in_use
 from harness.runs.resolve.request import Request
+from harness.runs.resolve.rollouts import colocated_rollouts, wide_calls
 from harness.runs.trainer import NAMED_STARTS, TRAINERS, TrainerSpec
 
 MIN_PROMPT_TOKENS = 32
@@ -184,6 +184,8 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
         roles = {name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in roles.items()}
     method_options = request.read(method.options, "method")
     backends = create_backends(roles, request, profile)
+    if wider := wide_calls(trainer, backends, request):
+        backends = create_backends(roles, request.over(wider), profile)
     if start:
         start.keep_prompts(backends, [name for name, role in method.roles.items() if "weights" in role.needs])
     plan = Plan(

@@ -1,12 +1,14 @@
-"""Whether a trainer samples on a vLLM of its own, when the user has not said."""
+"""Defaults that keep a trainer's rollouts from waiting: a vLLM of its own, and room for all its calls at once."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
+from harness.backends.server import ServerOptions
 from harness.backends.transformers import TransformersBackend
 from harness.core.launch import process_count
 from harness.core.plugins import Role
+from harness.engine.backend import Backend
 from harness.runs.resolve.models import backend_of
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TrainerSpec
@@ -34,3 +36,12 @@ def colocated_rollouts(
     pinned = responder.pinned()
     settings = {"name": f"vllm:{pinned['name']}", "revision": pinned["revision"]}
     return {f"models.{ROLLOUTS}.{key}": value for key, value in settings.items() if value}
+
+
+def wide_calls(trainer: TrainerSpec | None, backends: Mapping[str, Backend], request: Request) -> dict[str, Any]:
+    """Defaults that let each server have a call in flight for every episode in play."""
+    options = request.read(trainer.options, "train") if trainer else None
+    width = min(getattr(options, "parallel_episodes", 0), getattr(options, "turns_per_iteration", 0)) // process_count()
+    limits = {role: getattr(backend, "options", None) for role, backend in backends.items()}
+    narrow = (role for role, each in limits.items() if isinstance(each, ServerOptions) and each.concurrency < width)
+    return {f"models.{role}.concurrency": width for role in narrow}
