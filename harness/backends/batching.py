@@ -70,9 +70,10 @@ class Batcher(Generic[Request, Answer]):
                 for index, answer in finished:
                     if not (future := futures.pop(index)).done():
                         future.set_result(answer)
-                await (self._wait_for_quiet() if finished else asyncio.sleep(0))
+                # Before any caller goes on, or the work's memory would be held through whatever that does next.
                 if all(future.done() for future in futures.values()):
                     return
+                await (self._wait_for_quiet() if finished else asyncio.sleep(0))
             raise RuntimeError("The model left a request unanswered.")
         except Exception as error:
             if not futures:  # the model failed to load

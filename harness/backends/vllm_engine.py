@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import os
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -22,9 +23,10 @@ Request = tuple[list[int], dict[str, Any], Adapter | None]
 
 
 class VllmEngine:
-    def __init__(self, label: str, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, label: str, arguments: Mapping[str, Any], in_this_process: bool = False) -> None:
         try:
-            self._llm = _import_vllm().LLM(**arguments)
+            with _without_a_worker() if in_this_process else nullcontext():
+                self._llm = _import_vllm().LLM(**arguments)
         except Exception as error:
             reason = redact(str(error).strip().partition("\n")[0], arguments)
             raise ConfigError(f"vLLM could not start {label}: {reason}") from None
@@ -104,6 +106,20 @@ class _Steps:
         return id
 
 
+@contextmanager
+def _without_a_worker() -> Iterator[None]:
+    """A worker process would hold a second CUDA context, and take turns with the trainer's on the card."""
+    import torch
+    from accelerate.utils import patch_environment
+
+    threads = torch.get_num_threads()
+    with patch_environment(VLLM_ENABLE_V1_MULTIPROCESSING="0"):
+        yield
+    # An engine takes the process for its own: it keeps that setting for every later one, and only one thread.
+    _import_vllm().envs.disable_envs_cache()
+    torch.set_num_threads(threads)
+
+
 def _read(completion: Any) -> Output:
     tokens = list(completion.token_ids)
     log_probs = [each[token].logprob for token, each in zip(tokens, completion.logprobs or (), strict=False)]
@@ -123,6 +139,7 @@ def _import_vllm() -> Any:
     # It logs to standard output, which belongs to the results.
     os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")  # it may run unasked, and must not report on the machine
     import vllm
 
     return vllm

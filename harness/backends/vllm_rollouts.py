@@ -47,17 +47,15 @@ class Colocated:
 
     def _start(self, adapter: Adapter) -> VllmEngine:
         import torch
-        from accelerate.utils import patch_environment
 
-        from harness.nn.footprint import colocated_share
+        from harness.nn.footprint import card_bytes, colocated_bytes
 
         usual: dict[str, Any] = {"enable_lora": True, "max_lora_rank": adapter.slot_rank}
         if torch.cuda.is_available():
             torch.cuda.empty_cache()
-            usual["gpu_memory_utilization"] = colocated_share(self._shape)  # by itself it would take nearly all
-        # A second process would hold a second CUDA context, and the two would take turns on the card.
-        with patch_environment(VLLM_ENABLE_V1_MULTIPROCESSING="0"):
-            return VllmEngine(self._label, usual | dict(self._arguments) | {"logprobs_mode": "processed_logprobs"})
+            usual["gpu_memory_utilization"] = colocated_bytes(self._shape) / card_bytes()  # or it takes nearly all
+        arguments = usual | dict(self._arguments) | {"logprobs_mode": "processed_logprobs"}
+        return VllmEngine(self._label, arguments, in_this_process=True)
 
 
 class RolloutServer:

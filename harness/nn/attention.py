@@ -112,7 +112,11 @@ class RowLayout:
         query, key, value = (
             each.index_select(1, self._nodes).unflatten(1, self._shape).transpose(0, 1) for each in (query, key, value)
         )
-        output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=True)
+        # On CUDA only flash attention shares a key among heads, and the cards that run it compute in bfloat16.
+        if query.is_cuda and query.dtype != torch.bfloat16:
+            key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
+        is_grouped = key.shape[1] < query.shape[1]
+        output = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale, enable_gqa=is_grouped)
         return output.transpose(1, 2).flatten(0, 1).index_select(0, self._slots)
 
 

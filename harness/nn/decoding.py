@@ -1,6 +1,8 @@
 """Generate continuations in batches, over a prefix tree or, for other models, over padded rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -37,7 +39,8 @@ def decode(
     waiting: list[Continuation] = []
     rows: list[Continuation] = []
     batch, widest = DecodeBatch(weights, earlier), 0
-    using = weights.for_sampling(adapter)
+    using: Callable[[], AbstractContextManager[None]] | None = None
+    may_merge = adapter is not None
     while True:
         waiting += (Continuation(next(numbers), prompt, setting, weights.chat) for prompt, setting in take())
         if not (rows or waiting):
@@ -50,6 +53,7 @@ def decode(
             rows, widest = rows + joining, max(widest, len(joining))
             return_freed_memory()
         try:
+            using = using or (weights.merging(adapter) if adapter and may_merge else partial(weights.using, adapter))
             with torch.no_grad(), using():
                 if not weights.shares_prefixes:
                     _finish_padded(weights, rows)
@@ -58,8 +62,12 @@ def decode(
                 else:
                     batch.advance()
         except RuntimeError as error:
-            if not (earlier and should_reduce_batch_size(error) and earlier.release()):
+            if not should_reduce_batch_size(error):
+                raise
+            # What is held only for speed goes first.
+            if not ((earlier and earlier.release()) or may_merge):
                 limits.shrink(error, len(rows))
+            using, may_merge = None, False
             rows, waiting = [], [row.anew() for row in rows] + waiting
         yield [(row.index, row.result) for row in rows if row.result]
         if not (rows := [row for row in rows if not row.result]):

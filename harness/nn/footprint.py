@@ -55,9 +55,9 @@ class Shape:
             is_encoder=is_encoder,
         )
 
-    def sampled_keys(self) -> int:
-        """The bytes of the keys and values of a batch that is being decoded."""
-        return 2 * SAMPLED_TOKENS * self.layers * self.key_width * self.weight_bytes
+    def sampled_keys(self, processes: int = 1) -> float:
+        """The bytes of the keys and values of a process's rollouts, or of the batches that it evaluates."""
+        return 2 * SAMPLED_TOKENS / min(processes, 2) * self.layers * self.key_width * self.weight_bytes
 
     def kept_per_layer(self, tokens: int) -> float:
         """What one layer keeps for the backward pass, when all the tokens are one long prompt."""
@@ -80,9 +80,8 @@ def colocated_bytes(shape: Shape) -> float:
     return OVERHEAD * (shape.parameters * shape.weight_bytes + shape.sampled_keys()) + VLLM_BYTES
 
 
-def colocated_share(shape: Shape) -> float:
-    """Of the GPU's memory."""
-    return colocated_bytes(shape) / int(torch.cuda.get_device_properties().total_memory)
+def card_bytes() -> int:
+    return int(torch.cuda.get_device_properties().total_memory)
 
 
 def _own_weights(shape: Shape, demand: Demand, processes: int) -> int:
@@ -100,7 +99,7 @@ def _working_bytes(shape: Shape, demand: Demand, processes: int) -> float:
     activations = kept + layers * tokens * shape.width * FLOAT32 if demand.recompute else layers * kept
     logits = 4 * FLOAT32 * shape.vocabulary * tokens / 2
     learning = activations + logits + FLOAT32 * _own_weights(shape, demand, processes)
-    sampling = shape.sampled_keys()
+    sampling = shape.sampled_keys(processes)
     if demand.lora_rank or shape.is_encoder:
         return max(learning, sampling)
     copy = shape.parameters * shape.weight_bytes  # autocast's in one process, or the one that FSDP gathers to sample

@@ -75,6 +75,8 @@ class Weights:
         self.device = torch.device(source.device)
         if self.device.type == "cpu":
             keep_freed_memory()
+        if self.device.type == "cuda":  # cuDNN's attention makes a plan for each shape, and ours seldom recur
+            torch.backends.cuda.enable_cudnn_sdp(False)
         config = AutoConfig.from_pretrained(source.location, **source.pinned)
         runs_own_code = source.trust_remote_code and hasattr(config, "auto_map")
         self.shares_prefixes = source.share_prefixes and supports_tree(config) and not runs_own_code
@@ -179,11 +181,8 @@ class Weights:
             except FloatingPointError:
                 raise self.not_finite() from None
 
-    def for_sampling(self, adapter: str | None) -> Callable[[], AbstractContextManager[None]]:
+    def merging(self, adapter: str) -> Callable[[], AbstractContextManager[None]]:
         """Like `using`, for many passes without gradients while the adapter stays as it is now."""
-        if adapter is None:
-            return partial(self.using, None)
-
         from harness.nn import lora
 
         merged = lora.merged_copies(self.model, adapter)

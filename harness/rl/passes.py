@@ -91,7 +91,8 @@ def within_memory(
             if len(groups) == len(rows) or not can_repeat:
                 lower = "decoding.max_prompt_tokens" if can_repeat else "train.microbatch_tokens"
                 raise TrainingError(
-                    f"Training ran out of memory. Set train.gradient_checkpointing=true, or lower {lower}."
+                    f"Training ran out of memory. Set train.gradient_checkpointing=true, or lower {lower}. "
+                    "If vLLM shares the card, --role rollouts=none frees its part."
                 ) from error
         _fitting_tokens[network] = tokens = max(1, min(tokens, sum(map(len, sequences))) // 2)
         console.warn(f"Out of memory in training. Going on with passes of at most {tokens:,} tokens.")

@@ -135,13 +135,15 @@ def test_a_frozen_model_counts_once_and_an_encoder_only_as_it_is_trained(tiny):
 
 @pytest.mark.usefixtures("tensors_only")
 @pytest.mark.parametrize(("model_type", "sizes"), [("llama", {}), ("gpt2", {}), ("qwen3", {"head_dim": 16})])
-def test_sampling_has_room_for_the_keys_and_values_of_two_batches(tmp_path, model_type, sizes):
+def test_sampling_has_room_for_the_keys_and_values_of_an_iteration(tmp_path, model_type, sizes):
     folder = save_tiny(tmp_path / "model", model_type, **sizes)
     layers = plain_model(folder)(torch.ones(1, 1, dtype=torch.long), use_cache=True).past_key_values.layers
     per_token = size_of(each for layer in layers for each in (layer.keys, layer.values))
     shapes, idle = {"actor": tiny_backend(folder).shape()}, Demand(trained=["actor"], lora_rank=1, pass_tokens=1)
     working = training_bytes(idle, shapes, 1) - training_bytes(Demand(), shapes, 1)
-    assert working == pytest.approx(2 * TransformersOptions().batch_tokens * per_token, rel=0.01)
+    assert working == pytest.approx(64 * 1024 * per_token, rel=0.01)
+    shared = training_bytes(idle, shapes, 8) - training_bytes(Demand(), shapes, 8)
+    assert shared == pytest.approx(2 * TransformersOptions().batch_tokens * per_token, rel=0.01)
 
 
 @pytest.mark.usefixtures("tensors_only")

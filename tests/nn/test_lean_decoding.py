@@ -84,6 +84,19 @@ def test_merged_copies_sample_as_the_adapter_does_and_leave_the_base_alone(tiny,
     assert merged == fork.sample(PROMPTS[:5], SETTINGS[:5]) != before == base.sample(PROMPTS[:5], SETTINGS[:5])
 
 
+def test_merged_copies_give_way_before_a_batch_is_halved(tiny, monkeypatch):
+    fork = adapted(tiny_backend(tiny).network())
+    expected, usual = fork.sample(PROMPTS[:4], SETTINGS[:4]), fork._weights.step_logits
+
+    def cramped(*given):
+        if lora._merged.get():
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return usual(*given)
+
+    monkeypatch.setattr(fork._weights, "step_logits", cramped)
+    assert (fork.sample(PROMPTS[:4], SETTINGS[:4]), fork._limits.rows) == (expected, 256)
+
+
 def test_an_adapter_that_is_finer_than_bfloat16_survives_merging(tmp_path):
     base = tiny_backend(
         save_tiny(tmp_path / "wide", hidden_size=256, intermediate_size=512), dtype="bfloat16"

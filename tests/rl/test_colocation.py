@@ -46,7 +46,8 @@ def test_it_is_the_default_where_vllm_and_a_gpu_with_room_are_present(tiny, card
     for settings in ({"models.rollouts.name": "none"}, {"train.weights": "full"}, {"method.without": "low-level"}):
         assert "rollouts" not in plan_of(tiny, settings).backends
     assert "rollouts" not in plan_of(tiny, method="dqn").backends
-    card.total_memory = 6e9
+    assert "rollouts" not in plan_of(tiny, simulator=f"vllm:{tiny}").backends
+    card.total_memory = 4e9  # enough for either alone
     assert "rollouts" not in plan_of(tiny).backends
 
 
@@ -86,13 +87,15 @@ def colocated(request, wide, monkeypatch):
     started, start = [], VllmEngine.__init__
     settings = {"models.rollouts.name": f"vllm:{wide}"}
     if request.param == "real":
-        monkeypatch.setattr(VllmEngine, "__init__", lambda *given: started.append(given[2]) or start(*given))
+        monkeypatch.setattr(
+            VllmEngine, "__init__", lambda *given, **how: started.append(given[2]) or start(*given, **how)
+        )
         yield settings | {f"models.rollouts.{key}": value for key, value in VLLM_ARGUMENTS.items()}, started
         return
     with closing(VllmStandIn(wide)) as server:
         monkeypatch.setattr("harness.backends.vllm.check_arguments", lambda arguments: None)
         monkeypatch.setattr(
-            "harness.backends.vllm_rollouts.VllmEngine", lambda label, given: started.append(given) or server
+            "harness.backends.vllm_rollouts.VllmEngine", lambda label, given, **_: started.append(given) or server
         )
         yield settings, started
         assert len(server.cards) == 1
@@ -101,7 +104,9 @@ def colocated(request, wide, monkeypatch):
 @pytest.mark.parametrize("method", ["tosca", "grpo"])
 def test_one_engine_follows_the_actor_through_its_updates(wide, colocated, method):
     settings, started = colocated
+    threads = torch.get_num_threads()
     harness.run(**arguments(method, wide, SHORT | settings))
+    assert torch.get_num_threads() == threads
     log = log_of("run")
     assert max(line["rollout_gap"] for line in log) < 0.02 < abs(log[-1]["kl"])
     assert [line["rollout_weight"] for line in log] == pytest.approx([1] * 3, abs=0.02)

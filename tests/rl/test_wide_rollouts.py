@@ -1,6 +1,7 @@
 """An iteration's turns are played together, at every depth, and each is answered as soon as it is written."""
 
 import asyncio
+import weakref
 from collections import Counter
 
 import pytest
@@ -71,3 +72,13 @@ def test_staggered_episodes_keep_every_depth_in_each_batch_and_a_cut_is_no_endin
     assert [sorted(each) for each in depths[:3]] == [[0], [0, 1], [0, 1, 2]]
     assert depths[3:] == [dict.fromkeys(range(4), 2)] * 9
     assert all((step.following is None) == (len(step.turn.history) // 2 == 3) for each in states for step in each)
+
+
+def test_what_sampling_held_is_freed_before_the_update(tiny, monkeypatch):
+    batches, held, join, backward = weakref.WeakSet(), [], DecodeBatch.join, rl.Optimiser._backward
+    monkeypatch.setattr(DecodeBatch, "join", lambda batch, rows: batches.add(batch) or join(batch, rows))
+    monkeypatch.setattr(
+        rl.Optimiser, "_backward", lambda *given, **how: held.append(len(batches)) or backward(*given, **how)
+    )
+    harness.run(**arguments("tosca", tiny, {"train.iterations": 2}))
+    assert held and not any(held)

@@ -13,7 +13,8 @@ from safetensors.torch import load_file
 import harness
 from harness import ConfigError, DataError, TrainingError, rl
 from harness.engine.q_scale import QScale
-from harness.nn import Network, Span
+from harness.nn import Span
+from harness.rl.sampler import Sampler
 from harness.rl.snapshots import Snapshots
 from harness.tasks.esconv import STRATEGIES
 from harness.tasks.sample import sample
@@ -74,13 +75,14 @@ def test_one_iteration_changes_planner_actor_and_critic_but_not_the_reference(ti
 
 def test_the_actor_learns_from_the_sampled_ids_under_the_strategy_in_replay(tiny, monkeypatch):
     sampled, learned = [], []
-    sample_replies, log_probs = Network.sample, rl.Actor.log_probs
+    sample_replies, log_probs = Sampler.sample, rl.Actor.log_probs
 
-    def record_samples(network, prompts, settings):
-        sampled.append((settings, sample_replies(network, prompts, settings)))
-        return sampled[-1][1]
+    async def record_samples(sampler, prompts, settings):
+        sampled.append((settings, replies := []))
+        replies += await sample_replies(sampler, prompts, settings)
+        return replies
 
-    monkeypatch.setattr(Network, "sample", record_samples)
+    monkeypatch.setattr(Sampler, "sample", record_samples)
     monkeypatch.setattr(rl.Actor, "log_probs", lambda actor, batch: learned.append(batch) or log_probs(actor, batch))
     harness.run(**arguments(tiny, ONE_ITERATION | {"train.validation_turns": 0}))
 

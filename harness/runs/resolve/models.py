@@ -24,7 +24,7 @@ def create_backends(roles: Mapping[str, Role], request: Request, profile: str = 
     """A back end per role, checked against what the role needs. Nothing is loaded or contacted."""
     backends = {}
     for role, declared in roles.items():
-        backends[role] = backend = backend_of(role, roles, request, profile)
+        backends[role] = backend = _backend_of(role, roles, request, profile)
         for need in declared.needs:
             alternatives = need.split("|")
             if not backend.capabilities.intersection(alternatives):
@@ -74,7 +74,7 @@ def require_probabilities(backend: Backend | None, setting: str) -> None:
         raise ConfigError(f"{backend.label} gives no probabilities. Name another model, or change {setting}.")
 
 
-def backend_of(role: str, roles: Mapping[str, Role], request: Request, profile: str) -> Backend:
+def _backend_of(role: str, roles: Mapping[str, Role], request: Request, profile: str) -> Backend:
     settings = _settings_of(role, roles, request, profile)
     model = settings.pop("name")
     usual = "encoder" if {"embed", "encoder"} & set(roles[role].needs) else "transformers"
@@ -83,7 +83,7 @@ def backend_of(role: str, roles: Mapping[str, Role], request: Request, profile: 
 
 def _meets(role: str, roles: Mapping[str, Role], request: Request, profile: str, other: Role) -> bool:
     """Whether a role's model could play another."""
-    able = backend_of(role, roles, request, profile).capabilities
+    able = _backend_of(role, roles, request, profile).capabilities
     return all(able.intersection(need.split("|")) for need in other.needs)
 
 

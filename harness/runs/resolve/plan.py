@@ -161,7 +161,6 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
     if named:
         require_own_roles(named, roles_of(method, trainer))
         declared |= named.roles
-    request = request.over(colocated_rollouts(trainer, declared, request, profile))
     method, trainer = with_roles_in_use(method, request), trainer and with_roles_in_use(trainer, request)
     trains_in_environment = plays_episodes(trainer)
     if trainer and named and trains_in_environment:
@@ -184,6 +183,8 @@ def make_plan(given: Request, user_is_a_person: bool = False) -> Plan:
         roles = {name: replace(role, needs=tuple(set(role.needs) - {"weights"})) for name, role in roles.items()}
     method_options = request.read(method.options, "method")
     backends = create_backends(roles, request, profile)
+    if colocated := colocated_rollouts(trainer, backends, request):
+        return make_plan(given.over(colocated), user_is_a_person)
     if wider := wide_calls(trainer, backends, request):
         backends = create_backends(roles, request.over(wider), profile)
     if start:

@@ -7,35 +7,48 @@ from typing import Any
 from harness.backends.server import ServerOptions
 from harness.backends.transformers import TransformersBackend
 from harness.core.launch import process_count
-from harness.core.plugins import Role
+from harness.core.plugins import Demand
 from harness.engine.backend import Backend
-from harness.runs.resolve.models import backend_of
+from harness.rl.options import WeightOptions
+from harness.runs.resolve.profiles import with_roles_in_use
 from harness.runs.resolve.request import Request
-from harness.runs.trainer import TrainerSpec
+from harness.runs.trainer import TRAINERS, TrainerSpec
 
 ROLLOUTS = "rollouts"
-MOST_OF_THE_CARD = 0.4  # the trainer needs the rest
 
 
 def colocated_rollouts(
-    trainer: TrainerSpec | None, roles: Mapping[str, Role], request: Request, profile: str
+    trainer: TrainerSpec | None, backends: Mapping[str, Backend], request: Request
 ) -> dict[str, Any]:
     """Defaults that name the responder on vLLM as the `rollouts` role, if vLLM and a GPU with room are present."""
-    is_open = trainer and ROLLOUTS in trainer.roles and "responder" in roles and process_count() == 1
-    if not (trainer and is_open) or request.names(ROLLOUTS) or request.switches_off(ROLLOUTS) or not find_spec("vllm"):
+    responder, is_settled = backends.get("responder"), ROLLOUTS in request.models
+    if is_settled or not (trainer and type(responder) is TransformersBackend and find_spec("vllm")):
         return {}
-    responder = backend_of("responder", roles, request, profile)
-    weights = getattr(request.read(trainer.options, "train"), "weights", None)
-    if weights != "lora" or type(responder) is not TransformersBackend or not responder.suits_colocation():
+    options, declared = request.read(trainer.options, "train"), TRAINERS.get(trainer.name)
+    could_use = ROLLOUTS in with_roles_in_use(declared, request.over({f"models.{ROLLOUTS}.name": "vllm"})).roles
+    if not (could_use and isinstance(options, WeightOptions) and options.rank and process_count() == 1):
         return {}
-
-    from harness.nn.footprint import colocated_share
-
-    if colocated_share(responder.shape()) > MOST_OF_THE_CARD:
+    if not (responder.suits_colocation() and _has_room(backends, options)):
         return {}
     pinned = responder.pinned()
     settings = {"name": f"vllm:{pinned['name']}", "revision": pinned["revision"]}
     return {f"models.{ROLLOUTS}.{key}": value for key, value in settings.items() if value}
+
+
+def _has_room(backends: Mapping[str, Backend], options: WeightOptions) -> bool:
+    """Beside all the run's other models, an actor and a critic. Another vLLM would have taken the card for itself."""
+    from harness.nn.footprint import card_bytes, colocated_bytes, training_bytes
+
+    shapes = {role: shape for role, backend in backends.items() if (shape := backend.shape())}
+    learning = Demand(
+        trained=["responder"] * 2,
+        lora_rank=options.rank,
+        top_layers=options.lora_layers,
+        recompute=options.gradient_checkpointing,
+        pass_tokens=options.microbatch_tokens,
+    )
+    needed = training_bytes(learning, shapes, 1) + colocated_bytes(shapes["responder"])
+    return needed <= card_bytes() and not any(backends[role].kind == "vllm" for role in shapes)
 
 
 def wide_calls(trainer: TrainerSpec | None, backends: Mapping[str, Backend], request: Request) -> dict[str, Any]:
