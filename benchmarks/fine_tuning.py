@@ -1,13 +1,11 @@
 """An SFT update with shared prefixes against TRL's SFTTrainer, on the same token ids and the same adapter."""
 
 import gc
-import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
-from tempfile import TemporaryDirectory
-from typing import Any
 
+from benchmarks import on_trl
 from benchmarks.workload import Timing, Workload, timed
 from harness import Example
 from harness.methods import sft
@@ -48,20 +46,7 @@ def _update(network: Network, examples: Sequence[Example], options: sft.SftOptio
 
 
 def _trl(work: Workload, spans: Sequence[Span], rows_per_pass: int) -> tuple[float, float]:
-    """The seconds and the loss of its one update. Its default gradient checkpointing, which is slower, is off."""
-    from datasets import Dataset
-    from peft import LoraConfig
-    from transformers import PrinterCallback, TrainerCallback
-    from trl import SFTConfig, SFTTrainer
-
-    clock: list[float] = []
-
-    class Clock(TrainerCallback):
-        def on_step_begin(self, *_: Any, **__: Any) -> None:
-            clock.append(time.perf_counter())
-
-        on_step_end = on_step_begin
-
+    """The seconds and the loss of its one update."""
     rows = [
         {
             "input_ids": [*span.prompt, *span.continuation],
@@ -69,29 +54,12 @@ def _trl(work: Workload, spans: Sequence[Span], rows_per_pass: int) -> tuple[flo
         }
         for span in spans
     ]
-    with TemporaryDirectory() as scratch:
-        settings = SFTConfig(
-            scratch,
-            max_steps=1,
-            per_device_train_batch_size=rows_per_pass,
-            gradient_accumulation_steps=-(-len(rows) // rows_per_pass),
-            train_sampling_strategy="group_by_length",
-            completion_only_loss=True,
-            max_length=None,
-            gradient_checkpointing=False,
-            bf16=work.dtype == "bfloat16",
-            use_cpu=work.device.type == "cpu",
-            save_strategy="no",
-            disable_tqdm=True,
-        )
-        trainer = SFTTrainer(
-            work.plain_model(),
-            settings,
-            train_dataset=Dataset.from_list(rows),
-            processing_class=work.chat.tokenizer,
-            peft_config=LoraConfig(r=OPTIONS.lora_rank, target_modules="all-linear", task_type="CAUSAL_LM"),
-            callbacks=[Clock()],
-        )
-        trainer.remove_callback(PrinterCallback)
-        loss = trainer.train().training_loss
-    return clock[-1] - clock[0], loss
+    settings = {
+        "max_steps": 1,
+        "per_device_train_batch_size": rows_per_pass,
+        "gradient_accumulation_steps": -(-len(rows) // rows_per_pass),
+        "train_sampling_strategy": "group_by_length",
+        "completion_only_loss": True,
+        "max_length": None,
+    }
+    return on_trl.train(work, "SFT", rows, settings)

@@ -1,13 +1,12 @@
 """Our GRPO against TRL's GRPOTrainer, on the same model, prompts, group size, adapter and reward."""
 
-import time
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from statistics import fmean
-from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks import on_trl
 from benchmarks.tosca import noise
 from benchmarks.workload import Timing, Workload
 from harness import rl
@@ -38,51 +37,22 @@ def grpo(work: Workload) -> Iterator[Timing]:
 
 
 def _trl(work: Workload, prompts: Sequence[str]) -> tuple[float, float]:
-    """Its seconds, and the mean length of its replies. Its default gradient checkpointing, which is slower, is off."""
-    from datasets import Dataset
-    from peft import LoraConfig
-    from transformers import PrinterCallback, TrainerCallback
-    from trl import GRPOConfig, GRPOTrainer
-
-    clock: list[float] = []
+    """Its seconds, and the mean length of its replies."""
     lengths: list[int] = []
-
-    class Clock(TrainerCallback):
-        def on_step_begin(self, *_: Any, **__: Any) -> None:
-            clock.append(time.perf_counter())
-
-        on_step_end = on_step_begin
 
     def reward(completions: list[str], completion_ids: list[list[int]], **_: Any) -> list[float]:
         lengths.extend(map(len, completion_ids))
         return list(map(noise, completions))
 
-    with TemporaryDirectory() as scratch:
-        settings = GRPOConfig(
-            scratch,
-            max_steps=OPTIONS.iterations,
-            num_generations=OPTIONS.group_size,
-            per_device_train_batch_size=OPTIONS.group_size,
-            gradient_accumulation_steps=OPTIONS.turns_per_iteration // OPTIONS.group_size,
-            max_completion_length=work.new_tokens,
-            temperature=OPTIONS.temperature,
-            beta=OPTIONS.beta,
-            shuffle_dataset=False,
-            gradient_checkpointing=False,
-            bf16=work.dtype == "bfloat16",
-            use_cpu=work.device.type == "cpu",
-            save_strategy="no",
-            disable_tqdm=True,
-        )
-        trainer = GRPOTrainer(
-            work.plain_model(),
-            reward,
-            settings,
-            train_dataset=Dataset.from_dict({"prompt": list(prompts)}),
-            processing_class=work.chat.tokenizer,
-            peft_config=LoraConfig(r=OPTIONS.lora_rank, target_modules="all-linear", task_type="CAUSAL_LM"),
-            callbacks=[Clock()],
-        )
-        trainer.remove_callback(PrinterCallback)
-        trainer.train()
-    return clock[-1] - clock[0], fmean(lengths)
+    settings = {
+        "max_steps": OPTIONS.iterations,
+        "num_generations": OPTIONS.group_size,
+        "per_device_train_batch_size": OPTIONS.group_size,
+        "gradient_accumulation_steps": OPTIONS.turns_per_iteration // OPTIONS.group_size,
+        "max_completion_length": work.new_tokens,
+        "temperature": OPTIONS.temperature,
+        "beta": OPTIONS.beta,
+        "shuffle_dataset": False,
+    }
+    seconds, _ = on_trl.train(work, "GRPO", [{"prompt": each} for each in prompts], settings, reward_funcs=reward)
+    return seconds, fmean(lengths)

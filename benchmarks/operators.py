@@ -38,7 +38,7 @@ def operators(work: Workload) -> Iterator[Timing]:
 
 
 def operators_in(work: Callable[[], object]) -> int:
-    counter = _Counter()
+    counter = _Counter()  # type: ignore[no-untyped-call]
     with counter:
         work()
     return counter.count

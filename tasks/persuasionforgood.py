@@ -73,7 +73,7 @@ def persuasionforgood(source: Source) -> Corpus:
     known = {id for id, _, _ in by_place} & by_dialogue.keys()
     for path, name, what, found, expected in (
         (texts, TEXTS[0], "dialogues", len(by_dialogue), DIALOGUES),
-        (texts, TEXTS[0], "utterances", len(rows), UTTERANCES),
+        (texts, TEXTS[0], "utterances", sum(bool(row.text("text")) for row in rows), UTTERANCES),
         (labels, LABELS[0], "labelled dialogues", len(known), LABELLED),
     ):
         if found != expected:  # a part would be split otherwise

@@ -52,7 +52,7 @@ class KVCache:
         """Part of a row: [layers, keys and values, key heads, positions, head size]."""
         places = torch.as_tensor(self._paths[row][positions], device=self._device)
         parts = [store[layer].index_select(1, places) for layer in self._keys for store in (self._keys, self._values)]
-        return torch.stack(parts).unflatten(0, (-1, 2))
+        return torch.stack(parts).unflatten(0, (-1, 2))  # type: ignore[no-any-return]
 
     def keep(self, rows: Sequence[int]) -> None:
         self._paths = [self._paths[row] for row in rows]

@@ -1,7 +1,9 @@
 """PersuasionForGood, CraigslistBargain, and PPDPP's cases of ESConv."""
 
+import csv
 import json
 import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -139,6 +141,21 @@ def test_a_damaged_file_of_bargains_is_named(old, new, problem):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(DataError, match=rf"cb-test\.txt is damaged.*{problem}"):
         load_task("craigslistbargain", Path("data"))
+
+
+@pytest.mark.corpus
+def test_an_appeal_that_has_lost_its_text_is_named(data_dir):
+    path = shutil.copytree(
+        data_dir / "persuasionforgood", Path("data/persuasionforgood"), copy_function=shutil.copyfile
+    )
+    path.chmod(0o700)
+    with (path / "full_dialog.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.reader(file))
+    rows[1][rows[0].index("Unit")] = ""
+    with (path / "full_dialog.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+    with pytest.raises(DataError, match="20,931 utterances, not 20,932"):
+        load_task("persuasionforgood", Path("data"))
 
 
 def test_a_download_is_checked_against_its_git_id(site):
