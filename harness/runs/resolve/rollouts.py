@@ -9,7 +9,6 @@ from harness.backends.transformers import TransformersBackend
 from harness.core.launch import process_count
 from harness.core.plugins import Demand
 from harness.engine.backend import Backend
-from harness.rl.options import WeightOptions
 from harness.runs.resolve.profiles import with_roles_in_use
 from harness.runs.resolve.request import Request
 from harness.runs.trainer import TRAINERS, TrainerSpec
@@ -26,7 +25,7 @@ def colocated_rollouts(
         return {}
     options, declared = request.read(trainer.options, "train"), TRAINERS.get(trainer.name)
     could_use = ROLLOUTS in with_roles_in_use(declared, request.over({f"models.{ROLLOUTS}.name": "vllm"})).roles
-    if not (could_use and isinstance(options, WeightOptions) and options.rank and process_count() == 1):
+    if not (could_use and getattr(options, "rank", None) and process_count() == 1):
         return {}
     if not (responder.suits_colocation() and _has_room(backends, options)):
         return {}
@@ -35,7 +34,7 @@ def colocated_rollouts(
     return {f"models.{ROLLOUTS}.{key}": value for key, value in settings.items() if value}
 
 
-def _has_room(backends: Mapping[str, Backend], options: WeightOptions) -> bool:
+def _has_room(backends: Mapping[str, Backend], options: Any) -> bool:
     """Beside all the run's other models, an actor and a critic. Another vLLM would have taken the card for itself."""
     from harness.nn.footprint import card_bytes, colocated_bytes, training_bytes
 
