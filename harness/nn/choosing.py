@@ -24,15 +24,16 @@ class Chooser:
         alike: defaultdict[tuple[float, int | None, float], list[int]] = defaultdict(list)
         for row, setting in enumerate(settings):
             alike[setting.temperature, setting.top_k, setting.top_p].append(row)
-        self._groups = {kind: torch.tensor(rows, device=device) for kind, rows in alike.items()}
+        self._kinds = list(alike)
+        self._rows = [torch.tensor(rows, device=device) for rows in alike.values()] if len(alike) > 1 else []
 
     def __call__(self, logits: Tensor, draws: Tensor) -> Tensor:
         """`logits` is [rows, vocabulary], and `draws` [rows] is uniform."""
-        if len(self._groups) == 1:
-            chosen = _pick(logits, draws, *next(iter(self._groups)))
+        if len(self._kinds) == 1:
+            chosen = _pick(logits, draws, *self._kinds[0])
         else:
             chosen = torch.empty_like(draws, dtype=torch.long)
-            for kind, rows in self._groups.items():
+            for kind, rows in zip(self._kinds, self._rows, strict=True):
                 chosen.index_copy_(0, rows, _pick(logits.index_select(0, rows), draws.index_select(0, rows), *kind))
         return chosen.masked_fill_(~logits.amax(-1).isfinite(), BROKEN)
 

@@ -96,6 +96,10 @@ class Network:
         """Group indices so that one pass over a group computes about `max_tokens` tokens at most."""
         return self._limits.batches(sequences, max_tokens)
 
+    def continuation_tokens(self, spans: Sequence[Span]) -> Tensor:
+        """The ids that `logits` predicts: [all spans' tokens in order]."""
+        return torch.tensor([token for span in spans for token in span.continuation], device=self.device)
+
     def hidden(self, spans: Sequence[Span]) -> Tensor:
         """The state one position before each continuation token: [all spans' tokens in order, width]."""
         return self._pass(spans, lambda hidden: hidden)
@@ -114,7 +118,7 @@ class Network:
 
         The logits exist for only a chunk of the tokens at a time, in the backward pass too.
         """
-        tokens = torch.tensor([token for span in spans for token in span.continuation], device=self.device)
+        tokens = self.continuation_tokens(spans)
         size = max(1, CHUNK_LOGITS // self._weights.config.vocab_size)
 
         def read(hidden: Tensor, taken: Tensor) -> Tensor:
@@ -135,7 +139,7 @@ class Network:
 
     def mean_logits(self, spans: Sequence[Span]) -> Tensor:
         """The mean raw logit of each span's continuation tokens, in float32: [spans]."""
-        tokens = torch.tensor([token for span in spans for token in span.continuation], device=self.device)
+        tokens = self.continuation_tokens(spans)
         logits = self._pass(spans, lambda hidden: self._weights.token_logits(hidden, tokens))
         return torch.stack([part.mean() for part in logits.split([len(span.continuation) for span in spans])])
 

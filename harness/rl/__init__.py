@@ -51,7 +51,7 @@ if TYPE_CHECKING:
         whiten,
     )
     from harness.rl.optimiser import FrozenWeights, Optimiser, copy_weights, move_towards
-    from harness.rl.passes import continuation_tokens, fork, per_row, reply_log_probs, token_log_probs, totals
+    from harness.rl.passes import fork, per_row, reply_log_probs, token_log_probs, totals
     from harness.rl.planner import Choice, Planner
     from harness.rl.replay import Replay
     from harness.rl.replies import Replies
@@ -106,7 +106,6 @@ __all__ = [
     "advantages_and_returns",
     "begin",
     "centre",
-    "continuation_tokens",
     "copy_weights",
     "demand",
     "fit",

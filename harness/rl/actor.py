@@ -68,6 +68,7 @@ class Actor(Learner):
             self.optimiser = Optimiser(self.network.parameters(), learning_rate, total_updates)
         self.parts = {"actor": self.optimiser}
         self._sampler = Sampler(training, self.network)
+        self._last_pass: tuple[tuple[Replies, float, int], Tensor] | None = None
 
     async def act(self, prompt: Prompt, turns: Sequence[Turn], explores: bool) -> list[Awaitable[SampledReply]]:
         """A policy that is just `reply` in each turn."""
@@ -113,9 +114,7 @@ class Actor(Learner):
         if not (replies and all(sampled_with)):
             return
         temperature = self._sampler.reported_temperature(self._exploring)
-        ours = replies.per_token(
-            self.network, self._options, partial(token_log_probs, self.network, temperature=temperature)
-        )
+        ours = self._log_probs_at(replies, temperature)
         flat = torch.tensor([each for reply in sampled_with for each in reply], device=self.network.device)
         # A gap between logits grows as the temperature falls.
         gap = (ours - replies.padded(flat, range(len(replies)))) * temperature / self._exploring.temperature
@@ -123,11 +122,12 @@ class Actor(Learner):
 
     def log_probs(self, replies: Replies) -> Tensor:
         """Of each sampled token, at the temperature that it was sampled at: [replies, tokens], without gradients."""
-        return replies.per_token(self.network, self._options, partial(self._read, self.network))
+        return self._log_probs_at(replies, self._exploring.temperature)
 
     def reference_log_probs(self, replies: Replies) -> Tensor:
         """The same under the model that training began with."""
-        return replies.per_token(self.reference, self._options, partial(self._read, self.reference))
+        read = partial(token_log_probs, self.reference, temperature=self._exploring.temperature)
+        return replies.per_token(self.reference, self._options, read)
 
     @cached_property
     def reference(self) -> Network:
@@ -174,5 +174,10 @@ class Actor(Learner):
     async def close(self) -> None:
         await self._sampler.close()
 
-    def _read(self, network: Network, spans: Sequence[Span]) -> Tensor:
-        return token_log_probs(network, spans, self._exploring.temperature)
+    def _log_probs_at(self, replies: Replies, temperature: float) -> Tensor:
+        """Weighing and a clipped ratio need the same pass, so the last one is kept until the next update."""
+        asked = (replies, temperature, self.optimiser.updates)
+        if self._last_pass is None or self._last_pass[0] != asked:
+            read = partial(token_log_probs, self.network, temperature=temperature)
+            self._last_pass = asked, replies.per_token(self.network, self._options, read)
+        return self._last_pass[1].clone()

@@ -62,11 +62,6 @@ def reply_log_probs(network: Network, spans: Sequence[Span], temperature: float 
     return torch.stack([tokens.sum() for tokens in each])
 
 
-def continuation_tokens(spans: Sequence[Span], network: Network) -> Tensor:
-    """The ids that `Network.logits` predicts: [all spans' tokens in order]."""
-    return torch.tensor([token for span in spans for token in span.continuation], device=network.device)
-
-
 def within_memory(
     network: Network | Encoder,
     inputs: Inputs,

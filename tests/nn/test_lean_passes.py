@@ -45,7 +45,7 @@ def test_log_probabilities_and_gradients_equal_those_of_plain_peft(tmp_path, mon
 
     ours, entropy = network.log_probs(spans, 0.7, with_entropy=True)
     plain = torch.distributions.Categorical(logits=plain_logits(model, spans) / 0.7)
-    theirs = plain.log_prob(rl.continuation_tokens(spans, network))
+    theirs = plain.log_prob(network.continuation_tokens(spans))
     torch.testing.assert_close((ours, entropy), (theirs, plain.entropy()), atol=1e-4, rtol=1e-4)
     (ours.mean() + theirs.mean()).backward()
     named = {name.replace(".default.", "."): weight for name, weight in model.base_model.model.named_parameters()}

@@ -81,6 +81,17 @@ def test_each_tokens_gradient_is_weighed_by_its_truncated_ratio(tiny):
     assert record["actor_loss"] == pytest.approx(-(sum(ours[0]) / 3 + ours[1][0]) / 2, rel=1e-4)
 
 
+def test_weighing_and_the_old_log_probabilities_share_a_pass_until_an_update(tiny, monkeypatch):
+    actor, span = rl.Actor(training_on(tiny_backend(tiny), rl.ActorOptions()), 0.01, 1), Span([1, 30], [40, 41])
+    passes, read = [], actor.network.log_probs
+    monkeypatch.setattr(actor.network, "log_probs", lambda *given, **how: passes.append(1) or read(*given, **how))
+    replies = actor.batch([rl.Step(None, rl.SampledReply("", None, 1, False, span, [-7.0, -7.0]), 1, None)])
+    before = actor.log_probs(replies)
+    assert len(passes) == 1
+    actor.update(replies, lambda log_probs: -log_probs)
+    assert actor.log_probs(replies).sum() > before.sum()
+
+
 @pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.vllm)])
 def colocated(request, wide, monkeypatch):
     """The settings of the role, and the engines that have been started."""
