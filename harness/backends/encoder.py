@@ -10,7 +10,7 @@ from harness.backends.model_cache import resident
 from harness.core.errors import ConfigError
 from harness.core.options import option
 from harness.engine.backend import Backend, backend
-from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest
+from harness.engine.requests import ChoiceRequest, ChoiceScores, Embedding, EmbedRequest, Matched, MatchRequest
 
 if TYPE_CHECKING:
     from harness.nn.encoder import Encoder
@@ -60,7 +60,7 @@ class SmallModel(Backend):
 class EncoderBackend(SmallModel):
     """A hub name or a folder in a role that embeds: the mean of its last layer, as E5 requires."""
 
-    capabilities = frozenset({"embed", "encoder"})
+    capabilities = frozenset({"embed", "encoder", "match"})
     auto_class = "AutoModel"
     options: EncoderOptions
 
@@ -72,6 +72,7 @@ class EncoderBackend(SmallModel):
         self._encoder: Encoder | None = None
         self._texts: Batcher[str, Embedding] = Batcher(self._embed_all)
         self._choices: Batcher[ChoiceRequest, ChoiceScores] = Batcher(self._score_all)
+        self._matches: Batcher[MatchRequest, Matched] = Batcher(self._match_all)
 
     @property
     def label(self) -> str:
@@ -83,6 +84,9 @@ class EncoderBackend(SmallModel):
     async def score_choices(self, request: ChoiceRequest) -> ChoiceScores:
         """The logits of a trained head, whose labels the choices must be."""
         return await self._choices.submit(request)
+
+    async def match(self, request: MatchRequest) -> Matched:
+        return await self._matches.submit(request)
 
     def with_trained(self, folder: Path) -> "EncoderBackend":
         return EncoderBackend(self.name, self.options, folder)
@@ -114,6 +118,19 @@ class EncoderBackend(SmallModel):
         for row, request in enumerate(requests):
             scores = tuple(logits[row][encoder.labels.index(choice)] for choice in request.choices)
             yield [(row, ChoiceScores(scores, len(rows[row]), encoder.count_tokens(texts[row]) > len(rows[row])))]
+
+    def _match_all(self, take: Take[MatchRequest]) -> Iterator[list[tuple[int, Matched]]]:
+        from harness.nn.token_matching import match_tokens
+
+        requests, encoder = take(), self._loaded()
+        for layer in {request.layer for request in requests}:
+            rows = [row for row, request in enumerate(requests) if request.layer == layer]
+            for start in range(0, len(rows), TEXTS_PER_STEP):
+                batch = rows[start : start + TEXTS_PER_STEP]
+                found = match_tokens(
+                    encoder, [(requests[row].candidate, requests[row].reference) for row in batch], layer
+                )
+                yield [(row, Matched(*each)) for row, each in zip(batch, found, strict=True)]
 
     def _embed_all(self, take: Take[str]) -> Iterator[list[tuple[int, Embedding]]]:
         texts, encoder = take(), self._loaded()

@@ -60,7 +60,9 @@ class TokenModel(Backend):
 
     def can(self, capability: str) -> bool:
         """A started answer or a grammar would land inside the thoughts, and a trainer would reward them."""
-        if not super().can(capability) or (capability in ("prefill", "grammar", "weights") and self.thinks):
+        if not super().can(capability) or (
+            capability in ("prefill", "grammar", "weights", "likelihood") and self.thinks
+        ):
             return False
         return capability not in ("grammar", "probabilities") or self._chat.grammars is not None
 

@@ -16,13 +16,15 @@ from harness.engine.requests import (
     ChoiceScores,
     Embedding,
     GenerateRequest,
+    Likelihood,
+    LikelihoodRequest,
     Sampling,
     StateRequest,
     SteeredRequest,
 )
 
 if TYPE_CHECKING:
-    from harness.nn import Network, Sampled
+    from harness.nn import Network, Sampled, Span
     from harness.nn.footprint import Shape
     from harness.nn.prefix_cache import PrefixCache
     from harness.nn.prefix_tree import Tokens
@@ -47,7 +49,9 @@ class TransformersOptions(TokenModelOptions):
 class TransformersBackend(TokenModel):
     """A hub name or a folder, on CUDA, MPS or CPU."""
 
-    capabilities = frozenset({"generate", "prefill", "grammar", "probabilities", "choices", "weights", "steer"})
+    capabilities = frozenset(
+        {"generate", "prefill", "grammar", "probabilities", "choices", "likelihood", "weights", "steer"}
+    )
     options: TransformersOptions
 
     def __init__(self, name: str, options: TransformersOptions, trained: Path | None = None) -> None:
@@ -56,6 +60,7 @@ class TransformersBackend(TokenModel):
         self._earlier: PrefixCache | None = None
         self._generations: Batcher[tuple[Tokens, Sampling], Sampled] = Batcher(self._generate_all)
         self._choices: Batcher[tuple[Tokens, tuple[str, ...]], list[float]] = Batcher(self._score_all)
+        self._spans: Batcher[Span, float] = Batcher(self._weigh_all)
         self._states: Batcher[Tokens, list[float]] = Batcher(
             lambda take: iter([list(enumerate(self.network().states(take()).tolist()))])
         )
@@ -84,6 +89,13 @@ class TransformersBackend(TokenModel):
         longest = max(map(self.count_tokens, request.choices))
         ids, truncated = self._chat.choice_prompt(request.messages, longest)
         return ChoiceScores(tuple(await self._choices.submit((ids, request.choices))), len(ids), truncated)
+
+    async def likelihood(self, request: LikelihoodRequest) -> Likelihood:
+        from harness.nn import Span
+
+        self.require("likelihood")
+        prompt, tokens = self._chat.continued(request.messages, request.opening, request.text)
+        return Likelihood(await self._spans.submit(Span(prompt, tokens)) if tokens else 0, len(tokens), len(prompt))
 
     async def state(self, request: StateRequest) -> Embedding:
         ids, truncated = self._chat.prompt(request.messages, request.reserve)
@@ -171,6 +183,18 @@ class TransformersBackend(TokenModel):
         if self.in_conversations and self.options.prefix_cache_gb and self._earlier is None:
             self._earlier = PrefixCache(int(self.options.prefix_cache_gb * 1e9))
         return self.network().stream(take, self._earlier)
+
+    def _weigh_all(self, take: Take["Span"]) -> Iterator[list[tuple[int, float]]]:
+        import torch
+
+        spans, network = take(), self.network()
+        for rows in network.batches([span.inputs for span in spans], self.options.batch_tokens):
+            with torch.no_grad():
+                log_probs = network.log_probs([spans[row] for row in rows])[0]
+            if not log_probs.isfinite().all():
+                raise FloatingPointError("The model's logits are not finite.")
+            parts = log_probs.split([len(spans[row].continuation) for row in rows])
+            yield [(row, float(part.sum())) for row, part in zip(rows, parts, strict=True)]
 
     def _score_all(self, take: Take[tuple["Tokens", tuple[str, ...]]]) -> Iterator[list[tuple[int, list[float]]]]:
         requests, network = take(), self.network()

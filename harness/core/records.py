@@ -224,6 +224,8 @@ class Call:
     reasoning: str = ""
     format: Format | None = None
     """How the back end met the form, if the call had one."""
+    steered: bool = False
+    """Whether input embeddings were added to the prompt."""
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,9 @@ class ScoreOptions(Options):
     probabilities: bool = option(
         False, "Take a chat judge's grades as expected values under its probabilities.", omit_default=True
     )
+    bertscore_layer: int | None = option(
+        None, "The layer that BERTScore reads. By default the bert-score package's choice.", ge=1, omit_default=True
+    )
 
 
 def in_effect(options: TaskOptions | ScoreOptions, simulated: bool) -> dict[str, Any]:

@@ -20,6 +20,10 @@ from harness.engine.requests import (
     Embedding,
     EmbedRequest,
     GenerateRequest,
+    Likelihood,
+    LikelihoodRequest,
+    Matched,
+    MatchRequest,
     RateRequest,
     Rewarded,
     RewardRequest,
@@ -33,7 +37,9 @@ CAPABILITIES = {
     "schema": "keep to a JSON schema",
     "probabilities": "give the probabilities of its tokens",
     "choices": "score choices by their logits",
+    "likelihood": "give the probability of a text, as a model on transformers does",
     "embed": "embed text",
+    "match": "match two texts token by token, as an encoder does",
     "weights": "be trained",
     "encoder": "be trained as an encoder",
     "steer": "take input embeddings",
@@ -166,6 +172,12 @@ class Backend:
 
     async def embed(self, request: EmbedRequest) -> Embedding:
         raise self._lacks("embed")
+
+    async def likelihood(self, request: LikelihoodRequest) -> Likelihood:
+        raise self._lacks("likelihood")
+
+    async def match(self, request: MatchRequest) -> Matched:
+        raise self._lacks("match")
 
     async def rate(self, request: RateRequest) -> dict[str, float]:
         raise self._lacks("rate")

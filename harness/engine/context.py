@@ -22,6 +22,10 @@ from harness.engine.requests import (
     Embedding,
     EmbedRequest,
     GenerateRequest,
+    Likelihood,
+    LikelihoodRequest,
+    Matched,
+    MatchRequest,
     RateRequest,
     Rewarded,
     RewardRequest,
@@ -219,6 +223,18 @@ class Model:
             self._trace.flags.add("truncated_prompt")
         return fitted
 
+    async def _likelihood(self, call: Call, opening: str, text: str) -> tuple[float, int]:
+        """The log-probability and the tokens of a text, had the call's answer gone on with it after `opening`."""
+        started = opening.rstrip(" ")  # a space belongs to the token after it
+        request = LikelihoodRequest(call.prompt, started, opening[len(started) :] + whole_characters(text))
+        done = await self._engine.call(self._role, request, self._backend.likelihood, Likelihood)
+        return done.log_prob, done.count
+
+    async def _match(self, candidate: str, reference: str, layer: int) -> tuple[float, float]:
+        request = MatchRequest(whole_characters(candidate), whole_characters(reference), layer)
+        done = await self._engine.call(self._role, request, self._backend.match, Matched)
+        return done.precision, done.recall
+
     async def _embed_what_fits(self, text: str) -> Embedding:
         try:
             return await self._engine.call(self._role, EmbedRequest(text), self._backend.embed, Embedding)
@@ -273,6 +289,7 @@ class Model:
             done.stop_reason,
             reasoning=done.reasoning,
             format=met,
+            steered=bool(prefix),
         )
         self._trace.flags |= outcome.flags
         return done, met

@@ -100,6 +100,41 @@ class ChoiceScores:
 
 
 @dataclass(frozen=True)
+class LikelihoodRequest:
+    """How likely an answer that begins with `opening` is to go on with `text`."""
+
+    messages: tuple[Message, ...]
+    opening: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The sum over the text's tokens, and how many those are."""
+
+    log_prob: float
+    count: int
+    prompt_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class MatchRequest:
+    """Match each token of a text to its nearest in the other, by their vectors in one layer."""
+
+    candidate: str
+    reference: str
+    layer: int
+
+
+@dataclass(frozen=True)
+class Matched:
+    """The mean cosine over the candidate's tokens, and over the reference's."""
+
+    precision: float
+    recall: float
+
+
+@dataclass(frozen=True)
 class EmbedRequest:
     """Embed one text."""
 

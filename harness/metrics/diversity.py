@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,19 +10,30 @@ from harness.metrics.scorer import scorer
 from harness.metrics.statistic import Array, Scoring, Statistic
 
 
+@scorer("distinct1", better="higher")
+def distinct1(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """The share of distinct words among all replies. It falls as the set grows."""
+    return _distinct(samples, scoring, 1)
+
+
 @scorer("distinct2", better="higher")
 def distinct2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
-    """The share of distinct bigrams among all replies. It falls as the set grows.
+    """The share of distinct bigrams among all replies. It falls as the set grows."""
+    return _distinct(samples, scoring, 2)
 
-    A resample that repeats a dialogue would lower it too. So each dialogue is credited with the bigrams that
-    no other has, and the shared bigrams are held fixed: the error is then that of leaving dialogues out.
+
+def _distinct(samples: Sequence[Sample], scoring: Scoring, order: int) -> Statistic:
+    """A resample that repeats a dialogue would lower the share. So each dialogue is credited with the n-grams that
+    no other has, and the shared ones are held fixed: the error is then that of leaving dialogues out.
     """
+    from nltk import ngrams
+
     counts = np.zeros((len(samples), 2))
-    users: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    users: defaultdict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
     replies = scoring.tokens.words.split_all([sample.response for sample in samples])
     for row, sample in enumerate(samples):
-        for bigram in pairwise(replies[row]):
-            users[bigram].setdefault(sample.dialogue, row)
+        for ngram in ngrams(replies[row], order):
+            users[ngram].setdefault(sample.dialogue, row)
             counts[row, 1] += 1
     for rows in users.values():
         if len(rows) == 1:

@@ -6,8 +6,10 @@ from itertools import islice
 
 import numpy as np
 
+from harness.core.errors import ConfigError
+from harness.core.options import Options
 from harness.core.records import Sample
-from harness.metrics.scorer import scorer
+from harness.metrics.scorer import SCORERS, ScorerSpec, scorer
 from harness.metrics.statistic import Array, Scoring, Statistic, are_simulated
 from harness.metrics.tokens import Tokeniser
 
@@ -29,12 +31,17 @@ def _against_references(score: Score) -> Score:
     return guarded
 
 
-@scorer("bleu2", better="higher")
-@_against_references
-def bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
-    """Corpus BLEU-2 on lower-cased NLTK words, as the ESConv code computes it."""
-    signature = f"{scoring.tokens.words.signature}|smooth:nltk3|agg:corpus|scale:100"
-    return Statistic(_bleu_counts(_pairs(samples, scoring.tokens.words)), _bleu, signature, PERCENT)
+def _corpus_bleu(order: int) -> Score:
+    def bleu(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+        signature = f"{scoring.tokens.words.signature}|smooth:nltk3|agg:corpus|scale:100"
+        return Statistic(_bleu_counts(_pairs(samples, scoring.tokens.words), order), _bleu, signature, PERCENT)
+
+    bleu.__doc__ = f"Corpus BLEU-{order} on lower-cased NLTK words, as the ESConv code computes it."
+    return _against_references(bleu)
+
+
+for _order in (1, 2, 3, 4):
+    scorer(f"bleu{_order}", better="higher")(_corpus_bleu(_order))
 
 
 @scorer("bleu2/sentence", better="higher")
@@ -43,7 +50,7 @@ def sentence_bleu2(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     """The mean of each reply's BLEU-2, split on spaces with case kept."""
     tokeniser = scoring.tokens.spaced
     with np.errstate(divide="ignore", invalid="ignore"):
-        scores = _bleu(_bleu_counts(_pairs(samples, tokeniser)))
+        scores = _bleu(_bleu_counts(_pairs(samples, tokeniser), 2))
     return Statistic.mean(scores.tolist(), f"{tokeniser.signature}|smooth:nltk3|agg:mean|scale:100", PERCENT)
 
 
@@ -81,6 +88,30 @@ def cider(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
     return Statistic.mean((100 * Cider().compute_score(references, responses)[1]).tolist(), signature, (0, 1000))
 
 
+@_against_references
+def meteor(samples: Sequence[Sample], scoring: Scoring) -> Statistic:
+    """The mean of NLTK's METEOR, which also matches English stems and WordNet's synonyms."""
+    from nltk.corpus import wordnet
+    from nltk.translate.meteor_score import meteor_score
+
+    signature = f"{scoring.tokens.words.signature}|variant:meteor-nltk|agg:mean|scale:100"
+    pairs = _pairs(samples, scoring.tokens.words)
+    scores = [100 * meteor_score(gold, reply, wordnet=wordnet) for reply, gold in pairs]
+    return Statistic.mean(scores, signature, PERCENT)
+
+
+def _require_wordnet(*_: object) -> None:
+    from nltk.corpus import wordnet
+
+    try:
+        wordnet.synsets("help")
+    except LookupError as error:
+        raise ConfigError("METEOR needs WordNet. Run: python -m nltk.downloader wordnet") from error
+
+
+SCORERS.add(ScorerSpec("meteor", Options, meteor, "higher", {}, check=_require_wordnet), meteor)
+
+
 def _pairs(samples: Sequence[Sample], tokeniser: Tokeniser) -> list[Pair]:
     responses = tokeniser.split_all([sample.response for sample in samples])
     gold = iter(tokeniser.split_all([text for each in samples for text in (each.reference, *each.other_references)]))
@@ -88,24 +119,25 @@ def _pairs(samples: Sequence[Sample], tokeniser: Tokeniser) -> list[Pair]:
     return list(zip(responses, references, strict=True))
 
 
-def _bleu_counts(pairs: Sequence[Pair]) -> Array:
-    """Per turn: clipped matches and totals of unigrams and of bigrams, then both lengths."""
+def _bleu_counts(pairs: Sequence[Pair], order: int) -> Array:
+    """Per turn: clipped matches and totals of the n-grams of each order, then both lengths."""
     from nltk.translate.bleu_score import closest_ref_length, modified_precision
 
     rows = []
     for response, references in pairs:
-        one, two = (modified_precision(references, response, order) for order in (1, 2))
+        shares = (modified_precision(references, response, n) for n in range(1, order + 1))
         lengths = len(response), closest_ref_length(references, len(response))
-        rows.append((one.numerator, one.denominator, two.numerator, two.denominator, *lengths))
+        rows.append((*(count for share in shares for count in (share.numerator, share.denominator)), *lengths))
     return np.array(rows, np.float64)
 
 
 def _bleu(sums: Array) -> Array:
-    """NLTK's BLEU-2 with smoothing method 3, for many sets of counts at once."""
-    unigram_hits, unigrams, bigram_hits, bigrams, length, reference_length = np.moveaxis(sums, -1, 0)
-    precision = np.sqrt(unigram_hits / unigrams * np.where(bigram_hits > 0, bigram_hits, 0.5) / bigrams)
+    """NLTK's BLEU with smoothing method 3, for many sets of counts at once."""
+    hits, totals, length, reference_length = sums[..., :-2:2], sums[..., 1:-2:2], sums[..., -2], sums[..., -1]
+    smoothed = np.where(hits > 0, hits, 0.5 ** np.cumsum(hits == 0, axis=-1))
+    precision = np.prod(smoothed / totals, axis=-1) ** (1 / hits.shape[-1])
     brevity = np.exp(np.minimum(0, 1 - reference_length / length))
-    return np.where(unigram_hits > 0, 100 * brevity * precision, 0.0)
+    return np.where(hits[..., 0] > 0, 100 * brevity * precision, 0.0)
 
 
 def _rouge(pairs: Sequence[Pair], beta: float) -> list[float]:

@@ -14,6 +14,8 @@ from harness.core.options import Options
 from harness.core.plugins import Better, Plugin, Role, require_name
 from harness.core.records import SILENCE, Conversation, Sample
 from harness.core.registry import Registry
+from harness.core.settings import ScoreOptions
+from harness.engine.backend import Backend
 from harness.metrics.statistic import PER_CONVERSATION, Scoring, Statistic, are_simulated, as_statistic
 
 ScorerFunction = TypeVar("ScorerFunction", bound=Callable[[Sequence[Any], Scoring], Any])
@@ -29,6 +31,13 @@ class ScorerSpec(Plugin):
     """The hash of code that a built-in scorer loads from elsewhere."""
     reads_corpus: bool = False
     """Whether it needs the task's training split, and so cannot be computed again from a run's folder."""
+    check: Callable[[Mapping[str, Backend], ScoreOptions], None] | None = None
+    """Raises before any work, if something that it needs is missing."""
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it can always be computed again from a run's folder. The others' scores are kept there."""
+        return not (self.roles or self.origin or self.code or self.reads_corpus or self.check)
 
 
 SCORERS: Registry[ScorerSpec] = Registry("scorer", "harness.metrics")

@@ -178,6 +178,12 @@ class ChatTokenizer:
         direct = self._without_thinking
         return direct.prompt(messages, reserve, CLOSER_OF.get(direct.opening, ""))
 
+    def continued(self, messages: Sequence[Message], opening: str, text: str) -> tuple[list[int], list[int]]:
+        """The ids of a prompt whose answer has begun with `opening`, and of `text` as it would follow."""
+        kept, prompt = self.fit(messages, len(alone := self.tokens(text)), opening)
+        whole = self.tokens(self.render(kept) + opening + text)
+        return prompt, whole[len(prompt) :] if whole[: len(prompt)] == prompt else alone
+
     def answered(
         self, messages: Sequence[Message], answer: str, reserve: int, prefill: str
     ) -> tuple[list[int], list[int]]:

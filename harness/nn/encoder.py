@@ -115,6 +115,21 @@ class Encoder:
             vectors.update(zip((distinct[index] for index in indices), pooled.cpu().numpy(), strict=True))
         return vectors
 
+    @torch.inference_mode()
+    def token_states(self, texts: Sequence[str], layer: int) -> list[torch.Tensor]:
+        """Each text's vectors [tokens, width] after a layer, counted from 1. A long text loses its end."""
+        # RoBERTa would otherwise split a text's first word unlike the same word further on.
+        space = " " if self._model.config.model_type == "roberta" else ""
+        spaced = [space + text for text in texts]
+        rows = self._tokenizer(spaced, truncation=True, max_length=self.max_tokens)["input_ids"] if texts else []
+        states = [torch.zeros(0, self.width)] * len(rows)
+        for indices, ids, mask in padded_batches(rows, self.device, TRAINING_BATCH_TOKENS):
+            with finite_padding():
+                hidden = self._model(input_ids=ids, attention_mask=mask, output_hidden_states=True).hidden_states[layer]
+            for index, own in zip(indices, hidden.cpu(), strict=True):
+                states[index] = own[: len(rows[index])]
+        return states
+
     def _sums(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         with finite_padding():  # under a sliding window, as in ModernBERT, far padding would see no key
             hidden: torch.Tensor = self._model(input_ids=ids, attention_mask=mask).last_hidden_state

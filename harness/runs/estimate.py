@@ -16,6 +16,7 @@ from harness.core.plugins import Demand
 from harness.core.records import Completion, Concept, Example, Message, Reply, Sample, Step, Turn
 from harness.core.settings import Decoding
 from harness.data.dataset import Dataset
+from harness.engine.asking import RESPONDER
 from harness.engine.backend import Backend
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
@@ -26,6 +27,10 @@ from harness.engine.requests import (
     Embedding,
     EmbedRequest,
     GenerateRequest,
+    Likelihood,
+    LikelihoodRequest,
+    Matched,
+    MatchRequest,
     RateRequest,
     Rewarded,
     RewardRequest,
@@ -74,6 +79,10 @@ class Outline(Backend):
     def __init__(self, model: Backend) -> None:
         super().__init__(model.label, model.options)
         self._model = model
+
+    @property
+    def label(self) -> str:
+        return self._model.label
 
     def describe(self) -> dict[str, object]:
         return {}
@@ -126,6 +135,14 @@ class Meter(Outline):
     async def embed(self, request: EmbedRequest) -> Embedding:
         self._count([Message(role="user", content=request.text)])
         return Embedding((1.0,))
+
+    async def likelihood(self, request: LikelihoodRequest) -> Likelihood:
+        self._count(request.messages)
+        return Likelihood(0, 1)
+
+    async def match(self, request: MatchRequest) -> Matched:
+        self._count([Message(role="user", content=text) for text in (request.candidate, request.reference)])
+        return Matched(0, 0)
 
     async def state(self, request: StateRequest) -> Embedding:
         self._count(request.messages)
@@ -191,13 +208,14 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
                 for unit in list(tally := meters[role].tally):
                     totals[role][unit] += share * systems * tally.pop(unit)
             collect(share, plan.method.calls(plan.method_options) if plan.method.calls else None)
-        samples = [replace(sample, response=sample.reference or sample.response) for sample in samples]
+        as_long_as_gold = [replace(sample, response=sample.reference or sample.response) for sample in samples]
         async with Engine(meters, Decoding(), plan.selection.seed) as engine:
             scoring = Scoring(engine, plan.score_options, dataset.corpus.strategies, "", dataset.options.language)
             for scorer in (scorer for scorer in plan.scorers if scorer.roles):
+                is_of_the_method = RESPONDER in scorer.roles  # it reads the method's calls, and floors make none
                 with console.no_progress():
-                    await apply_scorer(scorer, samples, scoring)
-                collect(share * systems, scorer.calls)
+                    await apply_scorer(scorer, samples if is_of_the_method else as_long_as_gold, scoring)
+                collect(share * (1 if is_of_the_method else systems), scorer.calls)
     except Exception as error:  # a plugin may need a real answer, or a file that training writes
         console.warn(f"The calls cannot be estimated without the models. {explain(error)}")
         return {}

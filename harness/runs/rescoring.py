@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from harness.backends.hub import UnknownModel
 from harness.core import console
 from harness.core.errors import ConfigError, DataError
 from harness.core.hashing import digest, file_digest
 from harness.core.language import language_name, require_english
 from harness.core.options import flatten
+from harness.core.plugins import Role
 from harness.core.records import Sample
 from harness.core.settings import ScoreOptions, TaskOptions, in_effect
 from harness.core.storage import write_file
@@ -16,14 +18,24 @@ from harness.data.dataset import Dataset
 from harness.data.outputs.pairs import OutputFiles
 from harness.data.outputs.predictions import Prediction, read_predictions
 from harness.data.task import TASKS
+from harness.engine.asking import RESPONDER
+from harness.engine.backend import Backend
 from harness.metrics.adherence import ADHERENCE
+from harness.metrics.bertscore import BERTSCORE
 from harness.metrics.strategy_reader import strategy_reader
 from harness.runs.generation import answer_with_floors, make_sample
 from harness.runs.identity.code import corpus_hash
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
+from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.resolve.lookup import choose_scorers, find_task, load_plugins, named_for_judge, roles_of
-from harness.runs.resolve.models import check_backends, create_backends, require_probabilities, unused_roles
+from harness.runs.resolve.models import (
+    check_backends,
+    check_scorers,
+    create_backends,
+    require_probabilities,
+    unused_roles,
+)
 from harness.runs.resolve.request import Request
 from harness.runs.results.folder import RunFolder, find_folders
 from harness.runs.results.samples import with_missing_strategies, write_samples
@@ -67,12 +79,12 @@ async def score_path(files: OutputFiles, request: Request, places: Places) -> tu
     request.require_only("scoring a run", "score", "scorers", "models", "plugins", *["task"] * reads_corpus)
     folder = RunFolder(path)
     config = folder.config()
-    panel = _panel(request.over(config.settings.score.dotted()), places, config.settings)
+    panel = _panel(request.over(config.settings.score.dotted()), places, folder)
     if "score.gamma" in request.options and config.settings.is_simulated and not panel.backends:
         console.warn("score.gamma changes nothing without --judge, whose scores the returns are made of.")
     if reads_corpus:
         panel = replace(panel, reader=strategy_reader(_corpus_of(config.settings, request, places)))
-    check_backends(panel.backends)
+    _check(panel)
     with folder.lock():
         return config, await score_folder(folder, panel)
 
@@ -95,11 +107,11 @@ async def _score_file(files: OutputFiles, request: Request, places: Places) -> t
     if not read.from_task:
         spoken = language_name(language)
         examples = [replace(each, turn=replace(each.turn, language=spoken)) for each in examples]
-    if panel.backends and not read.from_task:
+    if panel.backends.keys() - {BERTSCORE} and not read.from_task:
         raise ConfigError(
             "A judge must see each reply's dialogue. Give each row its id from `harness data export`, and pass --task."
         )
-    check_backends(panel.backends)
+    _check(panel)
 
     source = dataset if read.from_task else None
     turns = describe_turns(examples, len(source.examples(split)) if source else len(examples))
@@ -170,8 +182,37 @@ def _texts(samples: Sequence[Sample]) -> list[tuple[str | None, ...]]:
     return [(sample.dialogue, sample.response, sample.strategy) for sample in samples]
 
 
-def _panel(request: Request, places: Places, run: Settings | None = None) -> Panel:
+def _check(panel: Panel) -> None:
+    check_backends(panel.backends)
+    check_scorers(panel.scorers, panel.backends, panel.options)
+
+
+def _responder_of(folder: RunFolder | None, role: Role, request: Request) -> Backend:
+    """The model that wrote a run's replies, with its trained weights. The user may name their copy of its base."""
+    settings = folder.config().settings if folder else None
+    if not (folder and settings and RESPONDER in settings.models):
+        raise ConfigError("This scorer measures the responder, and no model of the harness wrote these replies.")
+    stored = settings.models[RESPONDER].model_dump()
+    if stored["backend"] != "transformers":
+        raise ConfigError(f"This scorer needs a responder on transformers, and this run's was {stored['name']}.")
+    if settings.checkpoint:
+        raise ConfigError("This run's weights are elsewhere. Add the --scorer to its `harness run --checkpoint`.")
+    known = ("dtype",) if request.names(RESPONDER) else ("dtype", "name", "revision")
+    request = request.over({f"models.{RESPONDER}.{key}": stored[key] for key in known if stored.get(key)})
+    advice = f"Name the run's own, {stored['name']}, with --role {RESPONDER}=FOLDER."
+    backends = create_backends({RESPONDER: role}, request)
+    try:
+        found = backends[RESPONDER].describe()
+    except UnknownModel as error:
+        raise ConfigError(f"The responder was not found. {advice}") from error
+    if any(found.get(key) != stored.get(key) for key in ("revision", "sha256", "adapter", "thinking")):
+        raise ConfigError(f"{found['name']} did not write these replies. {advice}")
+    return (Checkpoint.open(folder.path).apply(backends) if settings.train else backends)[RESPONDER]
+
+
+def _panel(request: Request, places: Places, folder: RunFolder | None = None) -> Panel:
     """No judge is loaded unless the user names one, or a scorer that needs one."""
+    run = folder.config().settings if folder else None
     scorers = choose_scorers(
         *request.scorers,
         judged=request.names("judge"),
@@ -181,7 +222,8 @@ def _panel(request: Request, places: Places, run: Settings | None = None) -> Pan
     )
     roles = roles_of(*scorers)
     unused_roles(roles, request)
-    backends = create_backends(roles, request)
+    backends = create_backends({name: role for name, role in roles.items() if name != RESPONDER}, request)
+    backends |= {RESPONDER: _responder_of(folder, roles[RESPONDER], request)} if RESPONDER in roles else {}
     options = request.read(ScoreOptions, "score")
     if options.probabilities:
         require_probabilities(backends.get("judge"), "score.probabilities")

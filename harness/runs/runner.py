@@ -12,6 +12,7 @@ from harness.core.hashing import digest
 from harness.core.launch import is_main_process, process_count
 from harness.core.storage import write_file
 from harness.data.dataset import Dataset
+from harness.engine.asking import RESPONDER
 from harness.engine.concurrency import run_blocking
 from harness.engine.engine import Engine
 from harness.engine.served import same_weights
@@ -137,6 +138,8 @@ class Run:
     async def _score(self) -> Result:
         plan = self._plan
         judges, reader = plan.backends_for(*plan.scorers), strategy_reader(self._dataset)
+        if RESPONDER in judges and (checkpoint := self._checkpoint()):
+            judges |= checkpoint.apply({RESPONDER: judges[RESPONDER]})
         panel = Panel(plan.scorers, plan.score_options, judges, self._use_cache, reader)
         with self._recording("scores"):
             return await score_folder(self.folder, panel)

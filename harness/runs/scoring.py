@@ -13,6 +13,7 @@ from harness.core.records import ASSESSOR, Format, Sample
 from harness.core.settings import Decoding, ScoreOptions
 from harness.core.storage import write_file
 from harness.core.typography import PLAIN
+from harness.engine.asking import RESPONDER
 from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.engine.filling import format_notes
@@ -97,9 +98,9 @@ async def score_samples(
                     leave_one_out.add(name, statistic, systems[floor], floor)
                     if not floor:
                         own[name] = statistic
-                        metric.flags += run_flags(config, map(engine.signature, scorer.roles))
+                        metric.flags += run_flags(config, map(engine.signature, scorer.roles.keys() - {RESPONDER}))
                         metric.flags += ["own_sampling"] if scorer.roles and engine.notes(*scorer.roles) else []
-                    if folder and (statistic.details or scorer.roles or scorer.code or scorer.origin):
+                    if folder and (statistic.details or not scorer.is_free):
                         write_scores(folder.scores_file(name, floor), systems[floor], statistic)
         if folder:
             run = Replies(folder, config, samples, metrics, floor_metrics)
@@ -142,7 +143,7 @@ def _formats(samples: Sequence[Sample]) -> dict[str, dict[Format, int]]:
 
 def free_scorers() -> list[ScorerSpec]:
     """The built-in scorers that need neither a model nor the corpus, and so can always be computed again."""
-    return [spec for spec in SCORERS.all().values() if not (spec.roles or spec.origin or spec.reads_corpus)]
+    return [spec for spec in SCORERS.all().values() if spec.is_free]
 
 
 def scoring_of(

@@ -118,7 +118,7 @@ def test_seeds_aggregate_and_a_copy_counts_once():
 
 def test_the_reference_is_not_compared_on_overlap(cli):
     run("a")
-    assert set(cli("compare runs/a reference --json").json["metrics"]) == {"distinct2", "length"}
+    assert set(cli("compare runs/a reference --json").json["metrics"]) == {"distinct1", "distinct2", "length"}
 
 
 def test_a_turn_that_one_side_lacks_leaves_both():

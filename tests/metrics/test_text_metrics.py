@@ -48,6 +48,14 @@ def test_bleu_equals_nltk(mismatched):
         assert measure("bleu2/sentence", samples).value == pytest.approx(100 * fmean(each))
 
 
+@pytest.mark.parametrize("order", [1, 3, 4])
+def test_the_other_orders_of_bleu_equal_nltk(mismatched, order):
+    for samples in (mismatched, FIXTURE, text_samples(["a x b"], ["a b c d"]), text_samples(["x y"], ["a b"])):
+        references, replies = [[words(each.reference)] for each in samples], [words(each.response) for each in samples]
+        expected = corpus_bleu(references, replies, **BLEU_2 | {"weights": [1 / order] * order})
+        assert measure(f"bleu{order}", samples).value == pytest.approx(100 * expected)
+
+
 def test_sentence_rouge_equals_rouge_score(mismatched):
     oracle = RougeScorer(["rougeL"])
     each = [oracle.score(sample.reference, sample.response)["rougeL"].fmeasure for sample in mismatched]
@@ -94,6 +102,7 @@ def test_cider_is_undefined_for_one_example_and_ignores_order(mismatched):
 def test_distinct_bigrams_are_pooled_and_never_cross_replies():
     samples = text_samples(["a b c", "a b", "c", "b c d"], ["x"] * 4, dialogues=[0, 0, 1, 1])
     assert measure("distinct2", samples).value == pytest.approx(100 * 3 / 5)
+    assert measure("distinct1", samples).value == pytest.approx(100 * 4 / 9)
     own = statistic_of("distinct2", samples).counts[:, 0]
     assert [own[:2].sum(), own[2:].sum()] == [1, 1], "'a b' and 'c d' belong to one dialogue, and 'b c' to both"
 

@@ -26,8 +26,8 @@ from harness.runs.trainer import TRAINERS, TrainerSpec
 REGISTRIES: tuple[Registry[Any], ...] = (METHODS, TASKS, ENVIRONMENTS, TRAINERS, SCORERS, REWARDS, BACKENDS)
 BY_KIND = {registry.kind.replace(" ", ""): registry for registry in REGISTRIES}
 DEFAULT_SCORERS = (
-    *("accuracy", "macro_f1", "bias", "bleu2", "bleu2/sentence", "rouge_l", "rouge_l/sentence"),
-    *("cider", "distinct2", "length"),
+    *("accuracy", "macro_f1", "bias", "bleu1", "bleu2", "bleu3", "bleu4", "bleu2/sentence"),
+    *("rouge_l", "rouge_l/sentence", "cider", "distinct1", "distinct2", "length"),
 )
 CONVERSATION_SCORERS = ("avg_len", "rounds", "hit_cap", "reached_target")
 GOAL_SCORERS = ("success", "turns", "sale_to_list")

@@ -9,10 +9,11 @@ from harness.core.errors import ConfigError, naming_role, unknown
 from harness.core.language import language_name
 from harness.core.options import OpenOptions, declares, parse
 from harness.core.plugins import Role
-from harness.core.settings import Decoding
+from harness.core.settings import Decoding, ScoreOptions
 from harness.engine.asking import RESPONDER
 from harness.engine.backend import BACKENDS, CAPABILITIES, Backend, BackendSpec
 from harness.judges.reward import REWARDS, RewardSpec
+from harness.metrics.scorer import ScorerSpec
 from harness.runs.resolve.profiles import PROFILES
 from harness.runs.resolve.request import ROLE_FLAGS, Request, role_flag
 
@@ -53,6 +54,11 @@ def check_backends(backends: Mapping[str, Backend]) -> None:
                 raise ConfigError(f"{as_reward}\n{error}") from error
 
 
+def check_scorers(scorers: Iterable[ScorerSpec], backends: Mapping[str, Backend], options: ScoreOptions) -> None:
+    for check in filter(None, (scorer.check for scorer in scorers)):
+        check(backends, options)
+
+
 def unused_roles(roles: Mapping[str, Role], request: Request, declared: Iterable[str] = ()) -> list[str]:
     """Standard or `declared` roles that the user named though this run has no use for them. Others are errors."""
     known = {*roles, *declared, *ROLE_FLAGS.values()}
@@ -77,7 +83,7 @@ def require_probabilities(backend: Backend | None, setting: str) -> None:
 def _backend_of(role: str, roles: Mapping[str, Role], request: Request, profile: str) -> Backend:
     settings = _settings_of(role, roles, request, profile)
     model = settings.pop("name")
-    usual = "encoder" if {"embed", "encoder"} & set(roles[role].needs) else "transformers"
+    usual = "encoder" if {"embed", "encoder", "match"} & set(roles[role].needs) else "transformers"
     return model if isinstance(model, Backend) else _create(role, str(model), settings, usual)
 
 

@@ -42,6 +42,7 @@ from harness.runs.resolve.lookup import (
 from harness.runs.resolve.models import (
     NO_ADAPTER,
     check_backends,
+    check_scorers,
     create_backends,
     require_language,
     require_probabilities,
@@ -104,6 +105,7 @@ class Plan:
     def check_models(self) -> None:
         """Refuse models that cannot do their part. Their configurations are read, but no weights."""
         check_backends(self.backends)
+        check_scorers(self.scorers, self.backends, self.score_options)
         responder, budget = self.backends.get("responder"), self.decoding.max_tokens
         if responder and responder.context_window - budget < MIN_PROMPT_TOKENS:
             raise ConfigError(

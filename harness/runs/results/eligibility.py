@@ -19,6 +19,7 @@ FORMAT_FAILURES = "format_failures"
 UNRANKED = (FORMAT_FAILURES, "many_unscored", "judge_is_reward")
 NO_FAILURES = (FALLBACK, "cut_off", "truncated_prompt", "unwrapped", "format_1_prompt", "most_spans", "most_words")
 ALSO_INVALID_STRATEGY = "no_strategy_tag"
+OF_REPLIES = ("tok:", "judge:", "evaluate:", "bertscore:")
 
 Score = TypeVar("Score", bound=Metric)
 
@@ -72,7 +73,7 @@ def rests_on_failures(signature: str, flagged: Mapping[str, int], turns: int) ->
 
     The counts do not say which flags share a turn, so any further flag is taken for a failure of both.
     """
-    is_of_replies = signature.startswith(("tok:", "judge:", "evaluate:")) and "part:alignment" not in signature
+    is_of_replies = signature.startswith(OF_REPLIES) and "part:alignment" not in signature
     harmless = "invalid_strategy" if is_of_replies else "empty_response" if _is_of_strategies(signature) else ""
     fallbacks = flagged.get(FALLBACK, 0)
     own = {flag: count for flag, count in flagged.items() if not flag.startswith("simulator_")}
