@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from harness import __version__
-from harness.cli import analyse, chat, compare, data, leaderboard, listing, rate, running, scaffold, suite
+from harness.cli import analyse, chat, compare, data, leaderboard, listing, push, rate, running, scaffold, suite
 from harness.cli.interrupts import resumable
 from harness.core import console
 from harness.core.errors import HarnessError, explain, explaining_a_full_disk
@@ -44,6 +44,7 @@ app.command("train", help="Train only. `harness run` with the same flags then ev
 for command in (running.score, compare.compare, suite.suite, analyse.analyse, running.probe):
     app.command()(resumable(command))
 app.command()(leaderboard.leaderboard)
+app.command()(push.push)
 app.command("list")(listing.list_plugins)
 app.command()(chat.chat)
 app.command()(scaffold.new)

@@ -66,7 +66,7 @@ OF_A_REQUEST = {
     "assessor": _model("Tells whether a conversation reached its goal; by default a chat --judge, else --simulator."),
     "role": Annotated[Many, in_panel("Models", "The model in any other role.", metavar="NAME=MODEL")],
     "checkpoint": Annotated[
-        Text, in_panel("Models", "Evaluate a trained run's weights without training.", metavar="DIR")
+        Text, in_panel("Models", "Evaluate a trained run's weights, or some from the Hub.", metavar="DIR|NAME")
     ],
     "config": Annotated[Path | None, in_panel("Settings", "Read settings from a file.", metavar="FILE.yaml")],
     "set": Annotated[Many, in_panel("Settings", "Set an option; see `harness list NAME`.", metavar="KEY=VALUE")],

@@ -24,6 +24,8 @@ NOT_EVALUATED = (MANIFEST, "resume")
 PROTOCOL = ("task.background", "decoding.max_prompt_tokens")
 WHERE_IT_WAS = ("name", "revision", "adapter")
 IN_RUN = Path("train/checkpoint")
+ON_THE_HUB = IN_RUN.name
+"""Its folder in a repository that `harness push` wrote."""
 
 
 class TrainedModel(BaseModel):
@@ -71,10 +73,14 @@ class Manifest(Versioned):
     """Those that trained the checkpoints which it carried on from."""
 
 
-def contents_digest(folder: Path) -> str:
-    """Hash a checkpoint, apart from its manifest and what only resuming needs."""
+def evaluated_files(folder: Path) -> dict[str, Path]:
+    """A checkpoint's files, apart from its manifest and what only resuming needs."""
     files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("[!.]*") if path.is_file()}
-    return digest({name: file_digest(path) for name, path in files.items() if not name.startswith(NOT_EVALUATED)})
+    return {name: path for name, path in files.items() if not name.startswith(NOT_EVALUATED)}
+
+
+def contents_digest(folder: Path) -> str:
+    return digest({name: file_digest(path) for name, path in evaluated_files(folder).items()})
 
 
 def require_whole_weights(folder: Path) -> None:
@@ -101,12 +107,32 @@ def base_identity(backend: Backend) -> str | None:
     return digest([identity, described["adapter"]]) if "adapter" in described else identity
 
 
+def _could_be_on_the_hub(path: Path) -> bool:
+    """A mistyped folder beside real ones, such as runs/typo, is not looked for there."""
+    return not path.parent.exists() and bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w.-]+)?", path.as_posix()))
+
+
+def _from_the_hub(path: Path) -> Path | None:
+    """The downloaded folder of OWNER/NAME[@REVISION], if that is a checkpoint that can be reached."""
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    repo, _, revision = path.as_posix().partition("@")
+    try:
+        commit = Path(hf_hub_download(repo, f"{ON_THE_HUB}/{MANIFEST}", revision=revision or None)).parents[1].name
+    except Exception:  # a wrong name, a private repository and a dead connection have unrelated classes
+        return None
+    try:
+        return Path(snapshot_download(repo, revision=commit, allow_patterns=f"{ON_THE_HUB}/*"))
+    except Exception as error:
+        raise DataError(f"The checkpoint {repo} could not be downloaded: {error}") from error
+
+
 def is_peft_adapter(name: str) -> bool:
     """Whether `--checkpoint` names a bare PEFT adapter, on disk or on the hub, and no part of a trained run."""
     path = Path(name).expanduser()
     if path.is_dir():
         return not (path.resolve().parent / MANIFEST).is_file() and Stored(name, None).adapter is not None
-    if path.parent.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+    if not _could_be_on_the_hub(path) or _from_the_hub(path):
         return False
     try:
         return Stored(name, None).adapter is not None
@@ -121,8 +147,9 @@ class Checkpoint:
 
     @classmethod
     def open(cls, path: Path) -> "Checkpoint":
-        """Open a checkpoint folder, or the run or `train` folder around it, and verify its weights."""
+        """Open a checkpoint folder, the run or `train` folder around it, or a name on the Hub. Verify its weights."""
         path = path.expanduser()
+        path = (_could_be_on_the_hub(path) and _from_the_hub(path)) or path
         around = [path.resolve().parent] if path.is_dir() else []  # of one role's weights
         folder = next(
             (each for each in (path, path / IN_RUN.name, path / IN_RUN, *around) if (each / MANIFEST).is_file()), None
@@ -210,19 +237,19 @@ class Checkpoint:
                 )
 
     def apply(self, backends: Mapping[str, Backend]) -> dict[str, Backend]:
-        """Give each trained role its weights."""
+        """Give each trained role among these its weights."""
         applied = dict(backends)
         bound = {role: model for role, model in self.manifest.frozen.items() if model.base}
         for role, model in (bound | self.manifest.models).items():
-            if base_identity(backends[role]) != model.base:
+            if role in backends and base_identity(backends[role]) != model.base:
                 raise ConfigError(
                     f"The checkpoint's {role} was trained from {model.settings['name']} ({str(model.base)[:12]}), "
                     f"and {backends[role].label} is a different model or revision. If you named another, leave the "
                     f"{role} unnamed. If that model has changed since, name a copy as it was with {_naming(role)}."
                 )
-        for role in self.manifest.models:
+        for role in self.manifest.models.keys() & backends.keys():
             applied[role] = backends[role].with_trained(self.folder / role)
-        if "planner" in self.manifest.models:
+        if "planner" in self.manifest.models.keys() & backends.keys():
             applied["planner"].q_scale = QScale.load(self.folder / "planner")
         self.keep_prompts(applied)
         return applied
