@@ -7,13 +7,12 @@ from typing import Any
 from harness.core.launch import is_main_process
 from harness.core.records import Turn
 from harness.core.storage import Appender, complete_lines, to_json, write_text
-
-FILE = "rollouts.jsonl"
+from harness.runs.results.folder import ROLLOUTS_FILE
 
 
 class Journal:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE
+        self._path = folder / ROLLOUTS_FILE
         self._file: Appender | None = None
 
     def add(self, iteration: int, turns: Sequence[tuple[Turn, Mapping[str, Any]]]) -> None:

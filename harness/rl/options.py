@@ -21,11 +21,13 @@ class LoopOptions(Options):
         2048, "Tokens per pass with gradients. Lower it to save memory.", ge=1, execution=True
     )
     tensorboard: bool = option(False, "Also write the curves to train/tensorboard.", execution=True)
+    wandb: bool = option(False, "Also send the curves to Weights & Biases.", execution=True)
 
     @model_validator(mode="after")
-    def _tensorboard_is_installed(self) -> Self:
-        if self.tensorboard and not find_spec("tensorboard"):
-            raise ValueError("train.tensorboard needs TensorBoard. Run: pip install tensorboard")
+    def _dashboards_are_installed(self) -> Self:
+        for name, title in (("tensorboard", "TensorBoard"), ("wandb", "Weights & Biases")):
+            if getattr(self, name) and not find_spec(name):
+                raise ValueError(f"train.{name} needs {title}. Run: pip install {name}")
         return self
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from harness.core.errors import TrainingError
 from harness.rl.options import LoopOptions
 from harness.rl.snapshots import Restorable, Snapshots, Trained
+from harness.runs.results.caveats import CHOICE_NOTE
 from harness.runs.trainer import Training
 
 
@@ -40,7 +41,8 @@ class Steps:
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        log = self._training.steps(self._total, self.done, phase=self._phase, tensorboard=self._options.tensorboard)
+        dashboards = {"tensorboard": self._options.tensorboard, "wandb": self._options.wandb}
+        log = self._training.steps(self._total, self.done, phase=self._phase, **dashboards)
         self._log = self._stack.enter_context(log)
         return self
 
@@ -94,4 +96,4 @@ class Steps:
             return "No iteration was run, so these are the starting weights."
         checked = held_out if isinstance(held_out, str) else f"{held_out} validation turns"
         how = "the last" if self._snapshots.best_reward is None else f"the best on {checked}"
-        return f"The weights are from {unit} {self.best} of {self._total}, {how}."
+        return CHOICE_NOTE.format(unit=unit, step=self.best, total=self._total, how=how)

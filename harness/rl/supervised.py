@@ -43,7 +43,13 @@ def fit(
         taught = (lesson for example in turns for lesson in teach(example))
         return [network.span(it.prompt, it.answer, options.answer_tokens, it.prefill, it.ends) for it in taught]
 
+    def validation() -> dict[str, float]:
+        spans = spans_of(checked)
+        return {"validation_loss": totals(network, spans, options, cross_entropy(network, spans))["loss"]}
+
     with Steps(training, options, len(schedule), {"responder": optimiser}, {"responder": network}, phase) as steps:
+        if steps.validates(0) and checked and not phase:
+            steps.begin(validation())
         for step in steps:
             spans = spans_of(schedule[step - 1])
             record = optimiser.update(network, spans, options, cross_entropy(network, spans))
@@ -51,8 +57,7 @@ def fit(
             record |= {"examples": len(spans), "cut_off_rate": cut_off / len(spans)}
             record |= steps.speed(len(schedule[step - 1]))
             if steps.validates(step) and checked:
-                spans = spans_of(checked)
-                record["validation_loss"] = totals(network, spans, options, cross_entropy(network, spans))["loss"]
+                record |= validation()
             steps.end(step, record)
 
     if not phase:

@@ -1,7 +1,7 @@
 """The trainer plugin: a coroutine that writes a checkpoint, and what it is handed."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from harness.core import console
 from harness.core.errors import TrainingError, naming_role
 from harness.core.launch import is_main_process
-from harness.core.options import Options, flatten
+from harness.core.options import Options
 from harness.core.plugins import Demand, Plugin, Presets, Role, require_coroutine, require_name
 from harness.core.records import Example, Format, Turn
 from harness.core.registry import Registry
 from harness.core.settings import SimulatorOptions
-from harness.core.storage import Appender, Versioned, read_file, to_json, write_file, write_text
+from harness.core.storage import Versioned, read_file, write_file
 from harness.data.dataset import Dataset
 from harness.engine.context import Model, Trace
 from harness.engine.engine import Engine
@@ -23,7 +23,7 @@ from harness.engine.requests import Sampling
 from harness.environments.environment import Environment, standard_environment
 from harness.environments.simulator import Simulator
 from harness.metrics.strategy_reader import StrategyReader, strategy_reader
-from harness.runs.results.folder import read_log
+from harness.runs.training_log import Log, training_log
 
 if TYPE_CHECKING:
     from harness.backends.vllm_rollouts import RolloutServer
@@ -35,9 +35,6 @@ FORMATS = "formats.json"
 NAMED_STARTS = ("auto", "warm", "none")
 """What `train.start` may be, other than a path."""
 ANY_METHOD = "*"
-STATUS_FIELDS = ("reward", "loss", "validation_reward", "validation_loss")
-
-Log = Callable[[int, Mapping[str, Any]], None]
 
 
 class _Formats(Versioned):
@@ -151,7 +148,7 @@ class Training:
         await self._engine.backend(role).close()
 
     def steps(
-        self, total: int, done: int = 0, *, phase: str = "", tensorboard: bool = False
+        self, total: int, done: int = 0, *, phase: str = "", tensorboard: bool = False, wandb: bool = False
     ) -> AbstractContextManager[Log]:
         """Show a progress bar, and give a function that logs each step. Lines past `done` are dropped.
 
@@ -159,7 +156,7 @@ class Training:
         """
         if not is_main_process():
             return nullcontext(lambda step, record: None)
-        return _training_log(self.checkpoint.parent, total, done, phase, tensorboard, self._keep_formats)
+        return training_log(self.checkpoint.parent, total, done, phase, tensorboard, wandb, self._keep_formats)
 
     def _keep_formats(self) -> None:
         """A note on how a model met its forms must outlast a kill, after which that model may not be called again."""
@@ -240,35 +237,3 @@ def trainer(
         return train
 
     return register
-
-
-@contextmanager
-def _training_log(
-    folder: Path, total: int, done: int, phase: str, tensorboard: bool, at_each_step: Callable[[], None]
-) -> Iterator[Log]:
-    """A file of JSON lines, a progress bar and, on request, TensorBoard."""
-    path = folder / (f"log-{phase}.jsonl" if phase else "log.jsonl")
-    write_text(path, "".join(to_json(line) for line in read_log(path) if done and line["step"] <= done))
-    title = f"Training ({phase})" if phase else "Training"
-    if done:
-        console.say(f"Resuming {title.lower()} after step {done}.")
-    file = Appender(path)
-    with console.progress(title, total, done) as advance, ExitStack() as stack:
-        board = None
-        if tensorboard:
-            from torch.utils.tensorboard import SummaryWriter
-
-            board = stack.enter_context(SummaryWriter(str(folder / "tensorboard" / phase), purge_step=done + 1))
-
-        def log(step: int, record: Mapping[str, Any]) -> None:
-            at_each_step()
-            file.add(to_json({"step": step, **record}))
-            for name, value in flatten(record).items():
-                if board and isinstance(value, int | float):
-                    board.add_scalar(name, value, step)
-            if step:  # step 0 is the start, and no work is done yet
-                advance(
-                    ", ".join(f"{name} {record[name]:.3g}" for name in STATUS_FIELDS if record.get(name) is not None)
-                )
-
-        yield log

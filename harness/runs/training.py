@@ -33,6 +33,7 @@ from harness.runs.resolve.checkpoint import (
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.folder import RunFolder
 from harness.runs.trainer import Training
+from harness.runs.training_log import log_in_to_wandb
 
 REPLAY_NOTE = "Training replayed the corpus's user turns, so the user did not react to the replies."
 ASSESSOR_NOTE = (
@@ -73,6 +74,8 @@ async def train(plan: Plan, dataset: Dataset, run_folder: Path, use_cache: bool,
     if not (folder / MANIFEST).exists():
         folder.mkdir(parents=True, exist_ok=True)
         if is_main_process():
+            if getattr(plan.train_options, "wandb", False):
+                log_in_to_wandb()
             _set_replies_aside(RunFolder(run_folder))
         backends = plan.backends_for(plan.method, plan.trainer)
         async with Engine(backends, plan.decoding, plan.selection.seed, use_cache) as engine:

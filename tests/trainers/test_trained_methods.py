@@ -189,10 +189,34 @@ def test_archer_starts_from_a_given_sft_run_under_its_hash(tiny, finished):
         harness.run(**arguments("archer", tiny, {"train.start": finished("ppo").folder}, out="other"))
 
 
-def test_curves_go_to_tensorboard(tiny):
+def sent_to_wandb(path):
+    """The history in an offline run's file: a header of 7 bytes, and then records that each have one as long."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    contents, at, history = path.read_bytes(), 7, []
+    while at < len(contents):
+        size = int.from_bytes(contents[at + 4 : at + 6], "little")
+        items = Record.FromString(contents[at + 7 : (at := at + 7 + size)]).history.item
+        history += [{each.key or each.nested_key[0]: json.loads(each.value_json) for each in items}] if items else []
+    return history
+
+
+def test_curves_go_to_the_dashboards_that_are_asked_for(tiny, finished, monkeypatch):
+    import wandb
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    harness.run(**arguments("sft", tiny, {"train.tensorboard": True}))
+    for name in ("CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
+        monkeypatch.setenv(f"WANDB_{name}", str(Path("home").resolve()))
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    harness.run(**arguments("sft", tiny, {"train.tensorboard": True, "train.wandb": True}))
+    wandb.teardown()
+    (file,) = Path("run/train/wandb").glob("offline-run-*/*.wandb")
+    start, *steps = sent_to_wandb(file)
+    assert (start["step"], start["validation_loss"] > steps[-1]["validation_loss"]) == (0, True)
+    assert [(each["step"], each["loss"]) for each in steps] == [(each["step"], each["loss"]) for each in log_of("run")]
+    assert str(tiny).encode() not in file.read_bytes()
+    assert not {"wandb", "tensorboard"} & {path.name for path in finished("sft").folder.glob("train/*")}
     points = EventAccumulator("run/train/tensorboard").Reload().Scalars("loss")
     assert [point.value for point in points] == pytest.approx([line["loss"] for line in log_of("run")])
 

@@ -1,7 +1,9 @@
 """The sentences that go beside a result, so that nobody reads more into it than it holds."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from harness.core.records import INVALID, SUCCESS, Sample
 from harness.environments._goal_driven import VERDICTS
@@ -56,6 +58,22 @@ LOCAL_NOTE = (
     "The local judge combines small English models, with constants calibrated on the training splits of ESConv and "
     "EmpatheticDialogues. Its scores are not comparable with those of the rubric."
 )
+CHOICE_NOTE = "The weights are from {unit} {step} of {total}, {how}."
+_CHOICE = re.compile(r"The weights are from \w+ (\d+) of \d+")
+_ON_LEARNING = re.compile(
+    r"Training (beat|fell|did not|cannot|could not|began)|The (policy has|reward rose|weights are from)|No iteration"
+)
+
+
+class TrainingOutcome(NamedTuple):
+    chosen_step: int | None
+    notes: list[str]
+
+
+def training_outcome(notes: Sequence[str]) -> TrainingOutcome:
+    """Which step was kept, and whether it learned. Only its notes say so in a run that is shared without weights."""
+    steps = [int(found[1]) for note in notes if (found := _CHOICE.match(note))]
+    return TrainingOutcome(steps[-1] if steps else None, [note for note in notes if _ON_LEARNING.match(note)])
 
 
 def run_flags(config: RunConfig, judges: Iterable[str] = ()) -> list[str]:

@@ -15,6 +15,7 @@ from harness.runs.results.samples import read_samples
 from harness.runs.results.schema import Floors, Result, RunConfig, Settings
 
 LOCK = ".lock"
+ROLLOUTS_FILE = "rollouts.jsonl"
 DIFFERENCES_SHOWN = 5
 
 
@@ -28,6 +29,7 @@ class RunFolder:
         self.analyses_file = path / "analyses.json"
         self.leave_one_out_file = path / "influence.json"
         self.inputs_file = path / "inputs.jsonl"
+        self.rollouts_file = path / "train" / ROLLOUTS_FILE
         self.servers_file = path / SERVERS_FILE
         self.comparisons = path / "comparisons"
 
