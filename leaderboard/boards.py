@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any, TypeVar
 
-import numpy as np
-
 from harness.core.errors import unknown
 from harness.core.hashing import digest
 from harness.core.options import differences
@@ -14,11 +12,13 @@ from harness.core.records import ASSESSOR
 from harness.leaderboard.casts import cast_of, contest_id, system_id
 from harness.leaderboard.cells import detailed, heading
 from harness.leaderboard.entry import Entry, entry_of, on_same_turns, turns_id
+from harness.leaderboard.findings import finding, training_budget
 from harness.leaderboard.names import Columns, variants
 from harness.leaderboard.ratings import distinct, fit_ratings
-from harness.leaderboard.schema import Aggregate, Board, BoardRow, Match, Standing, compare_rows
+from harness.leaderboard.schema import WIN_RATE, Aggregate, Board, BoardRow, Match
+from harness.leaderboard.standings import assign_standings
 from harness.metrics.intervals import Error
-from harness.metrics.paired import LEVEL, Measured, Shifts
+from harness.metrics.paired import Measured, Shifts
 from harness.runs.results.caveats import tells_nothing_apart
 from harness.runs.results.copies import Identity, originals, versions
 from harness.runs.results.eligibility import FORMAT_FAILURES, with_failures, without_remarks
@@ -34,16 +34,18 @@ COUNTED_ANEW = (FORMAT_FAILURES, "many_unscored")
 
 
 def build_boards(entries: Sequence[Entry], sort: str | None) -> list[Board]:
-    """A board that lacks the metric to `sort` by takes the first usual one that it has."""
+    """A board that lacks the metric to `sort` by is ordered by mean win rate."""
     boards = [board for group in on_same_turns(entries) for board in _boards_on_same_turns(group)]
     columns = {column for board in boards for column in board.columns}
-    if sort and sort not in columns:
-        raise unknown("metric", sort, columns)
+    if sort and sort not in {*columns, WIN_RATE}:
+        raise unknown("metric", sort, {*columns, WIN_RATE})
     for board in boards:
         scored = {name for row in board.rows for name, metric in row.metrics.items() if metric.value is not None}
         board.sort = next((name for name in (sort, *USUAL_ORDER) if name and name in scored), "")
-        board.rows = board.in_order(board.rows)
         assign_standings(board)
+        board.by_win_rate = board.sort != sort and bool(board.win_rate_columns)
+        board.rows = board.in_order(board.rows)
+        board.finding = finding(board)
         if ASSESSOR in board.cast:
             floors = {row.name: row.metrics for row in board.rows if row.is_floor}
             board.notes += tells_nothing_apart((row.metrics for row in board.ranked() if not row.is_floor), floors)
@@ -138,6 +140,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 system=system_id(entry.config),
                 variant=variant_of.get(version_of[entry.identity], ""),
                 family=_family(entry.config),
+                budget=training_budget(settings),
                 usage={} if settings.source else result.usage,
                 measured=by_column(result.metrics, _measured(result.metrics, leave_one_out.metrics)),
             )
@@ -170,23 +173,6 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
     )
 
 
-def assign_standings(board: Board) -> None:
-    """Going down, rows share a rank until one comes that any of them beats significantly."""
-    candidates = board.ranked()
-    for column in board.scored_columns():
-        better = board.example(column).better
-        rows = [row for row in candidates if row.competes_in(column) and row.is_testable(column)]
-        if better == "neither" or not rows:
-            continue
-        rows.sort(key=lambda row: row.value(column) or 0, reverse=better == "higher")
-        ahead = np.triu(compare_rows(rows, column).p < LEVEL, 1)
-        rank = 1
-        for place, row in enumerate(rows):
-            rank = place + 1 if ahead[rank - 1 : place, place].any() else rank
-            first, last = 1 + int(ahead[:, place].sum()), len(rows) - int(ahead[place].sum())
-            row.standings[column] = Standing(rank=rank, first=first, last=last)
-
-
 def aggregate(seeds: Sequence[BoardRow], dialogues: int) -> Aggregate:
     names = dict.fromkeys(name for row in seeds for name in row.metrics)
     columns = {name: [row.metrics[name] for row in seeds if name in row.metrics] for name in names}
@@ -203,6 +189,7 @@ def aggregate(seeds: Sequence[BoardRow], dialogues: int) -> Aggregate:
         configuration=seeds[0].configuration,
         system=seeds[0].system,
         family=seeds[0].family,
+        budget=seeds[0].budget,
         usage={count: sum(row.usage.get(count, 0) for row in seeds) for count in seeds[0].usage},
         measured={
             name: [each for row in seeds for each in row.measured.get(name, []) if each.value is not None]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
@@ -13,6 +14,11 @@ from harness.runs.results.schema import Metric, Result, RunConfig, family
 
 FAVOURED, FAILED = "‡", "§"
 MARKS = {"judge_is_reward": FAVOURED, FORMAT_FAILURES: FAILED, "many_unscored": FAILED}
+MEANINGS = {
+    "judge_is_reward": "The judge was this run's training reward, so the score takes no rank.",
+    FORMAT_FAILURES: "Over a fifth of the turns were format failures, so the score takes no rank.",
+    "many_unscored": "Over a fifth of the turns are unscored, so the score takes no rank.",
+}
 SMALLEST_P = 0.001
 SMALL = 0.1
 ROUNDING_ERROR = 1e-9
@@ -21,16 +27,28 @@ RUBRIC = "rubric/"
 OF_A_PERSONA = f"/{PERSONA}/"
 OF_EARLIER = "/earlier"
 """It ends the name of a column whose scores follow an earlier definition."""
+MINOR = ("bleu1", "bleu3", "bleu4", "distinct1", "tags")
+MINOR_PARTS = r"/sentence(/|$)|^bertscore/(precision|recall)"
 SHORT_NAMES = {
+    "win_rate": "Wins",
     "accuracy": "Acc",
     "macro_f1": "MaF1",
     "bias": "bias",
     "adherence": "Adh",
+    "bleu1": "B-1",
     "bleu2": "B-2",
+    "bleu3": "B-3",
+    "bleu4": "B-4",
     "bleu2/sentence": "B-2/s",
     "rouge_l": "R-L",
     "rouge_l/sentence": "R-L/s",
     "cider": "CIDEr",
+    "meteor": "METEOR",
+    "bertscore": "BERTScore",
+    "bertscore/precision": "BERTScore-P",
+    "bertscore/recall": "BERTScore-R",
+    "perplexity": "PPL",
+    "distinct1": "D-1",
     "distinct2": "D-2",
     "length": "words",
     "satisfaction": "Sat",
@@ -65,9 +83,19 @@ def without_address(text: str) -> str:
     return re.sub(r"@https?://[^\s#|]*", "", text)
 
 
+def model_names(models: Iterable[str | None]) -> dict[str, str]:
+    """Each model's shortest name that no other shares: without its owner and its server, if it can be."""
+    forms = {model: without_address(model) for model in models if model}
+    short = {model: re.split(r"[/:](?=[^/]*$)", bare, maxsplit=1)[-1] for model, bare in forms.items()}
+    taken = Counter([*short.values(), *(bare for model, bare in forms.items() if bare != short[model])])
+    return {
+        model: next((each for each in (short[model], bare) if taken[each] == 1), model) for model, bare in forms.items()
+    }
+
+
 def is_minor(metric: str) -> bool:
     """Whether a table leaves it out until asked."""
-    return "/sentence/" in f"{metric}/" or family(metric) == "tags" or OF_A_PERSONA in metric
+    return family(metric) in MINOR or OF_A_PERSONA in metric or bool(re.search(MINOR_PARTS, metric))
 
 
 def detailed(name: str, *details: object) -> str:

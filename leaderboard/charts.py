@@ -57,6 +57,17 @@ class Plot:
     steps: tuple[float, float]
     values: tuple[float, float]
 
+    def x(self, step: float) -> float:
+        return _between(step, self.steps, LEFT, RIGHT)
+
+    def y(self, value: float) -> float:
+        return _between(value, self.values, BOTTOM, TOP)
+
+
+def is_of_a_phase(chart: str) -> bool:
+    """Whether it shows what came before the main training, and so counts other steps."""
+    return chart.endswith(")")
+
 
 def plot(lines: dict[str, Points]) -> Plot:
     """A curve's geometry for the site. A plotting library would take minutes over hundreds of runs."""

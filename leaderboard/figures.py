@@ -84,7 +84,7 @@ def _text(text: str) -> str:
 
 def _of_board(board: Board) -> Iterator[tuple[str, "Figure"]]:
     for column in board.definitions_of(board.sort):
-        ordered = board.model_copy(update={"sort": column})
+        ordered = board.model_copy(update={"sort": column, "by_win_rate": False})
         rows = [row for row in ordered.ranked() if row.value(column) is not None]
         scores = [row.metrics[column] for row in rows]
         if rows:

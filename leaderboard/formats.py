@@ -2,19 +2,17 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 
-from harness.core.console import plain, warn
+from harness.core.console import warn
 from harness.core.storage import to_json
-from harness.leaderboard.cells import FAILED, FAVOURED, margin_text, number, short_name, without_address
-from harness.leaderboard.paper import BEHIND, DAGGER, Cell, Heading, Line, PaperTable
-from harness.studies.rating.writing import as_text
+from harness.leaderboard.cells import margin_text, number, short_name, without_address
+from harness.leaderboard.escaping import LATEX_MARKS, in_a_spreadsheet, in_latex, in_markdown
+from harness.leaderboard.paper import Cell, Heading, Line, PaperTable
 
 FALLBACK = "Fallback"
 LEGIBLE_COLUMNS = 9
-LATEX_MARKS = {DAGGER: r"\dagger", FAVOURED: r"\ddagger", FAILED: r"\S", BEHIND: r"\bigtriangledown"}
 
 
 class Format(StrEnum):
@@ -27,10 +25,6 @@ class Format(StrEnum):
 def write_table(table: PaperTable, format: Format) -> str:
     writers: dict[Format, Callable[[PaperTable], str]] = {Format.MD: _markdown, Format.CSV: _csv, Format.LATEX: _latex}
     return writers[format](table) if format in writers else to_json(table, 2)
-
-
-def _one_line(text: str) -> str:
-    return plain(" ".join(text.split())).plain
 
 
 def _headings(board: Heading) -> list[str]:
@@ -48,9 +42,6 @@ def _cells(table: PaperTable, line: Line, write: Callable[[Cell], str], missing:
 
 
 def _markdown(table: PaperTable) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|~&$]", r"\\\g<0>", _one_line(text))
-
     def write(cell: Cell) -> str:
         value = {1: "**{}**", 2: "<ins>{}</ins>"}.get(cell.place or 0, "{}").format(number(cell.metric.value))
         margin = "" if cell.metric.margin is None else f" <sub>{margin_text(cell.metric)}</sub>"
@@ -60,11 +51,11 @@ def _markdown(table: PaperTable) -> str:
     headings = [
         prefix + name for prefix, board in zip(prefixes, table.boards, strict=True) for name in _headings(board)
     ]
-    rows: list[Sequence[str]] = [["Method", *map(escaped, headings)], ["---", *["--:"] * len(headings)]]
+    rows: list[Sequence[str]] = [["Method", *map(in_markdown, headings)], ["---", *["--:"] * len(headings)]]
     for model, lines in table.models().items():
-        rows.append([f"***{escaped(model)}***", *[""] * len(headings)])
-        rows += ([escaped(line.label), *_cells(table, line, write, "–")] for line in lines)
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{escaped(' '.join(table.notes))}\n"
+        rows.append([f"***{in_markdown(model)}***", *[""] * len(headings)])
+        rows += ([in_markdown(line.label), *_cells(table, line, write, "–")] for line in lines)
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{in_markdown(' '.join(table.notes))}\n"
 
 
 def _csv(table: PaperTable) -> str:
@@ -84,31 +75,11 @@ def _csv(table: PaperTable) -> str:
                 for source, names in ((cell.metric, of_metric), (cell, of_cell), (scores, of_row)):
                     row += [getattr(source, name) for name in names]
                 row += [" ".join(cell.metric.flags), cell.metric.signature]
-                writer.writerow([as_text(_one_line(each)) if isinstance(each, str) else each for each in row])
+                writer.writerow([in_a_spreadsheet(each) if isinstance(each, str) else each for each in row])
     return file.getvalue()
 
 
 def _latex(table: PaperTable) -> str:
-    from pylatexenc.latexencode import unicode_to_latex
-
-    def escaped(text: str) -> str:
-        """Beyond Latin letters, pdfLaTeX would need fonts that a paper may lack, so a code point stands in."""
-        marked = re.split(f"([{''.join(LATEX_MARKS)}])", _one_line(text))
-        return "".join(
-            f"${LATEX_MARKS[part]}$" if part in LATEX_MARKS else "".join(map(letter, part)) for part in marked
-        )
-
-    def letter(character: str) -> str:
-        written = {"|": r"\textbar{}", '"': "''"}.get(character) or unicode_to_latex(
-            character, unknown_char_warning=False
-        )
-        is_safe = (
-            character.isascii()
-            or character in "±×–—‘’“”…"
-            or re.fullmatch(r"\\[`'^\"~=.cuvHr]\{?\\?[A-Za-z]\}?", written)
-        )
-        return str(written) if is_safe else f"U+{ord(character):04X}"
-
     def write(cell: Cell) -> str:
         value = number(cell.metric.value).replace("-", "$-$")
         value = {1: rf"\textbf{{{value}}}", 2: rf"\underline{{{value}}}"}.get(cell.place or 0, value)
@@ -122,19 +93,19 @@ def _latex(table: PaperTable) -> str:
             f"The table has {sum(widths)} columns, and is shrunk to fit the page. Choose fewer with --metric or --task."
         )
     spans = [
-        rf"\multicolumn{{{width}}}{{c}}{{{escaped(board.label)}}}"
+        rf"\multicolumn{{{width}}}{{c}}{{{in_latex(board.label)}}}"
         for board, width in zip(table.boards, widths, strict=True)
     ]
     rules = [rf"\cmidrule(lr){{{2 + sum(widths[:at])}-{1 + sum(widths[: at + 1])}}}" for at in range(len(widths))]
     body = [
         rf" & {' & '.join(spans)} \\",
         " ".join(rules),
-        rf"Method & {' & '.join(escaped(name) for board in table.boards for name in _headings(board))} \\",
+        rf"Method & {' & '.join(in_latex(name) for board in table.boards for name in _headings(board))} \\",
     ]
     for model, lines in table.models().items():
-        body += [r"\midrule", rf"\multicolumn{{{1 + sum(widths)}}}{{l}}{{\textit{{{escaped(model)}}}}} \\"]
+        body += [r"\midrule", rf"\multicolumn{{{1 + sum(widths)}}}{{l}}{{\textit{{{in_latex(model)}}}}} \\"]
         # The braces keep a leading [ or * from being read as an argument of the line break.
-        body += (rf"{{{escaped(line.label)}}} & {' & '.join(_cells(table, line, write, '--'))} \\" for line in lines)
+        body += (rf"{{{in_latex(line.label)}}} & {' & '.join(_cells(table, line, write, '--'))} \\" for line in lines)
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,graphicx}",
@@ -146,7 +117,7 @@ def _latex(table: PaperTable) -> str:
             *body,
             r"\bottomrule",
             r"\end{tabular}}",
-            rf"\caption{{{escaped(' '.join(table.notes))}}}",
+            rf"\caption{{{in_latex(' '.join(table.notes))}}}",
             r"\label{tab:results}",
             "\\end{table*}\n",
         ]

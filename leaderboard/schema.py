@@ -7,11 +7,13 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from harness.engine.context import FALLBACK
-from harness.leaderboard.cells import beats, ceiling_notes, detailed, seeds_text, short_name
+from harness.leaderboard.cells import beats, ceiling_notes, detailed, model_names, seeds_text, short_name
 from harness.metrics.paired import Measured, Tests, paired_tests
 from harness.runs.results.eligibility import takes_a_rank
 from harness.runs.results.schema import Metric
 from harness.studies.comparing.schema import Difference, System
+
+WIN_RATE = "win_rate"
 
 
 class Standing(BaseModel):
@@ -43,8 +45,13 @@ class BoardRow(BaseModel):
     family: str = "floor"
     usage: dict[str, int] = {}
     """Calls and tokens over all its turns. Empty where they are unknown."""
+    budget: str = ""
+    """How much it was trained, in words."""
+    win_rate: float | None = None
+    """The percentage of other rows that it beats in a metric, as the mean over `win_rate_metrics` of them."""
+    win_rate_metrics: int = 0
     standings: dict[str, Standing] = {}
-    """For each column in which it can be ranked."""
+    """For each column in which it can be ranked, and for `win_rate`."""
     measured: dict[str, list[Measured]] = Field(default={}, exclude=True)
     """For paired tests, each seed's score in each column."""
 
@@ -134,10 +141,21 @@ class Board(BaseModel):
     ratings: list[list[Rating]] = []
     """A list for each set of systems that one judge's verdicts connect."""
     sort: str = ""
+    """Its main metric, which figures show. Unless the rows are `by_win_rate`, they are in its order."""
+    by_win_rate: bool = False
+    win_rate_columns: list[str] = []
+    finding: str = ""
     apart: str = ""
     """Why these runs are not on the task's largest board."""
     notes: list[str] = []
     """Why some of its columns or rows stand apart."""
+
+    @property
+    def order(self) -> str:
+        return WIN_RATE if self.by_win_rate else self.sort
+
+    def model_names(self) -> dict[str, str]:
+        return model_names(row.model for row in self.rows)
 
     def ceilings(self, columns: Sequence[str]) -> list[str]:
         """What people's own replies get in those of these columns that they bound."""
@@ -176,7 +194,13 @@ class Board(BaseModel):
     def in_order(self, rows: list[BoardRow]) -> list[BoardRow]:
         """Best first, with the scores that take no rank after those that do."""
         columns = self.definitions_of(self.sort)
-        return sorted(rows, key=lambda row: [_order(row.metrics.get(column)) for column in columns])
+        rows = sorted(rows, key=lambda row: [_order(row.metrics.get(column)) for column in columns])
+        pooled = {row.configuration: row.win_rate for row in self.aggregates}
+
+        def win_rate(row: BoardRow) -> float:
+            return -1 if (rate := pooled.get(row.configuration, row.win_rate)) is None else rate
+
+        return sorted(rows, key=win_rate, reverse=True) if self.by_win_rate else rows
 
     def definitions_of(self, metric: str) -> list[str]:
         """Its own column, and those of its other definitions."""

@@ -14,6 +14,7 @@ from harness.leaderboard.cells import (
     RUBRIC,
     SHORT_NAMES,
     detailed,
+    is_minor,
     margin_text,
     mark,
     number,
@@ -23,7 +24,7 @@ from harness.leaderboard.cells import (
     short_name,
 )
 from harness.leaderboard.crossings import Crossing, crossings
-from harness.leaderboard.schema import Aggregate, Board, BoardRow, Match, Rating
+from harness.leaderboard.schema import WIN_RATE, Aggregate, Board, BoardRow, Match, Rating
 from harness.runs.results.caveats import FLAG_NOTES
 from harness.runs.results.eligibility import UNRANKED
 from harness.studies.comparing.schema import System
@@ -31,6 +32,7 @@ from harness.studies.comparing.schema import System
 EXPLAINED_FLAGS = (*UNRANKED, "recomputed", "model_rated", "order_dependent", "unbeaten")
 LEGEND = (
     "± gives the 95% interval over dialogues, and over seeds if there are several. ▼ does not beat a floor. "
+    "Wins is the share of other rows that a row beats, averaged over the main metrics. "
     "/s is the sentence convention. Rows that cannot be told apart share a rank."
 )
 
@@ -40,12 +42,14 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
         apart = ", ".join(f"{key}={value}" for key, value in board.protocol.items())
         rubric = [column for column in board.columns if column.startswith(RUBRIC)]
         others = [column for column in board.columns if column not in rubric and OF_A_PERSONA not in column]
-        rows = [(f"{row.rank_text(board.sort)}. {row.label}", row) for row in board.ranked()]
+        minor = [column for column in others if is_minor(column) and column != board.sort]
+        rows = [(f"{row.rank_text(board.order)}. {row.label}", row) for row in board.ranked()]
         details = [f"{label}: {_details(row)}" for label, row in rows if not row.is_floor]
         console.show(
             plain(detailed(board.title, apart), "bold"),
-            *filter(None, [board.apart]),
-            _table(board, rows, "", others),
+            *filter(None, [board.finding, board.apart]),
+            _table(board, rows, "", [*[WIN_RATE] * board.by_win_rate, *(each for each in others if each not in minor)]),
+            *([_table(board, rows, "more metrics", minor)] if minor else []),
             *([_table(board, rows, "model ratings", rubric)] if rubric else []),
             *_persona_table(board, rows),
             *details,
@@ -96,6 +100,8 @@ def _kind(row: BoardRow) -> str:
 
 
 def _cell(board: Board, row: BoardRow, column: str) -> Text:
+    if column == WIN_RATE:
+        return plain("–" if row.win_rate is None else f"{row.win_rate:.0f}%")
     metric = row.metrics.get(column)
     if metric is None or metric.value is None:
         return plain("–" if metric is None else "N/A", "dim")

@@ -20,6 +20,7 @@ from harness.leaderboard.export import export
 from harness.leaderboard.figures import FigureFormat, write_figures
 from harness.leaderboard.formats import Format, write_table
 from harness.leaderboard.paper import paper_table
+from harness.leaderboard.plain import write_plain_tables
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.site.build import build_site, is_quoted
 from harness.leaderboard.site.server import serve_site
@@ -30,9 +31,7 @@ SITE, PAPER = "The site", "For a paper"
 
 def leaderboard(
     runs: Annotated[list[Path] | None, typer.Argument(help="Run folders, or folders of them (runs).")] = None,
-    sort: Annotated[
-        str | None, typer.Option(metavar="METRIC", help="Order by this; else by bleu2, success or what was paid.")
-    ] = None,
+    sort: Annotated[str | None, typer.Option(metavar="METRIC", help="Order by this; else by mean win rate.")] = None,
     tasks: Annotated[
         list[str] | None, typer.Option("--task", metavar="NAME", help="Only these tasks, in this order.")
     ] = None,
@@ -53,6 +52,7 @@ def leaderboard(
         list[str] | None, flags.in_panel(PAPER, "The table's columns.", "--metric", metavar="NAME")
     ] = None,
     baseline: Annotated[str | None, flags.in_panel(PAPER, "Mark what differs from this row.", metavar="NAME")] = None,
+    plain: Annotated[bool, flags.switch("--plain", "Only the values: no intervals and no marks.", PAPER)] = False,
     figures: Annotated[Path | None, flags.in_panel(PAPER, "Write figures here.", metavar="DIR")] = None,
     figure_format: Annotated[FigureFormat | None, flags.in_panel(PAPER, "By default svg.")] = None,
     as_json: flags.Json = False,
@@ -65,11 +65,13 @@ def leaderboard(
         "--port needs --serve.": port is not None and not serve,
         "--port is from 0 to 65535.": not 0 <= (port or 0) < 2**16,
         "--figure-format needs --figures.": figure_format and not figures,
+        "--plain has no marks, so --baseline would have no effect.": plain and baseline,
+        "--plain is for md, csv or latex.": plain and (as_json or format == Format.JSON),
         "--json and --format both write to standard output. Choose one.": as_json and format not in (None, Format.JSON),
     }
     for message in (message for message, is_made in mistakes.items() if is_made):
         raise ConfigError(message)
-    if (baseline or metrics) and not format:
+    if (baseline or metrics or plain) and not format:
         format = Format.JSON if as_json else Format.MD
     sources = runs or [Path("runs")]
     entries, skipped = find_runs(sources)
@@ -103,7 +105,8 @@ def leaderboard(
             console.say(f"Open {(html / 'index.html').resolve().as_uri()}")
         if table and format:
             left_out = {public_text(place): public_text(why) for place, why in skipped.items()}
-            console.write(write_table(table.model_copy(update={"skipped": left_out}), format))
+            table = table.model_copy(update={"skipped": left_out})
+            console.write(write_plain_tables(table, boards, format) if plain else write_table(table, format))
         elif as_json:
             show_json({"boards": boards, "crossings": crossings(boards), "skipped": skipped})
         elif not (site or figures or export_to):

@@ -1,4 +1,4 @@
-"""Write the site: a page per task and per run, one to compare runs, and one of published figures."""
+"""Write the site: a front page, a page per task and per run, one to compare runs, and one of published figures."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,16 +20,20 @@ from harness.leaderboard.output import rewriting
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.ratings import distinct
 from harness.leaderboard.schema import Board
-from harness.leaderboard.site.data import write_data, write_pairs, write_turns, write_verdicts
+from harness.leaderboard.site.data import write_data, write_rollouts, write_turns, write_verdicts
+from harness.leaderboard.site.overview import across_tasks
+from harness.leaderboard.site.pairs import write_pairs
 from harness.runs.analysis.analyse import stored_analyses
 from harness.runs.analysis.schema import Analyses
-from harness.runs.results.caveats import FLAG_NOTES
+from harness.runs.results.caveats import FLAG_NOTES, training_outcome
 from harness.runs.results.eligibility import reasons_for_no_rank
 from harness.runs.results.replies import REFERENCE
 from harness.runs.results.schema import Metric, family
 from harness.studies.comparing.schema import System
 
 MARKER = ".harness-site"
+FRONT = "index.html"
+"""Of a site with one task, that task's page."""
 WRITERS = 3
 """Compressing and writing release the interpreter, so a few runs at once are faster."""
 
@@ -77,14 +81,16 @@ class _Site:
         self._with_turns: set[str] = set()
         self.damaged: dict[str, str] = {}
         largest_first = sorted(boards, key=lambda board: -len(board.rows))
+        tasks = list(dict.fromkeys(board.task for board in largest_first))
         self._pages = {
-            task: f"pages/{number}-{re.sub(r'[^a-z0-9]+', '-', task.lower())[:60]}.html" if number else "index.html"
-            for number, task in enumerate(dict.fromkeys(board.task for board in largest_first))
+            task: f"pages/{number}-{re.sub(r'[^a-z0-9]+', '-', task.lower())[:60]}.html" if len(tasks) > 1 else FRONT
+            for number, task in enumerate(tasks)
         }
         loader = PackageLoader("harness.leaderboard.site")
         self._templates = Environment(
             loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
+        self._templates.filters["short_name"] = cells.short_name
         self._templates.tests["minor"] = cells.is_minor
         self._templates.globals.update(
             cells=cells,
@@ -109,6 +115,9 @@ class _Site:
             with self._surviving(f"dialogues of {folder.path}", problems):
                 write_turns(self._root, name, entry)
                 self._with_turns.add(name)
+        has_rollouts = False
+        with self._surviving(f"rollouts of {folder.path}", problems):
+            has_rollouts = is_quoted(entry, self._with_samples) and write_rollouts(self._root, name, folder)
         command, needs = reproducing(entry.config)
         self._page(
             f"pages/{name}.html",
@@ -121,6 +130,8 @@ class _Site:
             command=command,
             needs=needs,
             curves=drawn,
+            training=training_outcome(entry.config.provenance.notes),
+            has_rollouts=has_rollouts,
             analyses=analyses,
             heat_maps=list(charts.heat_maps(analyses)),
             has_turns=name in self._with_turns,
@@ -156,6 +167,10 @@ class _Site:
         for task, page in self._pages.items():
             boards = [board for board in self._boards if board.task == task]
             self._page(page, "task.html", task=task, boards=boards, crossings=crossings(boards), skipped=left_out)
+        if FRONT not in self._pages.values():
+            boards = [board for task in self._pages for board in self._boards if board.task == task]
+            main = [board for board in boards if not board.apart]
+            self._page(FRONT, "front.html", boards=boards, main=main, systems=across_tasks(main), skipped=left_out)
 
     def write_fixed_files(self) -> None:
         package = files("harness.leaderboard")

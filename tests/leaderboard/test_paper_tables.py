@@ -75,7 +75,8 @@ def test_daggers_are_against_each_models_baseline_and_corrected_within_a_column(
     assert sorted(name for _, name in tested) == ["coct", "coct", "csim", "csim"]
     assert {key: cell["p_adjusted"] for key, cell in tested.items()} == holm({key: tested[key]["p"] for key in tested})
     lines = cli("leaderboard --format md --task sample --metric rouge_l --baseline direct").out.splitlines()
-    assert [line.split()[1] for line in lines if line.startswith("|") and "†" in line] == ["coct", "csim"] * 2
+    marked = [line.split()[1] for line in lines if line.startswith("|") and "†" in line]
+    assert sorted(marked) == ["coct", "coct", "csim", "csim"]
     against_floor = cells(table(cli, "--task", "sample", "--baseline", "constant"), "rouge_l")
     assert sum(cell["p"] is not None for cell in against_floor.values()) == 6
 

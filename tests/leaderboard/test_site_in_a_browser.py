@@ -1,5 +1,6 @@
 """The site in real Chromium, from file://. Any console error or outside request fails the test."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -8,11 +9,15 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import harness
+from harness.core.hashing import derive_seed
+from harness.judges.reward import REWARDS
 from harness.leaderboard.boards import build_boards
+from harness.leaderboard.cells import number, p_text
 from harness.leaderboard.entries import find_runs
 from harness.leaderboard.site.build import build_site
+from harness.runs.results.caveats import CHOICE_NOTE
 from tests.support.goals import ACTS, converse, fill
-from tests.support.helpers import write_lines
+from tests.support.helpers import ROOT, load_task, write_lines
 from tests.support.runs import as_trained_on, prefers_longer, run, saying
 from tests.support.scripted import prompt_of, script
 
@@ -34,11 +39,23 @@ def built(tmp_path_factory):
         trained = saying("trained", "zzz").folder
         as_trained_on(trained, "vowels")
         config = trained / "config.json"
-        config.write_text(config.read_text().replace('"train": null', '"train": {"iterations": 3}'))
+        notes = [
+            "Training beat its start: so it says.",
+            CHOICE_NOTE.format(unit="iteration", step=2, total=3, how="best"),
+        ]
+        stored = json.loads(config.read_text())
+        stored["settings"]["train"], stored["provenance"]["notes"] = {"iterations": 3}, notes
+        config.write_text(json.dumps(stored))
         (trained / "train").mkdir()
-        write_lines(
-            trained / "train/log.jsonl", [{"step": at, "reward": at, "validation_reward": 2} for at in (1, 2, 3)]
-        )
+        steps = [{"step": at, "reward": at, "validation_reward": at % 3} for at in (1, 2, 3)]
+        write_lines(trained / "train/log.jsonl", [{"step": 0, "validation_reward": 0.5}, *steps])
+        played = {"id": "0:1", "history": [{"speaker": "user", "text": "Hi."}], "strategy": None, "ending": None}
+        rollouts = [
+            played | {"iteration": at, "response": f"{SCRIPT} {at} {paid}", "reward": paid, "flags": []}
+            for at in (1, 2, 3)
+            for paid in (None, -1, 4)
+        ]
+        write_lines(trained / "train/rollouts.jsonl", rollouts)
         for name in ("talks", "chats"):
             run(
                 name,
@@ -106,7 +123,8 @@ def test_sorting_by_mouse_and_by_keyboard(page):
         ranked = column(page, key)[:-1]
         return names(page)[-1] == SCRIPT and ranked == sorted(ranked, reverse=descending)
 
-    assert is_sorted("m:bleu2", True)
+    assert is_sorted("m:win_rate", True)
+    expect(page.locator(".finding").first).to_contain_text("with a mean win rate of")
     page.get_by_role("button", name="R-L ↑").first.click()
     assert is_sorted("m:rouge_l", True)
     ranks = page.locator(".ranking").first.locator("tbody td:first-child b").all_inner_texts()
@@ -124,6 +142,7 @@ def test_sorting_by_mouse_and_by_keyboard(page):
 
 def test_filters_keep_the_floors_and_redraw_the_chart(page):
     points = page.locator(".scatter").first.locator("circle")
+    page.get_by_label("Rank by").first.select_option("m:bleu2")
     expect(points).to_have_count(5)
     page.get_by_label("Family").first.select_option("reinforcement")
     assert sorted(names(page)) == ["constant", "previous", "trained"]
@@ -134,6 +153,7 @@ def test_filters_keep_the_floors_and_redraw_the_chart(page):
 
 
 def test_a_score_leads_down_to_a_prompt_and_its_completion(page):
+    page.get_by_label("Rank by").first.select_option("m:bleu2")
     page.locator("tr", has_text="tagged").locator("td.chosen a").click()
     expect(page.locator("[name=metric]")).to_have_value("bleu2")
     shifts = [float(text.replace("−", "-")) for text in page.locator(".dialogue > summary .badge").all_inner_texts()]
@@ -178,9 +198,7 @@ def test_two_runs_stand_side_by_side_from_either_side(page):
     difference, a, b = (float(length.nth(at).inner_text().split()[0].replace("−", "-")) for at in (0, 4, 5))
     assert difference == pytest.approx(a - b, abs=0.011)
     expect(page.locator("#verdicts dd").first).to_contain_text("100.0")
-    hostile = page.locator("[name=a]").input_value()
-    page.locator("[name=a]").select_option(page.locator("[name=b]").input_value())
-    page.locator("[name=b]").select_option(hostile)
+    page.get_by_role("button", name="Swap sides").click()
     expect(page.locator("#verdicts dd").last).to_contain_text("100.0")
     page.locator(".dialogue > summary").first.click()
     expect(page.locator(".verdict > summary").first).to_contain_text("B wins")
@@ -188,6 +206,113 @@ def test_two_runs_stand_side_by_side_from_either_side(page):
     expect(page.locator("#verdicts dd")).to_have_count(0)
     page.locator(".dialogue > summary").first.click()
     expect(page.locator(".turn").first.locator(".about b")).to_have_text(["A: varied", "B: constant", "reference"])
+
+
+def test_a_boards_view_survives_going_back_and_a_new_tab(page):
+    page.get_by_role("button", name="R-L ↑").first.click()
+    page.get_by_role("button", name="Tokens").first.click(click_count=2)
+    page.get_by_label("Family").first.select_option("prompting")
+    page.get_by_label("All metrics").first.check()
+    page.get_by_label("Rank by").last.select_option("m:avg_len")
+
+    def view(page):
+        controls = page.locator(".controls select, .controls input").evaluate_all(
+            "all => all.map(it => it.checked ?? it.value)"
+        )
+        return names(page), controls, page.locator("[aria-sort=descending]").all_inner_texts()
+
+    chosen, other = view(page), page.context.browser.new_page()
+    assert chosen[2][0] == "Tokens" and "trained" not in chosen[0]
+    other.goto(page.url)
+    assert view(other) == chosen
+    other.close()
+    page.get_by_role("link", name="varied", exact=True).click()
+    page.go_back()
+    assert view(page) == chosen
+
+
+def test_a_search_leads_to_its_turn_and_the_address_keeps_it(page):
+    page.get_by_role("link", name="varied", exact=True).click()
+    dialogue = load_task("sample").dialogues("test")[3]
+    last = [said.text for said in dialogue.utterances if said.speaker == "user"][-2]
+    page.get_by_label("Search").fill(last)
+    expect(page.locator(".opening mark").first).to_be_visible()
+    page.locator(".dialogue > summary", has=page.get_by_text(dialogue.id, exact=True)).click()
+    expect(page.locator(".found")).to_contain_text(last)
+    expect(page.locator(".found mark").first).to_be_in_viewport()
+    page.get_by_role("link", name="Reproduce").click()
+    page.locator("#settings summary").click()
+    page.wait_for_url(re.compile("show=settings"))
+    page.reload()
+    expect(page.get_by_label("Search")).to_have_value(last)
+    expect(page.locator(".found")).to_contain_text(last)
+    expect(page.locator("#settings dl")).to_be_visible()
+
+
+def test_curves_show_the_start_and_the_choice_and_lead_to_the_rollouts(page):
+    page.get_by_role("link", name="trained", exact=True).click()
+    expect(page.locator("#training .finding")).to_contain_text("Training beat its start")
+    curve = page.locator(".curve").first
+    expect(curve).to_contain_text("0.5 at the start, and 2 at the chosen step")
+    expect(curve.locator("path.start, path.kept")).to_have_count(2)
+    expect(page.locator("#rollouts .text")).to_have_text([f"{SCRIPT} 2 {paid}" for paid in (4, -1, None)])
+    curve.locator("circle").last.click()
+    expect(page.locator("#rollouts .text").first).to_be_in_viewport()
+    page.reload()
+    expect(page.locator("#rollouts .text").first).to_have_text(f"{SCRIPT} 3 4")
+
+
+def test_a_board_fits_a_laptop_and_a_mark_explains_itself_on_a_phone(page):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    assert page.locator(".board .scroll").first.evaluate("it => it.scrollWidth <= it.clientWidth")
+    page.set_viewport_size({"width": 360, "height": 740})
+    mark = page.locator(".ranking .mark:visible", has_text="§").first
+    mark.focus()
+    expect(page.get_by_role("tooltip")).to_contain_text("format failures")
+    expect(page.get_by_role("tooltip")).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Fallback").first.focus()
+    for _ in range(8):
+        page.keyboard.press("Shift+Tab")
+        name = page.get_by_role("button", name="Method").first.locator("..").bounding_box()
+        assert name["x"] >= 0 and page.locator(":focus").bounding_box()["x"] >= name["x"] + name["width"] - 1
+
+
+def test_the_differences_are_those_of_compare_when_a_judge_fails_on_some_turns(page):
+    @harness.reward("moody")
+    def moody(turn, response):
+        draw = derive_seed(turn.id, response)
+        return None if draw % 9 == 0 else len(response) + draw % 40
+
+    try:
+        run("one", judge="moody"), run("two", judge="moody", seed=1, method="direct-refine")
+    finally:
+        REWARDS.forget(__name__)
+    run("elsewhere", task=shutil.copy(ROOT / "tasks/sample.jsonl", "chats.jsonl"))
+    entries, skipped = find_runs([Path("runs")])
+    build_site(build_boards(entries, None), entries, skipped, Path("site"), False, [])
+    page.goto(Path("site/index.html").resolve().as_uri())
+    expect(page.locator(".summary p")).to_have_count(2)
+    expect(page.locator("#across tr", has_text="constant").locator("td")).to_have_text([re.compile("%")] * 3)
+    page.get_by_role("link", name="Compare").click()
+    page.locator("[name=a]").select_option(label="one (one)")
+    page.locator("[name=b]").select_option(label="two (two, seed 1)")
+    for a, b in (("one", "runs/two"), ("two", "runs/one"), ("two", "constant")):
+        expected = harness.compare(f"runs/{a}", b).metrics
+        assert expected["reward"].unscored > 0
+        for name in ("reward", "rouge_l"):
+            each, cells = (
+                expected[name],
+                page.locator("#differences tr", has_text=re.compile(f"^{name}[^/]")).locator("td"),
+            )
+            numbers = [
+                ("+" * (value > 0) + number(value)).replace("-", "−") for value in (each.value, each.low, each.high)
+            ]
+            expect(cells.first).to_have_text("{} [{}, {}]".format(*numbers))
+            assert cells.all_inner_texts()[2:4] == [p_text(each.p), p_text(each.p_adjusted)]
+        if a == "one":
+            page.get_by_role("button", name="Swap sides").click()
+        else:
+            page.locator("[name=b]").select_option("floor:constant")
 
 
 def test_simulated_conversations_are_compared_whole(page):
@@ -215,7 +340,7 @@ def test_it_works_under_a_path_on_a_server_and_in_the_dark(page, built, site):
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
     page.get_by_role("link", name="trained", exact=True).click()
-    expect(page.locator(".curve circle")).to_have_count(3)
+    expect(page.locator(".curve circle")).to_have_count(4)
     open_first_call(page)
     expect(page.locator(".said.completion")).to_contain_text("zzz")
 

@@ -17,24 +17,26 @@ from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Statistic, mean_where, turn_values
 from harness.metrics.tokens import Tokeniser
 from harness.runs.resolve.lookup import choose_scorers
-from harness.runs.results.eligibility import takes_a_rank, with_failures
+from harness.runs.resolve.models import check_scorers
+from harness.runs.results.eligibility import FORMAT_FAILURES, takes_a_rank, with_failures
 from harness.runs.results.replies import REFERENCE, Replies
-from harness.runs.results.schema import Settings, family
-from harness.runs.results.summary import doubts, is_mostly_unscored, measured, summarise
+from harness.runs.results.schema import Metric, Settings, family
+from harness.runs.results.summary import doubts, is_mostly_unscored, measured, stored_leave_one_out, summarise
 from harness.runs.scoring import apply_scorer, free_scorers, scoring_of, signed
 from harness.studies.comparing.pairwise import Pair
 from harness.studies.comparing.schema import Difference, JudgedPair, Outcome
 from harness.studies.comparing.sides import Side
 
-WITHOUT_REFERENCES = ("distinct2", "length")
+WITHOUT_REFERENCES = ("distinct1", "distinct2", "length")
 NOT_KEPT = "a run lacks its turns' scores, which `harness score` with the same --judge or --scorer adds"
 NOT_ON_BOTH = "not every run was scored this way. `harness score` with one --judge or --scorer on each adds it"
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 PERCENT = (0, 100)
+CARRIED_OVER = ("judge_is_reward", "model_rated", FORMAT_FAILURES)
 
 
 @dataclass(frozen=True)
-class _Column:
+class Column:
     """One metric on every run, A's and then B's."""
 
     statistics: Sequence[Statistic]
@@ -42,18 +44,25 @@ class _Column:
     flags: Sequence[str] = ()
     judged: bool = False
 
+    @classmethod
+    def of(cls, statistics: Sequence[Statistic], stored: Sequence[Metric]) -> "Column":
+        flags = [flag for metric in stored for flag in metric.flags if flag in CARRIED_OVER]
+        return cls(statistics, stored[0].better, flags, stored[0].judge is not None)
+
 
 async def differences(
     a: Side, b: Side, named: Sequence[str], options: ScoreOptions
 ) -> tuple[dict[str, Difference], dict[str, str]]:
     """The differences, and why the runs' other metrics have none. No model is called."""
     runs, columns, left_out = [*a, *b], {}, {}
-    for scorer in _scorers(runs, named):
+    whole: dict[str, Difference] = {}
+    check_scorers(scorers := _scorers(runs, named), {}, options)
+    for scorer in scorers:
         scored = [await measure_again([scorer], run.samples, run.config.settings, options) for run in runs]
         for name in scored[0]:
             statistics = [each[name] for each in scored if name in each]
             if len(statistics) == len(runs) and len({each.signature for each in statistics}) == 1:
-                columns[name] = _Column(statistics, scorer.better)
+                columns[name] = Column(statistics, scorer.better)
             else:
                 left_out[name] = NOT_ON_BOTH
     settled = {(family(name), column.statistics[0].signature) for name, column in columns.items()}
@@ -65,12 +74,16 @@ async def differences(
                 continue
             if metric.value is not None and (key := (family(name), metric.signature)) not in settled:
                 settled.add(key)
-                name = name if name not in columns | left_out else f"{name}/{metric.judge or len(settled)}"
-                if isinstance(column := _stored(runs, key), str):
-                    left_out[name] = column
-                else:
+                name = name if name not in columns | whole | left_out else f"{name}/{metric.judge or len(settled)}"
+                if not all(names := _names_of(key, runs)):
+                    left_out[name] = NOT_ON_BOTH
+                elif column := _stored(runs, names):
                     columns[name] = column
-    found = {name: _difference(column, a, b, options.resamples) for name, column in columns.items()}
+                elif as_stored := _as_stored(runs, names, len(a)):
+                    whole[name] = as_stored
+                else:
+                    left_out[name] = NOT_KEPT
+    found = {name: difference(column, a, b, options.resamples) for name, column in columns.items()} | whole
     for side in (a, b):
         flagged = sum((run.flagged_turns() for run in side), Counter[str]())
         found = with_failures(found, flagged, sum(len(run.samples) for run in side))
@@ -106,27 +119,41 @@ def _scorers(runs: Sequence[Replies], named: Sequence[str]) -> list[ScorerSpec]:
             "Add it to both runs with `harness score`, then compare without --scorer."
         )
     if runs[-1].stand_in == REFERENCE:  # which would score perfectly against itself
-        usual = {scorer.name for scorer in choose_scorers()} - set(WITHOUT_REFERENCES)
+        usual = {"meteor", *(scorer.name for scorer in choose_scorers())} - set(WITHOUT_REFERENCES)
         return [scorer for scorer in scorers if scorer.name not in usual]
     return scorers
 
 
-def _stored(runs: Sequence[Replies], key: tuple[str, str]) -> _Column | str:
-    """A judge's or a plugin's scores of one family and signature as the runs keep them, or why they cannot be had."""
-    names = [
+def _names_of(key: tuple[str, str], runs: Sequence[Replies]) -> list[str]:
+    """What each run calls the metric of this family and signature. Empty for a run that lacks it."""
+    return [
         next((name for name, each in run.metrics.items() if (family(name), each.signature) == key), "") for run in runs
     ]
-    if not all(names):
-        return NOT_ON_BOTH
-    metrics = [run.metrics[name] for run, name in zip(runs, names, strict=True)]
+
+
+def _stored(runs: Sequence[Replies], names: Sequence[str]) -> Column | None:
+    """A judge's or a plugin's scores, if every run keeps those of its turns."""
     statistics = [kept for run, name in zip(runs, names, strict=True) if (kept := run.stored(name))]
-    if len(statistics) < len(runs):
-        return NOT_KEPT
-    flags = [flag for metric in metrics for flag in metric.flags if flag in ("judge_is_reward", "model_rated")]
-    return _Column(statistics, metrics[0].better, flags, metrics[0].judge is not None)
+    metrics = [run.metrics[name] for run, name in zip(runs, names, strict=True)]
+    return Column.of(statistics, metrics) if len(statistics) == len(runs) else None
 
 
-def _difference(column: _Column, a: Side, b: Side, resamples: int) -> Difference:
+def _as_stored(runs: Sequence[Replies], names: Sequence[str], of_a: int) -> Difference | None:
+    """A metric that is no mean, such as perplexity, is compared whole, and so only if no turn is unscored."""
+    metrics, scores = [run.metrics[name] for run, name in zip(runs, names, strict=True)], []
+    for run, name, metric in zip(runs, names, metrics, strict=True):
+        stored = stored_leave_one_out(run.folder)
+        shifts = (stored.floors.get(run.stand_in, {}) if run.stand_in else stored.metrics).get(name, [])
+        is_comparable = len(shifts) == len(set(clusters(run.samples))) and share_dialogues(runs)
+        if metric.n and (metric.unscored or not is_comparable):
+            return None
+        scores.append(measured(metric, shifts))
+    flags = list(dict.fromkeys(flag for metric in metrics for flag in metric.flags))
+    about = metrics[0].model_dump(include={"n", "unscored", "signature", "better"})
+    return Difference.model_validate(paired_test(scores[:of_a], scores[of_a:]) | about | {"flags": flags})
+
+
+def difference(column: Column, a: Side, b: Side, resamples: int) -> Difference:
     runs = [*a, *b]
     statistics, unscored = _on_common_ground(column.statistics, runs)
     can_pair, scores, counted = share_dialogues(runs), [], set[str]()

@@ -1,5 +1,5 @@
 // Sort and filter each board. The table is whole without this script.
-for (const board of document.querySelectorAll(".board")) {
+document.querySelectorAll(".board").forEach((board, place) => {
   const { element } = Harness;
   const table = board.querySelector(".ranking");
   const headings = [...table.tHead.rows[0].cells];
@@ -72,34 +72,66 @@ for (const board of document.querySelectorAll(".board")) {
     for (const row of rows) row.hidden = !isFloor(row) && !(matches(row, "model") && matches(row, "family"));
     headings.forEach((heading, at) => {
       for (const row of table.rows) {
-        row.cells[at].hidden = "minor" in heading.dataset && at !== column && !control("all").checked;
+        row.cells[at].hidden = "minor" in heading.dataset && at !== column && !control("all")?.checked;
         row.cells[at].classList.toggle("chosen", at === column);
       }
     });
+    for (const level of ["tight", "tighter"]) table.classList.remove(level);
+    for (const level of ["tight", "tighter"]) table.classList.toggle(level, table.offsetWidth > table.parentElement.clientWidth);
+    // What the keyboard reaches must not lie under the columns that stay in view.
+    table.parentElement.style.scrollPaddingLeft = `${headings[RANK].offsetWidth + headings[NAME].offsetWidth + 6}px`;
     if (column >= 0) [drawRanks, drawWhiskers, drawScatter].forEach((part) => part(column));
   }
 
+  // The address is the only record of the view. A later board's names there end in its number.
+  const own = (name) => name + (place ? place + 1 : "");
+  const asked = (name) => Harness.state().get(own(name)) ?? "";
   const bestFirst = (column) => ["higher", "neither"].includes(headings[column].dataset.better);
-  headings.forEach((heading, column) =>
-    heading.querySelector("button")?.addEventListener("click", () => {
-      const order = heading.getAttribute("aria-sort");
-      sort(column, order ? order === "ascending" : bestFirst(column));
-      if (heading.dataset.key.startsWith("m:")) control("metric").value = heading.dataset.key;
-      draw();
-    }),
-  );
-  const rank = () => {
-    const column = columnOf(control("metric").value);
-    if (column < 0) return;
-    sort(column, bestFirst(column));
+
+  function follow() {
+    const [metric, sorted] = [`m:${asked("rank")}`, asked("sort")];
+    control("metric").value = columnOf(metric) < 0 ? board.dataset.sort : metric;
+    for (const name of ["model", "family"]) {
+      control(name).value = asked(name);
+      control(name).selectedIndex = Math.max(control(name).selectedIndex, 0);
+    }
+    if (control("all")) control("all").checked = Boolean(asked("all"));
+    const column = columnOf(columnOf(sorted) < 0 ? control("metric").value : sorted);
+    if (column >= 0) sort(column, bestFirst(column) !== Boolean(asked("reverse")));
     draw();
-    // On a narrow screen, bring the ranked column beside the names.
-    const [chosen, area] = [headings[column], table.parentElement];
-    const isInSight = chosen.offsetLeft + chosen.offsetWidth <= area.clientWidth;
+  }
+
+  function choose(changes) {
+    Harness.remember(Object.fromEntries(Object.entries(changes).map(([name, value]) => [own(name), value])));
+    follow();
+  }
+
+  // On a narrow screen, bring the ranked column beside the names.
+  function showRanked() {
+    const [chosen, area] = [headings[columnOf(control("metric").value)], table.parentElement];
+    const isInSight = !chosen || chosen.offsetLeft + chosen.offsetWidth <= area.clientWidth;
     area.scrollLeft = isInSight ? 0 : chosen.offsetLeft - headings[RANK].offsetWidth - headings[NAME].offsetWidth;
-  };
-  control("metric").addEventListener("change", rank);
-  board.querySelector(".controls").addEventListener("change", draw);
+  }
+
+  for (const heading of headings) {
+    heading.querySelector("button")?.addEventListener("click", () => {
+      const { key } = heading.dataset;
+      const reverse = heading.hasAttribute("aria-sort") && !asked("reverse") ? "1" : "";
+      choose(key.startsWith("m:") ? { rank: key.slice(2), sort: "", reverse } : { sort: key, reverse });
+    });
+  }
+  board.querySelector(".controls").addEventListener("change", ({ target }) => {
+    if (target.name !== "metric") return choose({ [target.name]: target.type === "checkbox" ? target.checked && "1" : target.value });
+    choose({ rank: target.value.slice(2), sort: "", reverse: "" });
+    showRanked();
+  });
+  // A browser leaves in place what is partly in view, even if the names cover its start.
+  table.addEventListener("focusin", ({ target }) => {
+    if (target.closest("th, td").cellIndex > NAME && target.matches(":focus-visible")) target.scrollIntoView({ block: "nearest", inline: "nearest" });
+  });
   addEventListener("resize", draw);
-  rank();
-}
+  // On going back, a browser refills the controls by itself, after this script has run.
+  for (const kind of ["hashchange", "pageshow"]) addEventListener(kind, follow);
+  follow();
+  showRanked();
+});

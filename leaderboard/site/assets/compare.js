@@ -1,10 +1,11 @@
 // Two runs on the same turns: paired differences, a judge's verdicts, and the replies side by side.
 (async () => {
-  const { element, load, signed } = Harness;
+  const { element, load, number, signed } = Harness;
   const { browse, conversation, orders, reference, reply, samplesOf } = Harness.dialogues;
   const { groups, withTurns } = await load("sides");
   const [chooseA, chooseB] = ["a", "b"].map((name) => document.querySelector(`#sides [name=${name}]`));
   const [differences, verdicts, section] = ["differences", "verdicts", "dialogues"].map((id) => document.getElementById(id));
+  const swap = document.querySelector("[name=swap]");
   const LEVEL = 0.05;
   const OPPOSITE = { win: "lose", tie: "tie", lose: "win" };
   const OUTCOMES = { win: "A wins", tie: "Tie", lose: "B wins", null: "No verdict" };
@@ -13,11 +14,15 @@
 
   function differencesTable(group, a, b, found) {
     const rows = group.columns.map(({ name, better }, at) => {
-      const [value, low, high, p, adjusted] = found[at];
+      const [value, low, high, p, adjusted, matched] = found[at];
+      const scores = matched?.n ? [number(matched.a), number(matched.b)] : [a.scores[at], b.scores[at]];
+      const remark = matched?.isUnknown
+        ? "Not compared: the scores rest on different turns, and this site was built without the turns' scores."
+        : matched?.unscored > 0 && `On the ${matched.n} that both sides scored; ${matched.unscored} left out.`;
       const interval = low === null ? "" : ` [${signed(low)}, ${signed(high)}]`;
       const winner = better === "neither" ? "differ" : value > 0 === (better === "higher") ? "A" : "B";
-      const cells = [signed(value) + interval, adjusted !== null && adjusted < LEVEL ? winner : "", pText(p), pText(adjusted), a.scores[at], b.scores[at]];
-      return (a.scores[at] !== "N/A" || b.scores[at] !== "N/A") && element("tr", {}, element("th", { scope: "row" }, name), cells.map((text) => element("td", {}, text)));
+      const cells = [signed(value) + interval, adjusted !== null && adjusted < LEVEL ? winner : "", pText(p), pText(adjusted), ...scores];
+      return (a.scores[at] !== "N/A" || b.scores[at] !== "N/A") && element("tr", {}, element("th", { scope: "row" }, name, remark && element("small", {}, remark)), cells.map((text) => element("td", {}, text)));
     });
     const head = ["Metric", "A − B", "Better", "p", "Holm's p", "A", "B"].map((text) => element("th", { scope: "col" }, text));
     const table = element("table", { class: "plain" }, element("thead", {}, element("tr", {}, head)), element("tbody", {}, rows));
@@ -103,6 +108,8 @@
     const b = rivals.find((side) => side.id === asked.get("b")) ?? rivals[0];
     chooseB.replaceChildren(...rivals.map(option));
     [chooseA.value, chooseB.value] = [a.id, b.id];
+    swap.disabled = !b.isRun;
+    swap.title = b.isRun ? "" : "A floor or the reference is always side B.";
     document.getElementById("turns").textContent = group.title;
 
     const matches = group.matches.filter((match) => [match.a, match.b].sort().join() === [a.id, b.id].sort().join());
@@ -120,10 +127,12 @@
 
   const refresh = () => show().catch(Harness.report(differences));
   chooseA.append(...groups.map((group) => element("optgroup", { label: group.title }, group.sides.filter((side) => side.isRun).map(option))));
-  document.getElementById("sides").addEventListener("change", () => {
-    Harness.remember({ a: chooseA.value, b: chooseB.value, only: "" });
+  const choose = (a, b) => {
+    Harness.remember({ a, b, only: "", open: "" });
     refresh();
-  });
-  addEventListener("hashchange", () => location.hash.includes("=") && refresh());
+  };
+  document.getElementById("sides").addEventListener("change", () => choose(chooseA.value, chooseB.value));
+  swap.addEventListener("click", () => choose(chooseB.value, chooseA.value));
+  addEventListener("hashchange", refresh);
   await refresh();
 })().catch(Harness.report(document.getElementById("differences")));

@@ -18,11 +18,11 @@ Harness.dialogues = (() => {
     return [parts, rest || (!sample.response && element("i", { class: "faint" }, "empty"))];
   }
 
-  function lazily(summary, contents, attributes = {}) {
+  function lazily(summary, contents, attributes = {}, whenShown = () => {}) {
     const details = element("details", attributes, element("summary", {}, summary));
     const body = details.appendChild(element("div"));
     const show = async () => body.replaceChildren(...(await contents()).flat().filter(Boolean));
-    details.addEventListener("toggle", () => show().catch(Harness.report(body)), { once: true });
+    details.addEventListener("toggle", () => show().then(() => whenShown(body), Harness.report(body)), { once: true });
     return details;
   }
 
@@ -80,13 +80,13 @@ Harness.dialogues = (() => {
   function conversation(samples, turn, isWanted = () => true) {
     const first = samples[0];
     const background = { Situation: first.description, Emotion: first.user_emotion, Goal: first.goal };
-    const parts = Object.entries(background).map(([name, text]) => text && element("p", { class: "faint" }, `${name}: ${text}`));
+    const parts = Object.entries(background).map(([name, text]) => text && element("p", { class: "faint text" }, `${name}: ${text}`));
     let shown = 0;
     for (const sample of samples) {
       const history = sample.history ?? [];
       if (!isWanted(sample)) continue;
       parts.push(...history.slice(shown).map(utterance));
-      parts.push(element("div", { class: "turn" }, element("small", { class: "faint" }, `turn ${sample.id}`), turn(sample)));
+      parts.push(element("div", { class: "turn" }, element("small", { class: "faint id" }, `turn ${sample.id}`), turn(sample)));
       // No later history holds the user's last words.
       if (sample.ending && sample.answer) parts.push(utterance({ speaker: "user", text: sample.answer }));
       shown = history.length + 1;
@@ -97,6 +97,33 @@ Harness.dialogues = (() => {
   async function samplesOf(run, id) {
     const { chunk } = (await load(`${run}/index`)).dialogues.find((dialogue) => dialogue.id === id);
     return (await load(`${run}/${chunk}`)).filter((sample) => sample.dialogue === id);
+  }
+
+  const matcher = (words) => new RegExp(`(${words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
+  const marked = (text, words) => text.split(matcher(words)).map((part, at) => (at % 2 ? element("mark", {}, part) : part));
+
+  // The first among those that hold most of the words, where the words side by side count for more.
+  function bestMatch(items, textOf, words) {
+    const score = (text) => words.filter((word) => text.includes(word)).length + text.includes(words.join(" "));
+    const scores = items.map((item) => score(textOf(item).toLowerCase()));
+    return Math.max(...scores) > 0 ? items[scores.indexOf(Math.max(...scores))] : null;
+  }
+
+  function excerpt(dialogue, words) {
+    const line = words.length > 0 && bestMatch(dialogue.text.split("\n"), (each) => each, words);
+    if (!line) return dialogue.opening;
+    const start = Math.max(line.search(matcher(words)) - 30, 0);
+    return marked((start ? "…" : "") + line.slice(start, start + 300), words);
+  }
+
+  function markMatches(body, words) {
+    const blocks = [...body.querySelectorAll(".utterance, .text, .id")];
+    const texts = (block) => [...block.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE);
+    const best = bestMatch(blocks, (block) => texts(block).map((node) => node.data).join(""), words);
+    for (const node of blocks.flatMap(texts)) node.replaceWith(...marked(node.data, words));
+    const place = best?.closest(".turn") ?? best;
+    place?.classList.add("found");
+    place?.scrollIntoView({ block: "center" });
   }
 
   // `filters` and `orders` are maps, from a name to a label and a test of a turn, or a number for each dialogue.
@@ -123,8 +150,10 @@ Harness.dialogues = (() => {
         ...found.slice(0, limit).map((each) => {
           const shift = order && element("span", { class: "badge" }, signed(order.shifts[each.id], 3));
           const ending = each.ending && element("span", { class: "badge" }, each.ending);
-          const summary = [element("b", {}, each.id), element("span", { class: "opening" }, each.opening), ending, shift];
-          return lazily(summary, () => open(each, isWanted), { class: "dialogue" });
+          const summary = [element("b", {}, each.id), element("span", { class: "opening" }, excerpt(each, words)), ending, shift];
+          const details = lazily(summary, () => open(each, isWanted), { class: "dialogue" }, (body) => words.length && markMatches(body, words));
+          Harness.keepOpen(details, "open", each.id);
+          return details;
         }),
       );
       more.hidden = found.length <= limit;
@@ -135,18 +164,19 @@ Harness.dialogues = (() => {
         control(name).value = Harness.state().get(name) ?? "";
         if (control(name).selectedIndex < 0) control(name).selectedIndex = 0;
       }
-      limit = PAGE;
+      limit = Number(Harness.state().get("shown")) || PAGE;
       draw();
     }
 
     section.querySelector(".controls").oninput = ({ target }) => {
-      Harness.remember({ [target.name]: target.value });
+      Harness.remember({ [target.name]: target.value, open: "", shown: "", at: "" });
       limit = PAGE;
       draw();
     };
     more.onclick = () => {
       const shown = limit;
       limit += 5 * PAGE;
+      Harness.remember({ shown: limit });
       draw();
       list.children[shown].firstChild.focus();
     };

@@ -33,11 +33,16 @@
     open: async (dialogue, isWanted) => conversation(await samplesOf(run, dialogue.id), turn, isWanted),
   });
   const arrive = () => {
-    if (!location.hash.includes("=")) return;
-    follow();
-    section.scrollIntoView();
-    section.querySelector("summary")?.focus({ preventScroll: true });
+    const asked = Harness.state();
+    if (asked.has("at")) return Harness.goTo(asked.get("at"));
+    if (!["q", "only", "metric", "open"].some((name) => asked.has(name))) return;
+    const first = section.querySelector("[open] > summary") ?? section.querySelector("summary");
+    (asked.has("open") && first ? first : section).scrollIntoView();
+    first?.focus({ preventScroll: true });
   };
-  addEventListener("hashchange", arrive);
+  addEventListener("hashchange", () => {
+    follow();
+    arrive();
+  });
   arrive();
 })().catch(Harness.report(document.querySelector(".dialogues")));
