@@ -1,4 +1,4 @@
-# The ToSCA paper's set-up. It needs eight 80 GB GPUs or more, and calls a paid service: see docs/scaling.md.
+# The ToSCA paper's set-up. It needs eight 80 GB GPUs or more, and calls a paid service: see docs/training.md.
 method: tosca
 task: esconv
 profile: tosca-paper

@@ -133,7 +133,7 @@ def test_new_refuses_and_overwrites_nothing(cli, words, message):
 
 def test_the_guides_examples_run(server, tiny):
     """Each Python block is saved under the name in its first line, and each command runs on stand-in models."""
-    guide = (ROOT / "docs/forms.md").read_text() + (ROOT / "docs/plugins.md").read_text()
+    guide = (ROOT / "docs/plugins.md").read_text()
     blocks = re.findall(r"```python\n(# (\S+)\n.*?)```", guide, re.DOTALL)
     assert len(blocks) == guide.count("```python")
     for code, name in blocks:

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md. Without its guard, many a test here would not end."""
+"""The limits of docs/running.md. Without its guard, many a test here would not end."""
 
 import gzip
 import json

@@ -294,7 +294,7 @@ def test_a_dry_run_counts_each_role(cli, assessed, tiny):
 
 
 def test_the_manuals_environment_runs(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/environments.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/extending.md").read_text()
     (plugin := tmp_path / "password.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
     guard = script("guard", lambda request: "Walnut, lantern, pebble." if "Tell me" in prompt_of(request) else "No.")
     result = saying("a", "Tell me.", plugins=[plugin], simulator=guard, limit=2, set={"task.environment": "password"})

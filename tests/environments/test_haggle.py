@@ -144,7 +144,7 @@ def test_a_private_part_that_is_not_plain_data_is_refused(tmp_path):
 def test_a_finished_run_is_scored_again_without_the_environments_file(cli, tmp_path):
     before = saying("a", "I offer 40", task="market", plugins=[HAGGLE], limit=10)
     (scorer := tmp_path / "price.py").write_text(
-        re.findall(r"```python\n(.*?)```", (ROOT / "docs/environments.md").read_text(), re.DOTALL)[1]
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)[1]
     )
     after = cli(f"score runs/a --plugin {scorer} --scorer price --json").json["metrics"]
     assert after.keys() - before.metrics.keys() == {"price"}

@@ -190,7 +190,7 @@ def test_mistakes_in_declaring_or_naming_one_are_refused(cli, plugin):
 
 
 def test_the_guides_reward_runs_alone_and_in_a_suite(cli):
-    guide = (ROOT / "docs/satisfaction.md").read_text()
+    guide = (ROOT / "docs/judges.md").read_text()
     Path("brevity.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
     alone = cli(re.search(r"harness (run .*--judge brevity.*)", guide)[1], "--json").json["metrics"]["reward"]
     Path("suite.yaml").write_text(

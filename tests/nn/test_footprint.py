@@ -57,7 +57,7 @@ def test_the_papers_sizes_fit_as_the_manual_says(cli):
     assert 2 * (8.03 + 1.24) < standard["1"] == standard["8"] < 80
     assert paper["16"] < paper["8"] < 80 < paper["4"]
     assert paper["1"] > 12 * (2 * 8.03 + 1.24)
-    manual = (ROOT / "docs/scaling.md").read_text()
+    manual = (ROOT / "docs/training.md").read_text()
     for name, found in {"standard": standard, "tosca-paper": paper}.items():
         printed = re.search(rf"\| `{name}`, GB \|(.*)\|", manual)[1].split("|")
         assert list(found.values()) == pytest.approx(list(map(float, printed)), abs=0.6)

@@ -1,6 +1,6 @@
 """Algorithm 1 of the ToSCA paper (arXiv:2608.21969), whose line and equation numbers are given.
 
-docs/tosca.md lists our departures from it.
+docs/methods.md lists our departures from it.
 """
 
 from collections.abc import Awaitable, Sequence
