@@ -140,7 +140,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 system=system_id(entry.config),
                 variant=variant_of.get(version_of[entry.identity], ""),
                 family=_family(entry.config),
-                budget=training_budget(settings),
+                budget=training_budget(entry.config),
                 usage={} if settings.source else result.usage,
                 measured=by_column(result.metrics, _measured(result.metrics, leave_one_out.metrics)),
             )

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from harness.leaderboard.cells import detailed, number, short_name
 from harness.leaderboard.schema import Aggregate, Board, BoardRow
-from harness.leaderboard.standings import significant_differences
+from harness.leaderboard.standings import head_to_head, significant_differences
 from harness.metrics.intervals import gap
-from harness.runs.results.schema import Settings
+from harness.runs.results.caveats import WARM_START
+from harness.runs.results.schema import RunConfig
 
 MOST_NAMED = 3
 
@@ -24,20 +25,25 @@ def finding(board: Board) -> str:
     behind = [row for row in others if (found := _differences(board, leader, row)) and found[1]]
     versus += [_versus(board, leader, row, f"the other floor, {row.name}") for row in behind]
     compared = f": it {'; it '.join(versus)}" if versus else ""
-    standing = _standing(board, leader, runner_up, floor)
-    return f"{leader.label} {standing}, with {_measure(board, leader)}{compared}; and {_cost(board, leader)}."
+    lead = f"{leader.label} {_standing(board, leader, runner_up, floor)}, with {_measure(board, leader)}"
+    return (
+        f"{lead}{_though(board, leader, [row for row in rows if row.is_floor])}{compared}; and {_cost(board, leader)}."
+    )
 
 
-def training_budget(settings: Settings) -> str:
-    """Empty for a run that was not trained."""
+def training_budget(config: RunConfig) -> str:
+    """Empty for a run that was not trained. The settings give only a cap, which a small corpus may not reach."""
+    settings = config.settings
     if not (settings.train or settings.checkpoint):
         return ""
     train = settings.train.model_dump() if settings.train else getattr(settings.checkpoint, "train", {})
     if isinstance(iterations := train.get("iterations"), int) and isinstance(train.get("turns_per_iteration"), int):
-        return f"training on {iterations * train['turns_per_iteration']:,} rewarded turns"
+        was_taught = "sft" in train or "cloning" in train or any(WARM_START in note for note in config.provenance.notes)
+        turns = iterations * train["turns_per_iteration"]
+        return f"{'a supervised start and ' * was_taught}at most {turns:,} rewarded turns"
     if isinstance(epochs := train.get("epochs"), int):
-        turns = f"{train['turns']:,} turns" if isinstance(train.get("turns"), int) else "the training split"
-        return f"{epochs} epoch{'s' * (epochs != 1)} of training on {turns}"
+        read = f"at most {train['turns']:,} turns" if isinstance(train.get("turns"), int) else "the training split"
+        return f"{epochs} epoch{'s' * (epochs != 1)} of training on {read}"
     return "training"
 
 
@@ -50,15 +56,26 @@ def _score(board: Board, row: BoardRow) -> float | None:
     return (row.value(board.sort) or 0) * (1 if better == "higher" else -1)
 
 
-def _standing(board: Board, leader: BoardRow, runner_up: BoardRow | None, floor: BoardRow | None) -> str:
-    def lead_over(other: BoardRow) -> float:
-        return float(gap(_score(board, leader) or 0, _score(board, other) or 0))
+def _lead(board: Board, row: BoardRow, other: BoardRow) -> float:
+    return float(gap(_score(board, row) or 0, _score(board, other) or 0))
 
-    if floor and lead_over(floor) <= 0:
-        return f"is the {'best' if runner_up else 'only'} ranked method but does not beat a floor"
+
+def _standing(board: Board, leader: BoardRow, runner_up: BoardRow | None, floor: BoardRow | None) -> str:
     if not runner_up:
         return "is the only ranked method"
-    return "leads" if lead_over(runner_up) else "shares the lead"
+    among = " among the methods" * bool(floor and _lead(board, leader, floor) <= 0)
+    return ("leads" if _lead(board, leader, runner_up) else "shares the lead") + among
+
+
+def _though(board: Board, leader: BoardRow, floors: Sequence[BoardRow]) -> str:
+    """Win rates may be over different metrics, so a floor below the leader can beat it in those that both have."""
+    if floors and _lead(board, leader, floors[0]) <= 0:
+        return f", though the floor {floors[0].name} does {'better' if _lead(board, leader, floors[0]) else 'as well'}"
+    for floor in floors if board.by_win_rate else ():
+        ahead, behind, shared = head_to_head(board, leader, floor)
+        if behind > ahead:
+            return f", though the floor {floor.name} is better in {behind} of the {shared} that they share"
+    return ""
 
 
 def _measure(board: Board, row: BoardRow) -> str:

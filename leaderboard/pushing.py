@@ -47,7 +47,7 @@ def files_to_push(run: Path, repo: str, all_files: bool) -> Files:
     models = {key: _shared(getattr(checkpoint.manifest, key)) for key in ("models", "frozen")}
     manifest = public(checkpoint.manifest).model_copy(update=models | {"sha256": digest(hashes)})
     files[MANIFEST] = to_json(manifest, 2).encode()
-    around = RunFolder(checkpoint.folder.parents[len(IN_RUN.parts) - 1])
+    around = RunFolder(checkpoint.folder.parent.parent)
     result = around.result() if checkpoint.folder == around.path / IN_RUN else None
     card = model_card(repo, manifest, (public(around.config()), public(result)) if result else None)
     return {"README.md": card.encode(), **{f"{ON_THE_HUB}/{name}": each for name, each in sorted(files.items())}}

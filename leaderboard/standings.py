@@ -21,8 +21,14 @@ def assign_standings(board: Board) -> None:
         tested = [place for place, row in enumerate(rows) if row.competes_in(column) and row.is_testable(column)]
         tested.sort(key=lambda place: rows[place].value(column) or 0, reverse=board.example(column).better == "higher")
         _rank(rows, tested, (leads[at] > 0) & (p[at] < LEVEL), column)
+    # A score that was added to a few runs must not reorder the others.
+    methods = [row for row in rows if not row.is_floor] or rows
     main = [
-        at for at, column in enumerate(columns) if not is_minor(column) and np.isfinite(leads[at].diagonal()).sum() > 1
+        at
+        for at, column in enumerate(columns)
+        if not is_minor(column)
+        and 2 * sum(row.value(column) is not None for row in methods) > len(methods)
+        and np.isfinite(leads[at].diagonal()).sum() > 1
     ]
     board.win_rate_columns = [columns[at] for at in main]
     if main:
@@ -44,6 +50,12 @@ def significant_differences(
     return [each for each, own in zip(columns, ahead, strict=True) if own[0, 1]], [
         each for each, own in zip(columns, ahead, strict=True) if own[1, 0]
     ]
+
+
+def head_to_head(board: Board, row: BoardRow, other: BoardRow) -> tuple[int, int, int]:
+    """In how many of the main metrics a row is ahead of another, in how many it is behind, and how many they share."""
+    leads = _contests(board, [row, other], board.win_rate_columns)[0][:, 0, 1]
+    return int((leads > 0).sum()), int((leads < 0).sum()), int(np.isfinite(leads).sum())
 
 
 def _contests(board: Board, rows: Sequence[BoardRow], columns: Sequence[str]) -> tuple[Array, Array]:

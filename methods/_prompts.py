@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from harness import Form, Label, Message, Options, Role, Speech, Turn, option
 
-LENGTH = "Keep each reply to one or two sentences."
+LENGTH = "Keep each reply to {length}."
 STRATEGIES = "Each of your messages follows one strategy. The strategies are {strategies}."
 REMINDER = "Answer in the form."
 FREE_EMOTION_WORDS = 3  # on a task that lists no emotions
@@ -42,7 +42,7 @@ def chat(turn: Turn, request: str = "", instructions: str = "") -> list[Message]
     """The fixed text, the history as real chat turns, then a request in the user's voice."""
     if request and turn.history and turn.history[-1].speaker == "agent":
         request = f"{CONTINUE}\n{request}"
-    return turn.messages(f"{turn.persona} {LENGTH}\n{instructions}".strip(), request)
+    return turn.messages(f"{turn.persona} {LENGTH.format(length=turn.reply_length)}\n{instructions}".strip(), request)
 
 
 def aside(turn: Turn, request: str = "", instructions: str = "") -> list[Message]:

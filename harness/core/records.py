@@ -23,6 +23,7 @@ PERSONA = "persona"
 """The key in a turn's details under which the names of its user's persona stand."""
 INVALID = "invalid"
 """The strategy of a reply whose method asked for one and could not read the answer."""
+BRIEFLY = "Say one short sentence at a time."
 DEFAULT_PERSONA = "You are a helpful partner in a chat."
 
 
@@ -107,6 +108,11 @@ class Turn:
     def query(self) -> str:
         """The latest thing the user said; empty if the user has not spoken."""
         return next((said.text for said in reversed(self.history) if said.speaker == "user"), "")
+
+    @property
+    def reply_length(self) -> str:
+        """How long a reply to ask for, so that a prompt does not contradict its goal."""
+        return "one short sentence" if BRIEFLY in (self.goal or "") else "one or two sentences"
 
     def background(self) -> str:
         """The situation, emotion, goal and any language but English, a line each. Absent fields are left out."""

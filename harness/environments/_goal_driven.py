@@ -14,16 +14,15 @@ from harness.core.forms.fields import Answer, Speech
 from harness.core.forms.form import Form
 from harness.core.options import Options, option
 from harness.core.plugins import Role
-from harness.core.records import ASSESSOR, SILENCE, SUCCESS, Dialogue, Speaker, Turn
+from harness.core.records import ASSESSOR, BRIEFLY, SILENCE, SUCCESS, Dialogue, Speaker, Turn
 from harness.environments._user import END_MARKER, as_the_user
-from harness.environments._verdicts import UNREADABLE, poll, tally
+from harness.environments._verdicts import UNREADABLE, poll, possible_polls, tally
 from harness.environments.environment import Episode, Outcome, Scene, environment
 from harness.judges.material import defused_turn
 
 SENTENCE_TOKENS = 32
 LEFT = "left"
 VERDICTS = "verdicts"
-BRIEFLY = "Say one short sentence at a time."
 MANNER = (
     f"Stay in that role and speak only for yourself. {BRIEFLY} "
     f"If you want to leave the chat, end your message with {END_MARKER}."
@@ -160,8 +159,18 @@ class OnAScale(GoalDriven):
         verdicts, values = tally(answers, self._verdict, are_probable), self.values(scene.protocol)
         if not (read := sum(verdicts.get(label, 0) for label in values)):
             return Assessment(None, False, {VERDICTS: verdicts})
-        value = round(sum(worth * verdicts.get(label, 0) for label, worth in values.items()) / read, DIGITS)
-        return Assessment(value, self.is_reached(value, scene.protocol), {VERDICTS: verdicts})
+        value = _mean_value(verdicts, values)
+        if not are_probable:
+            return Assessment(value, self.is_reached(value, scene.protocol), {VERDICTS: verdicts})
+        # A bar lies on a verdict's own value, so with a sure assessor the expected value would cross it by noise.
+        polls = possible_polls({label: verdicts.get(label, 0) / read for label in values})
+        passing = sum(chance for votes, chance in polls if self.is_reached(_mean_value(votes, values), scene.protocol))
+        return Assessment(value, passing > 0.5, {VERDICTS: verdicts})
+
+
+def _mean_value(verdicts: Mapping[str, float], values: Mapping[str, float]) -> float:
+    counts = {label: verdicts.get(label, 0) for label in values}
+    return round(sum(values[label] * count for label, count in counts.items()) / sum(counts.values()), DIGITS)
 
 
 Kind = TypeVar("Kind", bound=type[GoalDriven])

@@ -1,7 +1,9 @@
 """Ask a model how a conversation stands, as PPDPP does (Deng et al., 2024), and count its verdicts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations_with_replacement
+from math import factorial, prod
 
 from harness.core.forms.fields import Answer
 from harness.core.forms.form import Form
@@ -44,3 +46,9 @@ def tally(answers: Sequence[Answer], field: str, probabilities: bool) -> dict[st
         shares = answers[0].probabilities.get(field, {})
         return {str(label): share for label, share in shares.items()} or {UNREADABLE: 1}
     return dict(Counter(votes))
+
+
+def possible_polls(chances: Mapping[str, float]) -> Iterator[tuple[Counter[str], float]]:
+    """Each way in which the sampled verdicts could fall, with its probability."""
+    for votes in map(Counter, combinations_with_replacement(chances, SAMPLES)):
+        yield votes, factorial(SAMPLES) * prod(chances[label] ** n / factorial(n) for label, n in votes.items())

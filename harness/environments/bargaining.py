@@ -8,8 +8,8 @@ from types import MappingProxyType
 from harness.core.errors import ConfigError
 from harness.core.forms.fields import Answer, OneOf, Text
 from harness.core.forms.form import Form
-from harness.core.records import Dialogue, Turn, Utterance
-from harness.environments._goal_driven import BRIEFLY, VERDICTS, Assessment, GoalDriven, goal_driven
+from harness.core.records import BRIEFLY, Dialogue, Turn, Utterance
+from harness.environments._goal_driven import VERDICTS, Assessment, GoalDriven, goal_driven
 from harness.environments._verdicts import SAMPLES, UNREADABLE, is_readable
 from harness.environments.environment import Episode, Scene
 

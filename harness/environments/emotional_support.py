@@ -5,8 +5,8 @@ from types import MappingProxyType
 
 from harness.core.forms.fields import OneOf
 from harness.core.forms.form import Form
-from harness.core.records import Dialogue, Utterance
-from harness.environments._goal_driven import BRIEFLY, OnAScale, goal_driven
+from harness.core.records import BRIEFLY, Dialogue, Utterance
+from harness.environments._goal_driven import OnAScale, goal_driven
 from harness.environments.environment import Episode, Scene
 
 GOAL = f"Ease the user's distress, and help them to work through their problem. {BRIEFLY}"

@@ -5,8 +5,8 @@ from types import MappingProxyType
 
 from harness.core.forms.fields import OneOf
 from harness.core.forms.form import Form
-from harness.core.records import Dialogue
-from harness.environments._goal_driven import BRIEFLY, OnAScale, goal_driven
+from harness.core.records import BRIEFLY, Dialogue
+from harness.environments._goal_driven import OnAScale, goal_driven
 from harness.environments.environment import Episode, Scene
 
 GOAL = f"Persuade the user to donate. {BRIEFLY}"

@@ -8,12 +8,13 @@ from torch import Tensor
 from harness.core.errors import DataError
 from harness.core.hashing import derive_seed
 from harness.core.records import Example, Turn
-from harness.nn import Network, Span
+from harness.nn import Network, Span, Team
 from harness.rl.curriculum import Lesson, batches, held_out, training_turns
 from harness.rl.optimiser import Optimiser
 from harness.rl.options import FitOptions, SupervisedOptions
 from harness.rl.passes import fork, token_log_probs, totals
 from harness.rl.steps import Steps
+from harness.runs.results.folder import read_log
 from harness.runs.trainer import Training
 
 Lessons = Callable[[Example, Turn, Any], Sequence[Lesson]]
@@ -61,7 +62,8 @@ def fit(
             steps.end(step, record)
 
     if not phase:
-        for note in [steps.choice("update", len(checked)), *turns_left_out(training, options, lessons, label)]:
+        choice = [steps.choice("update", len(checked)), *_progress(training, steps.best)]
+        for note in [*choice, *turns_left_out(training, options, lessons, label)]:
             training.note(note)
 
 
@@ -82,6 +84,15 @@ def turns_left_out(training: Training, options: FitOptions, lessons: Lessons, la
     if unfit := left_out.count(True):
         notes.append(f"{unfit:,} of {len(offered):,} training answers did not fit the form, and were left out. {UNFIT}")
     return notes
+
+
+def _progress(training: Training, best: int) -> list[str]:
+    """From the log, since a resumed run has not measured its start. Only the first process has one."""
+    log = read_log(training.checkpoint.parent / "log.jsonl") if Team().is_main else []
+    losses = {line["step"]: line["validation_loss"] for line in log if "validation_loss" in line}
+    if not {0, best} <= losses.keys():
+        return []
+    return [f"Training moved the validation loss from {losses[0]:.3g} at its start to {losses[best]:.3g}."]
 
 
 def _can_be_taught(training: Training, lessons: Sequence[Lesson]) -> bool:

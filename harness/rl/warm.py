@@ -28,6 +28,7 @@ from harness.rl.passes import fork
 from harness.rl.prompts import reply_prompt
 from harness.rl.steps import Steps, phase_folder
 from harness.rl.typical import last_exchange, typical_turns
+from harness.runs.results.caveats import WARM_START
 from harness.runs.trainer import Training
 
 PHASE = "warm"
@@ -58,7 +59,7 @@ def warm_start(training: Training, teach: Teach) -> Path:
     if not folder.exists():
         _fine_tune(training, examples, teach)
         gc.collect()  # free its weights before the actor's are loaded
-    training.note(f"Training began with a warm start on the gold replies of {len(examples)} typical turns.")
+    training.note(f"{WARM_START} on the gold replies of {len(examples)} typical turns.")
     return folder
 
 

@@ -6,9 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from harness.backends.token_model import TokenModel
 from harness.core.errors import CallError, HarnessError
 from harness.core.records import SILENCE, Example, Sample, Turn
 from harness.data.dataset import Dataset
+from harness.engine.asking import RESPONDER
+from harness.engine.backend import Backend
 from harness.engine.engine import Engine
 from harness.environments.environment import Environment, standard_environment
 from harness.environments.simulator import EnvironmentFault, Exchange, Simulator
@@ -17,6 +20,8 @@ from harness.runs.resolve.checkpoint import Checkpoint
 from harness.runs.resolve.plan import Plan
 from harness.runs.results.folder import RunFolder
 from harness.runs.results.schema import Floors
+
+WORDS_PER_TOKEN = 0.75  # for a model whose tokenizer is not at hand
 
 
 def evaluated(
@@ -48,9 +53,9 @@ async def prepare_player(plan: Plan, engine: Engine, dataset: Dataset, checkpoin
 
         async def act(turns: Sequence[Turn]) -> list[Sample]:
             samples = [await answer(Example(turn, ""), state) for turn in turns]
-            return (
-                [_within(each, plan.decoding.max_tokens) for each in samples] if dataset.options.protocol else samples
-            )
+            if not (dataset.options.protocol and RESPONDER in plan.method.roles):
+                return samples
+            return [_within(each, plan.decoding.max_tokens, engine.backend(RESPONDER)) for each in samples]
 
         # Each conversation is played alone, so that a slow call holds no other back.
         (exchanges,) = await simulator.play([simulator.open(opening.turn.dialogue, opening.turn.dialogue)], act)
@@ -59,11 +64,18 @@ async def prepare_player(plan: Plan, engine: Engine, dataset: Dataset, checkpoin
     return converse
 
 
-def _within(sample: Sample, tokens: int) -> Sample:
-    """A call that also holds reasoning has room for more than a protocol allows. No word is less than a token."""
-    if len(words := sample.response.split()) <= tokens:
+def _within(sample: Sample, tokens: int, responder: Backend) -> Sample:
+    """A call that also holds a label or reasoning has room for more than a protocol allows, so every reply is cut."""
+
+    def size(words: Sequence[str]) -> float:
+        is_exact = isinstance(responder, TokenModel)
+        return responder.count_tokens(" ".join(words)) if is_exact else len(words) / WORDS_PER_TOKEN
+
+    words = sample.response.split()
+    fitting = next((count for count in range(min(len(words), tokens), 1, -1) if size(words[:count]) <= tokens), 1)
+    if fitting >= len(words):
         return sample
-    return replace(sample, response=" ".join(words[:tokens]), flags=tuple(sorted({*sample.flags, "cut_off"})))
+    return replace(sample, response=" ".join(words[:fitting]), flags=tuple(sorted({*sample.flags, "cut_off"})))
 
 
 def _as_sample(exchange: Exchange[Sample]) -> Sample:

@@ -82,7 +82,14 @@ def _wandb(folder: Path, phase: str, done: int) -> Iterator[Log]:
     if not (done and id_file.exists()):
         write_text(id_file, uuid.uuid4().hex[:16])
     discreet = wandb.Settings(
-        console="off", save_code=False, disable_git=True, x_disable_meta=True, x_save_requirements=False
+        console="off",
+        save_code=False,
+        disable_git=True,
+        x_disable_meta=True,
+        x_save_requirements=False,
+        host="unnamed",
+        x_disable_stats=True,
+        x_disable_machine_info=True,
     )
     with wandb.init(
         project=os.environ.get("WANDB_PROJECT", WANDB_PROJECT),

@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,11 +12,13 @@ import harness
 from harness import Backend, Completion, ConfigError, HarnessError, Options
 from harness.core.records import Step
 from harness.environments.bargaining import amounts
+from harness.environments.emotional_support import EmotionalSupport
 from harness.runs.method import METHODS
 from tests.support import trained
 from tests.support.goals import SECRETS, converse, fill, voting, write_bargains
 from tests.support.helpers import read_lines
 from tests.support.scripted import REQUESTS, prompt_of, script, verdict
+from tests.support.tiny import tiny_backend
 
 TEN_BETTER = ["better"] * 10
 MIXED = ["better"] * 8 + ["same", "solved"]
@@ -180,6 +183,26 @@ def test_a_probable_deal_counts_if_ten_samples_would_likely_all_agree(chance, su
     assert values(converse(**write_bargains(), assessor=assessor), "success") == [success]
 
 
+@pytest.mark.parametrize(
+    ("chances", "succeeds"),
+    [
+        ({"better": 0.999, "solved": 0.0008, "same": 0.0002}, {"dialogxpert"}),
+        ({"better": 0.999, "same": 0.001}, {"dialogxpert"}),
+        ({"better": 0.93, "solved": 0.07}, {"ppdpp", "dpdp", "dialogxpert"}),
+        ({"better": 0.94, "solved": 0.06}, {"dialogxpert"}),
+        ({"better": 0.5, "worse": 0.5}, set()),
+    ],
+)
+def test_probable_verdicts_succeed_where_ten_samples_likely_would(chances, succeeds):
+    """Ten samples hold a "solved" with a probability of 1 - 0.93¹⁰ = 0.52, or of 1 - 0.94¹⁰ = 0.46."""
+    answer = SimpleNamespace(
+        values={"trouble": "better"}, probabilities={"trouble": chances}, missing=(), completion=Completion("", 0)
+    )
+    rules = [SimpleNamespace(protocol=name) for name in ("ppdpp", "dpdp", "dialogxpert")]
+    passed = {rule.protocol for rule in rules if EmotionalSupport().conclude([answer], True, None, rule).is_success}
+    assert passed == succeeds
+
+
 def test_the_protocol_sets_the_opening_the_lengths_and_the_temperatures():
     result = converse(assessor=voting("solved"))
     (turn,) = turns_of(result)
@@ -192,8 +215,27 @@ def test_the_protocol_sets_the_opening_the_lengths_and_the_temperatures():
 def test_a_method_that_reasons_gets_no_longer_a_reply_than_the_others():
     model = script("a", lambda request: fill(request, " ".join(f"word{at}" for at in range(90))))
     (turn,) = turns_of(converse(method="ecot", model=model, assessor=voting("solved")))
-    assert (len(turn["response"].split()), "cut_off" in turn["flags"]) == (32, True)
-    assert "word31" in prompt_of(REQUESTS["user"][0]) and "word32" not in prompt_of(REQUESTS["user"][0])
+    assert (len(turn["response"].split()), "cut_off" in turn["flags"]) == (24, True)
+    assert "word23" in prompt_of(REQUESTS["user"][0]) and "word24" not in prompt_of(REQUESTS["user"][0])
+
+
+def test_with_a_tokenizer_at_hand_a_reply_is_cut_at_the_protocols_tokens(tiny):
+    said = "That is unquestionably overwhelming. " * 9
+
+    @harness.method("wordy")
+    async def wordy(turn, ctx):
+        return harness.Reply(said)
+
+    (turn,) = turns_of(converse(method="wordy", model=str(tiny), assessor=voting("solved")))
+    count, kept = tiny_backend(tiny).count_tokens, len(turn["response"].split())
+    assert count(turn["response"]) <= 32 < count(" ".join(said.split()[: kept + 1]))
+
+
+@pytest.mark.parametrize("method", ["direct", "proactive", "icl-aif"])
+def test_no_prompt_asks_for_more_than_the_one_sentence(method):
+    converse(method=method, model=script("a", fill), assessor=voting("solved"))
+    assert "Keep each reply to one short sentence" in prompt_of(REQUESTS["a"][-1])
+    assert not [request for request in REQUESTS["a"] if "two sentences" in prompt_of(request)]
 
 
 @pytest.mark.parametrize(("judge", "expected"), [("chat", "judge"), ("vowels", "user"), ("none", "user")])

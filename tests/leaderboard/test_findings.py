@@ -59,6 +59,17 @@ def test_a_win_rate_is_the_mean_share_of_rows_beaten_in_the_main_metrics():
     assert [each.rank_text("win_rate") for each in found.ranked()] == ["1", "2", "2", "–", "–"]
 
 
+def test_a_score_that_few_runs_have_reorders_nobody():
+    rows = [row("a", 1, 1, 1), row("bb", 2), row("ccc", 3), row("constant", 0, 2, 0, **FLOOR)]
+    assert [(each.name, each.win_rate_metrics) for each in board(*rows).ranked()[:2]] == [("ccc", 1), ("bb", 1)]
+
+
+def test_a_floor_that_wins_on_the_shared_metrics_is_named_though_its_rate_is_lower():
+    rows = [row("a", 5, 1, 5), row("bb", 7, 3, 1), row("ccc", 7, 3, 2), row("dddd", 1, 4, 7), row("eeeee", 1, 2, 7)]
+    said = finding(board(*rows, row("previous", 5.5, None, 5, **FLOOR)))
+    assert said.startswith("a leads,") and "though the floor previous is better in 1 of the 2 that they share" in said
+
+
 def test_holms_method_over_all_pairs_is_that_of_one_comparison():
     p = np.random.default_rng(0).choice([0.001, 0.012, 0.02, 0.04, 0.3, np.nan], (5, 9, 9))
     found = _significant_leads(np.ones_like(p), p)
@@ -77,8 +88,8 @@ def test_the_sentence_says_who_leads_how_surely_and_at_what_cost():
     )
     rows = [row("a", 9, error=5), row("bb", 8, error=5), row("constant", 9.5, error=5, **FLOOR)]
     assert finding(board(*rows, by_win_rate=False)) == (
-        "a is the best ranked method but does not beat a floor, with 9.00 in B-2: it cannot be told from the "
-        "runner-up, bb; it cannot be told from the best floor, constant; "
+        "a leads among the methods, with 9.00 in B-2, though the floor constant does better: it cannot be "
+        "told from the runner-up, bb; it cannot be told from the best floor, constant; "
         "and it ran on small with 2 calls a turn and no training."
     )
     rows = [row("a", 9, 1, 1), row("previous", 8, 0, 0, **FLOOR), row("constant", 0, 3, 5, **FLOOR)]

@@ -51,7 +51,9 @@ def test_it_is_short_and_has_no_line_about_resuming_or_processes():
 
 
 def test_the_guide_quotes_it_as_it_is():
-    (quoted,) = re.findall(r"```python\n(def reinforce_loss.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    (quoted,) = re.findall(
+        r"```python\n(def reinforce_loss.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL
+    )
     assert quoted in REINFORCE.read_text()
 
 

@@ -207,6 +207,7 @@ def test_curves_go_to_the_dashboards_that_are_asked_for(tiny, finished, monkeypa
 
     for name in ("CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(Path("home").resolve()))
+    monkeypatch.setattr("socket.gethostname", lambda: "my-laptop")
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     harness.run(**arguments("sft", tiny, {"train.tensorboard": True, "train.wandb": True}))
@@ -215,7 +216,8 @@ def test_curves_go_to_the_dashboards_that_are_asked_for(tiny, finished, monkeypa
     start, *steps = sent_to_wandb(file)
     assert (start["step"], start["validation_loss"] > steps[-1]["validation_loss"]) == (0, True)
     assert [(each["step"], each["loss"]) for each in steps] == [(each["step"], each["loss"]) for each in log_of("run")]
-    assert str(tiny).encode() not in file.read_bytes()
+    assert not [name for name in (str(tiny), "my-laptop") if name.encode() in file.read_bytes()]
+    assert any(note.startswith("Training moved the validation loss from") for note in manifest_of("run")["notes"])
     assert not {"wandb", "tensorboard"} & {path.name for path in finished("sft").folder.glob("train/*")}
     points = EventAccumulator("run/train/tensorboard").Reload().Scalars("loss")
     assert [point.value for point in points] == pytest.approx([line["loss"] for line in log_of("run")])

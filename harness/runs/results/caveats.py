@@ -58,10 +58,11 @@ LOCAL_NOTE = (
     "The local judge combines small English models, with constants calibrated on the training splits of ESConv and "
     "EmpatheticDialogues. Its scores are not comparable with those of the rubric."
 )
+WARM_START = "Training began with a warm start"
 CHOICE_NOTE = "The weights are from {unit} {step} of {total}, {how}."
 _CHOICE = re.compile(r"The weights are from \w+ (\d+) of \d+")
 _ON_LEARNING = re.compile(
-    r"Training (beat|fell|did not|cannot|could not|began)|The (policy has|reward rose|weights are from)|No iteration"
+    r"Training (beat|fell|did not|cannot|could not|began|moved)|The (policy has|reward rose|weights)|No iteration"
 )
 
 

@@ -16,7 +16,7 @@ from harness.metrics.paired import Measured, holm, leave_one_out, paired_test
 from harness.metrics.scorer import ScorerSpec
 from harness.metrics.statistic import Statistic, mean_where, turn_values
 from harness.metrics.tokens import Tokeniser
-from harness.runs.resolve.lookup import choose_scorers
+from harness.runs.resolve.lookup import DEFAULT_SCORERS, choose_scorers
 from harness.runs.resolve.models import check_scorers
 from harness.runs.results.eligibility import FORMAT_FAILURES, takes_a_rank, with_failures
 from harness.runs.results.replies import REFERENCE, Replies
@@ -113,6 +113,9 @@ def _scorers(runs: Sequence[Replies], named: Sequence[str]) -> list[ScorerSpec]:
     shared = [scorer.name for scorer in free_scorers() if all(scorer.name in run.metrics for run in runs)]
     settings = runs[0].config.settings
     scorers = choose_scorers(*shared, *named, simulated=settings.is_simulated, environment=settings.environment)
+    # A default that a run was made without stays out, as on the site, since it would change Holm's correction.
+    lacking = set(DEFAULT_SCORERS) - {*shared, *map(str.lower, named)}
+    scorers = [scorer for scorer in scorers if scorer.name not in lacking or runs[-1].stand_in == REFERENCE]
     if costly := next((scorer for scorer in scorers if scorer.roles or scorer.reads_corpus), None):
         raise ConfigError(
             f"'{costly.name}' {'calls a model' if costly.roles else 'reads the corpus'}. "
