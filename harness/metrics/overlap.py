@@ -1,7 +1,7 @@
 """Overlap with the reference, under the `esconv` convention and the `sentence` convention."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import lru_cache, wraps
 from itertools import islice
 
 import numpy as np
@@ -121,14 +121,22 @@ def _pairs(samples: Sequence[Sample], tokeniser: Tokeniser) -> list[Pair]:
 
 def _bleu_counts(pairs: Sequence[Pair], order: int) -> Array:
     """Per turn: clipped matches and totals of the n-grams of each order, then both lengths."""
-    from nltk.translate.bleu_score import closest_ref_length, modified_precision
+    from nltk.translate.bleu_score import closest_ref_length
 
     rows = []
     for response, references in pairs:
-        shares = (modified_precision(references, response, n) for n in range(1, order + 1))
+        shares = (_clipped(tuple(response), tuple(map(tuple, references)), n) for n in range(1, order + 1))
         lengths = len(response), closest_ref_length(references, len(response))
-        rows.append((*(count for share in shares for count in (share.numerator, share.denominator)), *lengths))
+        rows.append((*(count for share in shares for count in share), *lengths))
     return np.array(rows, np.float64)
+
+
+@lru_cache(maxsize=2**17)  # every order of BLEU counts the lower ones too
+def _clipped(response: Tokens, references: Sequence[Tokens], n: int) -> tuple[int, int]:
+    from nltk.translate.bleu_score import modified_precision
+
+    share = modified_precision(references, response, n)
+    return share.numerator, share.denominator
 
 
 def _bleu(sums: Array) -> Array:

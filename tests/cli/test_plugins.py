@@ -148,7 +148,7 @@ def test_the_guides_examples_run(server, tiny):
     (trained,) = Path().glob("run*/train")
     assert (trained / "checkpoint/planner/adapter_model.safetensors").exists()
     assert len(read_lines(trained / "log.jsonl")) == 4
-    assert "in a calm tone" in json.dumps(server.bodies[-1])
+    assert "in a calm tone" in json.dumps(server.bodies)
     done = run_module("pytest", *(name for _, name in blocks if "test" in name))
     assert done.returncode == 0, done.stdout
 

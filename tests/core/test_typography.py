@@ -145,7 +145,9 @@ def test_a_stored_score_that_typography_moved_stays_beside_the_new_one(cli):
     stored["floors"]["constant"]["bleu2"]["value"] += 1  # as if its references had curly quotes
     Path("run/metrics.json").write_text(json.dumps(stored))
     found = cli("score run --json").json
-    assert found["metrics"].keys() - stored["metrics"].keys() == {"bleu2/plain-text"}
+    assert found["metrics"].keys() - stored["metrics"].keys() - {"bleu1", "bleu3", "bleu4", "distinct1"} == {
+        "bleu2/plain-text"
+    }
     assert found["floors"]["constant"]["bleu2"].items() >= stored["floors"]["constant"]["bleu2"].items()
     renewed = {
         name for name, each in stored["metrics"].items() if found["metrics"][name]["signature"] != each["signature"]

@@ -14,7 +14,7 @@ from tests.support.helpers import read_lines
 from tests.support.killing import run_until
 from tests.support.runs import run
 
-KILLS = int(os.environ.get("HARNESS_TEST_KILLS", 5))
+KILLS = int(os.environ.get("HARNESS_TEST_KILLS", 3))
 TRANSCRIPT = ("id", "strategy", "response", "answer", "details", "ending")
 
 

@@ -41,7 +41,9 @@ def files(folder):
 
 
 def test_a_finished_run_scores_the_same(cli):
-    assert values(cli("score runs/tosca --json").json) == pytest.approx(values(stored("runs/tosca/metrics.json")))
+    before, after = values(stored("runs/tosca/metrics.json")), values(cli("score runs/tosca --json").json)
+    assert {name: after[name] for name in before} == pytest.approx(before)
+    assert after.keys() - before.keys() == {"bleu1", "bleu3", "bleu4", "distinct1"}
     assert cli("analyse runs/tosca --json").json["confusion"] == stored("runs/tosca/analyses.json")["confusion"]
 
 

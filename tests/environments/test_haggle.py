@@ -41,7 +41,7 @@ def values(metrics, *names):
 
 def test_the_example_is_short_and_it_and_the_built_in_ones_use_public_names_only():
     assert len(HAGGLE.read_text().splitlines()) <= 40
-    folder, plain_strings = ROOT / "harness/environments", {"ASSESSOR", "SILENCE", "SUCCESS"}
+    folder, plain_strings = ROOT / "harness/environments", {"ASSESSOR", "BRIEFLY", "SILENCE", "SUCCESS"}
     helpers = [path.stem for path in folder.glob("_[a-z]*.py")]  # which the built-in ones share
     for name in ("replay", "simulated", "emotional_support", "persuasion", "bargaining", *helpers, None):
         source = (folder / f"{name}.py" if name else HAGGLE).read_text()

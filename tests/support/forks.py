@@ -1,13 +1,14 @@
 """Run a program in a process of its own. Each is forked from one that has imported torch already."""
 
 import gc
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import runpy
 import sys
 from pathlib import Path
 from subprocess import CompletedProcess
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 PRELOADED = [
     "peft",
@@ -18,6 +19,7 @@ PRELOADED = [
     "nltk",
     "openai",
     "pytest",
+    "tests.support.preloaded",
 ]
 
 processes = multiprocessing.get_context("forkserver")
@@ -41,6 +43,8 @@ def start(module, arguments, folder, out, err, **variables):
 
     A variable that Python or a preloaded library reads as it starts, such as PYTHONPATH, has no effect.
     """
+    with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[2])):  # so that the server finds `tests`
+        multiprocessing.forkserver.ensure_running()
     process = processes.Process(target=_main, args=(module, arguments, folder, os.environ | variables, out, err))
     process.start()
     return process
