@@ -14,6 +14,7 @@ def model_card(repo: str, manifest: Manifest, scored: tuple[RunConfig, Result] |
     """All that it is given must already be public."""
     from huggingface_hub import ModelCardData
 
+    scored = scored and (scored[0], reviewed(scored[1]))
     bases = {role: str(model.settings["name"]).removeprefix("encoder:") for role, model in manifest.models.items()}
     on_the_hub = sorted({name for name in bases.values() if not name.startswith(f"{ELSEWHERE}/")})
     data = ModelCardData(base_model=on_the_hub or None, tags=["dialogue-harness", manifest.method])
@@ -29,7 +30,7 @@ def model_card(repo: str, manifest: Manifest, scored: tuple[RunConfig, Result] |
         ),
         *(_scores(*scored) if scored else ["It has not been evaluated."]),
         "## Notes",
-        "\n".join(f"- {in_markdown(note)}" for note in (reviewed(scored[1]).notes if scored else manifest.notes)),
+        "\n".join(f"- {in_markdown(note)}" for note in (scored[1].notes if scored else manifest.notes)),
         "No file here holds text of the corpus, but a model can repeat what it was trained on. "
         "The licences of the corpus and of the base model apply.",
     ]
@@ -37,7 +38,6 @@ def model_card(repo: str, manifest: Manifest, scored: tuple[RunConfig, Result] |
 
 
 def _scores(config: RunConfig, result: Result) -> list[str]:
-    result = reviewed(result)
     rows = [["Metric", "This checkpoint", *(f"{name} (floor)" for name in result.floors)]]
     rows += (
         [name, score_text(metric), *(score_text(floor.get(name)) for floor in result.floors.values())]

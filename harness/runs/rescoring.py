@@ -79,7 +79,7 @@ async def score_path(files: OutputFiles, request: Request, places: Places) -> tu
     request.require_only("scoring a run", "score", "scorers", "models", "plugins", *["task"] * reads_corpus)
     folder = RunFolder(path)
     config = folder.config()
-    panel = _panel(request.over(config.settings.score.dotted()), places, folder)
+    panel = _panel(request.over(config.settings.score.dotted()), places, config.settings, folder)
     if "score.gamma" in request.options and config.settings.is_simulated and not panel.backends:
         console.warn("score.gamma changes nothing without --judge, whose scores the returns are made of.")
     if reads_corpus:
@@ -187,9 +187,8 @@ def _check(panel: Panel) -> None:
     check_scorers(panel.scorers, panel.backends, panel.options)
 
 
-def _responder_of(folder: RunFolder | None, role: Role, request: Request) -> Backend:
+def _responder_of(settings: Settings | None, folder: RunFolder | None, role: Role, request: Request) -> Backend:
     """The model that wrote a run's replies, with its trained weights. The user may name their copy of its base."""
-    settings = folder.config().settings if folder else None
     if not (folder and settings and RESPONDER in settings.models):
         raise ConfigError("This scorer measures the responder, and no model of the harness wrote these replies.")
     stored = settings.models[RESPONDER].model_dump()
@@ -210,9 +209,8 @@ def _responder_of(folder: RunFolder | None, role: Role, request: Request) -> Bac
     return (Checkpoint.open(folder.path).apply(backends) if settings.train else backends)[RESPONDER]
 
 
-def _panel(request: Request, places: Places, folder: RunFolder | None = None) -> Panel:
+def _panel(request: Request, places: Places, run: Settings | None = None, folder: RunFolder | None = None) -> Panel:
     """No judge is loaded unless the user names one, or a scorer that needs one."""
-    run = folder.config().settings if folder else None
     scorers = choose_scorers(
         *request.scorers,
         judged=request.names("judge"),
@@ -223,7 +221,7 @@ def _panel(request: Request, places: Places, folder: RunFolder | None = None) ->
     roles = roles_of(*scorers)
     unused_roles(roles, request)
     backends = create_backends({name: role for name, role in roles.items() if name != RESPONDER}, request)
-    backends |= {RESPONDER: _responder_of(folder, roles[RESPONDER], request)} if RESPONDER in roles else {}
+    backends |= {RESPONDER: _responder_of(run, folder, roles[RESPONDER], request)} if RESPONDER in roles else {}
     options = request.read(ScoreOptions, "score")
     if options.probabilities:
         require_probabilities(backends.get("judge"), "score.probabilities")
