@@ -249,6 +249,16 @@ def test_a_search_leads_to_its_turn_and_the_address_keeps_it(page):
     expect(page.locator("#settings dl")).to_be_visible()
 
 
+def test_the_search_takes_words_only_once_the_dialogues_have_loaded(page):
+    page.route("**/index.js", lambda route: None)  # unanswered, as on a slow line
+    with page.expect_request("**/index.js"):
+        page.get_by_role("link", name="varied", exact=True).click()
+    expect(page.get_by_label("Search")).to_be_disabled()
+    page.unroute("**/index.js")
+    page.reload()
+    expect(page.get_by_label("Search")).to_be_enabled()
+
+
 def test_curves_show_the_start_and_the_choice_and_lead_to_the_rollouts(page):
     page.get_by_role("link", name="trained", exact=True).click()
     expect(page.locator("#training .finding")).to_contain_text("Training beat its start")

@@ -133,6 +133,7 @@ Harness.dialogues = (() => {
     const options = (first, map) => [new Option(first, ""), ...[...map].map(([name, each]) => new Option(each.label, name))];
     control("only").replaceChildren(...options("All turns", filters));
     control("metric").replaceChildren(...options("As in the corpus", orders));
+    control("q").disabled = false; // words typed before the dialogues had loaded would be wiped
     let limit = PAGE;
 
     function draw() {
