@@ -8,7 +8,8 @@ defaults:
   profile: quick
   simulator: HuggingFaceTB/SmolLM2-360M-Instruct
   limit: 30
-  set: {task.protocol: ppdpp}
+  # Room for all 30 transcripts, or the assessor would reread them in the last turns.
+  set: {task.protocol: ppdpp, models.simulator.prefix_cache_gb: 2}
 runs:
   - method: [direct, proactive, procot, ane, icl-aif]
   - {method: direct, name: direct-on-five, limit: 5}
