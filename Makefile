@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-all lint
 
 setup: $(INSTALLED)
 
@@ -12,6 +12,9 @@ demo: setup
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+test-all: export HARNESS_TEST_SLOW = 1
+test-all: test
 
 lint: setup
 	$(BIN)/ruff check .

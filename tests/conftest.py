@@ -14,6 +14,7 @@ import pytest
 from hypothesis import settings
 
 from harness.cli.main import main
+from tests.support.helpers import RUNS_SLOW
 from tests.support.stub_server import StubServer
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -43,6 +44,8 @@ def pytest_collection_finish():
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not RUNS_SLOW:
+        pytest.skip("slow: `make test-all` runs it")
     if item.get_closest_marker("corpus") and not (DATA and (DATA / "esconv").is_dir()):
         pytest.skip("set HARNESS_DATA to a folder that holds the corpora")
     if item.get_closest_marker("vllm") and not find_spec("vllm"):

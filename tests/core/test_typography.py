@@ -104,6 +104,7 @@ def test_a_chat_judge_is_asked_the_same_about_every_form(cli, server):
     assert asked(FORMS["curly"]) == asked(FORMS["closed em dash"]) == plain
 
 
+@pytest.mark.slow
 @pytest.mark.pretrained
 def test_the_local_judge_gives_every_form_one_score():
     from harness.core.records import Turn, Utterance

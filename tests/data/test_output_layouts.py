@@ -255,6 +255,7 @@ def test_lines_are_paired_with_an_export_and_join_its_task(cli, export):
     assert (values(found)["rouge_l"], "previous" in found["floors"]) == (pytest.approx(100), True)
 
 
+@pytest.mark.slow
 @pytest.mark.corpus
 def test_the_published_misc_files_are_read_as_they_are(cli, data_dir):
     folder = data_dir / "model_outputs/esconv_misc"

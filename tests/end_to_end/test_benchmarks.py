@@ -21,6 +21,7 @@ def test_the_shapes_have_the_published_sizes(name, parameters):
         assert LlamaForCausalLM(LlamaConfig(**SHAPES[name])).num_parameters() == parameters
 
 
+@pytest.mark.slow
 def test_the_parts_run_on_random_weights(tmp_path):
     texts = [example.reference for example in load_task("sample").examples("train")]
     save_random_model(SHAPES["llama-3.2-1b"] | SMALL, texts, tmp_path / "model")

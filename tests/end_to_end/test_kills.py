@@ -10,11 +10,11 @@ import pytest
 
 from harness.core.yaml_text import dump_yaml
 from tests.support import trained
-from tests.support.helpers import read_lines
+from tests.support.helpers import RUNS_SLOW, read_lines
 from tests.support.killing import run_until
 from tests.support.runs import run
 
-KILLS = int(os.environ.get("HARNESS_TEST_KILLS", 3))
+KILLS = int(os.environ.get("HARNESS_TEST_KILLS", 5 if RUNS_SLOW else 1))
 TRANSCRIPT = ("id", "strategy", "response", "answer", "details", "ending")
 
 

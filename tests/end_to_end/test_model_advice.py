@@ -60,7 +60,8 @@ def test_the_check_of_a_resumed_runs_server_names_the_role(cli, server):
 def test_the_precision_that_training_advises_works(cli, tiny, variant, factor):
     """The larger factor does not fit float16, so that model fails as it loads."""
     model = with_scaled(tiny, "model.norm.weight", factor)
-    flags = training(variant, model, {"models.responder.dtype": "float16"})
+    brief = {"train.iterations": 1, "train.validation_turns": 0} if variant == "tosca" else {}
+    flags = training(variant, model, {"models.responder.dtype": "float16"} | brief)
     followed = cli("train", *flags, *advised(cli("train", *flags)))
     assert followed.status == 0, followed.err
 

@@ -29,6 +29,7 @@ def export(cli):
     )
 
 
+@pytest.mark.slow
 def test_plain_lm_eval_sends_our_prompts_and_gets_our_completions(cli, tiny):
     export(cli)
     lm_eval(

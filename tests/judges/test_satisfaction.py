@@ -148,6 +148,7 @@ def test_probe_tells_a_discerning_judge_from_one_that_approves_everything(cli):
     assert "N/A" in cli("probe --task sample --judge", script("mute", "")).out
 
 
+@pytest.mark.slow
 @pytest.mark.corpus
 @pytest.mark.pretrained
 def test_the_local_judge_separates_real_esconv_replies_from_bad_ones(cli, data_dir):

@@ -81,7 +81,11 @@ def test_a_ppo_update_stays_finite_in_every_pass_loss_and_gradient(model, dtype)
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
-        ("archer", {"train.sft": {"turns": 2, "epochs": 1}, "train.archer": {"critic_steps": 1, "warm_up": 0}}),
+        pytest.param(
+            "archer",
+            {"train.sft": {"turns": 2, "epochs": 1}, "train.archer": {"critic_steps": 1, "warm_up": 0}},
+            marks=pytest.mark.slow,
+        ),
         ("dat", {"train.cloning": {"turns": 2, "epochs": 1}, "train.td3.updates": 2}),
         ("dqn", {}),
     ],

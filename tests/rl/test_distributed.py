@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 import harness
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, RUNS_SLOW
 from tests.support.tiny import plain_model, save_tiny
 from tests.support.trained import arguments, log_of, trained_weights, written_down
 
@@ -21,20 +21,24 @@ SHORT = {"train.iterations": 2}
 UNEVEN = {"train.batch_size": 3, "train.microbatch_tokens": 1, "train.epochs": 1}
 # The default start, made brief, and steps that are sized by KL.
 SIZED = {"train.start": "auto", "train.warm": {"turns": 4, "batch_size": 3}, "train.ppo.actor_learning_rate": None}
+SFT_FULL = ("sft", UNEVEN | FULL)
 JOBS = {
     "sft": ("sft", UNEVEN),
-    "sft-full": ("sft", UNEVEN | FULL),
     "tosca": ("tosca", SHORT | SIZED | {"train.parallel_episodes": 5}),
     "tosca-full": ("tosca", SHORT | FULL | {"train.parallel_episodes": 5, "train.microbatch_tokens": 1}),
-    "ppo-full": ("ppo", SHORT | FULL | SIZED),
-    "imitation": ("dqn/imitation", SHORT),
     "grpo": ("grpo/episodes", SHORT),
     "reinforce": ("reinforce", SHORT),
-    "coct-distill": ("coct-distill", {}),
-    "archer": ("archer", SHORT),
-    "archer-full": ("archer", SHORT | FULL),
-    "dat": ("dat", SHORT),
 }
+if RUNS_SLOW:
+    JOBS |= {
+        "sft-full": SFT_FULL,
+        "ppo-full": ("ppo", SHORT | FULL | SIZED),
+        "imitation": ("dqn/imitation", SHORT),
+        "coct-distill": ("coct-distill", {}),
+        "archer": ("archer", SHORT),
+        "archer-full": ("archer", SHORT | FULL),
+        "dat": ("dat", SHORT),
+    }
 HALF = ("tosca", SHORT | FULL | {"models.responder.dtype": "bfloat16"})
 
 
@@ -83,7 +87,7 @@ def shared(odd, tmp_path_factory):
     jobs += [job("resumed", *JOBS["tosca-full"], die_at=2), job("resumed", *JOBS["tosca-full"])]
     jobs += [job("idle", "ppo", SHORT | FULL | {"train.turns_per_iteration": 1, "train.validate_every": 1})]
     jobs += [job("cramped", "ppo", SHORT | FULL, cramped_rank=1)]
-    jobs += [encoder_job(odd, "encoder"), job("unfinished", *JOBS["sft-full"], die_at=2)]
+    jobs += [encoder_job(odd, "encoder"), job("unfinished", *SFT_FULL, die_at=2)]
     (folder / "stderr").write_text(launch(folder, jobs, CUDA_VISIBLE_DEVICES="").stderr)
     return folder
 
@@ -152,7 +156,7 @@ def test_sharded_training_resumes_exactly_but_only_with_as_many_processes(shared
     assert (shared / "stderr").read_text().count("Resuming training after step 1.") == 1
     assert len(list((shared / "resumed").glob("train/checkpoint/resume-shard-*"))) == 2
     with pytest.raises(harness.ConfigError, match="shared among 2 processes"):
-        harness.run(**arguments("sft", odd, JOBS["sft-full"][1], out=shared / "unfinished"))
+        harness.run(**arguments("sft", odd, SFT_FULL[1], out=shared / "unfinished"))
 
 
 def test_a_run_with_nothing_to_share_refuses_a_launcher(tiny, monkeypatch):

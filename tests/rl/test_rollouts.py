@@ -62,7 +62,7 @@ def test_the_servers_log_probabilities_match_the_trainers_after_each_update(wide
         harness.run(**arguments("tosca", wide, SERVED, roles={"rollouts": served}, out="stale"))
 
 
-@pytest.mark.parametrize(("variant", "updates"), [("ppo", 3), ("archer", 3)])
+@pytest.mark.parametrize(("variant", "updates"), [("ppo", 3), pytest.param("archer", 3, marks=pytest.mark.slow)])
 def test_each_update_is_a_new_adapter_and_none_stays_loaded(tiny, variant, updates):
     with closing(VllmStandIn(tiny)) as server:
         harness.run(**arguments(variant, tiny, SERVED, roles={"rollouts": server.model}))

@@ -19,7 +19,7 @@ from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import Request
 from harness.runs.results.fingerprint import configuration_id
 from harness.runs.results.schema import RunConfig
-from tests.support.helpers import load_task, read_lines, write_lines
+from tests.support.helpers import load_task, read_lines, slow_but, write_lines
 from tests.support.scripted import script
 from tests.support.trained import arguments, kill_at_snapshot, log_of, manifest_of, trained_weights
 
@@ -74,8 +74,8 @@ def test_every_method_gets_the_same_warm_start_and_names_it(tiny, begun, variant
 
 
 def test_a_runs_path_gives_what_warming_up_again_would(tiny, begun):
-    harness.run(**arguments("tosca", tiny, WARM, out="warm"))
-    harness.run(**arguments("tosca", tiny, {"train.start": begun}, out="path"))
+    harness.run(**arguments("tosca", tiny, WARM | BRIEF, out="warm"))
+    harness.run(**arguments("tosca", tiny, {"train.start": begun} | BRIEF, out="path"))
     assert trained_weights("warm") == trained_weights("path")
     assert f"the planner and the responder of the tosca checkpoint {trained_weights(begun)[:8]}" in notes_of("path")
     assert "Of its start: Training began with a warm start" in notes_of("path")
@@ -133,7 +133,7 @@ def test_evaluation_reads_the_q_values_that_training_did(tiny):
     assert fmean(scores) == pytest.approx(level, rel=0.3)
 
 
-@pytest.mark.parametrize("call", [2, 3, 5])
+@pytest.mark.parametrize("call", slow_but([2, 3, 5], 2))
 def test_a_kill_in_or_after_the_warm_start_changes_nothing(tiny, monkeypatch, call):
     settings = WARM | {"train.ppo.actor_learning_rate": None, "train.validation_turns": 0}
     harness.run(**arguments("tosca", tiny, settings, out="whole"))

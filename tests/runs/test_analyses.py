@@ -120,6 +120,7 @@ def test_any_runs_replies_get_a_mean_q_and_reward_under_a_planner(cli, tiny):
     assert len(analyses()["values"]) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.corpus
 def test_esconv_keeps_the_order_of_its_stages(data_dir):
     harness.run(method="constant", task="esconv", judge="none", limit=100, data_dir=data_dir, out="runs/a")

@@ -1,6 +1,9 @@
 import asyncio
 import json
+import os
 from pathlib import Path
+
+import pytest
 
 from harness import Sample
 from harness.core.settings import Decoding, ScoreOptions
@@ -13,6 +16,16 @@ from harness.runs.resolve.lookup import find_task
 from harness.runs.resolve.request import Request
 
 ROOT = Path(__file__).parents[2]
+RUNS_SLOW = bool(os.environ.get("HARNESS_TEST_SLOW"))
+
+
+def slow_but(cases, *quick):
+    """Parameters for a test that takes seconds each time. The `quick` ones stand for the rest in an ordinary run."""
+    assert set(quick) <= set(cases)
+    return [
+        case if case in quick else pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.slow)
+        for case in cases
+    ]
 
 
 def read_lines(path):

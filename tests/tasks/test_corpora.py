@@ -177,6 +177,7 @@ def test_the_majority_baseline(data_dir, task, accuracy):
     assert round(measure("accuracy", samples, dataset.corpus.strategies).value, 2) == accuracy
 
 
+@pytest.mark.slow
 @pytest.mark.corpus
 def test_dailydialogs_overlap_with_train_needs_only_the_published_files(cli, data_dir, tmp_path):
     if not (data_dir / "dailydialog/test.zip").exists():

@@ -65,6 +65,7 @@ def test_ppdpp_finds_the_two_acts(encoder):
     assert result.metrics["success"].value >= 90
 
 
+@pytest.mark.slow
 def test_tosca_finds_the_two_acts(tmp_path):
     words = [*WORDS, *(f"({each})." for each in ACTS), *(f"({at})" for at in range(1, 6))]
     rates = {"warm.epochs": 30, "warm.learning_rate": 0.01, "warm.batch_size": 5, "lora_layers": None}

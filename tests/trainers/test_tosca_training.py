@@ -18,7 +18,7 @@ from harness.rl.sampler import Sampler
 from harness.rl.snapshots import Snapshots
 from harness.tasks.esconv import STRATEGIES
 from harness.tasks.sample import sample
-from tests.support.helpers import read_lines
+from tests.support.helpers import read_lines, slow_but
 from tests.support.scripted import REQUESTS, prompt_of, script, verdict
 from tests.support.stub_server import completion
 from tests.support.tiny import make_tokenizer, plain_model, save_tiny, tiny_backend
@@ -131,7 +131,9 @@ def test_the_published_weights_are_the_later_of_the_best_ones_and_not_the_last(t
     assert all((weight == 2).all() for weight in load_file(tmp_path / "responder/adapter_model.safetensors").values())
 
 
-@pytest.mark.parametrize(("method", "call"), [("save", 1), ("save", 3), ("save", 4), ("publish", 1)])
+@pytest.mark.parametrize(
+    ("method", "call"), slow_but([("save", 1), ("save", 3), ("save", 4), ("publish", 1)], ("save", 3), ("publish", 1))
+)
 def test_interrupted_training_resumes_to_the_very_same_result(tiny, finished, monkeypatch, method, call):
     original, calls = getattr(Snapshots, method), iter(range(1, 99))
 
@@ -267,10 +269,11 @@ def test_training_on_cuda(tiny, weights):
 
 
 @pytest.mark.pretrained
-def test_the_quick_profile_on_pretrained_models(cli):
-    short = ["train.iterations=1", "train.turns_per_iteration=8", "train.validation_turns=0", "decoding.max_tokens=16"]
-    short += ["train.warm.turns=9", "train.warm.epochs=1"]
-    outcome = cli("run --method tosca --task sample --limit 4 --out run", *(f"--set={each}" for each in short))
+def test_the_quick_profile_on_pretrained_models(cli, monkeypatch):
+    monkeypatch.setattr("harness.rl.warm.TRIALS", 8)
+    short = ["train.iterations=1", "train.turns_per_iteration=4", "train.validation_turns=0", "decoding.max_tokens=16"]
+    short += ["train.warm.turns=9", "train.warm.epochs=1", "train.dqn.batch_size=4", "train.dqn.updates=1"]
+    outcome = cli("run --method tosca --task sample --limit 2 --out run", *(f"--set={each}" for each in short))
     assert outcome.status == 0, outcome.err
     assert "too short" in outcome.out and "warm start on the gold replies of 9" in outcome.out
     assert "The judge was also the training reward" in outcome.out

@@ -10,7 +10,7 @@ from peft import AutoPeftModelForCausalLM
 import harness
 from harness import ConfigError
 from harness.nn import Span
-from tests.support.helpers import read_lines, write_lines
+from tests.support.helpers import read_lines, slow_but, write_lines
 from tests.support.scripted import REQUESTS, script
 from tests.support.tiny import plain_model, save_tiny, tiny_backend
 from tests.support.trained import (
@@ -58,7 +58,12 @@ def test_a_checkpoint_alone_gives_the_same_replies_and_was_chosen_on_validation_
 
 @pytest.mark.parametrize(
     ("variant", "call"),
-    [*((variant, 3) for variant in NEW), ("archer", 7), ("dat", 7), ("dat", 10)],
+    slow_but(
+        [*((variant, 3) for variant in NEW), ("archer", 7), ("dat", 7), ("dat", 10)],
+        *((variant, 3) for variant in ("sft", "coct-distill", "dqn", "grpo/episodes", "ppdpp")),
+        ("archer", 7),
+        ("dat", 10),
+    ),
 )
 def test_interrupted_training_resumes_to_the_very_same_result(tiny, finished, monkeypatch, variant, call):
     whole = finished(variant)
@@ -107,7 +112,7 @@ def test_a_users_file_without_labels_trains(tiny, variant):
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("variant", NEW)
+@pytest.mark.parametrize("variant", slow_but(NEW, "sft", "dqn", "ppdpp"))
 def test_a_checkpoint_transfers_to_other_corpora(finished, data_dir, variant):
     task = "multiwoz" if NEW.index(variant) % 2 else "empatheticdialogues"
     if variant == "ppdpp":  # its head has an output for each strategy, so it needs the same ones
@@ -119,6 +124,7 @@ def test_a_checkpoint_transfers_to_other_corpora(finished, data_dir, variant):
     assert any(note.startswith("The checkpoint was trained on sample") for note in result.notes)
 
 
+@pytest.mark.slow
 def test_each_ablation_removes_only_its_own_part(tiny, finished):
     def without(part, **settings):
         result = harness.run(**arguments("tosca", tiny, {"method.without": part, **settings}, out=part))
