@@ -38,7 +38,9 @@ def training_budget(config: RunConfig) -> str:
         return ""
     train = settings.train.model_dump() if settings.train else getattr(settings.checkpoint, "train", {})
     if isinstance(iterations := train.get("iterations"), int) and isinstance(train.get("turns_per_iteration"), int):
-        was_taught = "sft" in train or "cloning" in train or any(WARM_START in note for note in config.provenance.notes)
+        skipped_sft = "archer" in train and train.get("start") == "none"  # PPDPP's planner is taught all the same
+        has_lessons = "cloning" in train or ("sft" in train and not skipped_sft)
+        was_taught = has_lessons or any(WARM_START in note for note in config.provenance.notes)
         turns = iterations * train["turns_per_iteration"]
         return f"{'a supervised start and ' * was_taught}at most {turns:,} rewarded turns"
     if isinstance(epochs := train.get("epochs"), int):

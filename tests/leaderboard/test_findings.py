@@ -1,12 +1,13 @@
 """The order by mean win rate, the sentence that opens a board, and tables without marks."""
 
 import csv
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from harness.leaderboard.cells import model_names
-from harness.leaderboard.findings import finding
+from harness.leaderboard.findings import finding, training_budget
 from harness.leaderboard.schema import Board, BoardRow
 from harness.leaderboard.standings import _significant_leads, assign_standings
 from harness.metrics.paired import Measured, holm
@@ -96,6 +97,23 @@ def test_the_sentence_says_who_leads_how_surely_and_at_what_cost():
     assert "the other floor, constant, in B-2 and bias but behind in R-L" in finding(board(*rows))
     assert finding(board(row("a", 1), row("bb", 1))).startswith("a shares the lead")
     assert finding(board(row("a", 1, flags=["judge_is_reward"]), by_win_rate=False)).startswith("No method has")
+
+
+@pytest.mark.parametrize(
+    ("train", "was_taught"),
+    [
+        ({"sft": {}, "archer": {}, "start": "auto"}, True),
+        ({"sft": {}, "archer": {}, "start": "none"}, False),
+        ({"sft": {}, "start": "none"}, True),
+        ({"start": "auto"}, False),
+    ],
+)
+def test_a_budget_names_a_supervised_start_only_if_there_was_one(train, was_taught):
+    checkpoint = SimpleNamespace(train=train | {"iterations": 2, "turns_per_iteration": 8})
+    config = SimpleNamespace(
+        settings=SimpleNamespace(train=None, checkpoint=checkpoint), provenance=SimpleNamespace(notes=[])
+    )
+    assert training_budget(config) == "a supervised start and " * was_taught + "at most 16 rewarded turns"
 
 
 def test_a_model_is_called_by_as_little_as_tells_it_apart():
