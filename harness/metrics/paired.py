@@ -82,6 +82,9 @@ def paired_tests(systems: Sequence[Sequence[Measured]]) -> Tests:
     is_alike = error < STORED_PRECISION * size
     p = np.select([is_alike, (size == 0) & np.isfinite(error)], [0.5**freedom, 1.0], p)
     margin = np.where(is_alike, np.where(p < LEVEL, 0, np.nan), margin)
+    # Two shares of 0 or 100% leave no error, yet other dialogues could part them. Their own bounds say how many.
+    reach = np.array([_unmoved_margin(seeds) for seeds in systems])
+    margin = np.where(margin == 0, np.where(size == 0, np.maximum.outer(reach, reach), _both(reach)), margin)
     lowest = np.array([min((seed.bounds[0] for seed in seeds), default=np.nan) for seeds in systems])
     highest = np.array([max((seed.bounds[1] for seed in seeds), default=np.nan) for seeds in systems])
     most = highest[:, None] - lowest
@@ -115,14 +118,17 @@ def _over_dialogues(systems: Sequence[Sequence[Measured]]) -> tuple[Array, Array
         if seeds and all(seed.shifts for seed in seeds):
             own = np.array([_widened(seed) for seed in seeds])
             shifts[place], counted[place] = np.nan_to_num(own).mean(axis=0), np.isfinite(own).any(axis=0)
-            # No dialogue moves a share of 0 or 100%, yet it has an interval.
-            if not shifts[place].any():
-                margin = fmean(seed.margin or 0 for seed in seeds)
-                unseen[place] = Error.behind(margin, int(counted[place].sum())).variance
+            unseen[place] = Error.behind(_unmoved_margin(seeds), int(counted[place].sum())).variance
     testable, total = counted.sum(axis=1) > 0, shifts.sum(axis=1)
     n = np.where(np.outer(testable, testable), _both(counted.sum(axis=1)) - counted @ counted.T, np.nan)
     variance = np.maximum(cdist(shifts, shifts, "sqeuclidean") - (total[:, None] - total) ** 2 / n, 0) * (n - 1) / n
     return variance + np.where(variance > 0, _both(unseen), 0), n
+
+
+def _unmoved_margin(seeds: Sequence[Measured]) -> float:
+    """No dialogue moves a share of 0 or 100%, yet it has an interval. Zero for a score that some dialogue moves."""
+    is_unmoved = seeds and not any(any(seed.shifts) for seed in seeds)
+    return fmean(seed.margin or 0 for seed in seeds) if is_unmoved else 0
 
 
 def _widened(run: Measured) -> Array:

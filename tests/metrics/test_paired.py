@@ -27,6 +27,13 @@ def test_a_run_against_itself_differs_by_exactly_zero(cli):
         assert [metric[key] for key in ("value", "low", "high", "p", "p_adjusted")] == [0, 0, 0, 1, 1]
 
 
+@pytest.mark.parametrize(("a", "b", "interval"), [(0, 0, (-12, 12)), (100, 100, (-12, 12)), (100, 0, (76, 100))])
+def test_shares_at_the_ends_of_their_range_do_not_differ_with_certainty(a, b, interval):
+    found = paired_test(*([measured([share] * 30, 12, (0, 100))] for share in (a, b)))
+    assert (found["low"], found["high"]) == interval
+    assert (found["p"] < 0.05) == (a != b)
+
+
 def test_differences_are_those_of_the_corpus_metrics_and_are_stored():
     a, b = run("a"), saying("b", "Hello.")
     found, reverse = harness.compare(a, b), harness.compare(b, a)
