@@ -28,7 +28,7 @@ from harness.runs.identity.code import corpus_hash
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
 from harness.runs.resolve.checkpoint import Checkpoint
-from harness.runs.resolve.lookup import choose_scorers, find_task, load_plugins, named_for_judge, roles_of
+from harness.runs.resolve.lookup import GOAL_SCORERS, choose_scorers, find_task, load_plugins, named_for_judge, roles_of
 from harness.runs.resolve.models import (
     check_backends,
     check_scorers,
@@ -212,6 +212,7 @@ def _responder_of(settings: Settings | None, folder: RunFolder | None, role: Rol
 def _panel(request: Request, places: Places, run: Settings | None = None, folder: RunFolder | None = None) -> Panel:
     """No judge is loaded unless the user names one, or a scorer that needs one."""
     scorers = choose_scorers(
+        *(name for name in GOAL_SCORERS if run and run.environment and name in run.score.scorers),
         *request.scorers,
         judged=request.names("judge"),
         simulated=bool(run and run.is_simulated),

@@ -83,6 +83,18 @@ def test_a_success_on_the_last_turn_counts():
     assert values(result, "success", "turns", "ending/cap") == [100, 8, 0]
 
 
+def test_scoring_a_run_again_renews_its_goal_metrics(cli):
+    result = converse(assessor=voting("solved"))
+    path = result.folder / "metrics.json"
+    stored = json.loads(path.read_text())
+    for name in ("success", "turns"):
+        stored["metrics"][name]["value"] = 7
+    path.write_text(json.dumps(stored))
+    cli("score", result.folder)
+    renewed = json.loads(path.read_text())["metrics"]
+    assert (renewed["success"]["value"], renewed["turns"]["value"]) == (100, 1)
+
+
 @pytest.mark.parametrize(("said", "rate", "turns"), [("solved", 100, 1), ("same", 0, 8)])
 def test_a_user_who_leaves_is_still_assessed(said, rate, turns):
     result = converse(simulator=script("user", "That helps, goodbye. [END]"), assessor=voting(said))
