@@ -136,7 +136,7 @@ def mark(flags: Iterable[str]) -> str:
 
 
 def margin_text(metric: Metric) -> str:
-    """Both arms where the metric's range cut one, since ± would reach beyond it. Empty without an interval."""
+    """Both arms where they differ, as when the metric's range cut one. Empty without an interval."""
     if metric.value is None or metric.low is None or metric.high is None:
         return ""
     up, down = metric.high - metric.value, metric.value - metric.low

@@ -13,6 +13,7 @@ ROUNDING = 1e-9
 NEGLIGIBLE = 1e-5
 """As a part of the value. Bias's pseudo-counts move it by less, and no table prints as much."""
 TAIL = 0.025
+ENOUGH_OUTCOMES = 10
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,27 @@ def estimate(statistic: Statistic, dialogues: Sequence[str], resamples: int) -> 
         return Estimate(value, None, None, turns, n)
     margin = Error.of_dialogues(combined(statistic, resampled_totals(sums, resamples)), n).margin
     lowest, highest = statistic.bounds
-    if value in (0, 100) and is_share(statistic.signature) and margin < ROUNDING:
-        margin = 100 * (1 - TAIL ** (1 / n))  # Clopper and Pearson's bound, as no resample varies
-    return Estimate(value, max(lowest, value - margin), min(highest, value + margin), turns, n)
+    low, high = value - margin, value + margin
+    if is_share(statistic.signature) and 0 <= value <= 100:
+        low, high = _of_a_rare_share(value, margin, n, turns) or (low, high)
+    return Estimate(value, max(lowest, low), min(highest, high), turns, n)
+
+
+def _of_a_rare_share(percent: float, margin: float, dialogues: int, turns: int) -> tuple[float, float] | None:
+    """Korn and Graubard's interval: Clopper and Pearson's, for the independent trials that the turns are worth.
+
+    None if there are enough successes and failures for a symmetric interval to cover the truth.
+    """
+    from scipy.special import betaincinv, ndtri
+
+    worth = percent * (100 - percent) * (ndtri(TAIL) / max(margin, ROUNDING)) ** 2
+    trials = float(np.clip(worth, dialogues, turns))
+    hits, misses = trials * percent / 100, trials * (100 - percent) / 100
+    if min(hits, misses) > ENOUGH_OUTCOMES - ROUNDING:
+        return None
+    low = betaincinv(hits, misses + 1, TAIL) if hits else 0
+    high = betaincinv(hits + 1, misses, 1 - TAIL) if misses else 1
+    return 100 * float(low), 100 * float(high)
 
 
 def is_bound_of_a_share(part: float) -> bool:

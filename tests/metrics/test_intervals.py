@@ -20,14 +20,41 @@ def test_a_mean_gets_students_interval_over_dialogues(n):
     [
         ("scale:100", 0, (0, 30.85)),
         ("scale:100", 100, (69.15, 100)),
-        ("scale:100", 50, (50, 50)),
         ("agg:mean|scale:100", 0, (0, 0)),
         ("paid:sum", 0, (0, 0)),
     ],
 )
-def test_only_a_share_of_none_or_all_gets_the_exact_binomial_bound(signature, value, expected):
+def test_at_an_end_of_its_range_only_a_share_gets_the_exact_binomial_bound(signature, value, expected):
     found = estimate(Statistic.mean([value] * 10, signature, (0, 100)), list("abcdefghij"), 100)
     assert (found.low, found.high) == pytest.approx(expected, abs=0.01)
+
+
+def share(hits, dialogues):
+    return estimate(Statistic.mean(100.0 * np.ravel(hits), "scale:100", (0, 100)), list(map(str, dialogues)), 1000)
+
+
+@pytest.mark.parametrize(("hits", "n"), [(1, 30), (2, 30), (9, 30), (29, 30), (3, 5), (124, 130)])
+def test_a_few_successes_or_failures_get_the_exact_binomial_interval(hits, n):
+    found = share(np.arange(n) < hits, range(n))
+    assert (found.low / 100, found.high / 100) == pytest.approx(stats.binomtest(hits, n).proportion_ci())
+
+
+def test_turns_that_only_repeat_their_dialogues_outcome_do_not_narrow_a_share():
+    once, repeated = (share(np.repeat(np.arange(30) < 2, turns), np.repeat(range(30), turns)) for turns in (1, 8))
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
+
+
+def test_a_success_rate_is_covered_whatever_it_is():
+    found = [share(np.arange(30) < hits, range(30)) for hits in range(31)]
+    for truth in range(1, 100):
+        covering = [hits for hits, each in enumerate(found) if each.low <= truth <= each.high]
+        assert stats.binom.pmf(covering, 30, truth / 100).sum() > 0.93, truth
+
+
+def test_a_rare_outcome_of_correlated_turns_is_covered():
+    random, names = np.random.default_rng(1), np.repeat(range(14), 12)
+    found = [share(random.random((14, 12)) < random.beta(0.3, 9.7, (14, 1)), names) for _ in range(300)]
+    assert np.mean([each.low <= 3 <= each.high for each in found]) > 0.93
 
 
 def test_one_dialogue_has_no_interval():

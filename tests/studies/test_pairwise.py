@@ -80,9 +80,15 @@ def test_no_share_is_given_if_over_half_the_pairs_lack_a_verdict(unscored):
 @pytest.mark.parametrize("outcome", ["win", "tie", "lose"])
 def test_a_margin_that_no_dialogue_moves_is_not_certain(outcome):
     margin = judged_by_hand(*[(outcome, outcome, 1, 1)] * 10)[0]["margin"]
-    reach = 2 * 100 * stats.binomtest(0, 10).proportion_ci().high  # that of the wins, and that of the losses
-    expected = {"win": (100 - reach, 100), "tie": (-reach, reach), "lose": (-100, reach - 100)}[outcome]
+    reach = 100 * stats.binomtest(0, 10).proportion_ci().high
+    expected = {"win": (100 - 2 * reach, 100), "tie": (-reach, reach), "lose": (-100, 2 * reach - 100)}[outcome]
     assert (margin.low, margin.high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("wins", [4, 5, 6, 8])
+def test_a_few_wins_without_a_loss_are_significant_only_if_the_sign_test_agrees(wins):
+    margin = judged_by_hand(*[("win", "win", 1, 1)] * wins, *[("tie", "tie", 1, 1)] * (30 - wins))[0]["margin"]
+    assert (margin.p < 0.05) == (stats.binomtest(0, wins).pvalue < 0.05)
 
 
 def test_exchanging_the_systems_exchanges_wins_and_losses():

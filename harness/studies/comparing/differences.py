@@ -237,25 +237,23 @@ def judged_metrics(
     def reported(statistic: Statistic, better: Better = "neither") -> Difference:
         return Difference(**summarise(statistic, openings, better, resamples).model_dump())
 
+    def tested(statistic: Statistic) -> Measured:
+        own, shifts = reported(statistic), leave_one_out(statistic, clusters(openings))
+        # Both sides come from the same pairs, so a side's own interval counts only if no dialogue moves it.
+        return Measured(own.value, shifts, None if any(shifts) else own.margin, statistic.bounds)
+
     def contrast(a: Statistic, b: Statistic, better: Better) -> Difference:
-        dialogues = clusters(openings)
-        # Both come from the same pairs, so neither one's own interval is a limit to the test.
-        sides = ([Measured(reported(each).value, leave_one_out(each, dialogues), None, each.bounds)] for each in (a, b))
-        return reported(a, better).model_copy(update=paired_test(*sides))
+        return reported(a, better).model_copy(update=paired_test([tested(a)], [tested(b)]))
 
     win, tie, lose = (share(lambda pair, wanted=wanted: pair.outcome == wanted) for wanted in OUTCOMES)  # type: ignore[misc]
     length_a, length_b = (
         Statistic.mean([lengths[pair.id][side] for pair in judged], f"{words.signature}|agg:mean") for side in (0, 1)
     )
-    wins, losses, margin = reported(win, "higher"), reported(lose, "lower"), contrast(win, lose, "higher")
-    # Where no dialogue differs from another, the shares bound it.
-    if not margin.margin and margin.p is not None and margin.value is not None:
-        reach = (wins.margin or 0) + (losses.margin or 0)
-        margin.low, margin.high = max(-100, margin.value - reach), min(100, margin.value + reach)
+    margin = contrast(win, lose, "higher")
     return {
-        "win": wins,
+        "win": reported(win, "higher"),
         "tie": reported(tie),
-        "lose": losses,
+        "lose": reported(lose, "lower"),
         "margin": margin.model_copy(update={"p_adjusted": margin.p}),
         "flip_rate": reported(share(lambda pair: pair.a_first.outcome != pair.b_first.outcome)),
         "first_chosen": reported(share(chose_first)),
