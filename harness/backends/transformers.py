@@ -185,16 +185,8 @@ class TransformersBackend(TokenModel):
         return self.network().stream(take, self._earlier)
 
     def _weigh_all(self, take: Take["Span"]) -> Iterator[list[tuple[int, float]]]:
-        import torch
-
-        spans, network = take(), self.network()
-        for rows in network.batches([span.inputs for span in spans], self.options.batch_tokens):
-            with torch.no_grad():
-                log_probs = network.log_probs([spans[row] for row in rows])[0]
-            if not log_probs.isfinite().all():
-                raise FloatingPointError("The model's logits are not finite.")
-            parts = log_probs.split([len(spans[row].continuation) for row in rows])
-            yield [(row, float(part.sum())) for row, part in zip(rows, parts, strict=True)]
+        spans = take()
+        yield from self.network().stream_likelihoods(spans)
 
     def _score_all(self, take: Take[tuple["Tokens", tuple[str, ...]]]) -> Iterator[list[tuple[int, list[float]]]]:
         requests, network = take(), self.network()

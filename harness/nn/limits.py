@@ -1,13 +1,16 @@
 """How much a model computes at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from accelerate.utils.memory import should_reduce_batch_size
 
 from harness.core import console
 from harness.core.errors import NEW_RUN, HarnessError
 from harness.nn.prefix_tree import Tokens, shared_batches
+
+Value = TypeVar("Value")
 
 
 @dataclass
@@ -26,6 +29,24 @@ class BatchLimits:
                 batches.append([])
             batches[-1].append(index)
         return batches
+
+    def compute(
+        self, sequences: Sequence[Tokens], max_tokens: int, work: Callable[[list[int]], Value]
+    ) -> Iterator[tuple[list[int], Value]]:
+        """Each batch's indices with what `work` makes of them. A batch that runs out of memory is split."""
+        batches = self.batches(sequences, max_tokens)
+        while batches:
+            rows = batches.pop(0)
+            if len(rows) > self.rows:
+                batches.insert(0, rows[self.rows :])
+                rows = rows[: self.rows]
+            try:
+                value = work(rows)
+            except RuntimeError as error:
+                self.shrink(error, len(rows))
+                batches.insert(0, rows)
+                continue
+            yield rows, value
 
     def shrink(self, error: RuntimeError, rows: int) -> None:
         """Halve the batches if `rows` requests ran out of memory. Any other error is raised again."""

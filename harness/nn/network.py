@@ -147,11 +147,20 @@ class Network:
     def states(self, prompts: Sequence[Tokens]) -> Tensor:
         """The last layer's vector at each prompt's last token, in float32 and without gradients: [prompts, width]."""
         states = torch.zeros(len(prompts), self.width, device=self.device)
-        for rows in self.batches(prompts, self._limits.tokens):
-            states[rows] = self.hidden([Span(prompts[row], [0]) for row in rows]).float()
+        spans = [Span(prompt, [0]) for prompt in prompts]
+        for rows, hidden in self._frozen_passes(spans, self.hidden):
+            states[rows] = hidden.float()
         if not states.isfinite().all():
             raise self._weights.not_finite()
         return states
+
+    def stream_likelihoods(self, spans: Sequence[Span]) -> Iterator[list[tuple[int, float]]]:
+        """Each span's log-probability without gradients, yielding a batch's (index, value) pairs as it finishes."""
+        for rows, log_probs in self._frozen_passes(spans, self.log_probs):
+            if not log_probs.isfinite().all():
+                raise self._weights.not_finite()
+            parts = log_probs[0].split([len(spans[row].continuation) for row in rows])
+            yield [(row, float(part.sum())) for row, part in zip(rows, parts, strict=True)]
 
     @property
     def embeddings(self) -> Tensor:
@@ -168,6 +177,12 @@ class Network:
     def gathered(self) -> AbstractContextManager[None]:
         """Within this, a process may score and sample on its own. All must enter it, and none may train in it."""
         return self._weights.shards.gathered() if self._weights.shards else nullcontext()
+
+    def _frozen_passes(
+        self, spans: Sequence[Span], run: Callable[[Sequence[Span]], Tensor]
+    ) -> Iterator[tuple[list[int], Tensor]]:
+        work = torch.no_grad()(lambda rows: run([spans[row] for row in rows]))
+        return self._limits.compute([span.inputs for span in spans], self._limits.tokens, work)
 
     def _pass(self, spans: Sequence[Span], head: Callable[[Tensor], Tensor]) -> Tensor:
         shards = self._weights.shards
@@ -196,20 +211,13 @@ class Network:
     ) -> Iterator[list[tuple[int, list[float]]]]:
         """`score`, yielding each batch's (index, scores) pairs as it finishes."""
         copies = 1 if self._weights.shares_prefixes else len(choices)
-        batches = self.batches(prompts, self._limits.tokens // copies)
-        while batches:
-            rows = batches.pop(0)
-            if len(rows) > self._limits.rows:
-                batches.insert(0, rows[self._limits.rows :])
-                rows = rows[: self._limits.rows]
-            try:
-                with torch.no_grad():
-                    spans = [Span(prompts[row], choice) for row in rows for choice in choices]
-                    scores = self.mean_logits(spans).view(len(rows), -1)
-            except RuntimeError as error:
-                self._limits.shrink(error, len(rows))
-                batches.insert(0, rows)
-                continue
+
+        @torch.no_grad()
+        def score(rows: list[int]) -> Tensor:
+            spans = [Span(prompts[row], choice) for row in rows for choice in choices]
+            return self.mean_logits(spans).view(len(rows), -1)
+
+        for rows, scores in self._limits.compute(prompts, self._limits.tokens // copies, score):
             if not scores.isfinite().all():
                 raise self._weights.not_finite()
             yield list(zip(rows, scores.tolist(), strict=True))

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from harness import CallError, ConfigError, HarnessError, Sampling, Turn, Utterance, gather
+from harness.nn import Span
 from harness.nn.chat import ChatTokenizer
 from harness.nn.choosing import BROKEN, Chooser
 from harness.nn.decode_batch import DecodeBatch
@@ -183,6 +184,25 @@ def test_running_out_of_memory_shrinks_the_batch_and_changes_no_answer(tiny, cap
             fresh().network().sample(prompts, settings)
     finally:
         hook.remove()
+
+
+@pytest.mark.parametrize("kind", ["states", "likelihoods"])
+def test_states_and_likelihoods_also_survive_running_out_of_memory(tiny, capsys, kind):
+    spans = [Span([1, 5 + n, 6], [7, 8]) for n in range(12)]
+
+    def compute(room):
+        def allocate(module, inputs):
+            if inputs[0].numel() > room:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+
+        network = tiny_backend(tiny).network()
+        with network._weights.model.get_input_embeddings().register_forward_pre_hook(allocate):
+            if kind == "states":
+                return network.states([span.prompt for span in spans])
+            return torch.tensor(sorted(pair for batch in network.stream_likelihoods(spans) for pair in batch))
+
+    assert torch.allclose(compute(12), compute(10**6), atol=1e-5)
+    assert "Out of memory with 12 requests at once." in capsys.readouterr().err
 
 
 def test_roles_share_weights_but_keep_their_own_adapters(tiny, tmp_path):
