@@ -148,6 +148,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
             replicates, replicate = seeds[row.configuration], first_of[entry.identity]
             replicates[replicate] = max(replicates.get(replicate, row), row, key=lambda copy: len(copy.metrics))
     first = entries[0]
+    independent = first.result.clusters or first.result.dialogues
     judged = [
         each.model_copy(update={"a": as_on_the_board(each.a), "b": as_on_the_board(each.b)})
         for each in distinct([comparison for entry in entries for comparison in entry.comparisons])
@@ -164,7 +165,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
         namesakes=columns.namesakes,
         notes=[*columns.notes(), *notes],
         rows=[*rows, *floors.values()],
-        aggregates=[aggregate(list(each.values()), first.result.dialogues) for each in seeds.values() if len(each) > 1],
+        aggregates=[aggregate(list(each.values()), independent) for each in seeds.values() if len(each) > 1],
         comparisons=[
             Match(a=each.a, b=each.b, judge=str(each.judge), pairs=each.examples, metrics=each.metrics, file=each.file)
             for each in judged

@@ -40,7 +40,7 @@ def _leave_one_out(folder: RunFolder, result: Result) -> LeaveOneOut:
     """A file that is not of this run's dialogues counts as missing."""
     stored = stored_leave_one_out(folder)
     lengths = {len(shifts) for system in (stored.metrics, *stored.floors.values()) for shifts in system.values()}
-    return LeaveOneOut() if lengths - {0, result.dialogues} else stored
+    return LeaveOneOut() if lengths - {0, result.clusters or result.dialogues} else stored
 
 
 def _judged(folder: RunFolder, skipped: dict[str, str]) -> list[Comparison]:

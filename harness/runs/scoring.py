@@ -9,7 +9,7 @@ from math import inf, isclose
 
 from harness.core.errors import HarnessError
 from harness.core.hashing import digest
-from harness.core.records import ASSESSOR, Format, Sample
+from harness.core.records import ASSESSOR, Format, Sample, clusters
 from harness.core.settings import Decoding, ScoreOptions
 from harness.core.storage import write_file
 from harness.core.typography import PLAIN
@@ -118,6 +118,7 @@ async def score_samples(
     result = Result(
         examples=len(samples),
         dialogues=len({sample.dialogue for sample in samples}),
+        clusters=len(set(clusters(samples))) if any(sample.cluster for sample in samples) else None,
         metrics=metrics,
         floors=floor_metrics,
         flags=dict(Counter(flag for sample in samples for flag in sample.flags).most_common()),

@@ -11,7 +11,7 @@ from harness.engine.window import prompt_tokens
 from harness.judges import verdicts
 from harness.judges.verdicts import Question, ask
 from harness.metrics.tokens import tokenisers
-from harness.studies.comparing.differences import judged_metrics, outcomes_by_dialogue
+from harness.studies.comparing.differences import judged_metrics, outcomes_by_cluster
 from harness.studies.comparing.pairwise import Pair, judge_pair
 from harness.studies.comparing.schema import JudgedPair, Verdict
 from tests.support.helpers import read_lines
@@ -47,11 +47,12 @@ def judged_by_hand(*rows):
         outcome = a_first and b_first and (a_first if a_first == b_first else "tie")
         one, other = (Verdict(outcome=each, reason="") for each in (a_first, b_first))
         judged.append(JudgedPair(**names, sha256="", outcome=outcome, a_first=one, b_first=other))
-    return judged_metrics(pairs, judged, "judge:x", tokenisers("en", "spaces").length, 100), judged
+    found = judged_metrics(pairs, judged, "judge:x", tokenisers("en", "spaces").length, 100)
+    return found, outcomes_by_cluster(pairs, judged)
 
 
 def test_every_share_on_verdicts_worked_by_hand():
-    found, judged = judged_by_hand(
+    found, outcomes = judged_by_hand(
         *[("win", "win", 9, 1)] * 2,
         ("win", "win", 1, 5),
         ("win", "win", 3, 3),
@@ -68,7 +69,7 @@ def test_every_share_on_verdicts_worked_by_hand():
     assert (found["length"].a, found["length"].b, found["length"].p) == (4, 3, None)
     student = stats.ttest_1samp([100] * 4 + [-100] + [0] * 3, 0)
     assert (found["margin"].p, found["margin"].low) == pytest.approx((student.pvalue, student.confidence_interval()[0]))
-    assert list(outcomes_by_dialogue(judged).values()) == [(1, 0, 0)] * 4 + [(0, 0, 1)] + [(0, 1, 0)] * 3
+    assert list(outcomes.values()) == [(1, 0, 0)] * 4 + [(0, 0, 1)] + [(0, 1, 0)] * 3
 
 
 @pytest.mark.parametrize("unscored", [4, 5])

@@ -7,12 +7,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from scipy import stats
 
 import harness
 from harness import Corpus, DataError, Dialogue, Source, Utterance, task
 from harness.data.corpus import dialogue_hash
-from harness.metrics.intervals import estimate
-from harness.metrics.statistic import Statistic
+from harness.leaderboard.boards import build_boards
+from harness.leaderboard.entries import find_runs
 from tests.support import trained
 from tests.support.goals import converse, voting, write_bargains
 from tests.support.helpers import load_task, read_lines
@@ -106,11 +107,15 @@ def test_intervals_and_paired_tests_of_bargains_resample_listings(cli):
     flags = write_bargains(cases=12, listings=3) | {"limit": "all", "settings": {"task.simulator.max_turns": 1}}
     flags |= {"simulator": script("user", seller), "assessor": script("assessor", assessor)}
     a, b = converse("a", **flags), converse("b", **flags)
-    by_listing = estimate(Statistic.mean([100, 0, 0], "scale:100", (0, 100)), "abc", 1000)
-    assert (a.metrics["success"].low, a.metrics["success"].high) == (by_listing.low, by_listing.high) == (0, 100)
+    success = a.metrics["success"]
+    assert (success.low / 100, success.high / 100) == pytest.approx(stats.binomtest(1, 3).proportion_ci())
     assert len(json.loads((a.folder / "influence.json").read_text())["dialogues"]) == 3
     assert harness.compare(a, b).metrics["success"].value == 0
     assert cli("leaderboard --json").json["boards"][0]["sort"] == "success"
+    assert len(harness.compare(a, b, judge=script("judge", "JUDGE: [[A]]")).outcomes) == 3
+    cli("leaderboard --export shared")
+    (exported,) = build_boards(find_runs([Path("shared")])[0], None)  # which has no samples to fall back on
+    assert all(row.standings for row in exported.rows)
 
 
 def test_bargains_open_with_the_list_price_and_can_also_be_plain_turns():

@@ -274,6 +274,8 @@ class Result(Versioned):
 
     examples: int = Field(gt=0)
     dialogues: int
+    clusters: int | None = None
+    """How many groups the dialogues are resampled in, if the task groups them, as bargains are by their listing."""
     metrics: dict[str, Metric]
     floors: dict[str, dict[str, Metric]] = {}
     """The model-free methods' metrics on the same turns."""

@@ -26,7 +26,7 @@ from harness.runs.results.caveats import LOCAL_NOTE, flag_notes
 from harness.runs.results.eligibility import takes_a_rank
 from harness.runs.results.replies import REFERENCE
 from harness.runs.scoring import signed
-from harness.studies.comparing.differences import differences, judged_metrics, outcomes_by_dialogue, share_dialogues
+from harness.studies.comparing.differences import differences, judged_metrics, outcomes_by_cluster, share_dialogues
 from harness.studies.comparing.pairwise import judge_pair, judge_pairs, make_pairs
 from harness.studies.comparing.schema import (
     Comparison,
@@ -170,7 +170,7 @@ class Comparing:
             examples=len(pairs),
             dialogues=len({pair.dialogue for pair in pairs}),
             judge=signature,
-            outcomes=outcomes_by_dialogue(judged),
+            outcomes=outcomes_by_cluster(pairs, judged),
             flags=dict(Counter(flag for pair in judged for flag in (*pair.a_first.flags, *pair.b_first.flags))),
             file=file.with_stem(f"{file.stem}-{len(pairs)}") if is_subset else file,
         )

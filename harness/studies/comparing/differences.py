@@ -262,9 +262,10 @@ def judged_metrics(
     }
 
 
-def outcomes_by_dialogue(judged: Sequence[JudgedPair]) -> dict[str, tuple[int, int, int]]:
+def outcomes_by_cluster(pairs: Sequence[Pair], judged: Sequence[JudgedPair]) -> dict[str, tuple[int, int, int]]:
+    cluster_of = dict(zip((pair.id for pair in pairs), clusters(pair.opening for pair in pairs), strict=True))
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for pair in judged:
         if pair.outcome:
-            counts[pair.dialogue][pair.outcome] += 1
-    return {dialogue: (each["win"], each["tie"], each["lose"]) for dialogue, each in counts.items()}
+            counts[cluster_of[pair.id]][pair.outcome] += 1
+    return {cluster: (each["win"], each["tie"], each["lose"]) for cluster, each in counts.items()}

@@ -50,7 +50,7 @@ class Comparison(Versioned):
     judge: str | None = None
     """The signature of a judge's verdicts."""
     outcomes: dict[str, tuple[int, int, int]] = {}
-    """A's wins, ties and losses in each dialogue."""
+    """A's wins, ties and losses in each dialogue, or in each cluster if the task groups its dialogues."""
     flags: dict[str, int] = {}
     """How many of the judge's verdicts carry each flag."""
     left_out: dict[str, str] = {}
