@@ -2,7 +2,7 @@ about: >
   Direct and the prompting planners in goal-driven conversations, on 30 test cases of each of three tasks, with small
   models on every side. GDP-Zero plays five cases with a reduced search, beside Direct on the same five. Read the
   result beside `harness probe --assessor HuggingFaceTB/SmolLM2-360M-Instruct`.
-hardware: two CPU cores, 12 GB of memory and about four hours. It calls no paid service.
+hardware: two CPU cores, 12 GB of memory and four hours or more. It calls no paid service.
 defaults:
   task: [esconv, persuasionforgood, craigslistbargain]
   profile: quick
