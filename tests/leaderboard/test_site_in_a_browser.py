@@ -227,6 +227,7 @@ def test_a_boards_view_survives_going_back_and_a_new_tab(page):
     assert view(other) == chosen
     other.close()
     page.get_by_role("link", name="varied", exact=True).click()
+    expect(page.locator(".dialogue").first).to_be_visible()  # a browser cannot go back in the midst of navigating
     page.go_back()
     assert view(page) == chosen
 
