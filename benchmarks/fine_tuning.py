@@ -14,7 +14,6 @@ from harness.rl.optimiser import Optimiser
 from harness.rl.options import SupervisedOptions
 from harness.rl.supervised import cross_entropy
 
-PEER_BATCHES = (1, 8)
 OPTIONS = SupervisedOptions()
 
 
@@ -23,6 +22,7 @@ def fine_tuning(work: Workload) -> Iterator[Timing]:
     if not find_spec("trl"):
         return
     examples = work.dataset.select("train", -(-work.turns // 2), None)
+    sizes = (1, 4) if work.device.type == "cpu" else (1, 8)  # in float32, TRL's 8 rows take over 23 GB
     for request in (True, False):
         options = sft.SftOptions(request=request)
         network = work.backend().network().fork(OPTIONS.lora_rank, seed=0)
@@ -31,7 +31,7 @@ def fine_tuning(work: Workload) -> Iterator[Timing]:
         ours, (spans, loss) = timed(partial(_update, network, examples, options))
         del network
         gc.collect()
-        peers = {size: _trl(work, spans, size) for size in PEER_BATCHES}
+        peers = {size: _trl(work, spans, size) for size in sizes}
         seconds, peer_loss = min(peers.values())
         times = ", ".join(f"{size}: {each:.1f} s" for size, (each, _) in peers.items())
         note = f"loss {loss:.3f} and {peer_loss:.3f}; rows per pass {times}"
