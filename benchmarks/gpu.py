@@ -26,8 +26,13 @@ from harness.core.options import assignments
 from harness.rl.snapshots import Snapshots
 from harness.trainers.tosca import loop
 
-ITERATIONS = 4  # the first is left out, since its conversations have only begun and its kernels are cold
+# Prompts grow until an iteration holds every depth of conversation, which is from the eighth on. Only those are timed,
+# and the planner replays only the latest turns, so that its states are as long as in the rest of a real run.
+TIMED = 3
+RUN = {"train.iterations": rl.RolloutOptions().simulator.max_turns - 1 + TIMED, "train.dqn.replay_size": 64}
 SMALL_RUN = {
+    "train.iterations": 1 + TIMED,
+    "train.simulator.max_turns": 2,
     "train.turns_per_iteration": 4,
     "train.dqn.batch_size": 4,
     "train.reply_tokens": 3,
@@ -51,7 +56,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.iterations: list[Counter[str]] = [Counter()]
-        self.prompt_tokens: list[int] = []
+        self.prompt_tokens: list[float] = []
         self._open, self._since = [REST], time.perf_counter()
 
     @contextmanager
@@ -65,7 +70,7 @@ class Clock:
 
         def counted(*arguments: Any) -> rl.Replies:
             replies = batch(*arguments)
-            self.prompt_tokens += [len(span.prompt) for span in replies.spans if len(self.iterations) > 1]
+            self.prompt_tokens.append(fmean(len(span.prompt) for span in replies.spans))
             return replies
 
         with patch.object(rl.Iterations, "end", ended), patch.object(rl.Actor, "batch", counted), ExitStack() as stack:
@@ -102,7 +107,7 @@ class Clock:
 
 
 def report(clock: Clock) -> list[str]:
-    standard, timed = rl.RolloutOptions(), clock.iterations[1:-1]
+    standard, timed = rl.RolloutOptions(), clock.iterations[:-1][-TIMED:]
     repeats = dict.fromkeys([*PHASES, REST], standard.iterations)
     repeats[VALIDATION] = 1 + standard.iterations // standard.validate_every
     repeats[SNAPSHOT] = standard.iterations // standard.save_every
@@ -112,8 +117,8 @@ def report(clock: Clock) -> list[str]:
     return [
         "\n| Phase | Seconds | Minutes in a standard run |\n|---|---|---|",
         *(f"| {phase} | {seconds[phase]:.2f} | {minutes[phase]:.1f} |" for phase in repeats),
-        f"\nAt {fmean(clock.prompt_tokens):.0f} tokens a prompt, {standard.iterations} iterations would take "
-        f"{sum(minutes.values()) / 60:.2f} hours, apart from loading, a warm start, the judge and the simulator.",
+        f"\nAt {fmean(clock.prompt_tokens[-TIMED:]):.0f} tokens a prompt, {standard.iterations} iterations would "
+        f"take {sum(minutes.values()) / 60:.2f} hours, apart from loading, a warm start, the judge and the simulator.",
     ]
 
 
@@ -127,7 +132,7 @@ def main(
         raise typer.BadParameter("There is no CUDA device. --small runs the same code on a CPU.")
     silence_loading()
     shapes = {role: shape | SMALL if small else shape for role, shape in tosca.PAPER.items()}
-    run = {"train.iterations": ITERATIONS} | (SMALL_RUN if small else {}) | assignments(settings or [], "--set")
+    run = RUN | (SMALL_RUN if small else {}) | assignments(settings or [], "--set")
     with TemporaryDirectory(dir=scratch) as folder:
         with (clock := Clock()).watching():
             console.show(str(tosca.measure(Path(folder), shapes, run)), *report(clock))

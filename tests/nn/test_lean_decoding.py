@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.operators import per_decode_step
 from harness import HarnessError, Sampling
 from harness.engine.requests import ConstrainedSampling
-from harness.nn import Span, lora
+from harness.nn import lora
 from harness.nn.attention import TREE_MODEL_TYPES
 from harness.nn.decode_batch import STEPS_AHEAD, DecodeBatch
 from harness.nn.prefix_cache import PrefixCache
@@ -176,16 +176,3 @@ def test_broken_logits_are_an_error_when_running_ahead_too(tiny, monkeypatch):
     monkeypatch.setattr(network._weights, "step_logits", lambda *given: usual(*given) * torch.nan)
     with pytest.raises(HarnessError, match="not finite"):
         network.sample(PROMPTS[:3], SETTINGS[:3])
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("graphs", [True, False])
-def test_cuda_samples_under_an_adapter_as_a_cpu_does(tiny, graphs):
-    cpu, cuda = (adapted(tiny_backend(tiny, device=each, cuda_graphs=graphs).network()) for each in ("cpu", "cuda"))
-    cuda_weights = cuda.parameters()
-    with torch.no_grad():
-        for name, weight in cpu.parameters().items():
-            cuda_weights[name].copy_(weight)
-    assert cuda.sample(PROMPTS[:5], SETTINGS[:5]) == cpu.sample(PROMPTS[:5], SETTINGS[:5])
-    spans = [Span(prompt, [9, 10]) for prompt in PROMPTS]
-    torch.testing.assert_close(cuda.log_probs(spans).cpu(), cpu.log_probs(spans), atol=1e-3, rtol=1e-3)

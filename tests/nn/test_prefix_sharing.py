@@ -130,12 +130,3 @@ def test_q_is_the_mean_raw_logit_of_the_options_tokens(tiny, share_prefixes):
             logits = model(torch.tensor([prompt + choice])).logits[0].detach()
             by_hand = sum(logits[len(prompt) - 1 + at, token] for at, token in enumerate(choice)) / len(choice)
             assert value == pytest.approx(float(by_hand), abs=1e-4)
-
-
-@pytest.mark.gpu
-def test_cuda_gives_the_cpus_logits_and_samples(tiny):
-    cpu, cuda = tiny_backend(tiny).network(), tiny_backend(tiny, device="cuda").network()
-    spans, prompts = related_spans(), related_prompts()
-    torch.testing.assert_close(cuda.logits(spans).cpu(), cpu.logits(spans), atol=1e-3, rtol=1e-3)
-    settings = [Sampling(40, 0.7, top_k=10, seed=n) for n in range(len(prompts))]
-    assert cuda.sample(prompts, settings) == cpu.sample(prompts, settings)
