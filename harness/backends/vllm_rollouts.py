@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from harness.nn.chat import ChatTokenizer
     from harness.nn.footprint import Shape
 
+MOST_SEQUENCES = 256  # its default on a large card is 1,024, whose logits alone take gigabytes
+
 
 class Colocated:
     """It starts with the first adapter, so a warm start has the whole GPU."""
@@ -53,7 +55,9 @@ class Colocated:
         usual: dict[str, Any] = {"enable_lora": True, "max_lora_rank": adapter.slot_rank}
         if torch.cuda.is_available():
             torch.cuda.empty_cache()
-            usual["gpu_memory_utilization"] = colocated_bytes(self._shape) / card_bytes()  # or it takes nearly all
+            # Sizing its own cache, vLLM may find no room in a small share, and caps what the trainer may allocate.
+            usual |= {"kv_cache_memory_bytes": int(self._shape.sampled_keys()), "max_num_seqs": MOST_SEQUENCES}
+            usual["gpu_memory_utilization"] = colocated_bytes(self._shape) / card_bytes()  # it checks that this is free
         arguments = usual | dict(self._arguments) | {"logprobs_mode": "processed_logprobs"}
         return VllmEngine(self._label, arguments, in_this_process=True)
 

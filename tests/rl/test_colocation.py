@@ -10,6 +10,7 @@ import torch
 
 import harness
 from harness import rl
+from harness.backends import vllm_rollouts
 from harness.backends.transformers import TransformersBackend
 from harness.backends.vllm_engine import VllmEngine
 from harness.nn import Span
@@ -49,6 +50,17 @@ def test_it_is_the_default_where_vllm_and_a_gpu_with_room_are_present(tiny, card
     assert "rollouts" not in plan_of(tiny, simulator=f"vllm:{tiny}").backends
     card.total_memory = 4e9  # enough for either alone
     assert "rollouts" not in plan_of(tiny).backends
+
+
+def test_on_a_gpu_its_cache_has_a_fixed_size(tiny, card, monkeypatch):
+    """Otherwise vLLM 0.34 and later cap torch's allocator for the whole process."""
+    shape = tiny_backend(tiny, dtype="bfloat16").shape()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(vllm_rollouts, "VllmEngine", lambda label, given, **_: given)
+    given = vllm_rollouts.Colocated("tiny", {}, shape)._start(SimpleNamespace(slot_rank=8))
+    layers, key_width, keys_and_values, each = 2, 16, 2, 2
+    assert given["kv_cache_memory_bytes"] == 65536 * layers * key_width * keys_and_values * each
+    assert given["kv_cache_memory_bytes"] < given["gpu_memory_utilization"] * card.total_memory < 4e9
 
 
 def test_it_is_not_the_default_on_a_cpu(tiny, monkeypatch):
