@@ -11,6 +11,7 @@ from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
+from harness.core import console
 from harness.nn.choosing import advance
 from harness.nn.continuation import Continuation, Finished, Prompts
 from harness.nn.decode_batch import DecodeBatch
@@ -40,7 +41,6 @@ def decode(
     rows: list[Continuation] = []
     batch, widest = DecodeBatch(weights, earlier), 0
     using: Callable[[], AbstractContextManager[None]] | None = None
-    may_merge = adapter is not None
     while True:
         waiting += (Continuation(next(numbers), prompt, setting, weights.chat) for prompt, setting in take())
         if not (rows or waiting):
@@ -53,7 +53,8 @@ def decode(
             rows, widest = rows + joining, max(widest, len(joining))
             return_freed_memory()
         try:
-            using = using or (weights.merging(adapter) if adapter and may_merge else partial(weights.using, adapter))
+            if using is None:
+                using = weights.merging(adapter) if adapter and limits.may_merge else partial(weights.using, adapter)
             with torch.no_grad(), using():
                 if not weights.shares_prefixes:
                     _finish_padded(weights, rows)
@@ -65,9 +66,11 @@ def decode(
             if not should_reduce_batch_size(error):
                 raise
             # What is held only for speed goes first.
-            if not ((earlier and earlier.release()) or may_merge):
+            if adapter and limits.may_merge:
+                limits.may_merge, using = False, None
+                console.warn("Out of memory in sampling. Going on more slowly, with the adapter unmerged.")
+            elif not (earlier and earlier.release()):
                 limits.shrink(error, len(rows))
-            using, may_merge = None, False
             rows, waiting = [], [row.anew() for row in rows] + waiting
         yield [(row.index, row.result) for row in rows if row.result]
         if not (rows := [row for row in rows if not row.result]):

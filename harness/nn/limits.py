@@ -18,6 +18,8 @@ class BatchLimits:
     tokens: int
     rows: int
     shares_prefixes: bool
+    may_merge: bool = True
+    """Whether sampling may hold a merged copy of an adapter's matrices."""
 
     def batches(self, sequences: Sequence[Tokens], max_tokens: int) -> list[list[int]]:
         if self.shares_prefixes:

@@ -84,7 +84,7 @@ def test_merged_copies_sample_as_the_adapter_does_and_leave_the_base_alone(tiny,
     assert merged == fork.sample(PROMPTS[:5], SETTINGS[:5]) != before == base.sample(PROMPTS[:5], SETTINGS[:5])
 
 
-def test_merged_copies_give_way_before_a_batch_is_halved(tiny, monkeypatch):
+def test_merged_copies_give_way_before_a_batch_is_halved(tiny, monkeypatch, capsys):
     fork = adapted(tiny_backend(tiny).network())
     expected, usual = fork.sample(PROMPTS[:4], SETTINGS[:4]), fork._weights.step_logits
 
@@ -94,7 +94,9 @@ def test_merged_copies_give_way_before_a_batch_is_halved(tiny, monkeypatch):
         return usual(*given)
 
     monkeypatch.setattr(fork._weights, "step_logits", cramped)
-    assert (fork.sample(PROMPTS[:4], SETTINGS[:4]), fork._limits.rows) == (expected, 256)
+    for _ in range(2):
+        assert (fork.sample(PROMPTS[:4], SETTINGS[:4]), fork._limits.rows) == (expected, 256)
+    assert capsys.readouterr().err.count("Out of memory") == 1
 
 
 def test_an_adapter_that_is_finer_than_bfloat16_survives_merging(tmp_path):
