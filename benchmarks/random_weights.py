@@ -1,5 +1,6 @@
 """A model with a Llama's shape and random weights, for a machine that cannot download one."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ SHAPES = {
 }
 SMALL = {"vocab_size": 2000, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
 """What shrinks either shape for a CPU."""
+WORD_SCALE = 5  # enough for a few hundred words to outweigh the other 128,000 ids
 TEMPLATE = (
     "{% for m in messages %}<start>{{ m.role }}\n{{ m.content }}<end>{% endfor %}"
     "{% if add_generation_prompt %}<start>assistant\n{% endif %}"
@@ -37,6 +39,8 @@ def save_random_model(shape: Mapping[str, Any], texts: Iterable[str], folder: Pa
     with choose_device("auto"):
         config = LlamaConfig(**shape, max_position_embeddings=8192, bos_token_id=None, eos_token_id=0)
         model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    model.get_output_embeddings().weight.data[len(tokenizer) :] = 0  # so that it writes only tokens that have a text
+    # Most ids have no text. It must write whole words, so that a reply takes as many tokens when it is read back.
+    words = [id for id in range(len(tokenizer)) if re.fullmatch(" [a-z]+", tokenizer.decode([id]))]
+    model.get_output_embeddings().weight.data[words] *= WORD_SCALE
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

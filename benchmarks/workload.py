@@ -138,6 +138,7 @@ class Workload:
     def train(self, method: str, settings: dict[str, Any], **models: str) -> float:
         """The seconds that an RL method's iterations take, without a warm start or validation."""
         usual = {"train.start": "none", "train.validation_turns": 0, "train.reply_tokens": self.new_tokens}
+        usual["models.rollouts.name"] = "none"  # the peers sample on transformers too
         flags = {"method": method, "task": self.task, "model": self.model, "judge": "none", **models}
         plan = make_plan(merge_request(None, usual | settings, flags))
         with TemporaryDirectory() as scratch:
