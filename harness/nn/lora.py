@@ -30,7 +30,9 @@ class LeanLinear(lora.Linear):
             return super().forward(x, *arguments, **keywords)
         rows = x.reshape(-1, x.shape[-1])
         down, up = layer.lora_A[name].weight, layer.lora_B[name].weight
-        output = torch.addmm(base(rows), linear(rows, down), up.T, alpha=self.scaling[name])
+        output: Tensor = base(rows)
+        # In place, which spares a copy of the output. Autocast leaves such an operator alone, so we cast.
+        output.addmm_(linear(rows, down), up.to(output.dtype).T, alpha=self.scaling[name])
         return output.view(*x.shape[:-1], -1)
 
     def is_plain(self, name: str) -> bool:

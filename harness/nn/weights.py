@@ -19,6 +19,7 @@ from harness.nn.graphs import CudaGraph
 from harness.nn.hardware import keep_freed_memory
 from harness.nn.loading import language_model_class, load_whole, text_body
 from harness.nn.masks import finite_padding
+from harness.nn.norms import fuse_norms
 from harness.nn.prefix_tree import Indices, PrefixTree
 from harness.nn.sharding import Shards, layers_of
 from harness.nn.soft_tokens import SoftTokens
@@ -83,6 +84,8 @@ class Weights:
         attention = TREE_ATTENTION if self.shares_prefixes else None
         self.model: Any = _load_model(source, config, getattr(torch, stored_as or source.dtype), attention)
         self.model.eval().requires_grad_(False)
+        if self.shares_prefixes and self.device.type == "cuda":
+            fuse_norms(self.model)
         self.config = self.model.config.get_text_config()
         self.body = text_body(self.model)
         self._has_tower = hasattr(config, "vision_config")

@@ -12,6 +12,7 @@ from harness import TrainingError, rl
 from harness.nn import Span
 from harness.nn import network as networks
 from harness.nn.attention import TREE_MODEL_TYPES, RowLayout, TreeLayout, layout_for
+from harness.nn.norms import FusedRMSNorm, fuse_norms
 from harness.nn.prefix_tree import PrefixTree
 from harness.rl.supervised import cross_entropy
 from tests.nn.test_footprint import LiveBytes
@@ -51,6 +52,18 @@ def test_log_probabilities_and_gradients_equal_those_of_plain_peft(tmp_path, mon
     named = {name.replace(".default.", "."): weight for name, weight in model.base_model.model.named_parameters()}
     for name, weight in network.parameters().items():
         torch.testing.assert_close(weight.grad, named[name].grad, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("model_type", TREE_MODEL_TYPES)
+def test_fused_norms_give_the_same_logits(tmp_path, model_type):
+    model, spans = plain_model(save_tiny(tmp_path / "model", model_type, sliding_window=None)), unrelated_spans()[:1]
+    scales = [weight for name, weight in model.named_parameters() if "norm" in name]
+    for scale in scales:
+        torch.nn.init.uniform_(scale, 0.5, 1.5)
+    before = plain_logits(model, spans)
+    fuse_norms(model)
+    assert sum(isinstance(module, FusedRMSNorm) for module in model.modules()) == len(scales) > 0
+    torch.testing.assert_close(plain_logits(model, spans), before, atol=1e-4, rtol=1e-4)
 
 
 def test_a_pass_has_no_more_operators_than_a_plain_padded_one(tmp_path):
