@@ -29,7 +29,7 @@ def operators(work: Workload) -> Iterator[Timing]:
     base, examples = work.backend().network(), work.dataset.select("validation", 64, 1)
     prompts = [base.encode(reply_prompt(each.turn, each.turn.strategies[0]), work.new_tokens) for each in examples]
     spans = [Span(prompt, base.tokens(each.reference)) for prompt, each in zip(prompts, examples, strict=True)]
-    spans = [spans[row] for row in base.batches([span.inputs for span in spans], LoopOptions().microbatch_tokens)[0]]
+    spans = [spans[row] for row in base.batches([span.inputs for span in spans], LoopOptions().least_pass_tokens)[0]]
     prompts = [list(span.prompt) for span in spans]
     without, network = per_decode_step(base, prompts), base.fork(16, seed=0)
     yield Timing("A decode step with LoRA", "without it", per_decode_step(network, prompts), without, unit="operators")

@@ -30,7 +30,7 @@ class DecodeBatch:
     def __init__(self, weights: Weights, earlier: PrefixCache | None) -> None:
         self._weights = weights
         self._earlier = earlier
-        self._cache = KVCache(weights.device)
+        self._cache = KVCache(weights.device, weights.dtype)
         self._seated: list[Continuation] = []
         self._packed_rows = 0
         self._pass: Work | None = None

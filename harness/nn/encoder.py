@@ -22,6 +22,7 @@ Floats = NDArray[np.float32]
 
 BATCH_TOKENS = 384
 TRAINING_BATCH_TOKENS = 2048
+BATCH_TOKENS_ON_AN_ACCELERATOR = 8192  # there a pass costs its launches, and padding is nearly free
 HEAD = "head.safetensors"
 LABELS = "labels.json"
 
@@ -144,6 +145,7 @@ def padded_batches(
     Rows without a token are left out: they would be all padding, and their mean 0 / 0.
     """
     filled = [index for index, row in enumerate(rows) if row]
+    max_tokens = max_tokens if device == "cpu" else BATCH_TOKENS_ON_AN_ACCELERATOR
     limits = BatchLimits(max_tokens, len(rows), shares_prefixes=False)
     for places in limits.batches([rows[index] for index in filled], max_tokens):
         indices = [filled[place] for place in places]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.nn.attention import TreeLayout, masked_attention
+from harness.nn.attention import Layout, TreeLayout, layout_for, masked_attention
 from harness.nn.masks import additive
 from harness.nn.prefix_tree import Indices, PrefixTree
 
@@ -24,13 +24,14 @@ class KVCache:
     the pool is packed into equal groups: one copy of the keys that related rows need, then a slot per row and step.
     """
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
         self._device = device
+        self._dtype = dtype
         self._keys: dict[int, Tensor] = {}
         self._values: dict[int, Tensor] = {}
         self._paths: list[Indices] = []
         self._places = 0
-        self._prefill: TreeLayout | None = None
+        self._prefill: Layout | None = None
         self._recalled: Sequence[Tensor] = ()
         self.spare_steps = 0
         """How many steps there is room for, before the next `pack`."""
@@ -42,7 +43,10 @@ class KVCache:
         fresh: Indices = np.setdiff1d(np.arange(len(tree.tokens)), known)
         self._paths += [path + self._places for path in tree.paths]
         self._places += len(tree.tokens)
-        self._prefill = TreeLayout(tree, self._device, fresh)
+        if len(known) or self._device.type == "cpu":  # a CPU's small blocks of queries waste less than rows do
+            self._prefill = TreeLayout(tree, self._device, fresh)
+        else:
+            self._prefill = layout_for(tree, self._device, self._dtype)
         self._recalled = blocks
         self._node_order = torch.as_tensor(np.argsort(np.concatenate([known, fresh])), device=self._device)
         self.spare_steps = 0

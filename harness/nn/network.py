@@ -96,6 +96,13 @@ class Network:
         """Group indices so that one pass over a group computes about `max_tokens` tokens at most."""
         return self._limits.batches(sequences, max_tokens)
 
+    def pass_tokens(self, least: int) -> int:
+        """`least`, doubled while a GPU has room. Launching a small pass there takes longer than computing it."""
+        tokens, most = least, min(self._weights.room_for_tokens(), self._limits.tokens)
+        while 2 * tokens <= most:
+            tokens *= 2
+        return tokens
+
     def continuation_tokens(self, spans: Sequence[Span]) -> Tensor:
         """The ids that `logits` predicts: [all spans' tokens in order]."""
         return torch.tensor([token for span in spans for token in span.continuation], device=self.device)
@@ -190,21 +197,19 @@ class Network:
 
     def _hidden(self, spans: Sequence[Span]) -> Tensor:
         inputs = [span.inputs for span in spans]
-        starts = [len(span.prompt) - 1 for span in spans]
+        tree = PrefixTree.build(inputs) if self._weights.shares_prefixes else None
+        width = max(map(len, inputs))
+        paths = tree.paths if tree else [row * width + np.arange(len(tokens)) for row, tokens in enumerate(inputs)]
+        places = np.concatenate([path[len(span.prompt) - 1 :] for path, span in zip(paths, spans, strict=True)])
+        wanted = torch.as_tensor(places, device=self.device)  # after the pass, this copy would wait for it
         with self._weights.using(self._adapter):
-            if self._weights.shares_prefixes:
-                tree = PrefixTree.build(inputs)
-                states = self._weights.tree_pass(tree)
-                paths = tree.paths
-            else:
-                # Padding on the right is invisible to a causal model, so it needs no mask.
-                ids = pad_sequence([torch.tensor(row) for row in inputs], batch_first=True).to(self.device)
-                mask = torch.ones_like(ids)
-                output = self._weights.body(input_ids=ids, attention_mask=mask, use_cache=False)
-                states = output.last_hidden_state.flatten(0, 1)
-                paths = [row * ids.shape[1] + np.arange(len(tokens)) for row, tokens in enumerate(inputs)]
-        wanted = np.concatenate([path[start:] for path, start in zip(paths, starts, strict=True)])
-        return states.index_select(0, torch.as_tensor(wanted, device=self.device))
+            if tree:
+                return self._weights.tree_pass(tree).index_select(0, wanted)
+            # Padding on the right is invisible to a causal model, so it needs no mask.
+            ids = pad_sequence([torch.tensor(row) for row in inputs], batch_first=True).to(self.device)
+            output = self._weights.body(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
+            states: Tensor = output.last_hidden_state.flatten(0, 1)
+            return states.index_select(0, wanted)
 
     def stream_scores(
         self, prompts: Sequence[Tokens], choices: Sequence[Tokens]

@@ -37,12 +37,19 @@ class PrefixTree:
             ends[path] = size
         return cls(tokens[:size], positions[:size], ends[:size], paths)
 
-    def visible(self, nodes: Indices) -> tuple[Indices, NDArray[np.bool_]]:
-        """The nodes that any of these ascending ones attends to, and a [queries, keys] mask over them."""
-        keys = np.flatnonzero(self.ends[: nodes[-1] + 1] > nodes[0])
-        mask = (keys <= nodes[:, None]) & (nodes[:, None] < self.ends[keys])
-        is_seen = mask.any(0)
-        return keys[is_seen], mask[:, is_seen]
+    def seen_by(self, nodes: Indices) -> Indices:
+        """The nodes that any of these ascending ones attends to."""
+        keys = np.arange(nodes[-1] + 1)
+        return np.flatnonzero(nodes[np.searchsorted(nodes, keys)] < self.ends[keys])
+
+    def trunks(self, twig: int) -> list[Indices]:
+        """The paths that add more than `twig` nodes to the trunks before them."""
+        is_covered, trunks = np.zeros(len(self.tokens), np.bool_), []
+        for path in self.paths:
+            if np.count_nonzero(~is_covered[path]) > twig:
+                is_covered[path] = True
+                trunks.append(path)
+        return trunks
 
 
 def shared_batches(sequences: Sequence[Tokens], max_tokens: int, max_rows: int) -> list[list[int]]:

@@ -16,7 +16,7 @@ from harness.core.errors import NEW_RUN, HarnessError
 from harness.nn.attention import TREE_ATTENTION, Layout, layout_for, supports_tree
 from harness.nn.chat import ChatTokenizer
 from harness.nn.graphs import CudaGraph
-from harness.nn.hardware import keep_freed_memory
+from harness.nn.hardware import keep_freed_memory, spare_bytes
 from harness.nn.loading import language_model_class, load_whole, text_body
 from harness.nn.masks import finite_padding
 from harness.nn.norms import fuse_norms
@@ -74,6 +74,8 @@ class Weights:
     def __init__(self, source: Source, stored_as: str | None = None) -> None:
         self.source = source
         self.device = torch.device(source.device)
+        self.dtype: torch.dtype = getattr(torch, source.dtype)
+        """What it computes in."""
         if self.device.type == "cpu":
             keep_freed_memory()
         if self.device.type == "cuda":  # cuDNN's attention makes a plan for each shape, and ours seldom recur
@@ -112,7 +114,7 @@ class Weights:
         weights = Weights(source, stored_as="float32")
         weights.model.requires_grad_(True)
         if Team().size > 1:
-            weights.shards = Shards(weights.model, self.device, getattr(torch, source.dtype))
+            weights.shards = Shards(weights.model, self.device, self.dtype)
         return weights
 
     @cached_property
@@ -178,7 +180,7 @@ class Weights:
             self._switch(adapter)
         # Trained weights are kept in float32 and multiplied in the model's precision.
         mixed = self.source.dtype != "float32" and (adapter is not None or self._is_copy) and not is_merged
-        with torch.autocast(self.device.type, getattr(torch, self.source.dtype), enabled=mixed), finite_padding():
+        with torch.autocast(self.device.type, self.dtype, enabled=mixed), finite_padding():
             try:
                 yield
             except FloatingPointError:
@@ -201,6 +203,13 @@ class Weights:
         """What records a decode step, if one can be now. Autocast's copies of the weights would not outlive it."""
         return None if self.shards or torch.is_autocast_enabled(self.device.type) else self._graph
 
+    def room_for_tokens(self) -> int:
+        """How many a pass with gradients could hold in a GPU's spare memory. 0 where that is not known."""
+        if self.device.type != "cuda" or self._is_copy or not self.shares_prefixes:
+            return 0
+        kept = 10 * self.config.hidden_size + 4 * self.config.intermediate_size  # by a layer, of each token
+        return int(spare_bytes(self.device) // (kept * self.config.num_hidden_layers * self.dtype.itemsize))
+
     def step_logits(self, tokens: Tensor, positions: Tensor, layout: Layout) -> Tensor:
         """The logits [rows, vocabulary] after one more token in each row."""
         table = self.model.get_input_embeddings()
@@ -220,7 +229,7 @@ class Weights:
 
     def tree_pass(self, tree: PrefixTree) -> Tensor:
         """`packed_pass` over a prefix tree, without repeating the work of any layers below the adapter."""
-        layout = layout_for(tree, self.device, getattr(torch, self.source.dtype))
+        layout = layout_for(tree, self.device, self.dtype)
         whole_pass = partial(self.packed_pass, tree.tokens, tree.positions, layout)
         frozen = self._frozen_layers.get(self._active)
         if not frozen or tree.tokens.min() < 0:  # gradients must reach a soft token

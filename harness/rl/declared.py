@@ -71,7 +71,7 @@ def rollout_budget(options: RolloutOptions, weights: bool = True) -> str:
 def demand(training: Training, calls: Mapping[str, int], trained: Sequence[str], copies: Sequence[str] = ()) -> Demand:
     """A `Demand` for forks of the kind that the options ask for."""
     options: LoopOptions = training.options
-    needed = Demand(calls, trained, copies, pass_tokens=options.microbatch_tokens)
+    needed = Demand(calls, trained, copies, pass_tokens=options.least_pass_tokens)
     if not isinstance(options, WeightOptions):
         return needed
     return replace(

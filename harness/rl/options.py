@@ -17,8 +17,8 @@ class LoopOptions(Options):
     validate_every: int = option(10, "Steps between validations, the best of which is kept.", ge=1)
     validation_turns: int = option(128, "Turns per validation; 0 keeps the last weights instead.", ge=0)
     save_every: int = option(5, "Steps between the snapshots that a run resumes from.", ge=1, execution=True)
-    microbatch_tokens: int = option(
-        2048, "Tokens per pass with gradients. Lower it to save memory.", ge=1, execution=True
+    microbatch_tokens: int | None = option(
+        None, "Tokens per pass in training: by default 2,048, or more where a GPU has room.", ge=1, execution=True
     )
     tensorboard: bool = option(False, "Also write the curves to train/tensorboard.", execution=True)
     wandb: bool = option(False, "Also send the curves to Weights & Biases.", execution=True)
@@ -29,6 +29,11 @@ class LoopOptions(Options):
             if getattr(self, name) and not find_spec(name):
                 raise ValueError(f"train.{name} needs {title}. Run: pip install {name}")
         return self
+
+    @property
+    def least_pass_tokens(self) -> int:
+        """What a pass must have room for."""
+        return self.microbatch_tokens or 2048
 
 
 class WeightOptions(LoopOptions):

@@ -21,6 +21,7 @@ Measures = Tensor | Mapping[str, Tensor]
 """A loss, or named numbers among which one is `loss`."""
 Result = TypeVar("Result")
 
+_roomy_tokens: WeakKeyDictionary[Network, int] = WeakKeyDictionary()
 _fitting_tokens: WeakKeyDictionary[Network | Encoder, int] = WeakKeyDictionary()
 
 
@@ -45,8 +46,8 @@ def per_row(
 ) -> Tensor:
     """Join `measure(rows)`, which is [rows, ...], into one tensor [batch, ...] without gradients."""
     with network.gathered():
-        own = within_memory(network, inputs, options, lambda groups: [(rows, measure(rows).cpu()) for rows in groups])
-        parts = Team().gather(own)
+        own = within_memory(network, inputs, options, lambda groups: [(rows, measure(rows)) for rows in groups])
+        parts = Team().gather([(rows, values.cpu()) for rows, values in own])  # only now, since each copy waits
     order = torch.tensor([row for rows, _ in parts for row in rows]).argsort()
     return torch.cat([values for _, values in parts])[order].to(network.device)
 
@@ -76,7 +77,7 @@ def within_memory(
     rows = Team().share(range(len(inputs)))
     sequences = [each.inputs if isinstance(each, Span) else each for each in (inputs[row] for row in rows)]
     while True:
-        tokens = min(options.microbatch_tokens, _fitting_tokens.get(network, options.microbatch_tokens))
+        tokens = _pass_tokens(network, options)
         groups = [[rows[place] for place in group] for group in network.batches(sequences, tokens)]
         try:
             return work(groups)
@@ -91,6 +92,16 @@ def within_memory(
                 ) from error
         _fitting_tokens[network] = tokens = max(1, min(tokens, sum(map(len, sequences))) // 2)
         console.warn(f"Out of memory in training. Going on with passes of at most {tokens:,} tokens.")
+
+
+def _pass_tokens(network: Network | Encoder, options: LoopOptions) -> int:
+    tokens = options.least_pass_tokens
+    if options.microbatch_tokens is None and isinstance(network, Network):
+        # Settled once, so that the passes before and after an update cut a batch alike, and round alike.
+        if network not in _roomy_tokens:
+            _roomy_tokens[network] = network.pass_tokens(tokens)
+        tokens = _roomy_tokens[network]
+    return min(tokens, _fitting_tokens.get(network, tokens))
 
 
 def named(measures: Measures) -> Mapping[str, Tensor]:

@@ -187,9 +187,11 @@ class Planner(Learner):
             spans = [Span(batch.states[row], choice) for row in rows for choice in self.choices]
             return self.network.mean_logits(spans).view(len(rows), -1)
 
-        # Without a prefix tree, each choice is a row of its own.
-        tokens = math.ceil(self._options.microbatch_tokens / (1 if self.network.shares_prefixes else len(self.choices)))
-        passes = self.network, batch.states, self._options.model_copy(update={"microbatch_tokens": tokens})
+        options = self._options
+        if not self.network.shares_prefixes:  # each choice is then a row of its own
+            tokens = math.ceil(options.least_pass_tokens / len(self.choices))
+            options = options.model_copy(update={"microbatch_tokens": tokens})
+        passes = self.network, batch.states, options
         before = per_row(*passes, logits)  # each row's gradient depends on the whole batch
         gradients = centring.logit_gradients(scale, before, batch.actions, targets)
         self.optimiser.update(*passes, lambda rows: (logits(rows) * gradients[rows]).sum())

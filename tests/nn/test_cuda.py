@@ -6,17 +6,18 @@ from contextlib import contextmanager
 import pytest
 import torch
 from peft import PeftModel
+from transformers import AutoModelForCausalLM
 
 from harness import Sampling, rl
 from harness.engine.requests import ConstrainedSampling
-from harness.nn import Span
+from harness.nn import Encoder, Span
 from harness.nn.attention import TREE_MODEL_TYPES
 from harness.nn.prefix_cache import PrefixCache
 from harness.rl.supervised import cross_entropy
 from tests.nn.test_lean_decoding import PROMPTS, SETTINGS, adapted
-from tests.nn.test_lean_passes import unrelated_spans
-from tests.nn.test_prefix_sharing import PADDED_MODELS, TREE_MODELS, plain_logits, related_spans
-from tests.support.tiny import plain_model, save_tiny, tiny_backend
+from tests.nn.test_lean_passes import choice_spans, unrelated_spans
+from tests.nn.test_prefix_sharing import PADDED_MODELS, TREE_MODELS
+from tests.support.tiny import save_tiny, tiny_backend
 
 pytestmark = pytest.mark.gpu
 WIDE = {"hidden_size": 256, "head_dim": 64, "intermediate_size": 512, "initializer_range": 0.05}
@@ -33,8 +34,13 @@ def twins(folder, **options):
     return cpu, cuda
 
 
+def branching_spans():
+    """Many replies to one long prompt, for which rows would be wasteful."""
+    return [Span(PROMPTS[0] * 3, range(10 + row, 20 + row)) for row in range(8)]
+
+
 def relative_error(found, exact):
-    return float((found.detach().cpu() - exact).norm() / exact.norm())
+    return float((found - exact).norm() / exact.norm())
 
 
 @contextmanager
@@ -50,22 +56,39 @@ def room_for(megabytes):
         torch.cuda.set_per_process_memory_fraction(1.0)
 
 
-@pytest.mark.parametrize(("dtype", "allowed"), [("float32", 1e-4), ("bfloat16", 0.08)])
-@pytest.mark.parametrize("spans", [related_spans(), unrelated_spans()], ids=["tree", "rows"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("spans", [branching_spans, unrelated_spans, choice_spans])
 @pytest.mark.parametrize("model_type", TREE_MODEL_TYPES)
-def test_logits_and_gradients_equal_plain_pefts_on_a_cpu(tmp_path, model_type, spans, dtype, allowed):
-    folder = save_tiny(tmp_path / "model", model_type, sliding_window=None, **WIDE)
+def test_logits_and_gradients_are_as_exact_as_plain_pefts(tmp_path, model_type, spans, dtype):
+    folder, spans = save_tiny(tmp_path / "model", model_type, sliding_window=None, **WIDE), spans()
     network = adapted(on_cuda(folder, dtype=dtype), size=0.01)
     network.save(tmp_path / "adapter")
-    model = PeftModel.from_pretrained(plain_model(folder), tmp_path / "adapter", is_trainable=True, torch_device="cpu")
-    theirs = plain_logits(model, spans)
-    assert relative_error(network.logits(spans), theirs.detach()) < allowed
 
-    network.log_probs(spans).mean().backward()
-    torch.nn.functional.cross_entropy(theirs, network.continuation_tokens(spans).cpu()).neg().backward()
-    named = {name.replace(".default.", "."): weight for name, weight in model.base_model.model.named_parameters()}
-    pairs = [(weight.grad.flatten(), named[name].grad.flatten()) for name, weight in network.parameters().items()]
-    assert relative_error(*map(torch.cat, zip(*pairs, strict=True))) < allowed
+    def outcome(logits, weights):
+        loss = torch.nn.functional.cross_entropy(logits.float(), network.continuation_tokens(spans))
+        gradients = torch.autograd.grad(loss, [weights[name] for name in network.parameters()])
+        return logits.detach(), torch.cat([each.flatten() for each in gradients])
+
+    def plain(dtype):
+        base = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, device_map="cuda")
+        model = PeftModel.from_pretrained(base, tmp_path / "adapter", is_trainable=True).base_model.model
+        logits = [model(torch.tensor([span.inputs]).cuda()).logits[0, len(span.prompt) - 1 :] for span in spans]
+        return outcome(torch.cat(logits), {name.replace(".default.", "."): w for name, w in model.named_parameters()})
+
+    ours = outcome(network.logits(spans), network.parameters())
+    for found, peers, exact in zip(ours, plain(dtype), plain("float32"), strict=True):
+        assert relative_error(found, exact) < 1e-4 + 1.5 * relative_error(peers, exact)
+
+
+def test_lora_trains_in_larger_passes_where_there_is_room(tiny):
+    base = on_cuda(tiny)
+    assert [base.fork(rank, 0).pass_tokens(2048) for rank in (4, None)] == [16384, 2048]
+
+
+def test_an_encoder_embeds_as_on_a_cpu(tiny):
+    texts = ["I feel lost. " * count for count in range(1, 30)]
+    cpu, cuda = (Encoder(str(tiny.parent / "encoder"), device, 64).embed(texts) for device in ("cpu", "cuda"))
+    torch.testing.assert_close(cuda, cpu, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("model_type", "overrides"), TREE_MODELS + PADDED_MODELS)

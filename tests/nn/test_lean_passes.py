@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.operators import per_plain_pass, per_training_pass
 from harness import TrainingError, rl
-from harness.nn import Span
+from harness.nn import Span, weights
 from harness.nn import network as networks
 from harness.nn.attention import TREE_MODEL_TYPES, RowLayout, TreeLayout, layout_for
 from harness.nn.norms import FusedRMSNorm, fuse_norms
@@ -26,6 +26,11 @@ def unrelated_spans():
     dice = random.Random(0)
     rows = [[1, 8, 9, *dice.choices(range(5, 500), k=dice.randrange(20, 200))] for _ in range(6)]
     return [Span(row[:-9], row[-9:]) for row in [*rows, rows[0]]]
+
+
+def choice_spans():
+    """As a planner asks: every choice after each prompt."""
+    return [Span(span.prompt, [30, 40 + choice, 31]) for span in unrelated_spans() for choice in range(8)]
 
 
 def layout_of(spans):
@@ -52,6 +57,33 @@ def test_log_probabilities_and_gradients_equal_those_of_plain_peft(tmp_path, mon
     named = {name.replace(".default.", "."): weight for name, weight in model.base_model.model.named_parameters()}
     for name, weight in network.parameters().items():
         torch.testing.assert_close(weight.grad, named[name].grad, atol=1e-5, rtol=1e-3)
+
+
+def test_on_an_accelerator_a_planners_choices_share_one_row_with_the_same_gradients(tiny, monkeypatch):
+    network, spans = adapted(tiny_backend(tiny).network()), choice_spans()
+    tree = PrefixTree.build([span.inputs for span in spans])
+    layout = layout_for(tree, torch.device("meta"), torch.bfloat16)
+    assert (layout._shape[0], len(layout._twigs)) == (6, 6 * 7)
+
+    def learn():
+        values = network.mean_logits(spans)
+        return values, torch.autograd.grad(values.square().mean(), list(network.parameters().values()))
+
+    as_a_tree = learn()
+    monkeypatch.setattr(weights, "layout_for", lambda tree, device, _: RowLayout(tree, device, tree.trunks(4)))
+    torch.testing.assert_close(learn(), as_a_tree, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("room", "asked", "tokens"), [(0, None, 2048), (5300, None, 4096), (10**6, None, 16384), (10**6, 3000, 3000)]
+)
+def test_passes_grow_with_a_gpus_room_unless_their_size_is_given(tiny, monkeypatch, room, asked, tokens):
+    network, sizes = tiny_backend(tiny).network(), []
+    monkeypatch.setattr(network, "batches", lambda sequences, size: sizes.append(size) or [[0]])
+    for left in (room, 0):
+        monkeypatch.setattr(network._weights, "room_for_tokens", lambda left=left: left)
+        rl.totals(network, [[1]], rl.LoopOptions(microbatch_tokens=asked), lambda rows: torch.zeros(()))
+    assert sizes == [tokens, tokens]
 
 
 @pytest.mark.parametrize("model_type", TREE_MODEL_TYPES)

@@ -50,9 +50,7 @@ def test_a_tree_holds_each_prefix_once_and_each_node_sees_only_its_own(sequences
         assert tree.tokens[path].tolist() == sequence
         assert tree.positions[path].tolist() == list(range(len(sequence)))
         for depth, node in enumerate(path):
-            start = max(0, node - 2)
-            keys, mask = tree.visible(np.arange(start, len(tree.tokens)))
-            assert keys[mask[node - start]].tolist() == path[: depth + 1].tolist()
+            assert tree.seen_by(np.array([node])).tolist() == path[: depth + 1].tolist()
 
 
 @given(SEQUENCES, st.integers(1, 12), st.integers(1, 4))

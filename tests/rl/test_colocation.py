@@ -33,11 +33,11 @@ def plan_of(tiny, settings=None, method="tosca", **flags):
 @pytest.fixture
 def card(tiny, monkeypatch):
     """Pretend that vLLM is installed, and that the responder is on a GPU of this size."""
-    found, source = SimpleNamespace(total_memory=80e9), TransformersBackend._source.func
+    found, source = SimpleNamespace(total_memory=80e9, major=9), TransformersBackend._source.func
     on_gpu = property(lambda backend: replace(source(backend), device="cuda", dtype="bfloat16"))
     monkeypatch.setattr(rollouts, "find_spec", lambda name: True)
     monkeypatch.setattr(TransformersBackend, "_source", on_gpu)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: found)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda *device: found)
     return found
 
 

@@ -44,7 +44,7 @@ def _has_room(backends: Mapping[str, Backend], options: Any) -> bool:
         lora_rank=options.rank,
         top_layers=options.lora_layers,
         recompute=options.gradient_checkpointing,
-        pass_tokens=options.microbatch_tokens,
+        pass_tokens=options.least_pass_tokens,
     )
     needed = training_bytes(learning, shapes, 1) + colocated_bytes(shapes["responder"])
     return needed <= card_bytes() and not any(backends[role].kind == "vllm" for role in shapes)
