@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import ConfigError, Role
-from harness.runs.resolve.models import create_backends
+from harness.runs.resolve.models import check_backends, create_backends
 from harness.runs.resolve.request import Request
 from tests.support import scripted  # noqa: F401  (registers `vowels`)
 
@@ -31,3 +31,15 @@ def test_a_back_end_that_needs_no_model_comes_before_a_folder(tiny, name):
 def test_a_back_end_without_its_model_asks_for_one(spelling):
     with pytest.raises(ConfigError, match=f"Name the model too, as in {spelling.rstrip(':')}:NAME"):
         created(spelling)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "message"), [("local", "^The local judge needs distil"), ("breif", "^Unknown reward 'breif'")]
+)
+def test_without_the_hub_only_a_name_that_was_typed_may_be_a_misspelt_reward(monkeypatch, spelling, message):
+    def offline(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(ConfigError, match=message):
+        check_backends({"judge": created(spelling)})

@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from harness.backends.batching import Batcher, Take
-from harness.backends.hub import hub_revision, silence_loading
+from harness.backends.hub import UnknownModel, hub_revision, silence_loading
 from harness.backends.model_cache import resident
+from harness.core.errors import ConfigError
 from harness.core.language import is_english
 from harness.core.options import Options, option
 from harness.engine.backend import Backend, backend
@@ -55,7 +56,13 @@ class LocalBackend(Backend):
 
     @cached_property
     def _revisions(self) -> list[str]:
-        return [f"{name}@{hub_revision(name)}" for name in MODELS]
+        try:
+            return [f"{name}@{hub_revision(name)}" for name in MODELS]
+        except UnknownModel as error:
+            raise ConfigError(
+                f"The local judge needs {' and '.join(MODELS)}, which the Hugging Face Hub did not supply. "
+                "Run once with a connection, or name another --judge or --reward."
+            ) from error
 
     def _rate_all(self, take: Take[RateRequest]) -> Iterator[list[tuple[int, dict[str, float]]]]:
         from harness.judges.local.judge import LocalJudge

@@ -48,8 +48,7 @@ def check_backends(backends: Mapping[str, Backend]) -> None:
             try:
                 backends[role].check()
             except UnknownModel as error:
-                # A bare name may be a misspelt reward. Without one, the model that is missing is the local judge's.
-                if role not in ("reward", "judge") or "/" in backends[role].name or not backends[role].name:
+                if role not in ("reward", "judge") or "/" in backends[role].name:
                     raise
                 as_reward = unknown("reward", backends[role].name, REWARDS.all(), "For your own, add --plugin FILE.py.")
                 raise ConfigError(f"{as_reward}\n{error}") from error
