@@ -10,6 +10,5 @@ train:
   batch_size: 32
   learning_rate: 0.001
   lora_layers: 12
-  microbatch_tokens: 4096
   validate_every: 96
   validation_turns: 128
