@@ -14,13 +14,16 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 from harness.core import console
 from harness.nn.choosing import advance
 from harness.nn.continuation import Continuation, Finished, Prompts
-from harness.nn.decode_batch import DecodeBatch
+from harness.nn.decode_batch import SPARE_STEPS, DecodeBatch
 from harness.nn.hardware import return_freed_memory
+from harness.nn.kv_cache import packed_places
 from harness.nn.limits import BatchLimits
 from harness.nn.prefix_cache import PrefixCache
+from harness.nn.prefix_tree import PrefixTree
 from harness.nn.weights import Weights
 
 JOINING_PER_ROW = 3  # a smaller batch would share too few tokens
+PLACES_PER_TOKEN = 2  # in the packed keys, for each token that a batch may compute
 
 
 def decode(
@@ -49,8 +52,12 @@ def decode(
         few_are_left = JOINING_PER_ROW * len(rows) <= min(len(waiting), widest)
         if waiting and len(rows) < limits.rows and (few_are_left or (together and not _have_begun(rows))):
             joining = _oldest_batch(waiting, limits)[: limits.rows - len(rows)]
-            waiting = [row for row in waiting if row not in joining]
-            rows, widest = rows + joining, max(widest, len(joining))
+            widest = max(widest, len(joining))
+            # Main memory gives no error as it runs out, so a CPU cannot wait for one to halve the batch.
+            is_bounded = weights.shares_prefixes and weights.device.type == "cpu" and not together
+            if is_bounded and len(fitting := _fitting(rows, joining, limits)) < len(joining):
+                joining, widest = fitting, len(rows) + len(fitting)
+            rows, waiting = rows + joining, [row for row in waiting if row not in joining]
             return_freed_memory()
         try:
             if using is None:
@@ -89,6 +96,17 @@ def _oldest_batch(waiting: Sequence[Continuation], limits: BatchLimits) -> list[
         waiting = [row for row in waiting if row.setting.max_tokens == waiting[0].setting.max_tokens]
     batches = limits.batches([row.prompt for row in waiting], limits.tokens)
     return [waiting[index] for index in next(batch for batch in batches if 0 in batch)]
+
+
+def _fitting(rows: list[Continuation], joining: list[Continuation], limits: BatchLimits) -> list[Continuation]:
+    """The oldest of `joining` whose keys have room. One long prompt pads all the others', to many times their size."""
+    joining = sorted(joining, key=lambda row: row.index)
+    while len(rows) + len(joining) > 1 and joining:
+        paths = PrefixTree.build([row.prompt for row in rows + joining]).paths
+        if packed_places(paths, SPARE_STEPS) <= PLACES_PER_TOKEN * limits.tokens:
+            break
+        joining = joining[: 3 * len(joining) // 4]
+    return joining
 
 
 def _finish_padded(weights: Weights, rows: Sequence[Continuation]) -> None:

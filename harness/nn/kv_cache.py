@@ -96,7 +96,7 @@ class KVCache:
 
     def pack(self, spare_steps: int) -> None:
         """Copy out what the remaining rows need, which also frees what the finished ones held."""
-        groups = min((_group_rows(self._paths, most) for most in (1, GROUP_ROWS)), key=partial(_cost, spare_steps))
+        groups = _best_groups(self._paths, spare_steps)
         self._width, self._columns = _shape(groups, spare_steps)
         seats = np.zeros((2, len(self._paths)), np.int64)
         sources = np.zeros((len(groups), self._columns), np.int64)
@@ -122,6 +122,16 @@ class KVCache:
         queries, columns = groups * self._width + slots, self._columns - (self.spare_steps + 1) * self._width + slots
         indices = np.stack([queries, groups * self._columns + columns, queries * self._columns + columns])
         self._query_places, self._new_places, self._newly_visible = torch.as_tensor(indices, device=self._device)
+
+
+def packed_places(paths: Sequence[Indices], spare_steps: int) -> int:
+    """The size of the pool into which these rows would be packed."""
+    groups = _best_groups(paths, spare_steps)
+    return len(groups) * _shape(groups, spare_steps)[1]
+
+
+def _best_groups(paths: Sequence[Indices], spare_steps: int) -> Groups:
+    return min((_group_rows(paths, most) for most in (1, GROUP_ROWS)), key=partial(_cost, spare_steps))
 
 
 def _shape(groups: Groups, spare_steps: int) -> tuple[int, int]:

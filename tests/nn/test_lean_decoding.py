@@ -12,6 +12,7 @@ from harness.engine.requests import ConstrainedSampling
 from harness.nn import lora
 from harness.nn.attention import TREE_MODEL_TYPES
 from harness.nn.decode_batch import STEPS_AHEAD, DecodeBatch
+from harness.nn.kv_cache import KVCache
 from harness.nn.prefix_cache import PrefixCache
 from tests.nn.test_prefix_sharing import related_prompts
 from tests.support.tiny import save_tiny, tiny_backend
@@ -112,6 +113,20 @@ def test_an_adapter_that_is_finer_than_bfloat16_survives_merging(tmp_path):
 
     assert share_kept((weight + change).bfloat16()) < 0.5
     assert share_kept(copy) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("place", [0, 20, 40])
+def test_one_long_prompt_does_not_pad_the_keys_of_a_whole_batch(tiny, monkeypatch, place):
+    prompts = [[5 + row, 6, 7] for row in range(40)]
+    prompts.insert(place, list(range(50, 550)))
+    settings = [Sampling(2 + row % 7, 0.7, seed=row) for row in range(len(prompts))]
+    sizes, pack = [], KVCache.pack
+    monkeypatch.setattr(KVCache, "pack", lambda cache, steps: pack(cache, steps) or sizes.append(cache._places))
+    expected = tiny_backend(tiny).network().sample(prompts, settings)
+    assert max(sizes) > 3000
+    sizes.clear()
+    assert tiny_backend(tiny, batch_tokens=1000).network().sample(prompts, settings) == expected
+    assert max(sizes) <= 2000
 
 
 def test_running_ahead_and_replaying_change_no_sample(tiny, as_on_a_gpu):
