@@ -67,6 +67,7 @@ def decode(
                     _finish_padded(weights, rows)
                 elif joining:
                     batch.join(joining)
+                    return_freed_memory()  # the packed keys seldom fit the holes that reading the prompts leaves
                 else:
                     batch.advance()
         except RuntimeError as error:
