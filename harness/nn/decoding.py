@@ -23,7 +23,6 @@ from harness.nn.prefix_tree import PrefixTree
 from harness.nn.weights import Weights
 
 JOINING_PER_ROW = 3  # a smaller batch would share too few tokens
-PLACES_PER_TOKEN = 2  # in the packed keys, for each token that a batch may compute
 
 
 def decode(
@@ -53,9 +52,7 @@ def decode(
         if waiting and len(rows) < limits.rows and (few_are_left or (together and not _have_begun(rows))):
             joining = _oldest_batch(waiting, limits)[: limits.rows - len(rows)]
             widest = max(widest, len(joining))
-            # Main memory gives no error as it runs out, so a CPU cannot wait for one to halve the batch.
-            is_bounded = weights.shares_prefixes and weights.device.type == "cpu" and not together
-            if is_bounded and len(fitting := _fitting(rows, joining, limits)) < len(joining):
+            if not together and len(fitting := _fitting(weights, rows, joining, limits)) < len(joining):
                 joining, widest = fitting, len(rows) + len(fitting)
             rows, waiting = rows + joining, [row for row in waiting if row not in joining]
             return_freed_memory()
@@ -99,12 +96,20 @@ def _oldest_batch(waiting: Sequence[Continuation], limits: BatchLimits) -> list[
     return [waiting[index] for index in next(batch for batch in batches if 0 in batch)]
 
 
-def _fitting(rows: list[Continuation], joining: list[Continuation], limits: BatchLimits) -> list[Continuation]:
-    """The oldest of `joining` whose keys have room. One long prompt pads all the others', to many times their size."""
+def _fitting(
+    weights: Weights, rows: list[Continuation], joining: list[Continuation], limits: BatchLimits
+) -> list[Continuation]:
+    """The oldest of `joining` whose keys have room. One long prompt pads all the others', to many times their size.
+
+    Only a CPU needs this, since main memory gives no error as it runs out.
+    """
+    if not weights.shares_prefixes or weights.device.type != "cpu":
+        return joining
+    most_places = limits.tokens * torch.float32.itemsize // weights.dtype.itemsize
     joining = sorted(joining, key=lambda row: row.index)
     while len(rows) + len(joining) > 1 and joining:
         paths = PrefixTree.build([row.prompt for row in rows + joining]).paths
-        if packed_places(paths, SPARE_STEPS) <= PLACES_PER_TOKEN * limits.tokens:
+        if packed_places(paths, SPARE_STEPS) <= most_places:
             break
         joining = joining[: 3 * len(joining) // 4]
     return joining

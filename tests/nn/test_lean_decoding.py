@@ -125,7 +125,7 @@ def test_one_long_prompt_does_not_pad_the_keys_of_a_whole_batch(tiny, monkeypatc
     expected = tiny_backend(tiny).network().sample(prompts, settings)
     assert max(sizes) > 3000
     sizes.clear()
-    assert tiny_backend(tiny, batch_tokens=1000).network().sample(prompts, settings) == expected
+    assert tiny_backend(tiny, batch_tokens=2000).network().sample(prompts, settings) == expected
     assert max(sizes) <= 2000
 
 
