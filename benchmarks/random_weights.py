@@ -40,7 +40,7 @@ def save_random_model(shape: Mapping[str, Any], texts: Iterable[str], folder: Pa
         config = LlamaConfig(**shape, max_position_embeddings=8192, bos_token_id=None, eos_token_id=0)
         model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
     # Most ids have no text. It must write whole words, so that a reply takes as many tokens when it is read back.
-    words = [id for id in range(len(tokenizer)) if re.fullmatch(" [a-z]+", tokenizer.decode([id]))]
+    words = [id for id in range(len(tokenizer)) if re.fullmatch(" [a-z]+", core.decode([id]))]
     model.get_output_embeddings().weight.data[words] *= WORD_SCALE
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

@@ -120,7 +120,7 @@ class RowLayout:
         self._nodes, self._slots, self._twigs = (torch.as_tensor(each, device=device) for each in indices)
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-        output = self._attend_in_rows(*map(self._as_rows, (query, key, value)), scale).index_select(0, self._slots)
+        output = self._attend_in_rows(query, key, value, scale).index_select(0, self._slots)
         if self._of_twigs:
             of_twigs = self._of_twigs.attend(layer, query.index_select(1, self._twigs), key, value, scale)
             output.index_copy_(0, self._twigs, of_twigs)
@@ -132,6 +132,7 @@ class RowLayout:
         return rows.transpose(1, 2)
 
     def _attend_in_rows(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        query, key, value = map(self._as_rows, (query, key, value))
         # On CUDA only flash attention shares a key among heads, and the cards that run it compute in bfloat16.
         if query.is_cuda and query.dtype != torch.bfloat16:
             key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
