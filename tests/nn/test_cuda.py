@@ -16,7 +16,7 @@ from harness.nn.prefix_cache import PrefixCache
 from harness.rl.supervised import cross_entropy
 from tests.nn.test_lean_decoding import PROMPTS, SETTINGS, adapted
 from tests.nn.test_lean_passes import choice_spans, unrelated_spans
-from tests.nn.test_prefix_sharing import PADDED_MODELS, TREE_MODELS
+from tests.nn.test_prefix_sharing import PADDED_MODELS, TREE_MODELS, related_spans
 from tests.support.tiny import save_tiny, tiny_backend
 
 pytestmark = pytest.mark.gpu
@@ -80,6 +80,13 @@ def test_logits_and_gradients_are_as_exact_as_plain_pefts(tmp_path, model_type, 
         assert relative_error(found, exact) < 1e-4 + 1.5 * relative_error(peers, exact)
 
 
+def test_cuda_gives_the_cpus_logits_and_samples(tiny):
+    cpu, cuda, spans = tiny_backend(tiny).network(), on_cuda(tiny), related_spans()
+    torch.testing.assert_close(cuda.logits(spans).cpu(), cpu.logits(spans), atol=1e-3, rtol=1e-3)
+    settings = [Sampling(40, 0.7, top_k=10, seed=n) for n in range(len(PROMPTS))]
+    assert cuda.sample(PROMPTS, settings) == cpu.sample(PROMPTS, settings)
+
+
 def test_lora_trains_in_larger_passes_where_there_is_room(tiny):
     base = on_cuda(tiny)
     assert [base.fork(rank, 0).pass_tokens(2048) for rank in (4, None)] == [16384, 2048]
@@ -102,6 +109,8 @@ def test_every_kind_of_model_samples_as_on_a_cpu(tmp_path, model_type, overrides
 def test_an_adapter_samples_as_on_a_cpu(tiny, graphs):
     cpu, cuda = twins(tiny, cuda_graphs=graphs, batch_tokens=200)
     assert cuda.sample(PROMPTS, SETTINGS) == cpu.sample(PROMPTS, SETTINGS)
+    spans = [Span(prompt, [9, 10]) for prompt in PROMPTS]
+    torch.testing.assert_close(cuda.log_probs(spans).cpu(), cpu.log_probs(spans), atol=1e-3, rtol=1e-3)
 
 
 def test_in_bfloat16_a_graph_writes_what_a_training_pass_finds_likeliest(tmp_path):
