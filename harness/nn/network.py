@@ -98,7 +98,7 @@ class Network:
 
     def pass_tokens(self, least: int) -> int:
         """`least`, doubled while a GPU has room. Launching a small pass there takes longer than computing it."""
-        tokens, most = least, min(self._weights.room_for_tokens(), self._limits.tokens)
+        tokens, most = least, min(self._weights.room_for_tokens, self._limits.tokens)
         while 2 * tokens <= most:
             tokens *= 2
         return tokens

@@ -172,6 +172,7 @@ class Weights:
             vars(layer).pop("forward", None)  # gradient checkpointing
         self._peft = self._active = None
         self._trunk, self._frozen_layers = Trunk(), {}
+        vars(self).pop("room_for_tokens", None)  # the next run may share the card with other models
 
     @contextmanager
     def using(self, adapter: str | None, is_merged: bool = False) -> Iterator[None]:
@@ -203,8 +204,12 @@ class Weights:
         """What records a decode step, if one can be now. Autocast's copies of the weights would not outlive it."""
         return None if self.shards or torch.is_autocast_enabled(self.device.type) else self._graph
 
+    @cached_property
     def room_for_tokens(self) -> int:
-        """How many a pass with gradients could hold in a GPU's spare memory. 0 where that is not known."""
+        """How many a pass with gradients could hold in a GPU's spare memory. 0 where that is not known.
+
+        It is settled once, so that an actor and its reference always cut a batch alike, and round alike.
+        """
         if self.device.type != "cuda" or self._is_copy or not self.shares_prefixes:
             return 0
         kept = 10 * self.config.hidden_size + 4 * self.config.intermediate_size  # by a layer, of each token

@@ -21,7 +21,6 @@ Measures = Tensor | Mapping[str, Tensor]
 """A loss, or named numbers among which one is `loss`."""
 Result = TypeVar("Result")
 
-_roomy_tokens: WeakKeyDictionary[Network, int] = WeakKeyDictionary()
 _fitting_tokens: WeakKeyDictionary[Network | Encoder, int] = WeakKeyDictionary()
 
 
@@ -97,10 +96,7 @@ def within_memory(
 def _pass_tokens(network: Network | Encoder, options: LoopOptions) -> int:
     tokens = options.least_pass_tokens
     if options.microbatch_tokens is None and isinstance(network, Network):
-        # Settled once, so that the passes before and after an update cut a batch alike, and round alike.
-        if network not in _roomy_tokens:
-            _roomy_tokens[network] = network.pass_tokens(tokens)
-        tokens = _roomy_tokens[network]
+        tokens = network.pass_tokens(tokens)
     return min(tokens, _fitting_tokens.get(network, tokens))
 
 

@@ -80,10 +80,21 @@ def test_on_an_accelerator_a_planners_choices_share_one_row_with_the_same_gradie
 def test_passes_grow_with_a_gpus_room_unless_their_size_is_given(tiny, monkeypatch, room, asked, tokens):
     network, sizes = tiny_backend(tiny).network(), []
     monkeypatch.setattr(network, "batches", lambda sequences, size: sizes.append(size) or [[0]])
-    for left in (room, 0):
-        monkeypatch.setattr(network._weights, "room_for_tokens", lambda left=left: left)
-        rl.totals(network, [[1]], rl.LoopOptions(microbatch_tokens=asked), lambda rows: torch.zeros(()))
-    assert sizes == [tokens, tokens]
+    monkeypatch.setattr(network._weights, "room_for_tokens", room)
+    rl.totals(network, [[1]], rl.LoopOptions(microbatch_tokens=asked), lambda rows: torch.zeros(()))
+    assert sizes == [tokens]
+
+
+def test_an_actor_and_its_reference_keep_one_size_of_pass_until_the_next_run(tmp_path, monkeypatch):
+    reference = tiny_backend(save_tiny(tmp_path / "model")).network()
+    actor = reference.fork(4, 0)
+    monkeypatch.setattr(reference._weights, "device", torch.device("cuda"))
+    monkeypatch.setattr(weights, "spare_bytes", lambda device: 10**12)
+    assert actor.pass_tokens(2048) == 16384
+    monkeypatch.setattr(weights, "spare_bytes", lambda device: 0)
+    assert actor.pass_tokens(2048) == reference.pass_tokens(2048) == 16384
+    reference._weights.drop_adapters()
+    assert reference.pass_tokens(2048) == 2048
 
 
 @pytest.mark.parametrize("model_type", TREE_MODEL_TYPES)
