@@ -1,4 +1,4 @@
-"""Count torch's operators. On a GPU most are a kernel launch, and their number is the same on every device."""
+"""Count torch's operators. About half are views, and on a GPU most of the others launch a kernel."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

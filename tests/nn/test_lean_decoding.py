@@ -11,8 +11,11 @@ from harness import HarnessError, Sampling
 from harness.engine.requests import ConstrainedSampling
 from harness.nn import lora
 from harness.nn.attention import TREE_MODEL_TYPES
-from harness.nn.decode_batch import STEPS_AHEAD, DecodeBatch
+from harness.nn.continuation import Continuation
+from harness.nn.decode_batch import SPARE_STEPS, STEPS_AHEAD, DecodeBatch
+from harness.nn.decoding import _fitting
 from harness.nn.kv_cache import KVCache
+from harness.nn.limits import BatchLimits
 from harness.nn.prefix_cache import PrefixCache
 from tests.nn.test_prefix_sharing import related_prompts
 from tests.support.tiny import save_tiny, tiny_backend
@@ -127,6 +130,14 @@ def test_one_long_prompt_does_not_pad_the_keys_of_a_whole_batch(tiny, monkeypatc
     sizes.clear()
     assert tiny_backend(tiny, batch_tokens=2000).network().sample(prompts, settings) == expected
     assert max(sizes) <= 2000
+
+
+@pytest.mark.parametrize(("dtype", "fitting"), [("float32", [4, 0]), ("bfloat16", [8, 4])])
+def test_keys_are_limited_by_their_bytes_and_none_join_a_full_batch(tiny, dtype, fitting):
+    weights = tiny_backend(tiny, dtype=dtype).network()._weights
+    rows = [Continuation(row, [5 + row] * 68, Sampling(4), weights.chat) for row in range(8)]
+    limits = BatchLimits(4 * (68 + SPARE_STEPS), 256, shares_prefixes=True)
+    assert [len(_fitting(weights, rows[:seated], rows[seated:], limits)) for seated in (0, 4)] == fitting
 
 
 def test_running_ahead_and_replaying_change_no_sample(tiny, as_on_a_gpu):
