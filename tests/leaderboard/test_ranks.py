@@ -11,8 +11,8 @@ from harness.leaderboard.entries import find_runs
 from harness.leaderboard.schema import Board, BoardRow, compare_rows
 from harness.metrics.paired import Measured
 from harness.runs.results.schema import Metric
-from tests.support.boards import cells
-from tests.support.helpers import ROOT, write_lines
+from tests.support.boards import OLD_EXPORTS, cells
+from tests.support.helpers import write_lines
 from tests.support.runs import run, saying, varied
 from tests.support.scripted import script, verdict
 
@@ -177,10 +177,10 @@ def test_an_export_ranks_alike_and_holds_no_text(cli):
     assert "holds some of these runs" in cli("leaderboard shared --export shared").err
 
 
-def test_the_committed_results_are_ranked_without_their_samples(cli):
-    found = cli("leaderboard --json --task esconv", ROOT / "results").json
+def test_stored_exports_are_ranked_without_their_samples(cli):
+    found = cli("leaderboard --json --task esconv", OLD_EXPORTS).json
     (esconv,) = found["boards"]
     assert (found["skipped"], esconv["examples"], len(esconv["rows"])) == ({}, 150, 22)
     unranked = {each["name"] for each in esconv["rows"] if "bleu2" not in each["standings"]}
     assert unranked == {"coct", "csim", "ecot", "fsm", "ps", "tot"}
-    assert not list((ROOT / "results").rglob("samples.jsonl"))
+    assert not list(OLD_EXPORTS.rglob("samples.jsonl"))

@@ -9,8 +9,7 @@ import pytest
 import harness
 from harness.leaderboard.ratings import fit_ratings
 from harness.runs.results.eligibility import rests_on_failures
-from tests.support.boards import cells, editing, judged, only_board, ranks, scored
-from tests.support.helpers import ROOT
+from tests.support.boards import OLD_EXPORTS, cells, editing, judged, only_board, ranks, scored
 from tests.support.runs import as_trained_on, prefers_longer, run, varied
 from tests.support.scripted import prompt_of, script, verdict
 
@@ -44,7 +43,7 @@ def test_a_run_that_mostly_names_no_strategy_is_not_first_on_bias(cli, counted):
 
 
 def test_stored_runs_without_samples_lose_the_marks_that_rest_on_failures_or_their_reward(cli):
-    flags = ("--task", "esconv", "--baseline", "direct", ROOT / "results")
+    flags = ("--task", "esconv", "--baseline", "direct", OLD_EXPORTS)
     table = {row["name"]: row["boards"][0]["cells"] for row in cli("leaderboard --format json", *flags).json["rows"]}
     for column, unranked, best in (("distinct2", "ecot", "tosca"), ("satisfaction", "tosca", "emofsm")):
         cell, first = table[unranked][column], table[best][column]

@@ -11,8 +11,8 @@ from harness.leaderboard.cells import beats, full_name, margin_text, number, wit
 from harness.leaderboard.schema import BoardRow
 from harness.runs.results.schema import Metric
 from harness.runs.results.summary import doubts, summarise
-from tests.support.boards import cells, only_board, ranks, scored
-from tests.support.helpers import ROOT, text_samples
+from tests.support.boards import OLD_EXPORTS, cells, only_board, ranks, scored
+from tests.support.helpers import text_samples
 
 BIAS = "labels:8#38f2dc18|bradley-terry|sweeps:20|invalid:left-out|scale:mean-1"
 OVERLAPS = ("bleu2", "bleu2/sentence", "rouge_l", "cider")
@@ -31,7 +31,7 @@ def test_replies_that_share_no_word_with_any_reference_score_a_certain_zero(cli,
 
 
 def test_the_stored_intervals_are_narrowed_and_a_tie_with_the_floor_is_marked(cli):
-    flags = ("--task", "esconv", ROOT / "results")
+    flags = ("--task", "esconv", OLD_EXPORTS)
     coct = next(row for row in only_board(cli, *flags)["rows"] if row["name"] == "coct")["metrics"]
     assert {coct[name]["high"] for name in (*OVERLAPS, "macro_f1")} == {0}
     bias = cells(cli, "bias", *flags)

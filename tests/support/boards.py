@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.studies.comparing.schema import Comparison, Difference, System
-from tests.support.helpers import write_lines
+from tests.support.helpers import ROOT, write_lines
 
+OLD_EXPORTS = ROOT / "tests/stored/format-1-exports"
 WORDS = ("sorry", "hard", "work", "sleep", "friend", "talk", "feel", "help", "today", "family", "worry")
 
 
