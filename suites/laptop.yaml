@@ -1,7 +1,7 @@
 about: >
   Every method and both floors on the same 150 ESConv test turns, with SmolLM2-135M-Instruct and the quick
   profile's training, then Direct and two checkpoints on EmpatheticDialogues. It is too small to judge a method by.
-hardware: two recent CPU cores, 8 GB of memory and about three hours. It calls no paid service.
+hardware: two recent CPU cores, 8 GB of memory and about four hours. It calls no paid service.
 defaults: {task: esconv, profile: quick}
 runs:
   - method: [constant, previous]
