@@ -5,15 +5,16 @@ The runs hold real ESConv turns with Direct's prompts. Their replies are other t
 
 import asyncio
 import random
-import resource
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+import psutil
 import typer
 
 from harness import Reply
@@ -63,6 +64,18 @@ def size(*paths: Path) -> float:
     return sum(file.stat().st_size for path in paths for file in (path, *path.rglob("*")) if file.is_file()) / 1e6
 
 
+def peak_gigabytes(command: list[str | Path]) -> float:
+    """Run a command, and return the most memory that it and its workers held together."""
+    process, peak = psutil.Popen(command), 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+        time.sleep(0.2)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return peak / 1e9
+
+
 def main(
     scratch: Path,
     runs: int = 200,
@@ -86,11 +99,10 @@ def main(
         write_file(copy.config_file, config)
     copying, started = time.perf_counter() - started, time.perf_counter()
     site = scratch / "site"
-    subprocess.run(
-        [sys.executable, "-m", "harness", "leaderboard", scratch / "runs", "--html", site, "--samples"], check=True
+    peak = peak_gigabytes(
+        [sys.executable, "-m", "harness", "leaderboard", scratch / "runs", "--html", site, "--samples"]
     )
     building = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     console.show(
         f"{runs} runs of {turns:,} turns, {size(scratch / 'runs'):,.0f} MB: built in {building:.1f} s, which is "
         f"{building / copying:.1f} times as long as copying them, and {peak:.2f} GB.",

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -20,7 +19,7 @@ from harness.leaderboard.output import rewriting
 from harness.leaderboard.privacy import public_text
 from harness.leaderboard.ratings import distinct
 from harness.leaderboard.schema import Board
-from harness.leaderboard.site.data import write_data, write_rollouts, write_turns, write_verdicts
+from harness.leaderboard.site.data import write_all_turns, write_data, write_rollouts, write_verdicts
 from harness.leaderboard.site.overview import across_tasks
 from harness.leaderboard.site.pairs import write_pairs
 from harness.runs.analysis.analyse import stored_analyses
@@ -34,8 +33,6 @@ from harness.studies.comparing.schema import System
 MARKER = ".harness-site"
 FRONT = "index.html"
 """Of a site with one task, that task's page."""
-WRITERS = 3
-"""Compressing and writing release the interpreter, so a few runs at once are faster."""
 
 
 def build_site(
@@ -49,8 +46,7 @@ def build_site(
     """`sources` are the folders that were searched. Returns the parts of runs that had to be left out, and why."""
     with rewriting(folder, MARKER, adding=False) as scratch:
         site = _Site(scratch, boards, entries, with_samples, sources)
-        with ThreadPoolExecutor(WRITERS) as pool:
-            list(pool.map(site.write_run, entries))
+        site.write_runs()
         site.write_comparisons()
         site.write_boards(skipped)
         site.write_fixed_files()
@@ -103,7 +99,18 @@ class _Site:
             own_name=self._own_name,
         )
 
-    def write_run(self, entry: Entry) -> None:
+    def write_runs(self) -> None:
+        quoted = {
+            self._names[entry.folder.path]: entry
+            for entry in self._entries
+            if is_quoted(entry, self._with_samples) and entry.folder.samples_file.exists()
+        }
+        faults = write_all_turns(self._root, quoted)
+        self._with_turns = quoted.keys() - faults.keys()
+        for entry in self._entries:
+            self._write_run(entry, faults.get(self._names[entry.folder.path]))
+
+    def _write_run(self, entry: Entry, fault_in_turns: DataError | None) -> None:
         folder, name = entry.folder, self._names[entry.folder.path]
         analyses, drawn, problems = Analyses(), {}, list[str]()
         with self._surviving(f"analyses of {folder.path}", problems):
@@ -111,10 +118,8 @@ class _Site:
             analyses = analyses if is_quoted(entry, self._with_samples) else without_text(analyses)
         with self._surviving(f"curves of {folder.path}", problems):
             drawn = charts.curves(folder)
-        if is_quoted(entry, self._with_samples) and folder.samples_file.exists():
-            with self._surviving(f"dialogues of {folder.path}", problems):
-                write_turns(self._root, name, entry)
-                self._with_turns.add(name)
+        if fault_in_turns:
+            self._leave_out(f"dialogues of {folder.path}", fault_in_turns, problems)
         has_rollouts = False
         with self._surviving(f"rollouts of {folder.path}", problems):
             has_rollouts = is_quoted(entry, self._with_samples) and write_rollouts(self._root, name, folder)
@@ -190,8 +195,11 @@ class _Site:
         try:
             yield
         except DataError as error:
-            self.damaged[part] = str(error)
-            problems.append(self._public(str(error)))
+            self._leave_out(part, error, problems)
+
+    def _leave_out(self, part: str, error: DataError, problems: list[str]) -> None:
+        self.damaged[part] = str(error)
+        problems.append(self._public(str(error)))
 
     def _public(self, message: str) -> str:
         """A site is published, so it does not say where the runs lay on their owner's disk."""

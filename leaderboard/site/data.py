@@ -8,7 +8,7 @@ import json
 import zlib
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,9 @@ from harness.studies.comparing.schema import Comparison, JudgedPair
 CHUNK_BYTES = 1_000_000
 FASTEST = 1
 OPENING_CHARACTERS = 160
+BYTES_PER_WORKER = 100_000_000
+"""A process takes about as long to start as to write this much of the samples."""
+MOST_WORKERS = 4
 
 _HISTORY = TypeAdapter(tuple[Utterance, ...])
 
@@ -51,7 +54,25 @@ def _write(site: Path, key: str, text: bytes) -> None:
     path.write_bytes(b'Harness.receive("%b", "%b");\n' % (key.encode(), b64encode(zlib.compress(text, FASTEST))))
 
 
-def write_turns(site: Path, name: str, entry: Entry) -> None:
+def write_all_turns(site: Path, entries: Mapping[str, Entry]) -> dict[str, DataError]:
+    """Returns why some runs' turns could not be read. Parsing holds the GIL, so threads would not help."""
+    from joblib import Parallel, cpu_count, delayed
+
+    size = sum(entry.folder.samples_file.stat().st_size for entry in entries.values())
+    workers = min(1 + size // BYTES_PER_WORKER, cpu_count(), MOST_WORKERS)
+    faults = Parallel(workers)(delayed(_try_turns)(site, name, entry) for name, entry in entries.items())
+    return {name: fault for name, fault in zip(entries, faults, strict=True) if fault}
+
+
+def _try_turns(site: Path, name: str, entry: Entry) -> DataError | None:
+    try:
+        _write_turns(site, name, entry)
+    except DataError as error:
+        return error
+    return None
+
+
+def _write_turns(site: Path, name: str, entry: Entry) -> None:
     """An index to search, and the samples as they are, in chunks of whole dialogues."""
     folder = entry.folder
     by_dialogue: defaultdict[str, list[tuple[Sample, bytes]]] = defaultdict(list)

@@ -37,6 +37,21 @@ def test_no_samples_leaves_out_all_text_even_over_an_earlier_build(cli):
     assert Path("out/assets/logo.txt").read_text() == "mine"
 
 
+def test_worker_processes_write_the_same_site_and_report_damaged_turns(cli, monkeypatch):
+    def built(folder):
+        assert "line 1 is damaged" in cli(f"leaderboard --html {folder}").err
+        return {file.relative_to(folder): file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+    run("good")
+    (saying("torn", "Hello.").folder / "samples.jsonl").write_text("{\n")
+    alone = built("alone")
+    monkeypatch.setattr("harness.leaderboard.site.data.BYTES_PER_WORKER", 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    monkeypatch.setattr("harness.leaderboard.site.data.read_outlines", None)  # so that only another process succeeds
+    assert built("shared") == alone
+    assert any(file.name == "index.js" for file in alone)
+
+
 def test_bad_folders_and_damaged_parts_are_listed_without_local_paths(cli, tmp_path):
     run("good")
     for name in ("unfinished", "damaged", "newer", "nameless"):
