@@ -9,9 +9,10 @@ CRITIC = Role(
 )
 QUICK = {
     "models.critic.name": "sentence-transformers/all-MiniLM-L6-v2",
+    "train.reply_tokens": 45,  # the others' 32, and 13 for the strategy and the headings
     "train.sft.epochs": 1,
     "train.sft.turns": 384,
-    "train.sft.batch_size": 16,
+    "train.sft.batch_size": 4,  # with fewer updates, half of the rollouts break the form
     "train.sft.learning_rate": 2e-3,
     "train.archer.batch_size": 16,
     "train.archer.critic_steps": 2,

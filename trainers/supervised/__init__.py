@@ -15,7 +15,10 @@ QUICK = {
     "train.validation_turns": 32,
     "train.save_every": 4,
 }
+# After only a few updates, a model favours the form's words everywhere, and says them in place of a reply.
+MORE_UPDATES = {"train.batch_size": 4}
 QUICK_TEACHER = {
+    **MORE_UPDATES,
     "models.teacher.name": "HuggingFaceTB/SmolLM2-360M-Instruct",
     "train.epochs": 2,
     "train.validation_turns": 8,
@@ -60,7 +63,7 @@ async def train_ecot_sft(training: Training) -> None:
     _note_missing_emotions(training)
 
 
-@trainer("emofsm", **_declared(256, {"train.batch_size": 8}))
+@trainer("emofsm", **_declared(256, MORE_UPDATES))
 async def train_emofsm(training: Training) -> None:
     """Cross-entropy on three examples per turn: the emotion, the strategy given it, and the reply given both."""
     rl.fit(training, training.options, emofsm.lessons)
