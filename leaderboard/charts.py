@@ -16,7 +16,7 @@ TRANSITIONS = {
     "user_to_agent": ("From the user's act to the reply's strategy", "user", "reply"),
     "reference/user_to_agent": ("From the user's act to the corpus's strategy", "user", "reply"),
 }
-LEFT, RIGHT, TOP, BOTTOM = 52, 310, 10, 130
+LEFT, RIGHT, TOP, BOTTOM = 70, 310, 10, 130  # the left margin has room for "-1.23e-08"
 MOST_POINTS = 400
 
 

@@ -145,7 +145,7 @@ class _Site:
 
     def write_comparisons(self) -> None:
         groups: list[dict[str, Any]] = []
-        for entries in on_same_turns(self._entries):
+        for entries in sorted(on_same_turns(self._entries), key=len, reverse=True):  # the page opens on the first
             matches: list[dict[str, Any]] = []
             for each in distinct([comparison for entry in entries for comparison in entry.comparisons]):
                 key, has_reasons = f"verdicts/{len(groups)}-{len(matches)}", False

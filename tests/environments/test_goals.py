@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +17,8 @@ from harness.environments.emotional_support import EmotionalSupport
 from harness.runs.method import METHODS
 from tests.support import trained
 from tests.support.goals import SECRETS, converse, fill, voting, write_bargains
-from tests.support.helpers import read_lines
+from tests.support.helpers import ROOT, read_lines
+from tests.support.runs import run
 from tests.support.scripted import REQUESTS, prompt_of, script, verdict
 from tests.support.tiny import tiny_backend
 
@@ -355,6 +357,11 @@ def test_a_floor_that_succeeds_as_often_shows_that_the_assessor_tells_nothing_ap
     boards = cli("leaderboard --json").json["boards"]
     noted = {board["cast"]["assessor"]: "tells nothing apart" in " ".join(board["notes"]) for board in boards}
     assert noted == {"scripted:assessor": True, "scripted:picky": False}
+    shutil.copy(ROOT / "tasks/sample.jsonl", "chats.jsonl")
+    run("on-another-task", task="chats.jsonl", limit=1)
+    assert cli("leaderboard --html out").status == 0
+    front = Path("out/index.html").read_text()
+    assert "What each board finds" in front and front.count("tells nothing apart") == 1
 
 
 def test_runs_under_different_rules_are_not_compared():

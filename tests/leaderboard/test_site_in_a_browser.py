@@ -47,7 +47,7 @@ def built(tmp_path_factory):
         stored["settings"]["train"], stored["provenance"]["notes"] = {"iterations": 3}, notes
         config.write_text(json.dumps(stored))
         (trained / "train").mkdir()
-        steps = [{"step": at, "reward": at, "validation_reward": at % 3} for at in (1, 2, 3)]
+        steps = [{"step": at, "reward": at, "validation_reward": at % 3, "kl": -1.23e-8 * at} for at in (1, 2, 3)]
         write_lines(trained / "train/log.jsonl", [{"step": 0, "validation_reward": 0.5}, *steps])
         played = {"id": "0:1", "history": [{"speaker": "user", "text": "Hi."}], "strategy": None, "ending": None}
         rollouts = [
@@ -266,6 +266,7 @@ def test_curves_show_the_start_and_the_choice_and_lead_to_the_rollouts(page):
     curve = page.locator(".curve").first
     expect(curve).to_contain_text("0.5 at the start, and 2 at the chosen step")
     expect(curve.locator("path.start, path.kept")).to_have_count(2)
+    assert min(page.locator(".curve text").evaluate_all("labels => labels.map(each => each.getBBox().x)")) >= 0
     expect(page.locator("#rollouts .text")).to_have_text([f"{SCRIPT} 2 {paid}" for paid in (4, -1, None)])
     curve.locator("circle").last.click()
     expect(page.locator("#rollouts .text").first).to_be_in_viewport()
@@ -324,6 +325,17 @@ def test_the_differences_are_those_of_compare_when_a_judge_fails_on_some_turns(p
             page.get_by_role("button", name="Swap sides").click()
         else:
             page.locator("[name=b]").select_option("floor:constant")
+
+
+def test_compare_opens_on_the_largest_board_and_gives_rounding_errors_no_sign(page):
+    page.get_by_role("link", name="Compare", exact=True).click()
+    expect(page.locator("optgroup").first.locator("option")).to_have_count(5)
+    assert page.evaluate("[-1e-17, 1e-17, -0.001, 2].map(each => Harness.signed(each))") == [
+        "0.00",
+        "0.00",
+        "\u22120.0010",
+        "+2.00",
+    ]
 
 
 def test_simulated_conversations_are_compared_whole(page):

@@ -87,7 +87,7 @@ const Harness = (() => {
 
   const decimals = (size) => (size > 1e-9 && size < 0.1 ? 1 - Math.floor(Math.log10(size)) : 2); // as in cells.py
   const number = (value, digits = decimals(Math.abs(value))) => (value === null || value === undefined ? "N/A" : value.toFixed(digits));
-  const signed = (value, digits) => (value > 0 ? "+" : "") + number(value, digits).replace("-", "−");
+  const signed = (value, digits) => (value > 0 ? "+" : "").concat(number(value, digits).replace("-", "−")).replace(/^[+−](?=[0.]+$)/, "");
   const report = (place) => (error) => place.replaceChildren(element("p", { class: "notice" }, error.message));
 
   return { element, shape, receive, load, state, remember, keepOpen, goTo, number, signed, report };
