@@ -37,6 +37,12 @@ def test_no_samples_leaves_out_all_text_even_over_an_earlier_build(cli):
     assert Path("out/assets/logo.txt").read_text() == "mine"
 
 
+def test_a_board_names_the_rows_whose_bias_is_degenerate(cli):
+    assert cli("leaderboard --html out --task esconv", ROOT / "results").status == 0
+    named = re.search(r"Bias is degenerate.* This concerns (.*)\.</li>", Path("out/index.html").read_text())[1]
+    assert "constant" in named.split(", ") and "ppo" not in named.split(", ")
+
+
 def test_worker_processes_write_the_same_site_and_report_damaged_turns(cli, monkeypatch):
     def built(folder):
         assert "line 1 is damaged" in cli(f"leaderboard --html {folder}").err
