@@ -10,22 +10,29 @@ COLUMNS = {"Acc": "accuracy", "B-2": "bleu2", "R-L": "rouge_l", "D-2": "distinct
 
 
 def printed_rows(page):
-    table = re.search(r"(?m)^\| Method \| Acc \|.*(\n\|.*)+", (ROOT / page).read_text())[0]
-    head, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines())
-    return [dict(zip(head, row, strict=True)) for row in rows]
+    """The rows of every table of scores. One without a Task or a Model is of ESConv and the 135M model."""
+    for table in re.findall(r"(?m)^\|.* Method \| Acc \|.*(?:\n\|.*)+", (ROOT / page).read_text()):
+        head, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines())
+        yield from ({"Task": "ESConv", "Model": "135M"} | dict(zip(head, row, strict=True)) for row in rows)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
 def test_a_printed_table_gives_the_stored_scores(cli, page):
-    found = cli("leaderboard --json --task esconv", ROOT / "results").json
-    (board,) = (each for each in found["boards"] if each["examples"] == 150)
-    stored = {row["name"]: row["metrics"] for row in board["rows"]}
-    assert not found["skipped"]
-    for row in printed_rows(page):
-        metrics = stored[re.search("`(.+)`", row["Method"])[1]]
-        for heading, name in COLUMNS.items():
-            expected = f"{metrics[name]['value']:.2f}" if metrics.get(name, {}).get("value") is not None else "N/A"
-            assert re.match(r"N/A|[\d.]+", row[heading])[0] == expected, (row["Method"], heading)
+    found = cli("leaderboard --json", ROOT / "results").json
+    boards = {board["task"]: board for board in found["boards"] if board["examples"] == 150}
+    rows = list(printed_rows(page))
+    assert rows and not found["skipped"]
+    for row in rows:
+        name, board = re.search("`(.+)`", row["Method"])[1], boards[row["Task"].lower()]
+        (stored,) = (
+            each["metrics"]
+            for each in board["rows"]
+            if each["name"] == name and (each["is_floor"] or row["Model"] in each["model"])
+        )
+        for heading, metric in COLUMNS.items():
+            value = stored.get(metric, {}).get("value")
+            expected = "N/A" if value is None else f"{value:.2f}"
+            assert re.match(r"N/A|[\d.]+", row[heading])[0] == expected, (row["Task"], name, heading)
 
 
 def test_the_shipped_runs_hold_no_samples():
