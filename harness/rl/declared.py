@@ -12,6 +12,7 @@ from harness.core.plugins import Demand, Presets, Role
 from harness.rl.curriculum import held_out
 from harness.rl.options import ActorOptions, LoopOptions, PlannerOptions, RolloutOptions, WeightOptions
 from harness.rl.typical import is_teachable
+from harness.rl.validation import FEWEST_DIALOGUES
 from harness.runs.trainer import ANY_METHOD, TrainerFunction, Training, trainer
 
 ROLLOUT_ROLES = {
@@ -135,6 +136,7 @@ def rl_trainer(
                 raise ConfigError("A running vLLM can load only LoRA adapters, so rollouts need train.weights=lora.")
         _require_possible_start(training)
         needed = demand(training)
+        _warn_of_no_verdict(training)
         may_warm = training.options.start in ("auto", "warm") and training.has_weights("responder")
         also = ["responder"] * (may_warm and "responder" not in needed.trained)
         return replace(needed, trained=[*needed.trained, *also])
@@ -170,6 +172,21 @@ def _require_possible_start(training: Training) -> None:
         raise ConfigError(
             "train.start=warm needs training turns with gold replies, and with strategies if the task lists any. "
             "This task has none, so use train.start=none."
+        )
+
+
+def _warn_of_no_verdict(training: Training) -> None:
+    """A user with few conversations should learn this before training, not after it."""
+    options: RolloutOptions = training.options
+    if not (options.iterations and options.validation_turns and training.follows_corpus and "reward" in training.roles):
+        return
+    used = len({example.turn.dialogue for example in held_out(training, options)})
+    if used < FEWEST_DIALOGUES:
+        has_enough = len({example.turn.dialogue for example in training.examples("validation")}) >= FEWEST_DIALOGUES
+        remedy = "Raise train.validation_turns." if has_enough else "Give the corpus a larger validation split."
+        training.warn(
+            f"Telling whether training beat its start takes {FEWEST_DIALOGUES} validation dialogues, "
+            f"and this run has {used}. {remedy}"
         )
 
 

@@ -100,7 +100,7 @@ class Validation:
         if gain.value is None:
             return "Training could not be compared with its start, since no validation turn was scored under both."
         if gain.low is None or gain.high is None or gain.dialogues < FEWEST_DIALOGUES:
-            outcome, interval = "Training cannot be told from its start on so few dialogues", ""
+            outcome, interval = f"Training cannot be told from its start on fewer than {FEWEST_DIALOGUES} dialogues", ""
         else:
             outcome = "beat" if gain.low > 0 else "fell below" if gain.high < 0 else "did not clearly beat"
             outcome, interval = f"Training {outcome} its start", f" [{gain.low:+.2g}, {gain.high:+.2g}]"

@@ -1,5 +1,6 @@
 """Training that can be read: the start's validation, the verdict, the warnings and the rollouts."""
 
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import harness
 from harness.metrics.strategy_reader import StrategyReader
 from harness.rl.validation import Validation
-from tests.support.helpers import read_lines
+from tests.support.helpers import read_lines, write_lines
 from tests.support.scripted import DIMENSIONS
 from tests.support.trained import arguments
 
@@ -72,6 +73,29 @@ def test_the_first_validation_is_of_the_untrained_policy(tiny):
 
     (start, still), (same_start, moved) = first("still", 1e-12), first("moved", 1.0)
     assert start == still == same_start != moved
+
+
+def test_too_few_validation_dialogues_are_told_before_training(tiny, cli):
+    def warnings(task, *settings):
+        sets = [word for setting in settings for word in ("--set", setting)]
+        return " ".join(
+            cli("run --method ppo --dry-run --reward vowels --model", tiny, "--task", task, *sets).err.split()
+        )
+
+    said = [{"role": "user", "content": "Day {} was bad."}, {"role": "assistant", "content": "Why was day {} bad?"}]
+    chats = [{"messages": [each | {"content": each["content"].format(at)} for each in said]} for at in range(20)]
+    write_lines(Path("chats.jsonl"), chats)
+    assert "this run has 2. Give the corpus a larger validation split" in warnings("chats.jsonl", "task.holdout=0.2")
+    assert "Raise train.validation_turns" in warnings("sample", "train.validation_turns=2")
+    assert "validation dialogues" not in warnings("sample")
+
+
+def test_a_board_in_the_terminal_says_whether_a_run_learned_and_explains_itself(tiny, cli):
+    found = harness.run(**arguments("ppo", tiny))
+    (verdict,) = (note for note in found.notes if "its start" in note and "the reward moved" in note)
+    shown = " ".join(cli("leaderboard run").out.split())
+    assert f"ppo: {verdict}" in shown
+    assert "B-2 is bleu2" in shown and "few_dialogues: Intervals from fewer than 30" in shown
 
 
 def test_every_turn_is_written_down_with_its_state_and_the_parts_of_its_reward(tiny):
