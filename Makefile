@@ -9,6 +9,7 @@ setup: $(INSTALLED)
 demo: setup
 	$(BIN)/harness suite suites/demo.yaml
 	$(BIN)/harness leaderboard runs/demo --html runs/demo-site
+	@echo 'Next, run "source $(BIN)/activate" and follow docs/walkthroughs.md. docs/metrics.md explains the scores.'
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup

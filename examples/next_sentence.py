@@ -16,8 +16,9 @@ MOST_TOKENS = 96
 
 @cache
 def bert() -> tuple[Any, Any]:
-    from transformers import AutoTokenizer, BertForNextSentencePrediction
+    from transformers import AutoTokenizer, BertForNextSentencePrediction, logging
 
+    logging.set_verbosity_error()  # or it lists the weights of BERT's other head, which this judge leaves out
     return AutoTokenizer.from_pretrained(MODEL), BertForNextSentencePrediction.from_pretrained(MODEL).eval()
 
 

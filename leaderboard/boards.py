@@ -19,7 +19,7 @@ from harness.leaderboard.schema import WIN_RATE, Aggregate, Board, BoardRow, Mat
 from harness.leaderboard.standings import assign_standings
 from harness.metrics.intervals import Error
 from harness.metrics.paired import Measured, Shifts
-from harness.runs.results.caveats import tells_nothing_apart
+from harness.runs.results.caveats import learning_notes, tells_nothing_apart
 from harness.runs.results.copies import Identity, originals, versions
 from harness.runs.results.eligibility import FORMAT_FAILURES, with_failures, without_remarks
 from harness.runs.results.schema import Metric, RunConfig
@@ -141,6 +141,7 @@ def board_of(entries: Sequence[Entry], protocol: dict[str, Any]) -> Board:
                 variant=variant_of.get(version_of[entry.identity], ""),
                 family=_family(entry.config),
                 budget=training_budget(entry.config),
+                learning=learning_notes(entry.config.provenance.notes),
                 usage={} if settings.source else result.usage,
                 measured=by_column(result.metrics, _measured(result.metrics, leave_one_out.metrics)),
             )
@@ -191,6 +192,7 @@ def aggregate(seeds: Sequence[BoardRow], dialogues: int) -> Aggregate:
         system=seeds[0].system,
         family=seeds[0].family,
         budget=seeds[0].budget,
+        learning=[f"Seed {row.seed}. {note}" for row in seeds for note in row.learning],
         usage={count: sum(row.usage.get(count, 0) for row in seeds) for count in seeds[0].usage},
         measured={
             name: [each for row in seeds for each in row.measured.get(name, []) if each.value is not None]

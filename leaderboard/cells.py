@@ -157,7 +157,7 @@ def unscored_text(metric: Metric) -> str:
 def ceiling_notes(metrics: Iterable[tuple[str, Metric]]) -> list[str]:
     ceilings = dict.fromkeys((name, number(metric.ceiling)) for name, metric in metrics if metric.ceiling is not None)
     return [
-        f"People's own replies get {value} in {name}. Only plainer replies than theirs get more."
+        f"People's own replies get {value} in {name}. A higher score means more formulaic replies, not better ones."
         for name, value in ceilings
     ]
 

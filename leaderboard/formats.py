@@ -13,6 +13,8 @@ from harness.leaderboard.paper import Cell, Heading, Line, PaperTable
 
 FALLBACK = "Fallback"
 LEGIBLE_COLUMNS = 9
+LATEX_NEEDS = r"% Needs \usepackage{booktabs,graphicx}"
+SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 class Format(StrEnum):
@@ -108,10 +110,10 @@ def _latex(table: PaperTable) -> str:
         body += (rf"{{{in_latex(line.label)}}} & {' & '.join(_cells(table, line, write, '--'))} \\" for line in lines)
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs,graphicx}",
+            LATEX_NEEDS,
             r"\begin{table*}",
             r"\centering",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            SHRINK_TO_FIT,
             rf"\begin{{tabular}}{{l{'l' * sum(widths)}}}",
             r"\toprule",
             *body,

@@ -8,7 +8,7 @@ from harness.core import console
 from harness.leaderboard.cells import MEANINGS, number, short_name, without_address
 from harness.leaderboard.crossings import Crossing, crossings
 from harness.leaderboard.escaping import in_a_spreadsheet, in_latex, in_markdown
-from harness.leaderboard.formats import Format
+from harness.leaderboard.formats import LATEX_NEEDS, SHRINK_TO_FIT, Format
 from harness.leaderboard.paper import WARNINGS, PaperTable
 from harness.leaderboard.schema import Board
 from harness.studies.comparing.differences import OUTCOMES
@@ -78,5 +78,5 @@ def _write_rows(headings: Sequence[str], rows: Sequence[Sequence[Cell]], format:
     # The braces keep a leading [ or * from being read as an argument of the line break.
     first, *others = (" & ".join([f"{{{row[0]}}}", *row[1:]]) + r" \\" for row in (head, *body))
     opening = rf"\begin{{tabular}}{{{''.join('l' if is_name else 'r' for is_name in are_names)}}}"
-    lines = [r"% Needs \usepackage{booktabs}", opening, r"\toprule", first, r"\midrule", *others, r"\bottomrule"]
-    return "\n".join([*lines, "\\end{tabular}\n"])
+    lines = [opening, r"\toprule", first, r"\midrule", *others, r"\bottomrule"]
+    return "\n".join([LATEX_NEEDS, rf"\noindent{SHRINK_TO_FIT}", *lines, "\\end{tabular}}\n"])

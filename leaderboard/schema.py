@@ -47,6 +47,8 @@ class BoardRow(BaseModel):
     """Calls and tokens over all its turns. Empty where they are unknown."""
     budget: str = ""
     """How much it was trained, in words."""
+    learning: list[str] = Field(default=[], exclude=True)
+    """Whether its training beat its start, and any sign that it collapsed or gamed its reward."""
     win_rate: float | None = None
     """The percentage of other rows that it beats in a metric, as the mean over `win_rate_metrics` of them."""
     win_rate_metrics: int = 0

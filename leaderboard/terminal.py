@@ -10,6 +10,7 @@ from rich.text import Text
 from harness.core import console
 from harness.core.console import plain
 from harness.leaderboard.cells import (
+    MARKS,
     OF_A_PERSONA,
     RUBRIC,
     SHORT_NAMES,
@@ -26,14 +27,12 @@ from harness.leaderboard.cells import (
 from harness.leaderboard.crossings import Crossing, crossings
 from harness.leaderboard.schema import WIN_RATE, Aggregate, Board, BoardRow, Match, Rating
 from harness.runs.results.caveats import FLAG_NOTES
-from harness.runs.results.eligibility import UNRANKED
 from harness.studies.comparing.schema import System
 
-EXPLAINED_FLAGS = (*UNRANKED, "recomputed", "model_rated", "order_dependent", "unbeaten")
 LEGEND = (
     "± gives the 95% interval over dialogues, and over seeds if there are several. ▼ does not beat a floor. "
     "Wins is the share of other rows that a row beats, averaged over the main metrics. "
-    "/s is the sentence convention. Rows that cannot be told apart share a rank."
+    "Rows share a rank unless the higher one is significantly ahead in some metric, and behind in none."
 )
 
 
@@ -53,6 +52,7 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
             *([_table(board, rows, "model ratings", rubric)] if rubric else []),
             *_persona_table(board, rows),
             *details,
+            *(f"{label}: {note}" for label, row in rows for note in row.learning),
             *_variants(board),
             *board.notes,
             *board.ceilings(board.columns),
@@ -64,7 +64,8 @@ def show_boards(boards: Sequence[Board], skipped: Mapping[str, str]) -> None:
             _show_ratings(league)
     for crossing in crossings(boards):
         _show_crossing(crossing)
-    console.show(LEGEND, *_explanations(boards), *(f"Skipped {folder}: {why}" for folder, why in skipped.items()))
+    left_out = (f"Skipped {folder}: {why}" for folder, why in skipped.items())
+    console.show(*_headings(boards), LEGEND, *_explanations(boards), *left_out)
 
 
 def _table(board: Board, rows: Sequence[tuple[str, BoardRow]], title: str, columns: Sequence[str]) -> Table:
@@ -169,4 +170,11 @@ def _explanations(boards: Sequence[Board]) -> list[str]:
     metrics = [metric for board in boards for row in board.ranked() for metric in row.metrics.values()]
     metrics += [match.metrics["win"] for board in boards for match in board.comparisons]
     metrics += [each.rating for board in boards for league in board.ratings for each in league]
-    return [FLAG_NOTES[flag] for flag in EXPLAINED_FLAGS if any(flag in metric.flags for metric in metrics)]
+    flags = {flag for metric in metrics for flag in metric.flags}
+    return [note if flag in MARKS else f"{flag}: {note}" for flag, note in FLAG_NOTES.items() if flag in flags]
+
+
+def _headings(boards: Sequence[Board]) -> list[str]:
+    columns = dict.fromkeys(column for board in boards for column in board.columns if column in SHORT_NAMES)
+    spelled = [f"{short_name(column)} is {column}" for column in columns if short_name(column).lower() != column]
+    return [f"{', '.join(spelled)}. `harness list NAME` describes each."] if spelled else []

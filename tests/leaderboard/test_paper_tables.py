@@ -118,9 +118,12 @@ def test_a_name_stays_text_in_markdown_and_csv(cli):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_compiles_whatever_the_names(cli, runs):
+@pytest.mark.parametrize(
+    ("form", "parts"), [("--baseline direct", [r"\textbf", r"\underline", r"\dagger"]), ("--plain", [])]
+)
+def test_the_latex_compiles_and_fits_the_page_whatever_the_names(cli, runs, form, parts):
     run("odd", name=AWKWARD + "".join(map(chr, range(0x21, 0x180))), judge="vowels")
-    Path("table.tex").write_text(cli("leaderboard --format latex --baseline direct").out)
+    Path("table.tex").write_text(cli(f"leaderboard --format latex {form}").out)
     Path("paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{table}\end{document}"
     )
@@ -130,8 +133,8 @@ def test_the_latex_compiles_whatever_the_names(cli, runs):
         text=True,
         errors="replace",
     )
-    assert done.returncode == 0, done.stdout
-    assert all(part in Path("table.tex").read_text() for part in (r"\textbf", r"\underline", r"\dagger", "U+4E2D"))
+    assert done.returncode == 0 and r"Overfull \hbox" not in done.stdout, done.stdout
+    assert all(part in Path("table.tex").read_text() for part in (*parts, "U+4E2D"))
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")

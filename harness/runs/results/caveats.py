@@ -30,7 +30,7 @@ FLAG_NOTES = {
     "judge_cut_history": "Some histories did not fit the judge's window, so it read only their end, and the reply.",
     "own_sampling": "The judge rejected greedy decoding, so it sampled by its own defaults.",
     "degenerate": "Bias is degenerate: the confusions do not link every strategy to every other.",
-    "near_noise_floor": "Bias is no higher than an unbiased predictor could show on this many turns.",
+    "near_noise_floor": "Chance alone could give this much bias on so few turns, so it shows no preference.",
     "judge_is_reward": "‡ The judge was also the training reward, so its scores favour the run that it trained. "
     "They take no rank.",
     "recomputed": "Scores that were stored under an earlier definition of a metric are recomputed from the samples.",
@@ -61,9 +61,8 @@ LOCAL_NOTE = (
 WARM_START = "Training began with a warm start"
 CHOICE_NOTE = "The weights are from {unit} {step} of {total}, {how}."
 _CHOICE = re.compile(r"The weights are from \w+ (\d+) of \d+")
-_ON_LEARNING = re.compile(
-    r"Training (beat|fell|did not|cannot|could not|began|moved)|The (policy has|reward rose|weights)|No iteration"
-)
+_ON_LEARNING = re.compile(r"Training (beat|fell|did not|cannot|could not)|The (policy has|reward rose)")
+_ON_TRAINING = re.compile(rf"{_ON_LEARNING.pattern}|Training (began|moved)|The weights|No iteration")
 
 
 class TrainingOutcome(NamedTuple):
@@ -74,7 +73,12 @@ class TrainingOutcome(NamedTuple):
 def training_outcome(notes: Sequence[str]) -> TrainingOutcome:
     """Which step was kept, and whether it learned. Only its notes say so in a run that is shared without weights."""
     steps = [int(found[1]) for note in notes if (found := _CHOICE.match(note))]
-    return TrainingOutcome(steps[-1] if steps else None, [note for note in notes if _ON_LEARNING.match(note)])
+    return TrainingOutcome(steps[-1] if steps else None, [note for note in notes if _ON_TRAINING.match(note)])
+
+
+def learning_notes(notes: Sequence[str]) -> list[str]:
+    """The verdict on training, and the warnings about what it learned."""
+    return [note for note in notes if _ON_LEARNING.match(note)]
 
 
 def run_flags(config: RunConfig, judges: Iterable[str] = ()) -> list[str]:
