@@ -177,4 +177,4 @@ def _explanations(boards: Sequence[Board]) -> list[str]:
 def _headings(boards: Sequence[Board]) -> list[str]:
     columns = dict.fromkeys(column for board in boards for column in board.columns if column in SHORT_NAMES)
     spelled = [f"{short_name(column)} is {column}" for column in columns if short_name(column).lower() != column]
-    return [f"{', '.join(spelled)}. `harness list NAME` describes each."] if spelled else []
+    return [f"{', '.join(spelled)}. `harness list scorers` describes them."] if spelled else []

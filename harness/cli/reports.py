@@ -61,7 +61,7 @@ def show_estimate(expected: Mapping[str, Expected], *remarks: str) -> None:
 def show_training_needs(needs: TrainingNeeds) -> None:
     calls = ", ".join(f"{count:,} to the {role}" for role, count in needs.calls.items())
     sizes = needs.gpu_gigabytes
-    memory = [f"{size:,.0f} GB with {count}" for count, size in sizes.items()]
+    memory = [f"{size:,.0f} GB with {count} GPU{'s' * (count != 1)}" for count, size in sizes.items()]
     each = f"{sizes[1]:,.0f} GB" if len(set(sizes.values())) == 1 else ", ".join(memory)
     console.show(
         f"Calls in training, at most and retries aside: {calls or 'none'}.",

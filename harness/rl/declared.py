@@ -178,11 +178,19 @@ def _require_possible_start(training: Training) -> None:
 def _warn_of_no_verdict(training: Training) -> None:
     """A user with few conversations should learn this before training, not after it."""
     options: RolloutOptions = training.options
-    if not (options.iterations and options.validation_turns and training.follows_corpus and "reward" in training.roles):
+    if not (options.iterations and options.validation_turns) or (
+        training.follows_corpus and "reward" not in training.roles  # it imitates, and gets no verdict
+    ):
         return
-    used = len({example.turn.dialogue for example in held_out(training, options)})
-    if used < FEWEST_DIALOGUES:
+    if training.follows_corpus:
+        used = len({example.turn.dialogue for example in held_out(training, options)})
         has_enough = len({example.turn.dialogue for example in training.examples("validation")}) >= FEWEST_DIALOGUES
+    else:
+        used, has_enough = (
+            len(training.simulator(options.simulator, "validation", FEWEST_DIALOGUES).dialogue_ids),
+            False,
+        )
+    if used < FEWEST_DIALOGUES:
         remedy = "Raise train.validation_turns." if has_enough else "Give the corpus a larger validation split."
         training.warn(
             f"Telling whether training beat its start takes {FEWEST_DIALOGUES} validation dialogues, "
@@ -191,8 +199,9 @@ def _warn_of_no_verdict(training: Training) -> None:
 
 
 def held_out_cases(options: RolloutOptions) -> int:
-    """How many episodes stand for `validation_turns`."""
-    return math.ceil(options.validation_turns / options.simulator.max_turns)
+    """How many episodes stand for `validation_turns`. Unless there are none, they are enough for a verdict."""
+    fitting = math.ceil(options.validation_turns / options.simulator.max_turns)
+    return fitting and max(fitting, FEWEST_DIALOGUES)
 
 
 def require_whole_groups(options: RolloutOptions, size: int, episodes: bool = False) -> None:

@@ -204,6 +204,7 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
             collect(1)
             for example in traced:
                 samples += await play(example)
+            _warn_of_early_endings(plan, samples)
             for role in plan.user_backends().keys() - plan.method.roles.keys():  # each floor talks to the user too
                 for unit in list(tally := meters[role].tally):
                     totals[role][unit] += share * systems * tally.pop(unit)
@@ -220,6 +221,19 @@ async def estimate_work(plan: Plan, dataset: Dataset, examples: Sequence[Example
         console.warn(f"The calls cannot be estimated without the models. {explain(error)}")
         return {}
     return {role: priced(amounts, plan.backends[role]) for role, amounts in totals.items()}
+
+
+def _warn_of_early_endings(plan: Plan, samples: Sequence[Sample]) -> None:
+    """An environment's own rules may end a conversation that real replies would keep going."""
+    endings = [sample.ending for sample in samples if sample.ending]
+    if not endings or not plan.environment or plan.environment.is_standard:
+        return
+    played, cap = len(samples) / len(endings), plan.task_options.simulator.max_turns
+    if played < cap:
+        console.warn(
+            f"Placeholder replies ended the conversations after {played:.2g} of at most {cap} turns, "
+            f"so real replies may need {cap / played:.2g} times the estimated calls."
+        )
 
 
 def declared_demand(plan: Plan, dataset: Dataset, folder: Path) -> Demand | None:

@@ -56,8 +56,10 @@ def test_tosca_trains_on_a_file_and_is_compared_with_its_start(tiny):
 
 
 def test_an_environment_a_reward_and_a_trainer_work_together(tiny):
-    *_, board = follow(WALKTHROUGHS[2], tiny)
-    assert all(words in board for words in ("better-half", "ppo", "direct", "ending/left", "‡"))
+    *_, compared, board = follow(WALKTHROUGHS[2], tiny)
+    assert "A: better-half" in compared and "rounds" in compared
+    assert all(words in board for words in ("better-half", "ppo", "direct", "ending/left", "‡", "in Rounds"))
+    assert "–. better-half" not in board, "it takes a rank"
 
 
 def anchors(page):

@@ -293,6 +293,17 @@ def test_a_dry_run_counts_each_role(cli, assessed, tiny):
     assert not REQUESTS["user"]
 
 
+def test_a_dry_run_says_if_its_placeholders_end_the_conversations_early(cli, assessed):
+    command = (
+        f"run --plugin {assessed['plugins'][0]} --task sample --limit 3 --judge none --simulator scripted:user "
+        f"--method direct --model {script('a', 'Hi.')} --set task.environment=assessed --dry-run"
+    )
+    assert "Placeholder" not in cli(command).err
+    assessed["plugins"][0].write_text(ASSESSED.replace('"Please" in reply and ', ""))
+    said = " ".join(cli(f"{command} --set task.simulator.max_turns=6").err.split())
+    assert "after 2 of at most 6 turns, so real replies may need 3 times" in said
+
+
 def test_the_manuals_environment_runs(tmp_path):
     manual = (Path(__file__).parents[2] / "docs/extending.md").read_text()
     (plugin := tmp_path / "password.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])

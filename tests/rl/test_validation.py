@@ -7,6 +7,8 @@ import pytest
 
 import harness
 from harness.metrics.strategy_reader import StrategyReader
+from harness.rl.declared import held_out_cases
+from harness.rl.options import RolloutOptions
 from harness.rl.validation import Validation
 from tests.support.helpers import read_lines, write_lines
 from tests.support.scripted import DIMENSIONS
@@ -88,6 +90,11 @@ def test_too_few_validation_dialogues_are_told_before_training(tiny, cli):
     assert "this run has 2. Give the corpus a larger validation split" in warnings("chats.jsonl", "task.holdout=0.2")
     assert "Raise train.validation_turns" in warnings("sample", "train.validation_turns=2")
     assert "validation dialogues" not in warnings("sample")
+
+
+@pytest.mark.parametrize(("turns", "episodes"), [(0, 0), (32, 6), (128, 16)])
+def test_there_are_enough_validation_episodes_for_a_verdict(turns, episodes):
+    assert held_out_cases(RolloutOptions(validation_turns=turns, simulator={"max_turns": 8})) == episodes
 
 
 def test_a_board_in_the_terminal_says_whether_a_run_learned_and_explains_itself(tiny, cli):
