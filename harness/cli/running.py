@@ -26,6 +26,7 @@ from harness.data.outputs.columns import chosen_columns
 from harness.data.outputs.pairs import OutputFiles
 from harness.engine.concurrency import run_blocking
 from harness.runs.rescoring import score_path, score_targets
+from harness.runs.resolve.lookup import load_plugins
 from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import Request
 from harness.runs.runner import Places, Run
@@ -95,6 +96,7 @@ def score(
     """Add scores to a run, or score a file of outputs made elsewhere. Satisfaction needs --judge."""
     places, results = Places(data_dir, out, not no_cache), {}
     chosen = chosen_columns(assignments(columns or [], "--column"))
+    load_plugins(request)
     for target in score_targets(path):
         files = OutputFiles(target, references or (), strategies, chosen, encoding)
         described, result = run_blocking(score_path(files, request, places))

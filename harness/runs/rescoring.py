@@ -28,7 +28,7 @@ from harness.runs.identity.code import corpus_hash
 from harness.runs.identity.provenance import provenance
 from harness.runs.identity.recording import describe_machine, describe_task, describe_turns
 from harness.runs.resolve.checkpoint import Checkpoint
-from harness.runs.resolve.lookup import GOAL_SCORERS, choose_scorers, find_task, load_plugins, named_for_judge, roles_of
+from harness.runs.resolve.lookup import GOAL_SCORERS, choose_scorers, find_task, named_for_judge, roles_of
 from harness.runs.resolve.models import (
     check_backends,
     check_scorers,
@@ -65,10 +65,10 @@ def score_targets(path: Path) -> list[Path]:
 
 
 async def score_path(files: OutputFiles, request: Request, places: Places) -> tuple[RunConfig, Result]:
+    """The caller loads the plugins, so that a model which one holds serves a whole folder of runs."""
     path = files.path
     if not path.exists():
         raise DataError(f"There is no run folder or file at {path}.")
-    load_plugins(request)
     if not path.is_dir():
         return await _score_file(files, request, places)
     if flags := files.flags():

@@ -186,3 +186,15 @@ def test_chat_survives_a_failed_turn_and_asks_for_a_checkpoint(cli, monkeypatch)
     assert (outcome.status, outcome.out) == (1, "agent> 0.5\n")
     assert "ZeroDivisionError" in outcome.err
     assert "--checkpoint" in chat(cli, monkeypatch, "", "--method tosca").err
+
+
+def test_a_plugin_is_loaded_once_for_a_folder_of_runs(cli):
+    for name in "ab":
+        harness.run(method="constant", task="sample", limit=3, judge="none", name=name, out=f"runs/{name}")
+    Path("heavy.py").write_text(
+        "from harness import reward\n"
+        "with open('loads.txt', 'a') as file: file.write('x')\n"
+        "reward('heavy')(lambda turn, reply: len(reply))\n"
+    )
+    assert len(cli("score runs --plugin heavy.py --judge heavy --json").json["runs"]) == 2
+    assert Path("loads.txt").read_text() == "x"
