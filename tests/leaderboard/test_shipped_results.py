@@ -6,28 +6,32 @@ import pytest
 
 from tests.support.helpers import ROOT
 
+USUAL = {"Task": "ESConv", "Turns": "150", "Model": "135M"}
 COLUMNS = {"Acc": "accuracy", "B-2": "bleu2", "R-L": "rouge_l", "D-2": "distinct2", "Sat": "satisfaction"}
 
 
 def printed_rows(page):
-    """The rows of every table of scores. One without a Task or a Model is of ESConv and the 135M model."""
+    """The rows of every table of scores. Unless it says otherwise, one is of 150 ESConv turns and the 135M model."""
     for table in re.findall(r"(?m)^\|.* Method \| Acc \|.*(?:\n\|.*)+", (ROOT / page).read_text()):
         head, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines())
-        yield from ({"Task": "ESConv", "Model": "135M"} | dict(zip(head, row, strict=True)) for row in rows)
+        yield from (USUAL | dict(zip(head, row, strict=True)) for row in rows)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
 def test_a_printed_table_gives_the_stored_scores(cli, page):
     found = cli("leaderboard --json", ROOT / "results").json
-    boards = {board["task"]: board for board in found["boards"] if board["examples"] == 150}
+    boards = {(board["task"], board["examples"]): board for board in found["boards"]}
     rows = list(printed_rows(page))
     assert rows and not found["skipped"]
     for row in rows:
-        name, board = re.search("`(.+)`", row["Method"])[1], boards[row["Task"].lower()]
+        name, board = re.search("`(.+)`", row["Method"])[1], boards[row["Task"].lower(), int(row["Turns"])]
+        pooled = {folder for each in board["aggregates"] for folder in each["folders"]}
         (stored,) = (
             each["metrics"]
-            for each in board["rows"]
-            if each["name"] == name and (each["is_floor"] or row["Model"] in each["model"])
+            for each in board["rows"] + board["aggregates"]
+            if each["name"] == name
+            and each["folder"] not in pooled
+            and (each["is_floor"] or row["Model"] in each["model"])
         )
         for heading, metric in COLUMNS.items():
             value = stored.get(metric, {}).get("value")
