@@ -1,10 +1,12 @@
 """Splitting dialogues, and checking a split against its published size."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from harness import Dialogue, derive_seed
 
 VALIDATION_SHARE = 0.1
+LARGE_FAMILY = 50  # More records than this are seldom one conversation, and more often many that share stock lines.
 
 Splits = dict[str, list[Dialogue]]
 
@@ -17,7 +19,9 @@ def hold_out(
     `families` maps the ids of one conversation's records to a shared name, and they stay on one side.
     """
     family = {each.id: (families or {}).get(each.id, each.id) for each in dialogues}
-    ranked = sorted(dict.fromkeys(family.values()), key=lambda name: derive_seed("hold out", seed, name))
+    sizes, most = Counter(family.values()), max(LARGE_FAMILY, share * len(dialogues))
+    # A family that would outweigh the whole share comes last, so that it is kept.
+    ranked = sorted(sizes, key=lambda name: (sizes[name] > most, derive_seed("hold out", seed, name)))
     held = set(ranked[: min(max(1, round(share * len(ranked))), len(ranked) - 1)])
     kept = [each for each in dialogues if family[each.id] not in held]
     return kept, [each for each in dialogues if family[each.id] in held]

@@ -1,13 +1,14 @@
 """A user's own corpus: `--task FILE`."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import field_validator
 
 from harness import Corpus, DataError, Source, Speaker, TaskOptions, heading_key, label_key, listed, option, task
-from harness.tasks._splits import VALIDATION_SHARE, Splits, hold_out, three_ways
+from harness.tasks._splits import LARGE_FAMILY, VALIDATION_SHARE, Splits, hold_out, three_ways
 from harness.tasks._topics import TOPICS
 from harness.tasks.file.conversations import MAPPING_ADVICE
 from harness.tasks.file.dialogues import Cast, Labels, cast, require_text, tell, without_bad_replies
@@ -135,12 +136,22 @@ def _require_both_sides(source: Source, casts: Sequence[Cast], fields: Fields) -
         raise DataError(" ".join([f"No speaker in {source.path} is the {side}.", *fields.tally.sentences(), advice]))
 
 
+def _require_separable(families: Mapping[str, str]) -> None:
+    sizes = Counter(families.values())
+    if len(sizes) < 2:
+        raise DataError("This file holds one conversation, so task.holdout cannot split it.")
+    if (largest := max(sizes.values())) > max(LARGE_FAMILY, len(families) / 2):
+        raise DataError(
+            f"{largest:,} of this file's {len(families):,} dialogues repeat one another's openings or share an id, so "
+            "task.holdout would have to keep them together. Choose the splits yourself, in a split column."
+        )
+
+
 def _split(records: Sequence[Told], families: Mapping[str, str], holdout: float | None) -> tuple[Splits, str]:
     dialogues = [each.dialogue for each in records]
     if not any(each.source.head.text("split") for each in records):
-        if holdout and len(set(families.values())) < 2:
-            raise DataError("This file holds one conversation, so task.holdout cannot split it.")
         if holdout:
+            _require_separable(families)
             return three_ways(dialogues, holdout, families=families), f"{holdout:g} held out"
         return {"test": dialogues}, "unsplit"
     if holdout:

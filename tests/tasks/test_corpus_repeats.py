@@ -106,6 +106,25 @@ def test_answers_to_one_question_stay_on_one_side():
     assert (len(train), len(test), train & test) == (7, 2, set())
 
 
+def with_stock_lines(linked, apart):
+    """Each linked dialogue ends with the exchange that opens the next, so they all look like one conversation."""
+    exchanges = [(f"{U1} ({at})", f"{A1} ({at})") for at in range(linked + apart + 1)]
+    texts = [(*exchanges[at], *exchanges[at + 1]) for at in range(linked)] + exchanges[linked + 1 :]
+    return str(jsonl(*({"messages": chat(*each)} for each in texts)))
+
+
+def test_dialogues_that_stock_lines_link_do_not_swell_a_held_out_split():
+    for apart in range(100, 110):
+        dataset = load_task(with_stock_lines(90, apart), holdout=0.4)
+        assert len(dataset.dialogues("test")) == round(0.4 * (apart + 1))
+        assert len(dataset.dialogues("validation")) < 10
+
+
+def test_a_file_that_stock_lines_link_throughout_is_not_split():
+    with pytest.raises(DataError, match="90 of this file's 100 dialogues repeat one another's openings"):
+        load_task(with_stock_lines(90, 10), holdout=0.2)
+
+
 def test_records_under_one_id():
     assert read(jsonl(*({"id": "x", "messages": chat(*texts)} for texts in WHOLE))) == WHOLE
     path = jsonl({"id": "x", "messages": chat(*TEXTS[:2])}, {"id": "x", "messages": chat(*TEXTS[2:])})
