@@ -28,7 +28,7 @@ from harness.runs.resolve.plan import make_plan
 from harness.runs.resolve.request import merge_request
 from harness.runs.runner import Places, Run
 
-DIALOGUES, EXCHANGES = 400, 10
+DIALOGUES, EXCHANGES = {"train": 320, "validation": 40, "test": 40}, 10
 PAPER = {"responder": SHAPES["llama-3.1-8b"], "planner": SHAPES["llama-3.2-1b"]}
 
 
@@ -53,7 +53,10 @@ def write_dialogues(path: Path, texts: Sequence[str]) -> None:
         user, reply = ({"role": role, "content": dice.choice(texts)} for role in ("user", "assistant"))
         return [user, reply | {"strategy": f"Strategy {dice.randrange(8)}"}]
 
-    dialogues = [{"messages": [said for _ in range(EXCHANGES) for said in exchange()]} for _ in range(DIALOGUES)]
+    splits = [split for split, count in DIALOGUES.items() for _ in range(count)]
+    dialogues = [
+        {"split": name, "messages": [said for _ in range(EXCHANGES) for said in exchange()]} for name in splits
+    ]
     path.write_text("\n".join(map(json.dumps, dialogues)))
 
 
@@ -71,7 +74,7 @@ class Measured:
         return (
             f"{self.profile}, {Team().size} × {device}, sampling on {self.sampler}: "
             f"{self.turns_per_second:.2f} turns a second, {self.peak_gigabytes:.1f} GB at the peak "
-            f"(--dry-run expects {self.expected_gigabytes} on a GPU)."
+            f"(--dry-run expects {self.expected_gigabytes} on a GPU, apart from spare memory that is spent on speed)."
         )
 
 
@@ -88,9 +91,7 @@ def measure(folder: Path, shapes: Mapping[str, Mapping[str, Any]], settings: Map
     flags = {"method": "tosca", "task": str(task), "reward": "noise", "simulator": "replay", "judge": "none"}
     models = {"roles": {role: str(folder / role) for role in shapes}}
     plan = make_plan(
-        merge_request(
-            None, {"train.iterations": 3, "train.start": "none", "task.holdout": 0.2} | dict(settings), flags | models
-        )
+        merge_request(None, {"train.iterations": 3, "train.start": "none"} | dict(settings), flags | models)
     )
     run = Run(plan, Places(None, folder / f"run-{plan.profile}-{team.size}", use_cache=False))
     if run.folder.path.exists():
