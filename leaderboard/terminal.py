@@ -26,7 +26,7 @@ from harness.leaderboard.cells import (
 )
 from harness.leaderboard.crossings import Crossing, crossings
 from harness.leaderboard.schema import WIN_RATE, Aggregate, Board, BoardRow, Match, Rating
-from harness.runs.results.caveats import FLAG_NOTES
+from harness.runs.results.caveats import notes_by_flag
 from harness.studies.comparing.schema import System
 
 LEGEND = (
@@ -130,7 +130,7 @@ def _variants(board: Board) -> list[str]:
     for column, metric in metrics.items():
         if (column not in SHORT_NAMES and OF_A_PERSONA not in column) or metric.judge:
             meanings[re.sub(r"\|part:[^|]*", "", metric.signature)].append(short_name(column))
-    return [f"{', '.join(names)} {'is' if len(names) == 1 else 'are'} {meaning}" for meaning, names in meanings.items()]
+    return [f"To cite {', '.join(names)}, give the signature {meaning}" for meaning, names in meanings.items()]
 
 
 def _show_matches(judge: str, matches: Sequence[Match]) -> None:
@@ -170,8 +170,7 @@ def _explanations(boards: Sequence[Board]) -> list[str]:
     metrics = [metric for board in boards for row in board.ranked() for metric in row.metrics.values()]
     metrics += [match.metrics["win"] for board in boards for match in board.comparisons]
     metrics += [each.rating for board in boards for league in board.ratings for each in league]
-    flags = {flag for metric in metrics for flag in metric.flags}
-    return [note if flag in MARKS else f"{flag}: {note}" for flag, note in FLAG_NOTES.items() if flag in flags]
+    return [note if flag in MARKS else f"{flag}: {note}" for flag, note in notes_by_flag(metrics).items()]
 
 
 def _headings(boards: Sequence[Board]) -> list[str]:

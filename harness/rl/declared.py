@@ -184,13 +184,11 @@ def _warn_of_no_verdict(training: Training) -> None:
         return
     if training.follows_corpus:
         used = len({example.turn.dialogue for example in held_out(training, options)})
-        has_enough = len({example.turn.dialogue for example in training.examples("validation")}) >= FEWEST_DIALOGUES
     else:
-        used, has_enough = (
-            len(training.simulator(options.simulator, "validation", FEWEST_DIALOGUES).dialogue_ids),
-            False,
-        )
+        used = len(training.simulator(options.simulator, "validation", FEWEST_DIALOGUES).dialogue_ids)
     if used < FEWEST_DIALOGUES:
+        turns = training.examples("validation") if training.follows_corpus else []
+        has_enough = len({example.turn.dialogue for example in turns}) >= FEWEST_DIALOGUES
         remedy = "Raise train.validation_turns." if has_enough else "Give the corpus a larger validation split."
         training.warn(
             f"Telling whether training beat its start takes {FEWEST_DIALOGUES} validation dialogues, "

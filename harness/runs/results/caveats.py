@@ -97,9 +97,13 @@ def _model_name(signature: str) -> str:
     return label.split(":", 1)[-1].rpartition("/")[2].lower()
 
 
-def flag_notes(metrics: Iterable[Metric]) -> list[str]:
+def notes_by_flag(metrics: Iterable[Metric]) -> dict[str, str]:
     flags = {flag for metric in metrics for flag in metric.flags}
-    return [note for flag, note in FLAG_NOTES.items() if flag in flags]
+    return {flag: note for flag, note in FLAG_NOTES.items() if flag in flags}
+
+
+def flag_notes(metrics: Iterable[Metric]) -> list[str]:
+    return list(notes_by_flag(metrics).values())
 
 
 def caveats(config: RunConfig, samples: Sequence[Sample], metrics: Mapping[str, Metric]) -> list[str]:
