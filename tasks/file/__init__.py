@@ -7,7 +7,19 @@ from typing import Any
 
 from pydantic import field_validator
 
-from harness import Corpus, DataError, Source, Speaker, TaskOptions, heading_key, label_key, listed, option, task
+from harness import (
+    Corpus,
+    DataError,
+    Dialogue,
+    Source,
+    Speaker,
+    TaskOptions,
+    heading_key,
+    label_key,
+    listed,
+    option,
+    task,
+)
 from harness.tasks._splits import LARGE_FAMILY, VALIDATION_SHARE, Splits, hold_out, three_ways
 from harness.tasks._topics import TOPICS
 from harness.tasks.file.conversations import MAPPING_ADVICE
@@ -19,6 +31,7 @@ from harness.tasks.file.repeats import Repeats, Told, find_families, score_each_
 from harness.tasks.file.speakers import ROLES, Part, Speakers
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".txt", ".xlsx")
+HOLDOUT_SLACK = 3  # A test split may be this many times larger or smaller than was asked for.
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
@@ -136,23 +149,26 @@ def _require_both_sides(source: Source, casts: Sequence[Cast], fields: Fields) -
         raise DataError(" ".join([f"No speaker in {source.path} is the {side}.", *fields.tally.sentences(), advice]))
 
 
-def _require_separable(families: Mapping[str, str]) -> None:
-    sizes = Counter(families.values())
+def _held_out(dialogues: Sequence[Dialogue], families: Mapping[str, str], holdout: float) -> Splits:
+    sizes = Counter(families[each.id] for each in dialogues)
     if len(sizes) < 2:
         raise DataError("This file holds one conversation, so task.holdout cannot split it.")
-    if (largest := max(sizes.values())) > max(LARGE_FAMILY, len(families) / 2):
+    splits = three_ways(dialogues, holdout, families=families)
+    linked = sum(size for size in sizes.values() if size > LARGE_FAMILY)
+    if linked and not 1 / HOLDOUT_SLACK <= len(splits["test"]) / (holdout * len(dialogues)) <= HOLDOUT_SLACK:
         raise DataError(
-            f"{largest:,} of this file's {len(families):,} dialogues repeat one another's openings or share an id, so "
-            "task.holdout would have to keep them together. Choose the splits yourself, in a split column."
+            f"{linked:,} of this file's {len(dialogues):,} dialogues repeat one another's openings or share an id. "
+            f"task.holdout keeps those together, and would test on {len(splits['test']):,}. "
+            "Mark each dialogue as train, validation or test yourself, in a split column."
         )
+    return splits
 
 
 def _split(records: Sequence[Told], families: Mapping[str, str], holdout: float | None) -> tuple[Splits, str]:
     dialogues = [each.dialogue for each in records]
     if not any(each.source.head.text("split") for each in records):
         if holdout:
-            _require_separable(families)
-            return three_ways(dialogues, holdout, families=families), f"{holdout:g} held out"
+            return _held_out(dialogues, families, holdout), f"{holdout:g} held out"
         return {"test": dialogues}, "unsplit"
     if holdout:
         raise DataError(

@@ -125,6 +125,18 @@ def test_a_file_that_stock_lines_link_throughout_is_not_split():
         load_task(with_stock_lines(90, 10), holdout=0.2)
 
 
+def test_two_linked_groups_that_would_leave_one_dialogue_to_test_on_are_not_split():
+    starts = [*range(60), *range(100, 160), 200]
+    path = jsonl(*({"messages": chat(*(f"{text} ({at + n})" for n in (0, 1) for text in (U1, A1)))} for at in starts))
+    with pytest.raises(DataError, match=r"120 of this file's 121 dialogues .* would test on 1\."):
+        load_task(str(path), holdout=0.2)
+
+
+def test_copies_that_were_dropped_do_not_stop_a_split():
+    path = jsonl(*({"messages": chat(f"{U1} ({at})", f"{A1} ({at})")} for at in [0] * 60 + [*range(1, 41)]))
+    assert len(load_task(str(path), holdout=0.2).dialogues("test")) == 8
+
+
 def test_records_under_one_id():
     assert read(jsonl(*({"id": "x", "messages": chat(*texts)} for texts in WHOLE))) == WHOLE
     path = jsonl({"id": "x", "messages": chat(*TEXTS[:2])}, {"id": "x", "messages": chat(*TEXTS[2:])})
