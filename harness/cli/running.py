@@ -96,8 +96,9 @@ def score(
     """Add scores to a run, or score a file of outputs made elsewhere. Satisfaction needs --judge."""
     places, results = Places(data_dir, out, not no_cache), {}
     chosen = chosen_columns(assignments(columns or [], "--column"))
+    targets = score_targets(path)
     load_plugins(request)
-    for target in score_targets(path):
+    for target in targets:
         files = OutputFiles(target, references or (), strategies, chosen, encoding)
         described, result = run_blocking(score_path(files, request, places))
         results[str(target)] = result

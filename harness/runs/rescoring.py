@@ -56,6 +56,8 @@ NO_DIALOGUES = "The file names no dialogues, so intervals treat turns as indepen
 
 def score_targets(path: Path) -> list[Path]:
     """A file or a run itself, or the finished runs in a folder of them."""
+    if not path.exists():
+        raise DataError(f"There is no run folder or file at {path}.")
     if not path.is_dir() or RunFolder(path).config_file.exists():
         return [path]
     folders = find_folders([path])
@@ -67,8 +69,6 @@ def score_targets(path: Path) -> list[Path]:
 async def score_path(files: OutputFiles, request: Request, places: Places) -> tuple[RunConfig, Result]:
     """The caller loads the plugins, so that a model which one holds serves a whole folder of runs."""
     path = files.path
-    if not path.exists():
-        raise DataError(f"There is no run folder or file at {path}.")
     if not path.is_dir():
         return await _score_file(files, request, places)
     if flags := files.flags():

@@ -198,3 +198,9 @@ def test_a_plugin_is_loaded_once_for_a_folder_of_runs(cli):
     )
     assert len(cli("score runs --plugin heavy.py --judge heavy --json").json["runs"]) == 2
     assert Path("loads.txt").read_text() == "x"
+
+
+def test_a_missing_path_is_refused_before_a_plugin_loads(cli):
+    Path("heavy.py").write_text("open('loads.txt', 'w').close()\n")
+    assert "no run folder or file" in cli("score nowhere --plugin heavy.py").err
+    assert not Path("loads.txt").exists()
